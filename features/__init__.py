@@ -1,0 +1,1 @@
+"""The event log, click history, and each feature's one definition."""

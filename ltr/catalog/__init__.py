@@ -1,0 +1,1 @@
+"""The user's documents: column roles, typed values and edits."""

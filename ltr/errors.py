@@ -1,0 +1,22 @@
+"""Failures that are explained to the user, with no traceback."""
+
+
+class LtrError(Exception):
+    """Something outside the user's input went wrong. Exit status 1."""
+
+
+class InputError(LtrError):
+    """A user's mistake. The message names the file, the place, the cause and the fix. Exit status 2."""
+
+
+class RequestError(InputError):
+    """A mistake in one field of a search or feedback request."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(f"{field}: {message}")
+        self.field = field
+        self.message = message
+
+
+class DamagedError(LtrError):
+    """A stored index, model or event file cannot be used."""

@@ -1,0 +1,1 @@
+"""The ranking cascade and its stages."""

@@ -1,0 +1,135 @@
+"""What `ltr.toml` may say. Each description becomes a comment in the file that `ltr init` writes."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ltr.errors import InputError
+
+Role = Literal["title", "text", "keyword", "number", "date", "ignored"]
+Language = Literal["en", "zh"]
+
+DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
+    "en": ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"),
+    "zh": (
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+    ),
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class CatalogSettings(Section):
+    path: str = Field(description="The catalog file, absolute or relative to this folder.")
+    id: str = Field(description="The column that identifies a document.")
+    timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
+    columns: dict[str, Role] = Field(
+        description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
+        "from as quality. ignored: never stored. Run `ltr index` and `ltr train` after a change."
+    )
+
+    def named(self, *roles: Role) -> list[str]:
+        return [column for column, role in self.columns.items() if role in roles]
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        if len(self.named("title")) > 1:
+            raise ValueError(f"only one column can be the title, not {self.named('title')}")
+        if not self.named("title", "text", "keyword"):
+            raise ValueError("no column is searchable: give one the role title, text or keyword")
+        return self
+
+
+class ModelSettings(Section):
+    encoder: str = Field(
+        DEFAULT_MODELS["en"][0], description='A sentence-transformers name or folder; "" turns vectors off.'
+    )
+    query_prefix: str = Field("", description='Put before each query; e5 models need "query: ".')
+    document_prefix: str = Field("", description='Put before each passage; e5 models need "passage: ".')
+    cross_encoder: str = Field(
+        DEFAULT_MODELS["en"][1], description='Reranks while there is no trained model; "" turns it off.'
+    )
+    cross_encoder_budget_ms: int = Field(
+        500, ge=1, le=30_000, description="Its depth and text length are fitted to this time."
+    )
+
+
+class Bm25Settings(Section):
+    k1: float = Field(1.2, gt=0, description="How slowly repeats of a term saturate.")
+    b: float = Field(0.75, ge=0, le=1, description="How much length counts against a document.")
+    boosts: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        {}, description="A column's weight in the score over all fields; 1 unless named."
+    )
+
+
+class RecallSettings(Section):
+    bm25_depth: int = Field(100, ge=0, le=2000, description="Candidates from BM25; 0 turns the leg off.")
+    vector_depth: int = Field(50, ge=0, le=2000, description="Candidates from vectors; 0 turns the leg off.")
+    vector_weight: float = Field(0.5, ge=0, le=1, description="The vector leg's share in RRF and in the blend.")
+    rrf_k: int = Field(60, ge=1, description="RRF scores a rank as 1 / (k + rank).")
+
+
+class QuerySettings(Section):
+    correct_spelling: bool = Field(True, description="Correct unknown words to the catalog's own.")
+    synonyms: list[Annotated[list[str], Field(min_length=2)]] = Field(
+        [], description='Groups that mean the same, such as [["sofa", "couch"], ["tv", "television"]].'
+    )
+
+
+class TrainingSettings(Section):
+    seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same model.")
+    holdout: float = Field(0.2, gt=0, le=0.5, description="The share of searches and judged queries that judge.")
+    registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
+
+
+class ApiSettings(Section):
+    fields: list[str] = Field([], description="The columns returned with each hit.")
+    snippet: str = Field("", description='The column that snippets are cut from; "" for none.')
+
+
+class Settings(Section):
+    format: Literal[1] = Field(1, description="The version of this file's layout.")
+    catalog: CatalogSettings
+    models: ModelSettings = ModelSettings()
+    bm25: Bm25Settings = Bm25Settings()
+    recall: RecallSettings = RecallSettings()
+    queries: QuerySettings = QuerySettings()
+    training: TrainingSettings = TrainingSettings()
+    api: ApiSettings = ApiSettings()
+
+    @model_validator(mode="after")
+    def _known_columns(self) -> Self:
+        searched = self.catalog.named("title", "text", "keyword", "date")
+        for setting, named, allowed in (
+            ("bm25.boosts", list(self.bm25.boosts), searched),
+            ("api.fields", self.api.fields, searched + self.catalog.named("number")),
+            ("api.snippet", [self.api.snippet] if self.api.snippet else [], self.catalog.named("title", "text")),
+        ):
+            for column in named:
+                if column not in allowed:
+                    raise ValueError(f"{setting} names {column!r}; it can name {', '.join(allowed)}")
+        return self
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from None
+
+
+def describe(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        cause = "unknown name; check its spelling" if problem["type"] == "extra_forbidden" else problem["msg"]
+        place = ".".join(map(str, problem["loc"]))
+        problems.append(f"{place}: {cause}" if place else cause)
+    return "; ".join(problems).replace("Value error, ", "")

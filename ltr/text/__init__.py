@@ -1,0 +1,1 @@
+"""Text analysis and query understanding."""
