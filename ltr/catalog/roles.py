@@ -1,0 +1,171 @@
+"""A first guess at what each catalog column is for. The data decides; names break ties."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from ltr.catalog.cells import read_column
+from ltr.catalog.documents import ID
+from ltr.errors import InputError
+from ltr.files.tables import Table, read_table
+from ltr.files.values import without_placeholders
+from ltr.settings import Language, Role
+
+PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
+TITLE_WORDS = 25  # titles of papers and marketplace listings average less
+CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
+
+
+def _hint(english: str, chinese: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{english})s?\b|{chinese}")
+
+
+_OWN = r"(?:(?:product|item|doc|document|article|movie|book|listing|商品|产品|文档) ?)?"
+_IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|编号|编码|货号)", ".*(?:\\bid|sku|编号)"]
+_TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
+_INTERNAL = _hint(
+    "cost|cogs|margin|markup|profit|supplier|wholesale|internal|private|confidential|secret|password|purchase price",
+    "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发",
+)
+_CODE = _hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
+_DATE = _hint(r"year|date|time|timestamp|created|updated|modified|published|released?|added|\w+ at", "年|日期|时间")
+_PROSE = _hint(
+    "description|desc|body|text|content|summary|abstract|overview|detail|plot", "描述|简介|详情|正文|内容|摘要"
+)
+_LABEL = _hint("brand|category|categories|tag|keyword|genre|author|director|vendor|type", "品牌|分类|类目|标签|作者")
+_LINK = r"(?i)^(?:https?://|//|www\.|s3://|data:image/)\S+(?:[\s,]+https?://\S+)*$|\.(?:jpe?g|png|gif|webp|svg|avif)$"
+
+
+@dataclass(frozen=True)
+class CatalogGuess:
+    id: str
+    columns: dict[str, Role]  # in the file's order, without the id
+    language: Language
+    snippet: str  # the main descriptive column, or ""
+    documents: int
+
+
+def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
+    table = read_table(path, [id_column] if id_column else [])
+    if table.frame.is_empty():
+        raise InputError(f"{path} has a header and no documents. Export it again.")
+    id_column = _choose_id(table, id_column)
+    roles = {column: _role(table, column) for column in table.frame.columns if column != id_column}
+    searched = [column for column, role in roles.items() if role in ("text", "keyword")]
+    if not searched:
+        raise InputError(f"{path} has no text to search beside its id, {id_column!r}. Add a title or a description.")
+    if title := _choose_title(table, roles, searched):
+        roles[title] = "title"
+    texts = [column for column, role in roles.items() if role == "text"]
+    snippet = max(
+        texts, key=lambda c: (bool(_PROSE.search(_words(c))), table.text(c).str.len_chars().sum()), default=""
+    )
+    chinese = pl.DataFrame(
+        table.text(c).str.contains(r"^[^\p{Hiragana}\p{Katakana}]*$") & table.text(c).str.contains(r"\p{Han}")
+        for c in searched
+    )
+    share = chinese.select(pl.any_horizontal(pl.all()).sum() / pl.len()).item()
+    language: Language = "zh" if share >= CHINESE_SHARE else "en"
+    return CatalogGuess(id_column, roles, language, snippet, table.ids(id_column).n_unique())
+
+
+def _words(column: str) -> str:
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).strip().lower()
+
+
+def _named(patterns: list[str], columns: list[str]) -> list[str]:
+    return [column for pattern in patterns for column in columns if re.fullmatch(pattern, _words(column))]
+
+
+def _length(values: pl.Series) -> float:
+    """The mean number of words; a Chinese word is about two characters."""
+    return float(values.str.count_matches(r"\p{Han}{1,2}|[^\s\p{Han}]+").sum()) / max(values.count(), 1)
+
+
+def _choose_id(table: Table, asked: str | None) -> str:
+    rows = table.frame.with_row_index("\0").unique(table.frame.columns, keep="first", maintain_order=True)
+    single = [column for column, dtype in table.frame.schema.items() if dtype == pl.String]
+    unique = [c for c in single if not rows[c].has_nulls() and rows[c].is_unique().all()]
+    candidates = [c for c in unique if not rows[c].str.contains(r"\s").any()] or unique
+    fix = f"Name the id with --id; these columns are unique: {', '.join(candidates)}."
+    fix = fix if candidates else "No column is unique: add one that is, and name it with --id."
+    if asked and asked not in single:
+        raise InputError(f"{table.path} has no column {asked!r}; it has {', '.join(single)}. {fix}")
+
+    # A column called `id` is never passed over in silence: the click log refers to it.
+    named = _named(_IDS[:1], single)
+    codes = [c for c in single[:1] if c in unique and rows[c].str.contains(r"^[\w.:/-]*\d[\w.:/-]*$").all()]
+    codes = [c for c in codes if not c.startswith("column_") and _role(table, c) == "keyword"]
+    choices = [asked] if asked else [c for c in named if c in unique] or named or _named(_IDS[1:], unique) or codes
+    if not choices:
+        raise InputError(f"{table.path}: no column looks like an id. {fix}")
+    if (chosen := choices[0]) not in unique:
+        ids = rows[chosen]
+        row = (ids.is_null() | ~ids.is_first_distinct()).arg_true()[0]
+        cause = (
+            "is blank"
+            if ids[row] is None
+            else f"{ids[row]!r} is also on {table.unit} {table.lines[rows[chr(0)][ids.index_of(ids[row]) or 0]]}"
+        )
+        raise InputError(
+            f"{table.where(rows[chr(0)][row])}: {chosen} {cause}. Mend the row, or choose another column. {fix}"
+        )
+    return chosen
+
+
+def _role(table: Table, column: str) -> Role:
+    name, values = _words(column), without_placeholders(table.text(column)).drop_nulls()
+    lists = read_column(table, column, "keyword", ZoneInfo("UTC"))
+    items = lists.explode().drop_nulls()
+    listed = (lists.list.len() > 1).any()
+    if not name or column == ID or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
+        return "ignored"
+    if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"unnamed \d+", name):
+        return "ignored"
+    if listed and items.cast(pl.Float64, strict=False).count() == len(items) and items.str.contains(r"\.").any():
+        return "ignored"
+    if table.frame[column].dtype == pl.String and (measure := _measure(table, column, values)):
+        return measure
+    if _length(items) >= PROSE_WORDS and not _LABEL.search(name):
+        return "text"
+    return "text" if _PROSE.search(name) and _length(items) > 1 and not _LABEL.search(name) else "keyword"
+
+
+def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
+    """Number or date, if every value reads as one and the column is not a code."""
+    name = _words(column)
+    dated, numeric = _DATE.search(name), values.str.contains(r"^-?[\d,]*\.?\d*$").all()
+    years = values.str.contains(r"^(?:(?:1[89]|20)\d\d(?:\.0)?|0)$").all() and (values != "0").any()
+    # Bare numbers are dates only with some evidence: a price can be 1999, and a duration 45000.
+    long_count = values.str.contains(r"^-?\d{8,}").any()
+    roles: list[Role] = []
+    if not numeric or (years and (dated or values.n_unique() >= 10)) or (dated and long_count):
+        roles += [] if _CODE.search(name) and not dated else ["date"]
+    long_digits = values.str.contains(r"^\d{8,}$").all() and values.n_unique() > 0.9 * len(values)
+    barcodes = long_digits and not values.str.ends_with("000").all()
+    if not (barcodes or values.str.contains(r"^0\d+$").any() or _CODE.search(name.rpartition(" ")[2])):
+        roles.insert(len(roles) if numeric else 0, "number")
+    for role in roles:
+        with suppress(InputError):
+            read_column(table, column, role, ZoneInfo("UTC"))
+            return role
+    return None
+
+
+def _choose_title(table: Table, roles: dict[str, Role], searched: list[str]) -> str | None:
+    single = [column for column in searched if table.frame[column].dtype == pl.String]
+    if named := _named(_TITLES, single):
+        return named[0]
+    if _named(_TITLES[:1], [column for column, role in roles.items() if role == "ignored"]):
+        return None  # the catalog has a place for titles, and no titles
+    for column in single:
+        values, name = table.text(column), _words(column)
+        distinct = values.drop_nulls().n_unique() > 0.7 * len(values)
+        hinted = any(hint.search(name) for hint in (_PROSE, _LABEL, _CODE))
+        if distinct and not hinted and 1 < _length(values) <= TITLE_WORDS:
+            return column
+    return None

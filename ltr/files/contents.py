@@ -1,0 +1,51 @@
+"""From a path to its bytes, unpacked, and from bytes to text."""
+
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from ltr.errors import InputError
+
+MAX_BYTES = 2 * 2**30  # about 30 million rows of a click log
+# Logs pack about 10 to 1. Far beyond that a small file would only fill the memory.
+MAX_PACKING, ALWAYS_UNPACKED = 200, 256 * 2**20
+
+_UNSUPPORTED = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a spreadsheet or zip file, which is not supported yet. Save it as CSV",
+    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x1f\x8b"): "is packed in a way that is not supported. Unpack it",
+}
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file inside it.")
+    try:
+        limit = MAX_BYTES
+        data = path.read_bytes() if path.stat().st_size <= limit else None
+        if data and data.startswith(b"\x1f\x8b"):
+            limit = min(limit, max(ALWAYS_UNPACKED, MAX_PACKING * len(data)))
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{path} is a gzip file that is cut short or damaged. Copy or export it again.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+    if data is None or len(data) > limit:
+        raise InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")
+    for signatures, advice in _UNSUPPORTED.items():
+        if data.startswith(signatures):
+            raise InputError(f"{path} {advice}.")
+    return data
+
+
+def decode(path: Path, data: bytes) -> str:
+    # No threshold: tables of codes and symbols look like noise to the library, and are still text.
+    matches = from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=float("inf"), preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if match is None or "\0" in (text := str(match))[:1000]:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
+    return text

@@ -1,0 +1,156 @@
+"""Columns of text as numbers, flags and times. A value that cannot be read is null; the caller says what that costs."""
+
+from collections.abc import Callable
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from ltr.errors import InputError
+
+Where = Callable[[int], str]  # names a row's place in its file
+
+_PLACEHOLDER = r"(?i)^(#?n/?a|n\.a\.|nan|nat|null|none|nil|\\n|unknown|tb[ad]|[-–—?/]+|0000-00-00.*|无|暂无|未知)$"
+_CURRENCY = r"(?i)(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|PLN|kr\.?|zł|元|円|%$"
+_POINT = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$"
+_COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$"
+_FLAGS = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y", "on", "x", "✓", "是", "真", "wahr", "vrai", "ja"], True),
+    **dict.fromkeys(["0", "false", "f", "no", "n", "off", "否", "假", "falsch", "faux", "nein"], False),
+}
+_MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
+_SPELLED_TIME = r"""(?x)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
+    (?P<a>\d{1,4}|[a-z]{3,9}) (?:st|nd|rd|th)? (?P<mark>[-/.\s年])\s?
+    (?P<b>\d{1,2}|[a-z]{3,9}) (?:st|nd|rd|th)? [-/.,\s月]+ (?P<c>\d{1,4}) 日?
+    (?: (?:t|,?\s*|\sat\s) (?P<half>上午|下午)?\s? (?P<hour>\d{1,2}):(?P<minute>\d\d)
+        (?::(?P<second>\d\d(?:[.,]\d+)?))? \s? (?P<suffix>[ap]m)? \s? (?P<utc>z|utc|gmt)?
+        (?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)? (?:\s?utc|\[.+\]|\s\(.+\))? )?$"""
+_SPREADSHEET_EPOCH_DAYS = 25_569  # 1970-01-01 as a spreadsheet counts days
+
+
+def _row(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def without_placeholders(values: pl.Series) -> pl.Series:
+    """`N/A`, `-` and the like as null. Not for text, where `null` may be what somebody searched for."""
+    return values.set(values.str.contains(_PLACEHOLDER).fill_null(False), None)
+
+
+def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "") -> pl.Series:
+    """The column's values vote on the decimal mark. With no votes it is the point, so `1,234` is a thousand and more.
+
+    That default is unsafe where semicolons separate the cells, a sign of decimal commas, so there it is an error.
+    """
+    bare = values.str.normalize("NFKC").str.replace_all(_CURRENCY, "").str.replace("−", "-")
+    bare = bare.str.replace_all(r"(\d)[\s'’](\d{3})", "$1$2").str.replace_all(r"(\d)[\s'’](\d{3})", "$1$2")
+    bare = bare.str.strip_chars().str.replace(r"^\((.+)\)$", "-$1").str.replace(r"^-\s+", "-")
+    point, comma = bare.str.contains(_POINT), bare.str.contains(_COMMA)
+    for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
+    if separator == ";" and not for_point + for_comma and (unsure := point & bare.str.contains("[.,]")).any():
+        row = unsure.arg_true()[0]
+        raise InputError(
+            f"{where(row)}: {values.name} {values[row]!r} could hold a decimal mark or a thousands separator. "
+            "Save the column with no thousands separators, or with two or four decimals."
+        )
+    if for_comma > for_point:
+        readable, bare = comma, bare.str.replace_all(".", "", literal=True).str.replace(",", ".")
+    else:
+        readable, bare = point, bare.str.replace_all(",", "")
+    numbers = bare.cast(pl.Float64, strict=False)
+    return pl.select(pl.when(readable & numbers.is_finite()).then(numbers)).to_series().alias(values.name)
+
+
+def parse_flags(values: pl.Series) -> pl.Series:
+    """Yes or no. A count, such as 2 clicks, is a yes."""
+    words = values.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+    counts = values.str.extract(r"^(\d+)(?:[.,]0+)?$").cast(pl.Float64)
+    return words.fill_null(counts > 0)
+
+
+def parse_times(values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calendar: bool = False) -> pl.Series:
+    """Times in UTC; those written with no zone are in `zone`.
+
+    With `calendar`, a year or a month alone is its first day, and a day with no time is midnight UTC in any zone.
+    """
+    iso = values.str.extract(r"^(\d{4}-\d\d-\d\dT.*)")
+    times = iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
+    rest = values.filter(times.is_null()).drop_nulls().unique(maintain_order=True)
+    if rest.is_empty():
+        return times
+    text = rest.str.normalize("NFKC").str.to_lowercase()
+    text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)t?(\d\d)(\d\d)(\d\dz?)$", "$1-$2-$3 $4:$5:$6")
+    text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
+    if calendar:
+        text = text.str.replace(r"^([12]\d{3})(?:\.0|年)?$", "$1-01-01")
+        text = text.str.replace(r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01").str.replace(r"^([a-z]+ \d{4})$", "1 $1")
+    parts = text.str.extract_groups(_SPELLED_TIME).struct.unnest()
+    day_first = _day_first(parts, lambda row: f"{where(values.index_of(rest[row]) or 0)}: {values.name} {rest[row]!r}")
+    parsed = _assemble(parts, day_first, zone, calendar).fill_null(_counted(text, zone, calendar))
+    return times.fill_null(values.replace_strict(rest, parsed, default=None, return_dtype=times.dtype))
+
+
+def _day_first(parts: pl.DataFrame, describe: Where) -> bool:
+    a, b = (parts[name].cast(pl.Int32, strict=False) for name in "ab")
+    unsettled = (parts["a"].str.len_chars() <= 2) & (a != b)
+    days, months = (unsettled & (a > 12) & (b <= 12)).sum(), (unsettled & (b > 12) & (a <= 12)).sum()
+    if days != months:
+        return days > months
+    # Nobody writes the month first with points.
+    if (unsure := unsettled & (parts["mark"] != ".") & ((a <= 12) | (b <= 12))).any():
+        raise InputError(
+            f"{describe(unsure.arg_true()[0])} could have the day or the month first, and the rest of the column "
+            "does not settle it. Write the dates as YYYY-MM-DD."
+        )
+    return True
+
+
+def _assemble(parts: pl.DataFrame, day_first: bool, zone: ZoneInfo, calendar: bool) -> pl.Series:
+    def number(name: str) -> pl.Expr:
+        named = pl.col(name).str.head(3).replace_strict(_MONTHS, default=None, return_dtype=pl.Int64)
+        return pl.col(name).cast(pl.Int64, strict=False).fill_null(named)
+
+    a, b, c = map(number, "abc")
+    year_first = pl.col("a").str.contains(r"^\d{4}$")
+    month_first = pl.col("a").str.contains("^[a-z]") | (pl.col("b").str.contains(r"^\d") & (not day_first))
+    year = pl.when(pl.col("c").str.len_chars() == 4).then(c).when(pl.col("c").str.len_chars() == 2)
+    year_last = year.then(c + 1900 + 100 * (c < 50))
+    date = (
+        pl.when(year_first)
+        .then(pl.format("{}-{}-{}", a, b, c))
+        .when(month_first)
+        .then(pl.format("{}-{}-{}", year_last, a, b))
+        .otherwise(pl.format("{}-{}-{}", year_last, b, a))
+        .str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+    )
+    half = pl.coalesce("half", "suffix")
+    hour, minute = number("hour").fill_null(0), number("minute").fill_null(0)
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * half.is_in(["pm", "下午"]))
+    clock = pl.duration(hours=hour, minutes=minute, microseconds=(second * 1e6).round().cast(pl.Int64))
+    local = pl.when(hour <= 24, minute < 60, second < 61).then(date + clock)
+    east = (number("zone_hours") * 60 + number("zone_minutes").fill_null(0)) * (1 - 2 * (pl.col("sign") == "-"))
+    fixed = pl.coalesce("utc", "sign").is_not_null() | (pl.col("hour").is_null() & calendar)
+    parts = parts.select(local=local, fixed=fixed, east=pl.duration(minutes=east.fill_null(0)))
+    stated = (pl.col("local") - pl.col("east")).dt.replace_time_zone("UTC")
+    return parts.select(pl.when("fixed").then(stated).otherwise(_in_zone(pl.col("local"), zone))).to_series()
+
+
+def _counted(text: pl.Series, zone: ZoneInfo, calendar: bool) -> pl.Series:
+    """Epoch seconds, milli-, micro- and nanoseconds, and spreadsheet days, told apart by their size."""
+    count = pl.lit(text.str.replace(",", ".").cast(pl.Float64, strict=False))
+    size = count.abs()
+    scale = pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(1).otherwise(1e-3)
+    epoch = pl.when(size.is_between(1e6 if calendar else 1e8, 1e19)).then((count * scale).round())
+    days = pl.when(count.is_between(10_000, 80_000)).then(((count - _SPREADSHEET_EPOCH_DAYS) * 86_400).round() * 1e6)
+    local = days.cast(pl.Int64).cast(pl.Datetime("us"))
+    day = pl.when((count % 1 == 0) & calendar).then(local.dt.replace_time_zone("UTC")).otherwise(_in_zone(local, zone))
+    return pl.select(pl.coalesce(epoch.cast(pl.Int64).cast(pl.Datetime("us", "UTC")), day)).to_series()
+
+
+def _in_zone(local: pl.Expr, zone: ZoneInfo) -> pl.Expr:
+    # An hour that the clocks skipped is read as the hour after it.
+    readings = (
+        time.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
+        for time in (local, local + pl.duration(hours=1))
+    )
+    return pl.coalesce(readings).dt.convert_time_zone("UTC")
