@@ -16,7 +16,7 @@ NEEDED = ("search_id", "timestamp", "query", "doc_id", "position", "clicked")
 OPTIONAL = ("session_id", "user_id", "dwell_seconds", "carted", "converted", "value")
 CLOCK_SLACK = timedelta(days=1)  # covers a log written in another time zone
 MAX_POSITION = 100_000
-ALL_CLICKED_ROWS = 20  # fewer rows than this can all be clicks by chance
+ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
 
 _CLICKS_ONLY = (
     "Ranking is learnt by comparing clicked results with those passed over, so export a row for every result shown, "
@@ -54,13 +54,13 @@ def read_clicks(path: Path, timezone: ZoneInfo) -> ReadRows:
     faults = {
         "missing_search_id": rows["search_id"].is_null(),
         "missing_doc_id": rows["doc_id"].is_null(),
-        "bad_timestamp": times.is_null(),
+        "bad_timestamp": times.is_null() | (times.dt.year() < 1970),
         "future_timestamp": times > datetime.now(UTC) + CLOCK_SLACK,
         "bad_position": (~columns["position"].is_between(1, MAX_POSITION) | (positions % 1 != 0)).fill_null(True),
         **{f"bad_{column}": written[column].is_not_null() & flags[column].is_null() for column in flags},
     }
     read = sift(table, rows, faults)
-    if read.rows.height >= ALL_CLICKED_ROWS and read.rows["clicked"].all():
+    if read.rows["clicked"].all() and read.rows["search_id"].n_unique() >= ALL_CLICKED_SEARCHES:
         raise InputError(f"{path}: every row is a click, with no record of what else was shown. {_CLICKS_ONLY}")
     return read
 

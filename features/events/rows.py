@@ -32,8 +32,7 @@ def sift(table: Table, rows: pl.DataFrame, faults: dict[str, pl.Series], harmles
 
     A reason ends with the name of the column at fault, unless it is harmless.
     """
-    reasons = pl.select(reason=pl.coalesce(pl.when(rows).then(pl.lit(why)) for why, rows in faults.items())).to_series()
-    reasons = reasons.head(rows.height)
+    reasons = pl.select(reason=pl.coalesce(pl.when(has).then(pl.lit(why)) for why, has in faults.items())).to_series()
     good, bad = reasons.is_null(), ~reasons.is_in(list(harmless))
     read = ReadRows(rows.filter(good), pl.DataFrame([table.lines, reasons]).filter(~good))
     if bad.sum() > good.sum():

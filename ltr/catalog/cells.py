@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -24,7 +25,18 @@ _ATTRIBUTES = r"""(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>])*)?/?>"""
 # An opening tag alone proves little: `Box<b>` and `x <a and y> z` are not HTML.
 _HTML = rf"(?i)</(?:{_INLINE}|{_BLOCK})>|<(?:br|hr|p|li)\s*/?>|<(?:{_INLINE}|{_BLOCK})\s+[\w-]+=[^<>]*>"
 _ENTITY = r"&(?:[a-zA-Z][a-zA-Z0-9]{1,9}|#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6});"
+_TOTAL = "(?i)(grand )?totals?:?|sum|合计|总计"
 _LIST = r"""(?s)^\[\s*(["'\d-].*)?\]$"""
+
+
+def without_total(table: Table) -> Table:
+    """Drop a spreadsheet's closing row of sums, which would otherwise be a document called Total."""
+    if not table.separator or table.frame.is_empty() or None not in (last := table.frame.row(-1)):
+        return table
+    label, *sums = [cell for cell in last if cell]
+    if not re.fullmatch(_TOTAL, label) or any(re.search(r"[^\W\d]", cell) for cell in sums):
+        return table
+    return replace(table, frame=table.frame.head(-1), lines=table.lines.head(-1))
 
 
 def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Series:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.catalog.cells import read_column
+from ltr.catalog.cells import read_column, without_total
 from ltr.errors import InputError
 from ltr.files.tables import read_table
 from ltr.settings import CatalogSettings, Role
@@ -30,7 +30,7 @@ def document_schema(catalog: CatalogSettings) -> pl.Schema:
 def read_documents(path: Path, catalog: CatalogSettings, *, partial: bool = False) -> pl.DataFrame:
     """The documents in the file's order. With `partial`, a configured column that the file lacks is left empty."""
     columns = document_schema(catalog).names()[1:]
-    table = read_table(path, [catalog.id, *catalog.columns])
+    table = without_total(read_table(path, [catalog.id, *catalog.columns]))
     needed = [catalog.id] if partial else [catalog.id, *columns]
     if missing := [column for column in needed if column not in table.frame.columns]:
         raise InputError(

@@ -2,13 +2,13 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from ltr.catalog.cells import read_column
+from ltr.catalog.cells import read_column, without_total
 from ltr.catalog.documents import ID
 from ltr.errors import InputError
 from ltr.files.tables import Table, read_table
@@ -28,11 +28,13 @@ _OWN = r"(?:(?:product|item|doc|document|article|movie|book|listing|商品|产�
 _IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|编号|编码|货号)", ".*(?:\\bid|sku|编号)"]
 _TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
 _INTERNAL = _hint(
-    "cost|cogs|margin|markup|profit|supplier|wholesale|internal|private|confidential|secret|password|purchase price",
+    "cost|cogs|margin|markup|profit|supplier|wholesale|private|confidential|secret|password|(?:purchase|buy) price"
+    "|internal(?! (?:storage|memory|dimension|diameter|width|height|length))",
     "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发",
 )
 _CODE = _hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
 _DATE = _hint(r"year|date|time|timestamp|created|updated|modified|published|released?|added|\w+ at", "年|日期|时间")
+_FLAG = _hint("is|has|in stock|available|active|enabled|featured|on sale", "是否|有货")
 _PROSE = _hint(
     "description|desc|body|text|content|summary|abstract|overview|detail|plot", "描述|简介|详情|正文|内容|摘要"
 )
@@ -50,7 +52,7 @@ class CatalogGuess:
 
 
 def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
-    table = read_table(path, [id_column] if id_column else [])
+    table = without_total(read_table(path, [id_column] if id_column else []))
     if table.frame.is_empty():
         raise InputError(f"{path} has a header and no documents. Export it again.")
     id_column = _choose_id(table, id_column)
@@ -64,13 +66,13 @@ def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
     snippet = max(
         texts, key=lambda c: (bool(_PROSE.search(_words(c))), table.text(c).str.len_chars().sum()), default=""
     )
-    chinese = pl.DataFrame(
-        table.text(c).str.contains(r"^[^\p{Hiragana}\p{Katakana}]*$") & table.text(c).str.contains(r"\p{Han}")
-        for c in searched
-    )
-    share = chinese.select(pl.any_horizontal(pl.all()).sum() / pl.len()).item()
-    language: Language = "zh" if share >= CHINESE_SHARE else "en"
+    language = _language(table, searched)
     return CatalogGuess(id_column, roles, language, snippet, table.ids(id_column).n_unique())
+
+
+def _language(table: Table, searched: list[str]) -> Language:
+    chinese = pl.any_horizontal(table.text(column).str.contains(r"\p{Han}") for column in searched)
+    return "zh" if pl.select(chinese.sum()).item() >= CHINESE_SHARE * table.frame.height else "en"
 
 
 def _words(column: str) -> str:
@@ -87,7 +89,9 @@ def _length(values: pl.Series) -> float:
 
 
 def _choose_id(table: Table, asked: str | None) -> str:
-    rows = table.frame.with_row_index("\0").unique(table.frame.columns, keep="first", maintain_order=True)
+    distinct = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    table = replace(table, frame=table.frame.filter(distinct), lines=table.lines.filter(distinct))
+    rows = table.frame
     single = [column for column, dtype in table.frame.schema.items() if dtype == pl.String]
     unique = [c for c in single if not rows[c].has_nulls() and rows[c].is_unique().all()]
     candidates = [c for c in unique if not rows[c].str.contains(r"\s").any()] or unique
@@ -97,7 +101,7 @@ def _choose_id(table: Table, asked: str | None) -> str:
         raise InputError(f"{table.path} has no column {asked!r}; it has {', '.join(single)}. {fix}")
 
     # A column called `id` is never passed over in silence: the click log refers to it.
-    named = _named(_IDS[:1], single)
+    named = _named(["id", _IDS[0]], single)
     codes = [c for c in single[:1] if c in unique and rows[c].str.contains(r"^[\w.:/-]*\d[\w.:/-]*$").all()]
     codes = [c for c in codes if not c.startswith("column_") and _role(table, c) == "keyword"]
     choices = [asked] if asked else [c for c in named if c in unique] or named or _named(_IDS[1:], unique) or codes
@@ -106,14 +110,9 @@ def _choose_id(table: Table, asked: str | None) -> str:
     if (chosen := choices[0]) not in unique:
         ids = rows[chosen]
         row = (ids.is_null() | ~ids.is_first_distinct()).arg_true()[0]
-        cause = (
-            "is blank"
-            if ids[row] is None
-            else f"{ids[row]!r} is also on {table.unit} {table.lines[rows[chr(0)][ids.index_of(ids[row]) or 0]]}"
-        )
-        raise InputError(
-            f"{table.where(rows[chr(0)][row])}: {chosen} {cause}. Mend the row, or choose another column. {fix}"
-        )
+        earlier = table.lines[ids.index_of(ids[row]) or 0]
+        cause = "is blank" if ids[row] is None else f"{ids[row]!r} is also on {table.unit} {earlier}"
+        raise InputError(f"{table.where(row)}: {chosen} {cause}. Mend the row, or choose another column. {fix}")
     return chosen
 
 
@@ -124,7 +123,7 @@ def _role(table: Table, column: str) -> Role:
     listed = (lists.list.len() > 1).any()
     if not name or column == ID or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
         return "ignored"
-    if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"unnamed \d+", name):
+    if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"Unnamed: \d+|column_\d+", column):
         return "ignored"
     if listed and items.cast(pl.Float64, strict=False).count() == len(items) and items.str.contains(r"\.").any():
         return "ignored"
@@ -138,17 +137,27 @@ def _role(table: Table, column: str) -> Role:
 def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
     """Number or date, if every value reads as one and the column is not a code."""
     name = _words(column)
-    dated, numeric = _DATE.search(name), values.str.contains(r"^-?[\d,]*\.?\d*$").all()
-    years = values.str.contains(r"^(?:(?:1[89]|20)\d\d(?:\.0)?|0)$").all() and (values != "0").any()
-    # Bare numbers are dates only with some evidence: a price can be 1999, and a duration 45000.
-    long_count = values.str.contains(r"^-?\d{8,}").any()
-    roles: list[Role] = []
-    if not numeric or (years and (dated or values.n_unique() >= 10)) or (dated and long_count):
-        roles += [] if _CODE.search(name) and not dated else ["date"]
-    long_digits = values.str.contains(r"^\d{8,}$").all() and values.n_unique() > 0.9 * len(values)
-    barcodes = long_digits and not values.str.ends_with("000").all()
-    if not (barcodes or values.str.contains(r"^0\d+$").any() or _CODE.search(name.rpartition(" ")[2])):
-        roles.insert(len(roles) if numeric else 0, "number")
+
+    def share(pattern: str) -> float:
+        return float(values.str.contains(pattern).sum()) / len(values)
+
+    # Bare numbers are dates only with more evidence: a price can be 1999, and a duration 45000.
+    if numeric := share(r"^-?[\d,]*\.?\d*$") == 1:
+        years = share(r"^(?:(?:1[5-9]|20)\d\d(?:\.0)?|0)$") == 1 and share("^0$") < 1
+        counted = share(r"^-?\d{8,}") > 0.5 or (share(r"^[2-5]\d{4}(?:\.|$)") == 1 and "time" not in name)
+        dates = (
+            (years or counted) if _DATE.search(name) else years and values.n_unique() >= 10 and share("^19|^20") > 0.9
+        )
+    else:  # 1.2.10 is a version, unless the name says otherwise
+        dates = bool(_DATE.search(name)) or share(r"\d{4}|[a-zA-Z]{3}") == 1
+    same_length = values.str.len_chars().n_unique() == 1
+    barcodes = share(r"^\d{8,}$" if same_length else r"^\d{11,}$") == 1 and values.n_unique() > 0.9 * len(values)
+    codes = (barcodes and share("000$") < 1) or share(r"^0\d+$|^\d{16,}$") > 0
+    flags = _FLAG.search(name) and share("^[01]$") == 1
+    if flags or _CODE.search(name.rpartition(" ")[2]):
+        return None
+    order: list[Role] = ["date", "number"] if numeric else ["number", "date"]
+    roles = [role for role in order if (dates if role == "date" else not codes)]
     for role in roles:
         with suppress(InputError):
             read_column(table, column, role, ZoneInfo("UTC"))

@@ -41,11 +41,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(path: Path, data: bytes) -> str:
-    # No threshold: tables of codes and symbols look like noise to the library, and are still text.
     matches = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"], threshold=float("inf"), preemptive_behaviour=False
+        data,
+        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
+        threshold=float("inf"),  # tables of codes and symbols look like noise, and are still text
+        steps=32,  # the default sample can miss every accent in a mostly English file
+        chunk_size=16_384,
+        preemptive_behaviour=False,  # a charset named in a product's HTML says nothing about the file
     )
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None or "\0" in (text := str(match))[:1000]:
+    if match is None or (text := str(match)).count("\0") > len(text) / 20:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
-    return text
+    return text.replace("\0", "")

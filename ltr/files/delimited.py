@@ -12,10 +12,12 @@ from statistics import median
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.headers import check_width, header_key
+from ltr.files.headers import check_width, header_key, usable_names
 
 SAMPLE_ROWS = 60
 BATCH_ROWS = 500  # short-lived batches keep the garbage collector from rescanning rows
+
+_DAY = re.compile(r"\d[-/.]\d\d?[-/.]\d")
 
 
 def read_delimited(path: Path, text: str, expect: Collection[str]) -> tuple[pl.DataFrame, list[int], str]:
@@ -46,7 +48,11 @@ def _find_header(data: bytes, separator: str, expected: set[str]) -> tuple[tuple
         return (0, 0, 0), 0
     known = [len(expected.intersection(map(header_key, row))) for row in rows]
     usual = median(count for count in filled if count)
-    wide = [count > max(1, usual / 2) and not row[0].startswith("# ") for count, row in zip(filled, rows, strict=True)]
+    # A title row is mostly empty, a comment, or short and dated.
+    wide = [
+        count > max(1, usual / 2) and not row[0].startswith("# ") and (count >= usual or not any(map(_DAY.search, row)))
+        for count, row in zip(filled, rows, strict=True)
+    ]
     start = known.index(max(known)) if any(known) else wide.index(True) if any(wide) else filled.index(max(filled))
     widths = [len(row) for row in rows[start:] if row]
     return (known[start], widths.count(widths[0]) / len(rows) * (filled[start] > 1), filled[start]), start
@@ -56,7 +62,7 @@ def _read_rows(path: Path, data: bytes, separator: str, start: int, *, quoted: b
     source = _lines(data)
     top = csv.reader(source, delimiter=separator, skipinitialspace=True)
     header = [cell.strip().lstrip("\ufeff") for cell in next(islice(top, start, None), [])]
-    names = [name or f"column_{number}" for number, name in enumerate(header, 1)]
+    names = usable_names(header)
     check_width(path, len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path}, line {top.line_num}: two columns are named {repeated[0]!r}. Rename or remove one.")

@@ -15,6 +15,11 @@ def header_key(name: str) -> str:
     return re.sub(r"[\s_.\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def usable_names(names: Sequence[str]) -> list[str]:
+    """Number the columns that have no name, or one that polars would take for a pattern."""
+    return [f"column_{n}" if re.fullmatch(r"\*?|\^.*\$", name) else name for n, name in enumerate(names, 1)]
+
+
 def match_headers(path: Path, found: Sequence[str], expect: Collection[str]) -> dict[str, str]:
     """The renaming that gives columns their expected names. An exact match is never displaced."""
     renaming: dict[str, str] = {}

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.headers import check_width, header_key
+from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
 MAX_PARQUET_ROWS = 50_000_000
@@ -41,41 +41,41 @@ def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
     try:
         if pl.scan_parquet(io.BytesIO(data)).select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
             raise InputError(f"{path} has more than {MAX_PARQUET_ROWS:,} rows. Split it into smaller files.")
-        return pl.DataFrame([flat for column in pl.read_parquet(io.BytesIO(data)) for flat in _as_text(column)])
+        frame = pl.read_parquet(io.BytesIO(data))
+        frame.columns = usable_names(frame.columns)
+        return pl.DataFrame([flat for column in frame for flat in _as_text(column)])
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet ({error}). Copy or export it again.") from None
 
 
 def _as_text(column: pl.Series) -> list[pl.Series]:
-    dtype = column.dtype
+    dtype, name = column.dtype, column.name
+    if isinstance(dtype, pl.Array):
+        return _as_text(column.arr.to_list())
     if isinstance(dtype, pl.Struct):
-        fields = column.struct.unnest()
-        return [flat for field in fields for flat in _as_text(field.alias(f"{column.name}.{field.name}"))]
-    if isinstance(dtype, pl.List | pl.Array):
-        items = column.to_frame("item").with_row_index("row").explode("item")
-        return [
-            pl.DataFrame({"row": items["row"], "item": flat.cast(pl.List(pl.String))})
-            .explode("item")
-            .group_by("row", maintain_order=True)
-            .agg("item")
-            .join(
-                pl.DataFrame({"row": range(len(column))}, {"row": pl.UInt32}), "row", "right", maintain_order="right"
-            )["item"]
-            .alias(flat.name)
-            for flat in _as_text(items["item"].alias(column.name))
-        ]
+        return [flat for field in column.struct.unnest() for flat in _as_text(field.alias(f"{name}.{field.name}"))]
+    if not isinstance(dtype, pl.List):
+        return [pl.select(_scalars(pl.lit(column), dtype)).to_series().alias(name)]
+    if isinstance(dtype.inner, pl.Struct):
+        fields = {field.name: column.list.eval(pl.element().struct[field.name]) for field in dtype.inner.fields}
+        return [flat for key, field in fields.items() for flat in _as_text(field.alias(f"{name}.{key}"))]
+    if dtype.inner.is_nested():
+        return _as_text(column.list.eval(pl.element().explode()))
+    return [column.list.eval(_scalars(pl.element(), dtype.inner))]
+
+
+def _scalars(values: pl.Expr, dtype: Any) -> pl.Expr:
+    if dtype == pl.Duration:
+        return _scalars(values.dt.total_seconds(fractional=True), pl.Float64)
+    if dtype == pl.Binary:  # older writers store text without saying so; images are left out
+        return values.map_elements(_utf8, pl.String)
     if dtype.is_float() or dtype.is_decimal():
-        column = column.fill_nan(None) if dtype.is_float() else column
-        return [column.cast(pl.String).str.replace(r"\.0+$", "")]
-    if isinstance(dtype, pl.Duration):
-        return [column.dt.total_seconds(fractional=True).cast(pl.String)]
-    if isinstance(dtype, pl.Binary):  # older writers store text without saying so; images are left out
-        return [pl.Series(column.name, [_utf8(value) for value in column], pl.String)]
-    return [column.cast(pl.String)]
+        return values.cast(pl.String).str.replace(r"\.0+$|^NaN$", "")
+    return values.cast(pl.String)
 
 
-def _utf8(value: bytes | None) -> str | None:
-    return None if value is None or "\ufffd" in (text := value.decode(errors="replace")) else text
+def _utf8(value: bytes) -> str | None:
+    return None if "\ufffd" in (text := value.decode(errors="replace")) else text
 
 
 def _values(path: Path, text: str, lines: list[int]) -> Iterator[Any]:
@@ -89,7 +89,7 @@ def _values(path: Path, text: str, lines: list[int]) -> Iterator[Any]:
             value, end = _DECODER.raw_decode(text, previous)
         except json.JSONDecodeError as error:
             # In JSON Lines, a record that is cut short is only noticed on the next line.
-            place = line if len(lines) > 1 else error.lineno
+            place = line if text.startswith('{"', previous) else error.lineno
             raise InputError(f"{path}, line {place}: not valid JSON ({error.msg}). Mend or remove it.") from None
         yield value
 
@@ -120,7 +120,8 @@ def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) ->
                 column.extend([None] * (row - len(column)))
             column.append(cell)
         count += 1
-    return pl.DataFrame([_series(name, cells + [None] * (count - len(cells))) for name, cells in columns.items()])
+    named = zip(usable_names(list(columns)), columns.values(), strict=True)
+    return pl.DataFrame([_series(name, cells + [None] * (count - len(cells))) for name, cells in named])
 
 
 def _flatten(value: Any, name: str, cells: dict[str, Any], depth: int, listed: bool = False) -> None:
@@ -147,11 +148,10 @@ def _flatten(value: Any, name: str, cells: dict[str, Any], depth: int, listed: b
 
 def _series(name: str, cells: list[Any]) -> pl.Series:
     listed = list in set(map(type, cells))
-    # Through JSON text, because polars builds lists slowly from Python's, and refuses half an emoji.
-    if listed:
+    if listed:  # polars reads lists from JSON far faster than from Python
         cells = [json.dumps([cell] if isinstance(cell, str) else cell, ensure_ascii=False) for cell in cells]
     try:
         column = pl.Series(name, cells, pl.String)
-    except (UnicodeEncodeError, TypeError):
+    except (UnicodeEncodeError, TypeError):  # half an emoji, left by an export that cut its text short
         column = pl.Series(name, [cell and cell.encode(errors="ignore").decode() for cell in cells], pl.String)
     return column.str.json_decode(pl.List(pl.String)) if listed else column

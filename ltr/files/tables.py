@@ -13,7 +13,8 @@ from ltr.files.delimited import read_delimited
 from ltr.files.headers import match_headers
 from ltr.files.records import read_json, read_parquet
 
-_JSON = re.compile(r'\s*(\{\s*["\'}]|\[\s*([\[\]{"]|[\d.]+\s*[,\]]))')
+# Comments and code fences above JSON are not allowed, but should be reported as JSON's mistake and not as CSV's.
+_JSON = re.compile(r'\s*(?:(?:#|//|```).*\n)*(\{\s*["\'}]|\[\s*([\[\]{"]|[\d.]+\s*[,\]]))')
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ def read_table(path: Path, expect: Collection[str] = ()) -> Table:
 
 
 def _trimmed(column: pl.Series) -> pl.Series:
+    def trim(cells: pl.Expr) -> pl.Expr:
+        # Text pasted from a web page has no-break spaces, which would make one query into two.
+        return cells.str.replace_all("\xa0", " ", literal=True).str.strip_chars().replace("", None)
+
     if column.dtype == pl.String:
-        return column.str.strip_chars().replace("", None)
-    return column.list.eval(pl.element().str.strip_chars().replace("", None).drop_nulls())
+        return column.to_frame().select(trim(pl.first())).to_series()
+    return column.list.eval(trim(pl.element()).drop_nulls())

@@ -9,8 +9,11 @@ from ltr.errors import InputError
 
 Where = Callable[[int], str]  # names a row's place in its file
 
-_PLACEHOLDER = r"(?i)^(#?n/?a|n\.a\.|nan|nat|null|none|nil|\\n|unknown|tb[ad]|[-–—?/]+|0000-00-00.*|无|暂无|未知)$"
-_CURRENCY = r"(?i)(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|PLN|kr\.?|zł|元|円|%$"
+_PLACEHOLDER = (
+    r"(?i)^(#?n/?a|n\.a\.|nan|nat|null|none|nil|undefined|\\n|unknown|tb[ad]|[-–—?/]+|0000-00-00.*|无|暂无|未知"
+    r"|#(div/0|value|ref|num|name)[!?])$"
+)
+_CURRENCY = r"(?:(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|PLN|\bkr\b\.?|zł|元|円)"
 _POINT = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$"
 _FLAGS = {
@@ -24,6 +27,7 @@ _SPELLED_TIME = r"""(?x)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
     (?: (?:t|,?\s*|\sat\s) (?P<half>上午|下午)?\s? (?P<hour>\d{1,2}):(?P<minute>\d\d)
         (?::(?P<second>\d\d(?:[.,]\d+)?))? \s? (?P<suffix>[ap]m)? \s? (?P<utc>z|utc|gmt)?
         (?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)? (?:\s?utc|\[.+\]|\s\(.+\))? )?$"""
+_ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _SPREADSHEET_EPOCH_DAYS = 25_569  # 1970-01-01 as a spreadsheet counts days
 
 
@@ -41,11 +45,11 @@ def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "") -
 
     That default is unsafe where semicolons separate the cells, a sign of decimal commas, so there it is an error.
     """
-    bare = values.str.normalize("NFKC").str.replace_all(_CURRENCY, "").str.replace("−", "-")
-    bare = bare.str.replace_all(r"(\d)[\s'’](\d{3})", "$1$2").str.replace_all(r"(\d)[\s'’](\d{3})", "$1$2")
-    bare = bare.str.strip_chars().str.replace(r"^\((.+)\)$", "-$1").str.replace(r"^-\s+", "-")
+    bare = values.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.+)\)$", "-$1")
+    bare = bare.str.replace_all(rf"^([+-]?){_CURRENCY}\s*|\s*(?:{_CURRENCY}|%)$", "$1")
+    bare = bare.str.replace_all(r"[\s'’](\d{3})\b", "$1")
     point, comma = bare.str.contains(_POINT), bare.str.contains(_COMMA)
-    for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
+    for_point, for_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
     if separator == ";" and not for_point + for_comma and (unsure := point & bare.str.contains("[.,]")).any():
         row = unsure.arg_true()[0]
         raise InputError(
@@ -63,7 +67,7 @@ def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "") -
 def parse_flags(values: pl.Series) -> pl.Series:
     """Yes or no. A count, such as 2 clicks, is a yes."""
     words = values.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
-    counts = values.str.extract(r"^(\d+)(?:[.,]0+)?$").cast(pl.Float64)
+    counts = values.str.extract(r"^(\d+)(?:[.,]0+)?$").cast(pl.Float64, strict=False)
     return words.fill_null(counts > 0)
 
 
@@ -72,21 +76,32 @@ def parse_times(values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calen
 
     With `calendar`, a year or a month alone is its first day, and a day with no time is midnight UTC in any zone.
     """
-    iso = values.str.extract(r"^(\d{4}-\d\d-\d\dT.*)")
-    times = iso.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", time_zone="UTC", strict=False)
-    rest = values.filter(times.is_null()).drop_nulls().unique(maintain_order=True)
-    if rest.is_empty():
-        return times
-    text = rest.str.normalize("NFKC").str.to_lowercase()
+    # ISO is read directly, being nearly every large file. The rest is taken apart once for each distinct value.
+    iso = values.str.extract(r"^(\d{4}-\d\d-\d\d[T ]\d\d:.*)").str.replace(" ", "T", literal=True)
+    times = iso.str.to_datetime(f"{_ISO}%#z", time_unit="us", time_zone="UTC", strict=False)
+    if times.has_nulls():
+        local = iso.str.to_datetime(_ISO, time_unit="us", strict=False)
+        times = times.fill_null(pl.select(_in_zone(pl.lit(local), zone)).to_series())
+    if (rest := values.filter(times.is_null()).drop_nulls().unique(maintain_order=True)).len():
+        parsed = _spelled(rest, zone, calendar, lambda row: where(values.index_of(rest[row]) or 0))
+        times = times.fill_null(values.replace_strict(rest, parsed, default=None, return_dtype=times.dtype))
+    # Python's datetime cannot hold other years.
+    return pl.select(pl.when(times.dt.year().is_between(1, 9999)).then(times)).to_series().alias(values.name)
+
+
+def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, where: Where) -> pl.Series:
+    text = values.str.normalize("NFKC").str.to_lowercase()
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)t?(\d\d)(\d\d)(\d\dz?)$", "$1-$2-$3 $4:$5:$6")
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
     if calendar:
         text = text.str.replace(r"^([12]\d{3})(?:\.0|年)?$", "$1-01-01")
         text = text.str.replace(r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01").str.replace(r"^([a-z]+ \d{4})$", "1 $1")
     parts = text.str.extract_groups(_SPELLED_TIME).struct.unnest()
-    day_first = _day_first(parts, lambda row: f"{where(values.index_of(rest[row]) or 0)}: {values.name} {rest[row]!r}")
-    parsed = _assemble(parts, day_first, zone, calendar).fill_null(_counted(text, zone, calendar))
-    return times.fill_null(values.replace_strict(rest, parsed, default=None, return_dtype=times.dtype))
+    day_first = _day_first(parts, lambda row: f"{where(row)}: {values.name} {values[row]!r}")
+    # 24-01-31 is written with the year at either end.
+    readable = ~text.str.contains(r"^\d\d-\d\d-\d\d\b")
+    times = _assemble(parts, day_first, zone, calendar).fill_null(_counted(text, zone, calendar))
+    return pl.select(pl.when(readable).then(times)).to_series()
 
 
 def _day_first(parts: pl.DataFrame, describe: Where) -> bool:
@@ -140,7 +155,7 @@ def _counted(text: pl.Series, zone: ZoneInfo, calendar: bool) -> pl.Series:
     count = pl.lit(text.str.replace(",", ".").cast(pl.Float64, strict=False))
     size = count.abs()
     scale = pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(1).otherwise(1e-3)
-    epoch = pl.when(size.is_between(1e6 if calendar else 1e8, 1e19)).then((count * scale).round())
+    epoch = pl.when(size.is_between(1e6 if calendar else 1e8, 9e18)).then((count * scale).round())
     days = pl.when(count.is_between(10_000, 80_000)).then(((count - _SPREADSHEET_EPOCH_DAYS) * 86_400).round() * 1e6)
     local = days.cast(pl.Int64).cast(pl.Datetime("us"))
     day = pl.when((count % 1 == 0) & calendar).then(local.dt.replace_time_zone("UTC")).otherwise(_in_zone(local, zone))

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ltr.catalog.documents import document_schema, read_documents
+from ltr.catalog.roles import CatalogGuess, infer_catalog
+from ltr.errors import InputError
+from ltr.settings import CatalogSettings
+
+PROSE = "A solid oak table that seats six, oiled by hand and sent flat."
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(**columns):
+        rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+        path = tmp_path / "catalog.jsonl"
+        path.write_text("\n".join(map(json.dumps, rows)))
+        return path
+
+    return write
+
+
+def test_a_shop_is_understood(write):
+    path = write(SKU=["a-1", "a-2"], Name=["Oak table", "Lamp"], About=[PROSE, PROSE], Price=["$5", "$7.50"])
+    roles = {"Name": "title", "About": "text", "Price": "number"}
+    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "role"),
+    [
+        ("brand", ["Acme", "Nord"], "keyword"),
+        ("tags", [["a", "b"], []], "keyword"),
+        ("sizes", ["38|39", "40"], "keyword"),
+        ("new", [True, False], "keyword"),
+        ("in_stock", [1, 0], "keyword"),
+        ("shelf", ["007", "12"], "keyword"),
+        ("scan", [4006381333931, 4006381333948], "keyword"),
+        ("model", [500, 501], "keyword"),
+        ("firmware", ["1.2.10", "1.3.11"], "keyword"),
+        ("internal_storage", ["64 GB", "128 GB"], "keyword"),
+        ("added", ["01/02/2024", "03/04/2024"], "keyword"),
+        ("price", [1999, 2000], "number"),
+        ("weight", ["1,5", "N/A"], "number"),
+        ("revenue", [15_123_456, 215_123_457], "number"),
+        ("run_time", [45_000, 46_000], "number"),
+        ("year", [1999, 0], "date"),
+        ("first_sold", ["2024-01-31", "-"], "date"),
+        ("createdAt", [1706711400, 1706711500], "date"),
+        ("released", [45322, 44000], "date"),
+        ("link", ["https://example.com/a", None], "ignored"),
+        ("photos", [["a.jpg", "b.png"], []], "ignored"),
+        ("blank", ["", None], "ignored"),
+        ("embedding", [[0.1, -0.2], [1.0, 0.3]], "ignored"),
+        ("Unit Cost", [1, 2], "ignored"),
+        ("internal_notes", [PROSE, PROSE], "ignored"),
+        ("供应商", ["甲", "乙"], "ignored"),
+    ],
+)
+def test_a_column_gets_the_role_its_values_suit(write, name, cells, role):
+    assert infer_catalog(write(id=[1, 2], title=["a", "b"], **{name: cells}), None).columns[name] == role
+
+
+def test_an_empty_title_column_means_no_title(write):
+    guess = infer_catalog(write(id=[1, 2], title=["", ""], body=["墙上的燃气表，旁边有管道。", "一张证书。"]), None)
+    assert (guess.columns, guess.language, guess.snippet) == ({"title": "ignored", "body": "text"}, "zh", "body")
+
+
+def test_a_title_is_found_without_a_telling_name(write):
+    path = write(id=[1, 2], a=["Big Co", "Big Co"], b=["Oak table", "Desk lamp"])
+    assert infer_catalog(path, None).columns == {"a": "keyword", "b": "title"}
+
+
+def test_one_chinese_title_does_not_make_a_chinese_catalog(write):
+    assert infer_catalog(write(id=range(20), title=["英雄"] + ["Hero"] * 19), None).language == "en"
+
+
+def test_a_repeated_id_suggests_the_unique_columns(write):
+    path = write(id=[1, 1], variant=["v1", "v2"], title=["Oak table", "Oak table"])
+    with pytest.raises(InputError, match=r"line 2: id '1' is also on line 1.*--id.*: variant"):
+        infer_catalog(path, None)
+    assert infer_catalog(path, "Variant").id == "Variant"
+
+
+def test_an_id_is_not_invented(write):
+    path = write(title=["Oak table", "Desk lamp"], slug=["oak", "lamp"])
+    with pytest.raises(InputError, match=r"no column looks like an id.*--id.*slug"):
+        infer_catalog(path, None)
+    with pytest.raises(InputError, match="no column 'code'"):
+        infer_catalog(path, "code")
+
+
+CELLS = ["1", "1,5", "1.5", "1.234", "2024", "N/A", "1/2/2024", "13/2/2024", "2024-01-31", "[1, 2]", "a|b", "<p>", ""]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.sampled_from(["date", "price", "x"]), st.lists(st.sampled_from(CELLS), min_size=1, max_size=3))
+def test_whatever_is_inferred_can_be_read(write, name, cells):
+    path = write(id=range(len(cells)), title=["a"] * len(cells), **{name: cells})
+    guess = infer_catalog(path, None)
+    catalog = CatalogSettings(path="", id=guess.id, columns=guess.columns)
+    assert read_documents(path, catalog).schema == document_schema(catalog)
