@@ -34,6 +34,10 @@ class CatalogSettings(Section):
         "from as quality. ignored: never stored. Run `ltr index` and `ltr train` after a change."
     )
 
+    @property
+    def stored(self) -> dict[str, Role]:
+        return {column: role for column, role in self.columns.items() if role != "ignored"}
+
     def named(self, *roles: Role) -> list[str]:
         return [column for column, role in self.columns.items() if role in roles]
 

@@ -17,7 +17,7 @@ IMPRESSIONS = pl.Schema(
         "converted": pl.Boolean(),
         "dwell_seconds": pl.Float32(),  # null when unknown, as is every column below
         "value": pl.Float64(),
-        "acted_at": TIME,  # the visitor's last action on this result
+        "acted_at": TIME,  # the visitor's first action on this result
         "session_id": pl.String(),
         "user_id": pl.String(),
         "ranker": pl.String(),

@@ -1,0 +1,80 @@
+"""The one factory for the cascade: every caller gets its ranking from here."""
+
+from dataclasses import replace
+
+from ltr.errors import DamagedError, InputError, LtrError
+from ltr.features.matrix import compute_features
+from ltr.features.model import Model
+from ltr.index.embedded import EmbeddedIndex
+from ltr.index.interface import Index
+from ltr.neural.encoder import CORES, Encoder
+from ltr.ranking.cascade import Cascade, Learnt
+from ltr.ranking.fusion import Blend
+from ltr.ranking.reranker import Reranker
+from ltr.ranking.retriever import Retriever
+from ltr.releases import read_release
+from ltr.settings import ModelSettings
+from ltr.workspace import Workspace
+
+
+def assemble(workspace: Workspace, earlier: Cascade | None = None, threads: int = CORES) -> Cascade:
+    """The live cascade. What is missing or damaged is left out with its reason; only the index is essential.
+
+    Parts of `earlier` that are still current are shared rather than loaded again.
+    """
+    release, settings = read_release(workspace), workspace.settings
+    if release.index is None:
+        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    same_index = earlier and earlier.retriever.index.version == release.index
+    index = earlier.retriever.index if earlier and same_index else EmbeddedIndex(workspace.indexes / release.index)
+
+    encoder, problems = earlier.retriever.encoder if earlier else None, []
+    if encoder is None or encoder.identity != index.signature.encoder:
+        try:
+            encoder = _encoder_of(index, workspace)
+        except LtrError as error:
+            encoder, problems = None, [f"vector search is off: {error}"]
+
+    same_models = earlier and earlier.settings.models == settings.models
+    cascade = Cascade(
+        retriever=Retriever(index, encoder, settings),
+        reranker=earlier.reranker if earlier and same_models else Reranker(settings.models, workspace.root, threads),
+        learnt=Learnt(Blend(vector_weight=settings.recall.vector_weight)),
+        settings=settings,
+        problems=tuple(problems),
+    )
+    if release.model is None:
+        return cascade
+    try:
+        return with_model(cascade, Model.read(workspace.models / release.model))
+    except DamagedError as error:
+        return replace(cascade, learnt=replace(cascade.learnt, no_scorer=f"{error}; run `ltr train`"))
+
+
+def with_model(cascade: Cascade, model: Model | None) -> Cascade:
+    """The same cascade around another model, or none. Raises DamagedError rather than misfeed one."""
+    default = Blend(vector_weight=cascade.settings.recall.vector_weight)
+    if model is None:
+        return replace(cascade, learnt=Learnt(default))
+    signature = cascade.retriever.index.signature
+    model.require(signature)
+    if signature.encoder and cascade.retriever.encoder is None:
+        raise DamagedError(f"model {model.version} needs the encoder")
+    if model.trees:
+        computed = compute_features(cascade.retriever.gather(""), model.trees.history).names
+        if missing := sorted(set(model.trees.features) - set(computed)):
+            raise DamagedError(f"model {model.version} needs features that no longer exist: {', '.join(missing)}")
+    return replace(cascade, learnt=model.learnt(default))
+
+
+def _encoder_of(index: Index, workspace: Workspace) -> Encoder | None:
+    """The index's own encoder, whatever ltr.toml says by now."""
+    if (wanted := index.signature.encoder) is None:
+        return None
+    models = ModelSettings(
+        encoder=wanted.name, query_prefix=wanted.query_prefix, document_prefix=wanted.document_prefix
+    )
+    encoder = Encoder.load(models, workspace.root)
+    if encoder.identity != wanted:
+        raise DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
+    return encoder

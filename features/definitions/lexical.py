@@ -1,0 +1,65 @@
+"""How a document's words match the query's, field by field and together."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ltr.arrays import share
+from ltr.features.history import History
+from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.ranking.candidates import Candidates
+from ltr.text.analyzer import VALUE_START
+
+
+@feature
+def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
+    found = candidates.has_term
+    yield Column("bm25", candidates.bm25, RISING)
+    yield Column("bm25_over_best", candidates.over_best(candidates.bm25), RISING)
+    yield Column("coverage", candidates.coverage, RISING)
+    yield Column("coverage_over_best", candidates.over_best(candidates.coverage), RISING)
+    yield Column("all_terms", candidates.has_all_terms, RISING)
+    yield Column("rarest_missing_term", (~found * candidates.typed_idf).max(axis=1, initial=0), FALLING)
+    yield Column("length", candidates.evidence.lengths.sum(axis=1))
+
+
+@feature
+def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
+    bm25 = candidates.evidence.field_bm25(candidates.term_weights, candidates.signature.bm25)
+    coverage = share(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
+    for number, field in enumerate(candidates.signature.fields):
+        role = candidates.signature.columns[field]
+        yield Column(f"coverage.{field}", coverage[:, number], RISING)
+        if role != "date":
+            yield Column(f"bm25.{field}", bm25[:, number], RISING)
+            yield Column(f"bm25_over_best.{field}", candidates.over_best(bm25[:, number]), RISING)
+        if role in ("title", "keyword"):
+            yield Column(f"named.{field}", candidates.named_share[:, number], RISING)
+
+
+@feature
+def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
+    """The share of the query's neighbouring terms that are neighbours in the document too."""
+    evidence, placed = candidates.evidence, candidates.evidence.placed
+    pairs = list(dict.fromkeys(pairwise(evidence.slots[term] for term in candidates.query.sequence)))
+    weights = np.array([evidence.idf[first] + evidence.idf[second] for first, second in pairs])
+    hits = placed.slot >= 0
+    starts = np.flatnonzero(hits[:-1] & hits[1:] & (placed.marks[1:] & VALUE_START == 0))
+    found = np.zeros((evidence.lengths.size, len(pairs)), bool)
+    for number, (first, second) in enumerate(pairs):
+        found[placed.cell[starts[(placed.slot[starts] == first) & (placed.slot[starts + 1] == second)]], number] = True
+    by_field = found.reshape(*evidence.lengths.shape, len(pairs))
+    pairs_found = share(by_field.any(axis=1) @ weights, float(weights.sum()))
+    yield Column("pairs", pairs_found, RISING)
+    yield Column("pairs_over_best", candidates.over_best(pairs_found), RISING)
+    if candidates.title_field is not None:
+        yield Column("title_pairs", share(by_field[:, candidates.title_field] @ weights, float(weights.sum())), RISING)
+
+
+@feature
+def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
+    yield Column("query_terms", len(candidates.query.sequence))
+    yield Column("query_unknown_terms", float((~candidates.evidence.known[candidates.typed_slots]).sum()))
+    yield Column("query_best_coverage", candidates.best(candidates.coverage))
+    yield Column("query_full_matches", min(float(candidates.has_all_terms[: candidates.recalled].sum()), 50))

@@ -1,0 +1,31 @@
+"""The one feature path: training, evaluation and serving all call `compute_features`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import ltr.features.definitions  # noqa: F401  (registers them)
+from ltr.arrays import Floats
+from ltr.features.history import History
+from ltr.features.registry import DEFINITIONS, Trend
+from ltr.ranking.candidates import Candidates
+
+
+@dataclass(frozen=True)
+class FeatureMatrix:
+    names: tuple[str, ...]
+    trends: tuple[Trend, ...]
+    values: Floats  # [row, feature]
+
+    def select(self, names: Sequence[str]) -> Floats:
+        place = {name: number for number, name in enumerate(self.names)}
+        return self.values[:, [place[name] for name in names]]
+
+
+def compute_features(candidates: Candidates, history: History) -> FeatureMatrix:
+    columns = [column for definition in DEFINITIONS for column in definition(candidates, history)]
+    values = np.empty((len(candidates), len(columns)), np.float32)
+    for number, column in enumerate(columns):
+        values[:, number] = column.values
+    return FeatureMatrix(tuple(c.name for c in columns), tuple(c.trend for c in columns), values)

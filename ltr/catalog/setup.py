@@ -1,0 +1,70 @@
+"""`ltr init`: a commented `ltr.toml`, with roles and models inferred from the catalog."""
+
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import BaseModel
+
+from ltr.catalog.roles import infer_catalog
+from ltr.errors import InputError
+from ltr.settings import (
+    DEFAULT_MODELS,
+    ApiSettings,
+    CatalogSettings,
+    Language,
+    ModelSettings,
+    Settings,
+    TrainingSettings,
+)
+from ltr.storage import staged_file
+from ltr.workspace import SETTINGS_FILE, Workspace
+
+
+def create_workspace(
+    folder: Path, catalog: Path, id_column: str | None = None, language: Language | None = None
+) -> Workspace:
+    root, source = folder.resolve(), catalog.absolute()
+    if (root / SETTINGS_FILE).exists():
+        raise InputError(f"{root / SETTINGS_FILE} already exists. Edit it, or delete it to start again.")
+    guess = infer_catalog(catalog, id_column)
+    encoder, cross_encoder = DEFAULT_MODELS[language or guess.language]
+    source = source.parent.resolve() / source.name  # a link to the latest export stays a link
+    settings = Settings(
+        catalog=CatalogSettings(
+            path=str(source.relative_to(root) if source.is_relative_to(root) else source),
+            id=guess.id,
+            columns=guess.columns,
+        ),
+        models=ModelSettings(encoder=encoder, cross_encoder=cross_encoder),
+        # Workspaces that share an MLflow server must not share a champion.
+        training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name}").strip("-")),
+        api=ApiSettings(
+            fields=[name for name, role in guess.columns.items() if role == "title"], snippet=guess.snippet
+        ),
+    )
+    write_settings(root, settings)
+    return Workspace.open(root)
+
+
+def write_settings(root: Path, settings: Settings) -> None:
+    document = tomlkit.document()
+    _fill(document, settings)
+    with staged_file(root / SETTINGS_FILE) as path:
+        path.write_text(tomlkit.dumps(document), encoding="utf-8")
+
+
+def _fill(table: Any, section: BaseModel) -> None:
+    values = section.model_dump(mode="json")
+    for name, field in type(section).model_fields.items():
+        if isinstance(child := getattr(section, name), BaseModel):
+            _fill(inner := tomlkit.table(), child)
+            table.add(name, inner)
+            continue
+        if isinstance(values[name], dict):
+            table.add(tomlkit.nl())
+        for line in textwrap.wrap(field.description or "", 100):
+            table.add(tomlkit.comment(line))
+        table.add(name, values[name])

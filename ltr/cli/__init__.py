@@ -1,0 +1,51 @@
+"""The `ltr` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import json
+import sqlite3
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ltr.cli import data, learning, releases, running
+from ltr.errors import InputError, LtrError
+from ltr.progress import console
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    running.demo,
+    data.init,
+    data.index,
+    data.ingest,
+    learning.features,
+    learning.train,
+    learning.evaluate,
+    running.search,
+    running.serve,
+    releases.status,
+    releases.models,
+    releases.promote,
+    releases.rollback,
+    running.ui,
+):
+    app.command()(command)
+
+
+@app.callback()
+def choose_workspace(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+) -> None:
+    """Learning to rank: a catalog and a click log in, a better search API out."""
+    context.obj = folder
+
+
+def main() -> None:
+    try:
+        app()
+    except (LtrError, OSError, sqlite3.Error) as error:
+        console.print(f"Error: {error}", style="red")
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,115 @@
+"""Commands that learn and measure."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.errors import InputError, LtrError
+
+if TYPE_CHECKING:
+    from ltr.training.evaluation.report import Report
+    from ltr.workspace import Workspace
+
+
+def features(
+    context: typer.Context,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=".parquet, or .txt for LETOR.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the training table: labels and features, as `ltr train` computes them."""
+    from ltr.training.export import export_features
+
+    workspace = workspace_of(context)
+    path = out or workspace.state / "features.parquet"
+    rows, names = export_features(workspace, path)
+    if as_json:
+        return print_json({"path": path, "rows": rows, "features": names})
+    say(f"Wrote {rows:,} rows of {len(names)} features to {path}, in this order:", ", ".join(names))
+
+
+def train(
+    context: typer.Context,
+    tune: Annotated[bool, typer.Option("--tune", help="Search the tree settings with Optuna.")] = False,
+    trials: Annotated[int, typer.Option(min=1, help="How many settings --tune tries.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Learn from the event log, record the run in MLflow, and promote the model if the gate passes."""
+    workspace = workspace_of(context)
+    from ltr.training.pipeline import train
+
+    trained = train(workspace, trials if tune else 0)
+    if as_json:
+        return print_json(trained)
+    for prefix, heading in (("click_ndcg/", "nDCG@10 estimated from held-out clicks"), ("ndcg/", "nDCG@10, held out")):
+        if scores := {name: value for name, value in trained.metrics.items() if name.startswith(prefix)}:
+            rows = sorted(scores.items(), key=lambda item: item[1])
+            print_table(["Ranker", heading], [(name.removeprefix(prefix), f"{value:.3f}") for name, value in rows])
+    say_notes(trained.notes)
+    name = f" {trained.kind} model {trained.model}" if trained.model else ""
+    say(f"{'Promoted' if trained.promoted else 'Did not promote'}{name}: {trained.reason}.", style="bold")
+    if trained.model and not trained.promoted:
+        say(f"To serve it anyway: ltr promote {trained.model}")
+    say(f"`ltr ui` shows its plots and report (run {trained.run_id}).")
+
+
+def evaluate(
+    context: typer.Context,
+    judgments: Annotated[Path | None, typer.Argument(help="Default: the golden judgments.")] = None,
+    probes: Annotated[bool, typer.Option("--probes", help="Search for identifiers and rare terms.")] = False,
+    sample: Annotated[bool, typer.Option("--sample", help="Write a sheet of logged queries to label.")] = False,
+    queries: Annotated[int, typer.Option(min=1, help="How many queries --sample draws.")] = 50,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where the report or sheet goes.")] = None,
+    model: Annotated[str | None, typer.Option(help="A stored model instead of the live one.")] = None,
+    cross_encoder_queries: Annotated[int, typer.Option(min=0, help="It is slow, so it gets a sample.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Every ranker side by side, with an HTML report of where ranking fails."""
+    workspace = workspace_of(context)
+    from ltr.cli.reports import print_report
+    from ltr.features.assembly import assemble, with_model
+    from ltr.features.events.log import EventLog
+    from ltr.features.model import Model
+    from ltr.features.status import model_folder
+    from ltr.storage import staged_file
+    from ltr.training.evaluation.evaluate import evaluate
+    from ltr.training.evaluation.sheet import write_sheet
+
+    if sample and (judgments or probes):
+        raise InputError("--sample takes no judgments and no --probes. Name the sheet with --out.")
+    if out and not sample and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: the report is a web page, so end its name in .html.")
+    cascade = assemble(workspace)
+    if model:
+        cascade = with_model(cascade, Model.read(model_folder(workspace, model)))
+    if sample:
+        path = out or workspace.root / "to-label.csv"
+        sheet = write_sheet(cascade, EventLog(workspace.events), path, queries)
+        drawn = {"path": path, "queries": sheet["query"].n_unique(), "rows": sheet.height}
+        if as_json:
+            return print_json(drawn)
+        say(f"Wrote {drawn['rows']:,} results of {drawn['queries']} queries to {path}.")
+        return say(f"Fill in each grade (0 is irrelevant), then: ltr ingest --judgments {path} --golden")
+
+    report = evaluate(workspace, cascade, judgments, probes_only=probes, cross_encoder_queries=cross_encoder_queries)
+    path, page = out or workspace.state / "report.html", report.html().encode()
+    with staged_file(path) as staging:
+        staging.write_bytes(page)
+    _attach_to_run(workspace, report, page)
+    if as_json:
+        return print_json(report.model_dump(mode="json") | {"report": path})
+    print_report(report)
+    say(f"Report: {path}")
+
+
+def _attach_to_run(workspace: "Workspace", report: "Report", page: bytes) -> None:
+    from ltr.features.model import ModelManifest
+
+    if report.model and (run_id := ModelManifest.read(workspace.models / report.model).run_id):
+        from ltr.training.tracking import Tracker
+
+        try:
+            Tracker(workspace).attach(run_id, {f"evaluations/{report.judgments_version or 'probes'}.html": page})
+        except LtrError as error:
+            report.notes.append(f"the report was not added to the model's run: {error}")

@@ -1,0 +1,55 @@
+"""Printing for people, or one JSON object for programs."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from ltr.workspace import Workspace
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+
+# No markup: titles and queries are the user's text. Piped output is not squeezed to 80 columns.
+_console = Console(markup=False, highlight=False, emoji=False)
+if not _console.is_terminal:
+    _console.width = 160
+
+
+def workspace_of(context: typer.Context) -> "Workspace":
+    from ltr.workspace import Workspace
+
+    return Workspace.open(context.obj)
+
+
+def print_json(result: Any) -> None:
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(result)))
+
+
+def say(*lines: str, style: str | None = None) -> None:
+    for line in lines:
+        _console.print(_printable(line), style=style, soft_wrap=True)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    say(*(f"Note: {note}" for note in notes), style="yellow")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*("" if cell is None else _printable(str(cell)) for cell in row))
+    _console.print(table)
+
+
+def _printable(text: str) -> str:
+    """A logged query must not send escape codes to the terminal."""
+    return text.translate(dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], " "))

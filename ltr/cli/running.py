@@ -1,0 +1,105 @@
+"""Commands that search, or start a server."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ltr.cli.data import LanguageOption
+from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+_REASONS_SHOWN = 4
+
+
+def search(
+    context: typer.Context,
+    query: str,
+    limit: int = 10,
+    ranker: Annotated[str, typer.Option(help="auto, lambdamart, cross-encoder, blend, rrf, bm25 or vector.")] = "auto",
+    explain: Annotated[bool, typer.Option("--explain", help="Show why each hit ranks where it does.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """One search, as the service would answer it. It leaves no event."""
+    import ltr
+
+    reply = ltr.load(context.obj).search(query, limit=limit, ranker=ranker, explain=explain)
+    if as_json:
+        return print_json(reply)
+    if reply["corrected_query"]:
+        say(f"Searched for: {reply['corrected_query']}")
+    rows = [(rank, hit["id"], f"{hit['score']:.3f}", _describe(hit)) for rank, hit in enumerate(reply["hits"], start=1)]
+    print_table(["", "Id", "Score", "Result"], rows) if rows else say("Nothing was found.")
+    say(f"Ranked by {reply['ranker']}.")
+    say_notes(reply["degraded"])
+
+
+def _describe(hit: dict[str, Any]) -> str:
+    lines = [" · ".join(str(value) for value in hit["fields"].values() if value is not None) or hit["snippet"]]
+    if why := hit.get("explain"):
+        legs = f"BM25 {why['bm25']:.2f} (rank {why['bm25_rank'] or '-'}), "
+        lines.append(f"  {legs}cosine {why['cosine']:.2f} (rank {why['vector_rank'] or '-'})")
+        parts = sorted(why["features"], key=lambda name: -abs(why["contributions"][name]))[:_REASONS_SHOWN]
+        if parts:
+            lines.append("  " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts))
+    return "\n".join(lines)
+
+
+def serve(
+    context: typer.Context,
+    host: str = "127.0.0.1",
+    port: Port = 3000,
+    workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
+) -> None:
+    """Run the BentoML service. It takes up new indexes, models and settings by itself."""
+    from ltr.serving.launch import serve
+
+    serve(workspace_of(context), host, port, workers)
+
+
+def ui(context: typer.Context, port: Port = 5000) -> None:
+    """Open the MLflow UI on this workspace's runs."""
+    workspace = workspace_of(context)
+    from ltr.training.ui import open_ui
+
+    open_ui(workspace, port)
+
+
+def demo(
+    context: typer.Context,
+    language: Annotated[LanguageOption, typer.Option(help="Of the shop.")] = "en",
+    port: Port = 3000,
+    serve: Annotated[bool, typer.Option(help="End in a running service.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """The whole loop on a generated shop with simulated visitors, in ./demo-shop or the folder that -C names."""
+    from ltr.demo.run import run_demo
+    from ltr.ports import require_free_port
+    from ltr.serving import launch
+    from ltr.workspace import Workspace
+
+    if serve:
+        require_free_port("127.0.0.1", port)
+    default = Path("demo-shop" if language == "en" else f"demo-shop-{language}")
+    result = run_demo(default if context.obj == Path() else context.obj, language)
+    if as_json:
+        print_json(result)
+    else:
+        say(f"\nOn {result.queries} held-out queries of the generated shop:", style="bold")
+        print_table(["Ranker", "nDCG@10"], [(_STAGES.get(name, name), f"{v:.3f}") for name, v in result.ndcg.items()])
+        before, after = result.identifiers_first
+        say(f"Model numbers that find their product first: {before:.1%} before training, {after:.1%} after.")
+        say(f"{'Promoted' if result.promoted else 'Not promoted'}, {result.reason}.")
+        say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
+        if serve:
+            say(f'Try:  curl http://127.0.0.1:{port}/search --json \'{{"query": "{result.example}"}}\'')
+    if serve:
+        launch.serve(Workspace.open(result.workspace), "127.0.0.1", port, workers=1)
+
+
+_STAGES = {
+    "bm25": "bm25 (the shop's old search)",
+    "blend": "blend (before training)",
+    "lambdamart": "lambdamart (after)",
+}

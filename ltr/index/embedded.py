@@ -1,0 +1,116 @@
+"""The index that lives in the workspace: one immutable folder for each version."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from ltr.arrays import Flags, Ints
+from ltr.catalog.documents import ID
+from ltr.errors import DamagedError, LtrError
+from ltr.index.evidence import Evidence
+from ltr.index.filters import filter_expression
+from ltr.index.interface import Scope, Signature, Similarities
+from ltr.index.lexical import LexicalIndex
+from ltr.index.vectors import VectorIndex
+from ltr.neural.encoder import QueryVector
+from ltr.text.analyzer import ANALYZER_VERSION
+
+MANIFEST, DOCUMENTS = "manifest.json", "documents.parquet"
+
+
+class IndexManifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    signature: Signature
+    documents: int
+    checksums: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+        except (OSError, ValueError):
+            raise DamagedError(f"The index in {folder} has no readable {MANIFEST}. Run `ltr index`.") from None
+
+
+class EmbeddedIndex:
+    def __init__(self, folder: Path) -> None:
+        self.version = folder.name
+        self.manifest = IndexManifest.read(folder)
+        self.signature = self.manifest.signature
+        try:
+            self.table = pl.read_parquet(folder / DOCUMENTS).rechunk()
+            self._lexical = LexicalIndex(folder, self.signature)
+            self.vectors = VectorIndex(folder, self.signature) if self.signature.encoder else None
+        except (OSError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+            raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
+        if self.signature.analyzer != ANALYZER_VERSION:
+            raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
+        self._ids: list[str] = self.table[ID].to_list()
+        self._row_of = {doc_id: row for row, doc_id in enumerate(self._ids)}
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __contains__(self, doc_id: str) -> bool:
+        return doc_id in self._row_of
+
+    def idf(self, term: str) -> float:
+        return self._lexical.idf(term)
+
+    def document_frequency(self, terms: Sequence[str]) -> int:
+        return self._lexical.document_frequency(terms)
+
+    def near_words(self, word: str, edits: int) -> list[str]:
+        return self._lexical.near_words(word, edits)
+
+    def recall(
+        self, weights: Mapping[str, float], vector: QueryVector | None, depths: tuple[int, int], scope: Scope
+    ) -> tuple[list[str], list[str]]:
+        allowed = self._allowed(scope)
+        by_terms = self._lexical.search(weights, depths[0], allowed).tolist()
+        by_vector = self._vectors().search(vector, depths[1], allowed).tolist() if vector else []
+        return [self._ids[row] for row in by_terms], [self._ids[row] for row in by_vector]
+
+    def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
+        allowed = self._allowed(scope)
+        return [doc_id for doc_id in ids if doc_id in self and (allowed is None or allowed[self._row_of[doc_id]])]
+
+    def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
+        return self._lexical.evidence(self._rows(ids), terms)
+
+    def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
+        return self._vectors().similarities(self._rows(ids), vector)
+
+    def documents(self, ids: Sequence[str]) -> pl.DataFrame:
+        return self.table[self._rows(ids)]
+
+    def sample(self, count: int, seed: int) -> pl.DataFrame:
+        return self.table[np.random.default_rng(seed).permutation(len(self))[:count]]
+
+    def _rows(self, ids: Sequence[str]) -> Ints:
+        return np.array([self._row_of[doc_id] for doc_id in ids], np.int64)
+
+    def _vectors(self) -> VectorIndex:
+        if self.vectors is None:
+            raise LtrError("The index has no vectors. Name an encoder in ltr.toml and run `ltr index`.")
+        return self.vectors
+
+    def _allowed(self, scope: Scope) -> Flags | None:
+        masks = [self._lexical.containing(phrase) for phrase in scope.required]
+        masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
+        if scope.filters:
+            expression = filter_expression(scope.filters, self.signature.columns)
+            masks.append(self.table.select(expression).to_series().to_numpy())
+        return np.all(masks, axis=0) if masks else None
+
+
+def indexed_ids(folder: Path) -> pl.Series:
+    """Without loading the index; none if it is damaged."""
+    try:
+        return pl.read_parquet(folder / DOCUMENTS, columns=[ID])[ID]
+    except (OSError, pl.exceptions.PolarsError):
+        return pl.Series(ID, dtype=pl.String)

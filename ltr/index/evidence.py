@@ -1,0 +1,89 @@
+"""How some documents match a query's terms: the raw material of BM25, the match features and exact matching."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ltr.arrays import Flags, Floats, Ints
+from ltr.index import bm25
+from ltr.settings import Bm25Settings
+from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
+from ltr.text.identifiers import Phrase
+
+NO_MATCH, INSIDE_A_WORD, EXACT = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The documents' tokens, end to end."""
+
+    cell: Ints  # document * number of fields + field
+    term: Ints  # equal for equal terms
+    slot: Ints  # which of the query's terms this is, or -1
+    marks: Ints
+    idf: Floats
+
+
+@dataclass(frozen=True)
+class Evidence:
+    terms: Sequence[str]
+    tokens: Tokens
+    lengths: Floats  # [document, field]
+    average_lengths: Floats  # [field], over the documents that have the field
+    filled: Floats  # [field]: the share of the catalog that has the field
+    idf: Floats  # [term]
+    field_idf: Floats  # [field, term]
+    known: Flags  # [term]: some document of the catalog has it
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        return {term: slot for slot, term in enumerate(self.terms)}
+
+    @cached_property
+    def counts(self) -> Floats:
+        """[document, field, term]"""
+        hits = self.tokens.slot >= 0
+        places = self.tokens.cell[hits] * len(self.terms) + self.tokens.slot[hits]
+        counts = np.bincount(places, minlength=self.lengths.size * len(self.terms))
+        return counts.reshape(*self.lengths.shape, len(self.terms)).astype(np.float64)
+
+    @cached_property
+    def placed(self) -> Tokens:
+        """The tokens without the overlays, so that neighbours here are neighbours in the text."""
+        keep = np.flatnonzero(self.tokens.marks & OVERLAY == 0)
+        return Tokens(**{name: values[keep] for name, values in vars(self.tokens).items()})
+
+    def bm25(self, weights: Floats, boosts: Floats, settings: Bm25Settings) -> Floats:
+        """[document], over all fields."""
+        average = float(self.average_lengths * self.filled @ boosts)
+        saturated = bm25.saturate(boosts @ self.counts, (self.lengths @ boosts)[:, None], average, settings)
+        return saturated @ (self.idf * weights)
+
+    def field_bm25(self, weights: Floats, settings: Bm25Settings) -> Floats:
+        """[document, field]"""
+        saturated = bm25.saturate(self.counts, self.lengths[..., None], self.average_lengths[:, None], settings)
+        scores: Floats = (saturated * self.field_idf) @ weights
+        return scores
+
+    def phrase_match(self, phrase: Phrase) -> Ints:
+        """[document, field]: EXACT, INSIDE_A_WORD (`rtx-4090` in `rtx-4090d`) or NO_MATCH."""
+        placed, length = self.placed, len(phrase.terms)
+        starts = np.flatnonzero(placed.slot[: max(len(placed.slot) - length + 1, 0)] == self.slots[phrase.terms[0]])
+        for step, term in enumerate(phrase.terms[1:], start=1):
+            follows = placed.slot[starts + step] == self.slots[term]
+            starts = starts[follows & (placed.marks[starts + step] & VALUE_START == 0)]
+        whole_words = (placed.marks[starts] & WORD_START > 0) & (placed.marks[starts + length - 1] & WORD_END > 0)
+        match = np.full(self.lengths.size, NO_MATCH)
+        match[placed.cell[starts]] = INSIDE_A_WORD
+        match[placed.cell[starts[whole_words]]] = EXACT
+        if phrase.whole is not None:
+            standalone = (self.tokens.marks & OVERLAY > 0) | (~self.tokens.marks & (WORD_START | WORD_END) == 0)
+            match[self.tokens.cell[(self.tokens.slot == self.slots[phrase.whole]) & standalone]] = EXACT
+        return match.reshape(self.lengths.shape)
+
+
+def terms_of(*phrases: Phrase) -> list[str]:
+    """The terms that evidence must cover for these phrases to be matched."""
+    return list(dict.fromkeys(term for phrase in phrases for term in (*phrase.terms, phrase.whole) if term))

@@ -1,0 +1,96 @@
+"""Passage vectors, searched exactly with faiss. A document is as near as its nearest passage."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import faiss
+import numpy as np
+import polars as pl
+
+from ltr.arrays import Flags, Floats, Ints, spans
+from ltr.errors import LtrError
+from ltr.index.interface import Signature, Similarities
+from ltr.index.lexical import field_values, load_array
+from ltr.neural.encoder import Encoder, QueryVector
+from ltr.text.analyzer import simplify
+
+EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+
+
+def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:
+    """What the neural models read: the title, then the short facts, then the prose."""
+    columns = [*sorted(signature.named("date")), *sorted(signature.named("keyword")), *sorted(signature.named("text"))]
+    cells = [field_values(documents, signature, field).to_list() for field in columns]
+    titles = documents[signature.title] if signature.title else [None] * documents.height
+    for title, *row in zip(titles, *cells, strict=True):
+        body = ". ".join(", ".join(values[:EMBEDDED_LIST_VALUES]) for values in row if values)
+        yield simplify(title or ""), simplify(body)
+
+
+def write_vectors(
+    folder: Path, documents: pl.DataFrame, signature: Signature, encoder: Encoder, earlier: "VectorIndex | None"
+) -> int:
+    """Embed the texts that `earlier` lacks, and return how many documents had one."""
+    titles, passages = [], []
+    for title, body in titles_and_bodies(documents, signature):
+        passages.append(encoder.passages(title, body))
+        titles.append(title or passages[-1][0])
+    texts = {"titles": titles, "passages": [passage for document in passages for passage in document]}
+    vectors = dict(earlier.by_digest()) if earlier else {}
+    missing = {digest: text for text in titles + texts["passages"] if (digest := _digest(text)) not in vectors}
+    vectors.update(zip(missing, encoder.encode_passages(list(missing.values())), strict=True))
+    for name, group in texts.items():
+        digests = list(map(_digest, group))
+        np.save(folder / f"{name}.npy", np.array([vectors[digest] for digest in digests], np.float32))
+        np.save(folder / f"{name}_digests.npy", np.array(digests, np.uint64))
+    np.save(folder / "passage_offsets.npy", np.cumsum([0, *map(len, passages)]))
+    return sum(any(_digest(passage) in missing for passage in document) for document in passages)
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+
+
+class VectorIndex:
+    def __init__(self, folder: Path, signature: Signature) -> None:
+        self._encoder = signature.encoder
+        self._passages, self._titles = load_array(folder, "passages"), load_array(folder, "titles")
+        self._digests = load_array(folder, "passages_digests"), load_array(folder, "titles_digests")
+        self._offsets = load_array(folder, "passage_offsets")
+        self._owners = np.repeat(np.arange(len(self._titles)), np.diff(self._offsets))
+
+    def by_digest(self) -> Iterator[tuple[int, Floats]]:
+        for digests, vectors in zip(self._digests, (self._passages, self._titles), strict=True):
+            yield from zip(digests.tolist(), vectors, strict=True)
+
+    def search(self, vector: QueryVector, depth: int, allowed: Flags | None) -> Ints:
+        query = self._checked(vector)[None]
+        passages, owners = self._passages, self._owners
+        if allowed is not None:
+            passages, owners = passages[allowed[owners]], owners[allowed[owners]]
+        rows, wanted = owners[:0], depth
+        # Several of the nearest passages may be one document's.
+        while len(rows) < depth and len(passages):
+            wanted = min(wanted * 4, len(passages))
+            nearest = faiss.knn(query, passages, wanted, faiss.METRIC_INNER_PRODUCT)[1][0]
+            rows = np.array(list(dict.fromkeys(owners[nearest].tolist())))
+            if wanted == len(passages):
+                break
+        return rows[:depth]
+
+    def similarities(self, rows: Ints, vector: QueryVector) -> Similarities:
+        query = self._checked(vector)
+        places, owners = spans(self._offsets, rows)
+        best = np.full(len(rows), -1.0, np.float32)
+        np.maximum.at(best, owners, np.vecdot(self._passages[places], query))
+        titles = self._titles[rows]
+        return Similarities(best, np.vecdot(titles, query), self._passages[self._offsets[rows]], titles)
+
+    def _checked(self, vector: QueryVector) -> Floats:
+        if vector.encoder != self._encoder:
+            raise LtrError(
+                f"The index was built with the encoder ({self._encoder}), and cannot be searched with "
+                f"({vector.encoder}). Run `ltr index`."
+            )
+        return vector.values

@@ -1,0 +1,64 @@
+"""Models are prepared once for a machine, and shared by its workspaces."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+from tokenizers import Tokenizer
+
+from ltr.errors import DamagedError, LtrError
+from ltr.neural.network import MANIFEST, Kind, Network, NetworkManifest, load_network, load_tokenizer
+from ltr.progress import note
+from ltr.storage import staged_folder
+
+EXPORT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class PreparedModel:
+    manifest: NetworkManifest
+    network: Network
+    tokenizer: Tokenizer  # does not truncate
+
+
+def load_model(name: str, kind: Kind, root: Path) -> PreparedModel:
+    """Load a hub name or a folder (which may be relative to `root`), preparing it on first use."""
+    folder = prepare(name, kind, root)
+    try:
+        manifest = NetworkManifest.model_validate_json((folder / MANIFEST).read_bytes())
+        return PreparedModel(manifest, load_network(folder, kind, manifest), load_tokenizer(folder))
+    except Exception as error:  # onnxruntime and tokenizers raise plain Exceptions
+        raise DamagedError(f"The prepared {kind} in {folder} is damaged ({error}). Delete that folder.") from None
+
+
+def prepare(name: str, kind: Kind, root: Path) -> Path:
+    source, contents = name, []
+    if (local := root / Path(name).expanduser()).is_dir():
+        source = str(local.resolve())
+        contents = sorted((str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in local.rglob("*"))
+    key = hashlib.sha256(repr((EXPORT_VERSION, kind, source, contents)).encode()).hexdigest()[:12]
+    folder = Path(os.environ.get("LTR_CACHE") or user_cache_path("ltr")) / "models" / f"{Path(name).name}-{key}"
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            note(f"Preparing {name} (once on this machine)")
+            with staged_folder(folder) as staging:
+                _export(source, kind, staging)
+    return folder
+
+
+def _export(source: str, kind: Kind, folder: Path) -> None:
+    # -P keeps the current folder, and any of the user's modules in it, off the import path.
+    command = [sys.executable, "-P", "-m", "ltr.neural.export", source, kind, str(folder)]
+    environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise LtrError(f"Could not load the {kind} {source!r}. Check [models] in ltr.toml, and the network. {cause}")

@@ -1,0 +1,75 @@
+"""Scoring (query, text) pairs inside a time budget."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ltr.arrays import Floats
+from ltr.neural.cache import PreparedModel
+from ltr.neural.encoder import CORES
+
+# Longest first. Past 160 tokens, depth is the better use of the time.
+TEXT_LENGTHS = (160, 128, 96, 64, 48)
+WANTED_DEPTH, MAX_DEPTH, MIN_DEPTH = 20, 30, 5
+BUDGET_SHARE = 0.7  # the plan leaves room for a slower moment
+MAX_QUERY_TOKENS = 64
+MAX_THREADS = 4
+
+
+class UnavailableError(Exception):
+    """The cross-encoder cannot answer this request; the message says why."""
+
+
+class CrossEncoder:
+    def __init__(self, model: PreparedModel, budget_ms: int, threads: int = CORES) -> None:
+        self._model = model
+        self._budget_ms = budget_ms
+        self._threads = min(threads, MAX_THREADS)
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._turn = threading.Lock()
+        self._seconds_a_token = self._measure()
+        affordable = self._threads * BUDGET_SHARE * budget_ms / 1000 / self._seconds_a_token
+        self.text_tokens = next((n for n in TEXT_LENGTHS if n * WANTED_DEPTH <= affordable), TEXT_LENGTHS[-1])
+        self._tokens_a_request = affordable
+
+    def score(self, query: str, texts: Sequence[str]) -> Floats:
+        """Scores for as many of the leading `texts` as the budget allows."""
+        deadline = time.perf_counter() + self._budget_ms / 1000
+        # A second request would halve both, and neither would finish.
+        if not self._turn.acquire(blocking=False):
+            raise UnavailableError("the cross-encoder is busy")
+        try:
+            query, query_tokens = self._cut(query, MAX_QUERY_TOKENS)
+            cut = [self._cut(text, self.text_tokens) for text in texts[:MAX_DEPTH]]
+            costs = np.array([tokens + query_tokens for _, tokens in cut])
+            depth = max(int((costs.cumsum() <= self._tokens_a_request).sum()), min(MIN_DEPTH, len(cut)))
+
+            def score_in_time(place: int) -> float:
+                if time.perf_counter() + 2 * costs[place] * self._seconds_a_token > deadline:
+                    return np.nan
+                return float(self._model.network.run((query, cut[place][0]))[0])
+
+            scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
+        finally:
+            self._turn.release()
+        scores = scores[np.isfinite(scores.cumsum())]
+        if len(scores) < min(MIN_DEPTH, len(cut)):
+            raise UnavailableError(f"the cross-encoder ran out of its {self._budget_ms} ms")
+        return scores
+
+    def _cut(self, text: str, limit: int) -> tuple[str, int]:
+        text = text[: limit * 20]
+        offsets = self._model.tokenizer.encode(text, add_special_tokens=False).offsets
+        return (text, len(offsets)) if len(offsets) <= limit else (text[: offsets[limit - 1][1]], limit)
+
+    def _measure(self) -> float:
+        text, tokens = self._cut("The quick brown fox jumps over the lazy dog. " * 20, 100)
+        timings = []
+        for _ in range(5):
+            start = time.perf_counter()
+            self._model.network.run(("fox", text))
+            timings.append(time.perf_counter() - start)
+        return min(timings) / tokens

@@ -1,0 +1,95 @@
+"""Texts to unit vectors."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from ltr.arrays import Floats
+from ltr.neural.cache import PreparedModel, load_model
+from ltr.progress import track
+from ltr.settings import ModelSettings
+
+PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole in the next
+MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class EncoderIdentity(BaseModel, frozen=True):
+    """Vectors can be compared only when all of this is equal."""
+
+    name: str
+    weights: str
+    query_prefix: str
+    document_prefix: str
+
+
+@dataclass(frozen=True)
+class QueryVector:
+    values: Floats
+    encoder: EncoderIdentity
+
+
+class Encoder:
+    def __init__(self, model: PreparedModel, identity: EncoderIdentity) -> None:
+        self._model = model
+        self.identity = identity
+        self._remembered: dict[str, Floats] = {}
+
+    @classmethod
+    def load(cls, models: ModelSettings, root: Path) -> Self:
+        model = load_model(models.encoder, "encoder", root)
+        identity = EncoderIdentity(
+            name=models.encoder,
+            weights=model.manifest.weights,
+            query_prefix=models.query_prefix,
+            document_prefix=models.document_prefix,
+        )
+        return cls(model, identity)
+
+    def encode_query(self, text: str) -> QueryVector:
+        known = self._remembered.get(text)
+        return QueryVector(self._encode(self.identity.query_prefix + text) if known is None else known, self.identity)
+
+    def remember_queries(self, texts: Sequence[str]) -> None:
+        """Encode on every core now what training will ask for several times."""
+        vectors = self._encode_all([self.identity.query_prefix + text for text in texts])
+        self._remembered = dict(zip(texts, vectors, strict=True))
+
+    def encode_passages(self, texts: Sequence[str]) -> Floats:
+        return self._encode_all([self.identity.document_prefix + text for text in texts])
+
+    def _encode_all(self, texts: Sequence[str]) -> Floats:
+        pool = ThreadPoolExecutor(CORES)
+        try:
+            return np.array(list(track(pool.map(self._encode, texts), "Embedding", len(texts))))
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole catalog
+
+    def passages(self, title: str, body: str) -> list[str]:
+        """Cut a document into texts that the model reads whole, each led by the title."""
+        tokenizer, limit = self._model.tokenizer, self._model.manifest.max_tokens
+        if len(offsets := tokenizer.encode(title, add_special_tokens=False).offsets) > limit // 3:
+            title, body = title[: offsets[limit // 3][0]], f"{title[offsets[limit // 3][0] :]} {body}"
+        lead = f"{title}. " if title and body else title
+        room = max(limit - len(tokenizer.encode(self.identity.document_prefix + lead).ids), limit // 4)
+        offsets = tokenizer.encode(body, add_special_tokens=False).offsets
+        if len(offsets) <= room:
+            return [lead + body]
+        overlap = int(room * PASSAGE_OVERLAP)
+        starts = range(0, len(offsets) - overlap, room - overlap)[:MAX_PASSAGES]
+        return [lead + body[offsets[start][0] : offsets[min(start + room, len(offsets)) - 1][1]] for start in starts]
+
+    def knows_word(self, word: str) -> bool:
+        """Whether the model's vocabulary has `word` in one piece, as it has most everyday words."""
+        tokens = self._model.tokenizer.encode(word, add_special_tokens=False).tokens
+        return len(tokens) == 1 or (len(tokens) == 2 and tokens[1].lstrip("#") in ("s", "es"))
+
+    def _encode(self, text: str) -> Floats:
+        vector = self._model.network.run(text).astype(np.float32)
+        return vector / max(float(np.linalg.norm(vector)), 1e-12)

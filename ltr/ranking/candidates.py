@@ -1,0 +1,135 @@
+"""One query's candidates, as arrays: the shape that fusion, features and every ranker work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from ltr.arrays import Flags, Floats, Ints, share
+from ltr.index.bm25 import boosts_of
+from ltr.index.evidence import Evidence
+from ltr.index.interface import Signature, Similarities
+from ltr.neural.encoder import QueryVector
+from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
+from ltr.text.query import Query
+
+QueryKind = Literal["identifier", "navigational", "keyword", "semantic"]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The recalled documents come first; any that the caller named follow.
+
+    Whatever is relative (a best score, a rank) is relative to the recalled ones alone, so a document
+    scores the same whichever others a caller, or a training log, happens to name with it.
+    """
+
+    typed: str
+    query: Query
+    vector: QueryVector | None
+    signature: Signature
+    ids: list[str]
+    recalled: int
+    bm25_ranks: Floats  # from 1; infinite where the leg did not find the document
+    vector_ranks: Floats
+    evidence: Evidence
+    similarities: Similarities
+    documents: pl.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {doc_id: place for place, doc_id in enumerate(self.ids)}
+
+    @property
+    def cosine(self) -> Floats:
+        return self.similarities.best_passage
+
+    @cached_property
+    def term_weights(self) -> Floats:
+        return np.array([self.query.weights.get(term, 0.0) for term in self.evidence.terms])
+
+    @cached_property
+    def bm25(self) -> Floats:
+        settings = self.signature.bm25
+        return self.evidence.bm25(self.term_weights, boosts_of(settings, self.signature.fields), settings)
+
+    @cached_property
+    def typed_slots(self) -> Ints:
+        """The distinct terms that were typed, as opposed to overlays and synonyms."""
+        return np.array([self.evidence.slots[term] for term in dict.fromkeys(self.query.sequence)], np.int64)
+
+    @cached_property
+    def typed_idf(self) -> Floats:
+        return self.evidence.idf[self.typed_slots]
+
+    @cached_property
+    def matched(self) -> Flags:
+        """[document, field, typed term], in any spelling or synonym."""
+        present, slots = self.evidence.counts > 0, self.evidence.slots
+        matched = present.copy()
+        for alternative in self.query.alternatives:
+            found = present[..., [slots[term] for term in alternative.terms]].all(axis=2, keepdims=True)
+            matched[..., [slots[term] for term in alternative.covers]] |= found
+        return matched[..., self.typed_slots]
+
+    @cached_property
+    def has_term(self) -> Flags:
+        """[document, typed term], in any field."""
+        return np.asarray(self.matched.any(axis=1))
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """The IDF-weighted share of the query that each document has, in any field."""
+        return share(self.has_term @ self.typed_idf, float(self.typed_idf.sum()))
+
+    @cached_property
+    def has_all_terms(self) -> Flags:
+        return self.coverage > 1 - 1e-9
+
+    @cached_property
+    def named_share(self) -> Floats:
+        """[document, field]: how fully the query names the field's best value, such as a title or one actor."""
+        tokens, placed = self.evidence.tokens, self.evidence.placed
+        asked = np.append(self.term_weights > 0, False)[tokens.slot]
+        is_placed = tokens.marks & OVERLAY == 0
+        word = np.cumsum(tokens.marks & WORD_START > 0)
+        joined = np.zeros(len(word) + 1, bool)
+        joined[word[asked & ~is_placed]] = True  # "spiderman" names both parts of "Spider-Man"
+        named = (asked | joined[word])[is_placed]
+        starts = np.flatnonzero(placed.marks & VALUE_START)
+        best = np.zeros(self.evidence.lengths.size)
+        if len(starts):
+            shares = np.add.reduceat(placed.idf * named, starts) / np.add.reduceat(placed.idf, starts)
+            np.maximum.at(best, placed.cell[starts], shares)
+        return best.reshape(self.evidence.lengths.shape)
+
+    @cached_property
+    def title_field(self) -> int | None:
+        return self.signature.fields.index(self.signature.title) if self.signature.title else None
+
+    @cached_property
+    def kind(self) -> QueryKind:
+        """Navigational: the query is some document's title. Keyword: some document has every term."""
+        if self.query.literal or self.query.has_identifier:
+            return "identifier"
+        if (title := self.title_field) is not None:
+            is_title = self.matched[:, title].all(axis=1) & (self.named_share[:, title] > 1 - 1e-9)
+            if is_title[: self.recalled].any():
+                return "navigational"
+        return "keyword" if self.has_all_terms[: self.recalled].any() else "semantic"
+
+    def best(self, values: Floats) -> Floats:
+        result: Floats = values[: self.recalled].max(axis=0, initial=0)
+        return result
+
+    def over_best(self, values: Floats) -> Floats:
+        return share(values, self.best(values))
+
+    def rank_among_recalled(self, values: Floats) -> Ints:
+        """From 1; equal values share a rank."""
+        return 1 + np.searchsorted(np.sort(-values[: self.recalled]), -values)

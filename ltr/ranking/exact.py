@@ -1,0 +1,42 @@
+"""Exact matches of identifiers stay above near misses, whatever a model thinks."""
+
+import numpy as np
+
+from ltr.arrays import Floats
+from ltr.index.evidence import EXACT
+from ltr.ranking.candidates import Candidates
+from ltr.text.identifiers import Phrase
+
+_JUST_BELOW = 1e-3
+
+
+def literal_scores(candidates: Candidates, literal: Phrase) -> Floats:
+    """BM25 within tiers: exact in the title or id, exact elsewhere, inside a longer word, the rest."""
+    match = candidates.evidence.phrase_match(literal)
+    tier = match.max(axis=1)
+    if candidates.title_field is not None:
+        tier += match[:, candidates.title_field] == EXACT
+    scores: Floats = candidates.bm25 + tier * (candidates.bm25.max(initial=0) + 1)
+    return scores
+
+
+def hold_down_near_misses(candidates: Candidates, scores: Floats) -> Floats:
+    """Put each near miss under every exact match that has at least the same other words of the query.
+
+    For `iphone 15 case`, an iPhone 14 case goes under the iPhone 15 cases, but may stay over an iPhone 15
+    charger. Scores of minus infinity mark documents that are not being ranked.
+    """
+    for phrase in candidates.query.model_numbers:
+        exact = (candidates.evidence.phrase_match(phrase).max(axis=1) == EXACT) & np.isfinite(scores)
+        if not exact.any():
+            continue
+        in_phrase = np.isin(candidates.typed_slots, [candidates.evidence.slots[term] for term in phrase.terms])
+        near = np.flatnonzero(candidates.has_term[:, in_phrase].any(axis=1) & ~exact & np.isfinite(scores))
+        others = candidates.has_term[:, ~in_phrase].astype(np.float32)
+        outranked = others[near] @ (1 - others[exact]).T == 0  # [near miss, exact match]
+        ceilings = np.where(outranked, scores[exact], np.inf).min(axis=1)
+        over = scores[near] >= ceilings
+        scores = scores.copy()
+        # The further over it was, the closer under it lands, so near misses keep their order.
+        scores[near[over]] = ceilings[over] - _JUST_BELOW / (1 + scores[near[over]] - ceilings[over])
+    return scores

@@ -1,0 +1,111 @@
+"""Text to terms, the same way for documents and queries, in English and Chinese at once.
+
+A word such as `RTX-4090` gives its parts (`rtx`, `4090`) and then an overlay, the parts joined
+(`rtx4090`). Chinese gives each character, and each pair as an overlay. Overlays are searched like any
+term, but take no place in a phrase and do not count towards a document's length.
+"""
+
+import threading
+import unicodedata
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import opencc
+import regex
+import Stemmer
+
+# Raise this with any change to the terms: indexes are then rebuilt, and older models set aside.
+ANALYZER_VERSION = 1
+
+OVERLAY, WORD_START, WORD_END, VALUE_START = 1, 2, 4, 8
+
+HAN = regex.compile(r"\p{Han}")
+_RUN = r"[[\p{L}\p{N}\p{M}]--\p{Han}]+"
+WORD = regex.compile(rf"\p{{Han}}+|{_RUN}(?:(?:[-_.]+|::){_RUN})*(?:(?<=[a-zA-Z])(?:\+\+|#(?!\w)))?", regex.V1)
+_PART = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+|#)?")
+_ACCENT = regex.compile(r"(?<=\p{Latin})\p{Mn}+")
+_SILENT = regex.compile(r"(?<=[a-z])['’](?:s\b|(?=[a-z]))|(?<=\d),(?=\d{3}(?!\d))")
+_TYPOGRAPHY = str.maketrans({"™": " ", "℠": " ", "\u2010": "-", "\u2011": "-", "\u00ad": "", "\u200b": ""})
+
+# "Rocky II", "Rocky Two" and "Rocky 2" are one name. Lone I, V and X are too often something else.
+_NUMERALS = {
+    word: str(number)
+    for number, words in enumerate(
+        ["two ii", "three iii", "four iv", "five", "six vi", "seven vii", "eight viii", "nine ix", "ten"], start=2
+    )
+    for word in words.split()
+}
+# Shorter runs of digits are years, sizes and sequels.
+MIN_CODE_DIGITS = 5
+
+_thread = threading.local()
+
+
+class Token(NamedTuple):
+    term: str
+    marks: int
+
+
+def normalize(text: str) -> str:
+    """Fold case, width, accents and Traditional characters."""
+    if not text.isascii():
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.translate(_TYPOGRAPHY)))
+        text = simplify(text)
+    return str(_SILENT.sub("", text.casefold().replace(" & ", " and ")))
+
+
+def simplify(text: str) -> str:
+    """Fold only width and Traditional characters: what the neural models should read."""
+    text = unicodedata.normalize("NFKC", text)
+    return str(_to_simplified().convert(text.replace("\0", " "))) if HAN.search(text) else text
+
+
+def words_of(text: str) -> list[str]:
+    return list(WORD.findall(normalize(text)))
+
+
+def analyze(text: str) -> list[Token]:
+    return [token for word in words_of(text) for token in tokens_of(word)]
+
+
+def phrase_of(text: str) -> tuple[str, ...]:
+    """The terms that take a place, in order."""
+    return tuple(token.term for token in analyze(text) if not token.marks & OVERLAY)
+
+
+@lru_cache(maxsize=200_000)
+def tokens_of(word: str) -> tuple[Token, ...]:
+    """The tokens of one normalised word."""
+    tokens = []
+    if HAN.match(word):
+        for place, character in enumerate(word):
+            tokens.append(Token(character, WORD_START | WORD_END))
+            if place:
+                tokens.append(Token(word[place - 1 : place + 1], OVERLAY))
+        return tuple(tokens)
+    parts = _PART.findall(word)
+    for place, part in enumerate(parts):
+        marks = WORD_START * (place == 0) | WORD_END * (place == len(parts) - 1)
+        tokens.append(Token(_NUMERALS.get(word) or _stem(part), marks))
+    joined = "".join(parts)
+    if len(parts) > 1 and not (joined.isdigit() and len(joined) < MIN_CODE_DIGITS):
+        tokens.append(Token(_stem(joined), OVERLAY))
+    return tuple(tokens)
+
+
+def whole_term(word: str) -> str:
+    """The one term that stands for a normalised word, however its parts are separated."""
+    return _stem("".join(_PART.findall(word)))
+
+
+def _stem(part: str) -> str:
+    if not part.isalpha():
+        return part
+    if not hasattr(_thread, "stemmer"):  # a stemmer may not be shared between threads
+        _thread.stemmer = Stemmer.Stemmer("english")
+    return str(_thread.stemmer.stemWord(part))
+
+
+@cache
+def _to_simplified() -> opencc.OpenCC:
+    return opencc.OpenCC("t2s")

@@ -1,0 +1,50 @@
+"""Recognising model numbers, error codes and code names, which must match exactly."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import regex
+
+from ltr.text.analyzer import HAN, MIN_CODE_DIGITS, phrase_of, whole_term
+
+_CODE = regex.compile(r"\p{L}.*\d|\d.*\p{L}|_|::|\+\+|#|\p{L}{2}\.\p{L}{2}|\d\.\d+\.\d")
+# Ordinals, decades and "3-way" mix digits and letters, and a title or a dot may sit between two words.
+_PROSE = regex.compile(r"\d+(?:st|nd|rd|th|s|d)|\d{1,2}(?:-\p{L}{3,})+|(?:mrs?|ms|dr|st|vs)\.\p{L}+")
+_NUMBER = regex.compile(r"\d+(?:\.\d+)*")
+_NOT_A_NAME = frozenset(
+    "a an and are as at by for from in is of on or over than the to top under up was with".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """Terms that must stand side by side, or be written as the one word `whole`."""
+
+    terms: tuple[str, ...]
+    whole: str | None = None
+
+    @classmethod
+    def of(cls, words: list[str]) -> Self:
+        text = " ".join(words)
+        joinable = not HAN.search(text) and (len(words) == 1 or not _NUMBER.fullmatch("".join(words)))
+        return cls(phrase_of(text), whole_term(text) if joinable else None)
+
+
+def is_identifier(word: str) -> bool:
+    """Whether a normalised word is a code: `rtx-4090`, `0x80070005`, `err_ssl`, `torch.nn`, `c++`, `8806094`."""
+    if _PROSE.fullmatch(word):
+        return False
+    long_number = sum(map(str.isdigit, word)) >= MIN_CODE_DIGITS and word.count(".") != 1
+    return long_number or bool(_CODE.search(word))
+
+
+def model_numbers(words: list[str]) -> list[Phrase]:
+    """The identifiers among a query's words, and each name followed by a number, such as `iphone 15`."""
+    found = [[word] for word in words if is_identifier(word)]
+    found += [
+        [name, number]
+        for name, number in pairwise(words)
+        if name.isalpha() and name not in _NOT_A_NAME and _NUMBER.fullmatch(number)
+    ]
+    return list(dict.fromkeys(map(Phrase.of, found)))

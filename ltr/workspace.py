@@ -1,0 +1,78 @@
+"""A workspace: `ltr.toml`, and where each kind of state lives beside it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from ltr.errors import InputError, LtrError
+from ltr.settings import Settings, read_settings
+from ltr.storage import STAGING_PREFIX
+
+SETTINGS_FILE = "ltr.toml"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        root = Path(folder).expanduser().resolve()
+        if not (root / SETTINGS_FILE).is_file():
+            raise InputError(f"{root} has no {SETTINGS_FILE}. Run `ltr init CATALOG`, or name a workspace with -C.")
+        return cls(root, read_settings(root / SETTINGS_FILE))
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / Path(self.settings.catalog.path).expanduser()
+
+    @property
+    def state(self) -> Path:
+        return self.root / "ltr-state"
+
+    @property
+    def indexes(self) -> Path:
+        return self.state / "indexes"
+
+    @property
+    def models(self) -> Path:
+        return self.state / "models"
+
+    @property
+    def events(self) -> Path:
+        return self.state / "events"
+
+    @property
+    def edits(self) -> Path:
+        return self.state / "edits.json"
+
+    @property
+    def release(self) -> Path:
+        return self.state / "release.json"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.state / "mlflow"
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One command changes a workspace at a time. Serving never takes this lock."""
+        self.state.mkdir(exist_ok=True)
+        lock = FileLock(self.state / "writer.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise LtrError(f"Another ltr command is changing {self.root}. Try again when it has finished.") from None
+        try:
+            for folder in (self.indexes, self.models):
+                for abandoned in folder.glob(f"{STAGING_PREFIX}*"):
+                    shutil.rmtree(abandoned)
+            yield
+        finally:
+            lock.release()

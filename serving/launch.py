@@ -1,0 +1,42 @@
+"""`ltr serve`: check what would otherwise fail inside a worker, then become the BentoML server."""
+
+import os
+import sys
+from typing import NoReturn
+
+from ltr.errors import InputError, LtrError
+from ltr.index.embedded import EmbeddedIndex
+from ltr.neural.cache import prepare
+from ltr.ports import require_free_port
+from ltr.progress import note
+from ltr.releases import read_release
+from ltr.workspace import Workspace
+
+
+def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
+    if (index := read_release(workspace).index) is None:
+        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    EmbeddedIndex(workspace.indexes / index)
+    require_free_port(host, port)
+    if name := workspace.settings.models.cross_encoder:
+        try:
+            prepare(name, "cross-encoder", workspace.root)
+        except LtrError as error:
+            note(f"Serving without the cross-encoder. {error}")
+
+    # BentoML imports from its working folder and reads settings there, so it gets one with nothing of the user's.
+    home = workspace.state / "bentoml" / str(port)
+    home.mkdir(parents=True, exist_ok=True)
+    os.chdir(home)
+    environment = os.environ | {
+        "LTR_WORKSPACE": str(workspace.root),
+        "LTR_WORKERS": str(workers),
+        "BENTOML_HOME": str(home),
+        # Requests run side by side; a thread pool inside each would only fight them for the cores.
+        **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1"),
+        "TOKENIZERS_PARALLELISM": "false",
+    }
+    service = "ltr.serving.service:Search"
+    arguments = ["-P", "-m", "bentoml", "serve", service, "--host", host, "--port", str(port)]
+    sys.stdout.flush()
+    os.execve(sys.executable, [sys.executable, *arguments], environment)

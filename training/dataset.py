@@ -1,0 +1,130 @@
+"""The event log, cut into periods and folds, with the history as it stood at each period's start."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from ltr.arrays import Floats
+from ltr.errors import InputError
+from ltr.features.counters import count_clicks, count_grades, known_before
+from ltr.features.events.log import EventLog, with_query_keys
+from ltr.features.history import History, PairRecord
+from ltr.ranking.retriever import Retriever
+from ltr.settings import TrainingSettings
+from ltr.training.click_model import ClickModel, Views
+from ltr.training.evaluation.runs import Band, traffic_bands
+from ltr.training.judged import JudgedQuery, digest, judged_queries, judgments_version
+from ltr.training.traffic import usable_traffic
+
+HELD_OUT = 4  # the last period; those before it share the rest of the searches equally
+MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct queries
+
+
+@dataclass(frozen=True)
+class Dataset:
+    shown: pl.DataFrame  # with `key`, `slot` and `period`; empty when nothing was clicked
+    judged: list[JudgedQuery]
+    golden: list[JudgedQuery]
+    histories: Sequence[History]  # at each period's start, then after the last event
+    bands: dict[str, Band]
+    folds: int
+    seed: int
+    facts: dict[str, int]
+    fingerprint: str
+    judgments_version: str | None
+    golden_version: str | None
+
+    def fold_of(self, key: str) -> int:
+        return stable_hash(key, self.seed) % self.folds
+
+
+def stable_hash(key: str, seed: int) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed} {key}".encode(), digest_size=7).digest())
+
+
+def load_dataset(
+    events: EventLog, retriever: Retriever, settings: TrainingSettings, rival_until: datetime | None = None
+) -> Dataset:
+    """The held-out period starts after `rival_until`, the end of the live model's data, if any search does."""
+    impressions = with_query_keys(events.impressions())
+    judgments, golden = events.judgments(), events.judgments(golden=True)
+    if impressions.is_empty() and judgments.is_empty():
+        raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
+    traffic = usable_traffic(impressions, retriever.index)
+    indexed = pl.col("doc_id").is_in([doc_id for doc_id in judgments["doc_id"].unique() if doc_id in retriever.index])
+    usable = judgments.filter(indexed)
+
+    keys = sorted({*traffic.shown["key"].unique(), *usable["key"]}, key=lambda key: stable_hash(key, ~settings.seed))
+    shown, usable = (rows.filter(pl.col("key").is_in(keys[:MAX_QUERIES])) for rows in (traffic.shown, usable))
+    shown = _with_periods(shown if shown["clicked"].any() else shown.clear(), settings.holdout, rival_until)
+    judged = judged_queries(usable)
+    vectors = _query_vectors(retriever, pl.concat([rows.select("key", "query") for rows in (usable, shown)]))
+    by_judges = PairRecord.build(count_grades(usable), vectors) if judged else None
+
+    version = judgments_version(judgments)
+    clicks_version = digest(impressions.drop("search", "key"))
+    return Dataset(
+        shown=shown,
+        judged=judged,
+        golden=judged_queries(golden),
+        histories=[
+            History(moment, clicks_before(shown, moment, vectors) if moment else None, by_judges)
+            for moment in _period_starts(shown)
+        ],
+        bands=traffic_bands(impressions),
+        folds=round(1 / settings.holdout),
+        seed=settings.seed,
+        facts={
+            "searches": impressions["search"].n_unique(),
+            "clicks": int(impressions["clicked"].sum()),
+            "bot_searches": traffic.bot_searches,
+            "unknown_results": traffic.unknown_results,
+            "logged_queries": shown["key"].n_unique(),
+            "judged_queries": len(judged),
+            "unknown_judged_documents": judgments.filter(~indexed).height,
+        },
+        fingerprint=f"{clicks_version}-{version or 'unjudged'}",
+        judgments_version=version,
+        golden_version=judgments_version(golden),
+    )
+
+
+def clicks_before(shown: pl.DataFrame, moment: datetime, vectors: dict[str, Floats]) -> PairRecord:
+    """Even the position curve comes from earlier clicks alone, so nothing later can reach a counter."""
+    known = known_before(shown, moment)
+    if known.is_empty():
+        return PairRecord.build(count_clicks(known, np.zeros(0)), vectors)
+    curve = ClickModel.fit(Views.by_pair(known), "position").relevant
+    return PairRecord.build(count_clicks(known, curve[known["slot"].to_numpy()]), vectors)
+
+
+def _with_periods(shown: pl.DataFrame, holdout: float, rival_until: datetime | None) -> pl.DataFrame:
+    """By counts of searches, so that neither the log's span nor a stray timestamp matters."""
+    searches = shown.unique("search", maintain_order=True)
+    held_out = round(searches.height * holdout)
+    if rival_until and (new := int((searches["timestamp"] >= rival_until).sum())):
+        held_out = min(held_out, (new + 1) // 2)  # the other half is what the challenger has over its rival
+    learnt = max(searches.height - held_out, 1)
+    period = ((pl.col("search").rank("dense").cast(pl.Int64) - 1) * HELD_OUT // learnt).clip(upper_bound=HELD_OUT)
+    return shown.with_columns(period=period)
+
+
+def _period_starts(shown: pl.DataFrame) -> list[datetime | None]:
+    if shown.is_empty():
+        return [None] * (HELD_OUT + 2)
+    end = shown.select(pl.max_horizontal("timestamp", "acted_at").max()).item() + timedelta(microseconds=1)
+    starts = [shown.select(pl.col("timestamp").filter(pl.col("period") >= n).min()).item() for n in range(HELD_OUT + 1)]
+    return [start or end for start in starts] + [end]
+
+
+def _query_vectors(retriever: Retriever, queries: pl.DataFrame) -> dict[str, Floats]:
+    if (encoder := retriever.encoder) is None:
+        return {}
+    first = queries.unique("key", keep="first", maintain_order=True)
+    texts = {key: text for key, typed in first.iter_rows() if (text := retriever.parser.parse(typed).text)}
+    encoder.remember_queries(list(dict.fromkeys(texts.values())))
+    return {key: encoder.encode_query(text).values for key, text in texts.items()}

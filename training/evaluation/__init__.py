@@ -1,0 +1,1 @@
+"""Measuring rankers against judgments, and showing where they fail."""

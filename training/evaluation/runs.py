@@ -1,0 +1,125 @@
+"""Running every ranker over judged queries, with the cascade that serves."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from ltr import metrics
+from ltr.progress import track
+from ltr.ranking.candidates import Candidates, QueryKind
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.messages import Ranker
+from ltr.training.judged import JudgedQuery
+
+Band = Literal["head", "tail", "unseen"]
+
+CUTOFF = 10
+DEPTHS = (5, 10, 20, 30, 50, 75, 100, 150, 200, 300, 500, 1000)
+SHOWN_RESULTS = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One ranker on one query."""
+
+    query: str
+    kind: QueryKind
+    band: Band
+    ranker: Ranker
+    ndcg: float
+    pool_ndcg: float  # ordering the judged documents only
+    mrr: float
+    recall: float
+    hit_rate: float
+    unjudged: float  # the share of the first page that nobody judged
+    recall_by_depth: list[float]
+    candidates: int
+    ms: float
+    fell_back: bool
+    leading: list[str]  # the first few results, as people read them
+
+
+def traffic_bands(impressions: pl.DataFrame) -> dict[str, Band]:
+    """Head: the most frequent queries, up to half of all searches. Tail: the other logged ones."""
+    counts = impressions.group_by("key").agg(n=pl.n_unique("search")).sort("n", "key", descending=[True, False])
+    in_head = (counts["n"].cum_sum() - counts["n"] < counts["n"].sum() / 2) & (counts["n"] > 1)
+    return {key: "head" if head else "tail" for key, head in zip(counts["key"], in_head, strict=True)}
+
+
+def available_rankers(cascade: Cascade, *, cross_encoder: bool = True) -> list[Ranker]:
+    with_vectors: list[Ranker] = ["vector", "rrf"] if cascade.retriever.encoder else []
+    reranking: list[Ranker] = ["cross-encoder"] if cross_encoder and cascade.reranker.load() else []
+    learnt: list[Ranker] = ["lambdamart"] if cascade.learnt.scorer else []
+    return ["bm25", *with_vectors, "blend", *reranking, *learnt]
+
+
+def run_rankers(
+    cascade: Cascade,
+    queries: Sequence[JudgedQuery],
+    rankers: Sequence[Ranker],
+    bands: Mapping[str, Band],
+    cross_encoder_queries: int,
+) -> list[Outcome]:
+    """The cross-encoder is a hundred times slower than the rest, so it runs on an even sample."""
+    sampled = set(np.random.default_rng(0).permutation(len(queries))[:cross_encoder_queries].tolist())
+    outcomes = []
+    for number, query in enumerate(track(queries, "Evaluating")):
+        started = time.perf_counter()
+        candidates = cascade.retriever.gather(query.text, list(query.grades))
+        recall_seconds = time.perf_counter() - started
+        for ranker in rankers:
+            if ranker != "cross-encoder" or number in sampled:
+                outcomes.append(outcome_of(cascade, candidates, ranker, query, bands, recall_seconds))
+    return outcomes
+
+
+def outcome_of(
+    cascade: Cascade,
+    candidates: Candidates,
+    ranker: Ranker,
+    query: JudgedQuery,
+    bands: Mapping[str, Band],
+    recall_seconds: float,
+) -> Outcome:
+    started = time.perf_counter()
+    ranking = cascade.rank(replace(candidates), ranker)  # a copy, so that no ranker is timed on another's work
+    seconds = recall_seconds + time.perf_counter() - started
+    ranked, grades = [candidates.ids[place] for place in ranking.order], query.grades
+    pool = ranked
+    if min(grades.values()) <= 0:
+        pool = [candidates.ids[place] for place in cascade.rank(candidates, ranker, sorted(grades)).order]
+    return Outcome(
+        query=query.text,
+        kind=candidates.kind,
+        band=bands.get(query.key, "unseen"),
+        ranker=ranker,
+        ndcg=metrics.ndcg(ranked, grades, CUTOFF),
+        pool_ndcg=metrics.ndcg(pool, grades, CUTOFF) if pool is not ranked else np.nan,
+        mrr=metrics.reciprocal_rank(ranked, grades),
+        recall=metrics.recall(ranked, grades, CUTOFF),
+        hit_rate=metrics.hit_rate(ranked, grades, CUTOFF),
+        unjudged=sum(doc_id not in grades for doc_id in ranked[:CUTOFF]) / CUTOFF,
+        recall_by_depth=[metrics.recall(ranked, grades, depth) for depth in DEPTHS],
+        candidates=len(ranked),
+        ms=seconds * 1000,
+        fell_back=bool(ranking.degraded),
+        leading=[
+            f"{label_of(candidates, place)} [{_grade(grades.get(candidates.ids[place]))}]"
+            for place in ranking.order[:SHOWN_RESULTS].tolist()
+        ],
+    )
+
+
+def label_of(candidates: Candidates, place: int) -> str:
+    """The title, or else the start of the text."""
+    columns = [*candidates.signature.named("title"), *candidates.signature.named("text")]
+    texts = (candidates.documents[column][place] for column in columns)
+    return str(next(filter(None, texts), candidates.ids[place]))[:100]
+
+
+def _grade(grade: float | None) -> str:
+    return "?" if grade is None else f"{grade:g}"

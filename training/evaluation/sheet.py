@@ -1,0 +1,57 @@
+"""A sheet for a person to label: logged queries of every kind, with their unjudged results."""
+
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ltr.errors import InputError
+from ltr.features.events.log import EventLog, with_query_keys
+from ltr.progress import track
+from ltr.ranking.candidates import QueryKind
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.messages import Ranker
+from ltr.ranking.snippets import snippet
+from ltr.storage import staged_file
+from ltr.training.evaluation.runs import CUTOFF, label_of
+
+_QUERIES_READ = 10  # for each one wanted, so that rare kinds turn up
+_COLUMNS = ["query", "kind", "doc_id", "title", "text", "grade"]
+
+
+def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) -> pl.DataFrame:
+    if path.exists():
+        raise InputError(f"{path} already exists, and may hold someone's labels. Name another file with --out.")
+    searches = with_query_keys(events.impressions().unique("search", maintain_order=True)).filter(pl.col("key") != "")
+    if searches.is_empty():
+        raise InputError("No query has been logged yet. Run `ltr ingest` on a click log, or serve some searches.")
+    # Shuffling searches, not queries, draws a query as often as visitors type it.
+    shuffled = searches[np.random.default_rng(0).permutation(searches.height)].unique("key", maintain_order=True)
+    judged = set(pl.concat([events.judgments(), events.judgments(golden=True)]).select("key", "doc_id").iter_rows())
+    # Pooled, so that the labels will be as fair to a challenger as to what serves now.
+    rankers: list[Ranker] = ["lambdamart" if cascade.learnt.scorer else "blend", "bm25", "vector"]
+
+    by_kind: dict[QueryKind, list[list[tuple[str, ...]]]] = {}
+    for key, text in track(shuffled.select("key", "query").head(queries * _QUERIES_READ).rows(), "Sampling"):
+        candidates = cascade.retriever.gather(text)
+        depths = zip(rankers, (CUTOFF, CUTOFF // 2, CUTOFF // 2), strict=True)
+        places = {
+            place for ranker, depth in depths for place in cascade.rank(candidates, ranker).order[:depth].tolist()
+        }
+        rows: list[tuple[str, ...]] = []
+        for place in sorted(places, key=candidates.ids.__getitem__):  # not by rank, which would sway the labels
+            if (key, candidates.ids[place]) not in judged:
+                body = candidates.documents.row(place, named=True).get(cascade.settings.api.snippet) or ""
+                excerpt = snippet(body, candidates.query.weights)
+                rows.append((text, candidates.kind, candidates.ids[place], label_of(candidates, place), excerpt))
+        if rows:
+            by_kind.setdefault(candidates.kind, []).append(rows)
+
+    chosen = list(filter(None, chain.from_iterable(zip_longest(*by_kind.values()))))[:queries]
+    schema = dict.fromkeys(_COLUMNS, pl.String)
+    sheet = pl.DataFrame([(*row, None) for rows in chosen for row in rows], schema, orient="row")
+    with staged_file(path) as staging:
+        # A spreadsheet runs a cell that starts with one of these; `ltr ingest` takes the apostrophe off again.
+        sheet.select(pl.all().str.replace(r"^\s*([=+\-@])", "'$1")).write_csv(staging, include_bom=True)
+    return sheet

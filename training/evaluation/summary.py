@@ -1,0 +1,125 @@
+"""Per-query outcomes to the figures of a report."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+from pydantic import BaseModel
+
+from ltr.ranking.candidates import QueryKind
+from ltr.ranking.messages import Ranker
+from ltr.training.evaluation.runs import DEPTHS, Band, Outcome
+from ltr.training.statistics import Estimate
+
+BASELINE: Ranker = "blend"
+SIMPLEST_FIRST: tuple[Ranker, ...] = ("bm25", "vector", "rrf", "blend", "cross-encoder", "lambdamart")
+EXAMPLES = 10
+
+
+class Scores(BaseModel, frozen=True):
+    queries: int
+    ndcg: Estimate
+    mrr: Estimate
+    recall: Estimate
+    hit_rate: Estimate
+    pool_ndcg: Estimate | None
+    gain: Estimate | None  # in nDCG over the baseline, on the same queries
+    unjudged: float
+    p50_ms: float
+    p99_ms: float
+    fell_back: int
+
+
+class Example(BaseModel, frozen=True):
+    query: str
+    kind: QueryKind
+    ndcg: float
+    gain: float
+    before: list[str]
+    after: list[str]
+
+
+class Summary(BaseModel, frozen=True):
+    queries: int
+    rankers: dict[Ranker, Scores]
+    by_kind: dict[QueryKind, dict[Ranker, Scores]]
+    by_traffic: dict[Band, dict[Ranker, Scores]]
+    recall_by_depth: dict[Ranker, dict[int, float]]
+    compared: tuple[Ranker, Ranker]  # before and after, in the examples
+    wins: list[Example]
+    losses: list[Example]
+    worst: list[Example]
+
+    @property
+    def segments(self) -> dict[str, dict[Ranker, Scores]]:
+        return dict([*self.by_kind.items(), *self.by_traffic.items()])
+
+
+def summarise(outcomes: Sequence[Outcome]) -> Summary:
+    rankers = _by_ranker(outcomes)
+    after = list(rankers)[-1]
+    before: Ranker = "bm25" if after == BASELINE and "bm25" in rankers else BASELINE
+    earlier = {outcome.query: outcome for outcome in rankers[before]}
+    examples = [
+        Example(
+            query=outcome.query,
+            kind=outcome.kind,
+            ndcg=outcome.ndcg,
+            gain=outcome.ndcg - earlier[outcome.query].ndcg,
+            before=earlier[outcome.query].leading,
+            after=outcome.leading,
+        )
+        for outcome in rankers[after]
+    ]
+    examples.sort(key=lambda example: example.gain)
+    kinds = {kind: [outcome for outcome in outcomes if outcome.kind == kind] for kind in get_args(QueryKind)}
+    bands = {band: [outcome for outcome in outcomes if outcome.band == band] for band in get_args(Band)}
+    return Summary(
+        queries=len(earlier),
+        rankers=_table(outcomes),
+        by_kind={kind: _table(group) for kind, group in kinds.items() if group},
+        by_traffic={band: _table(group) for band, group in bands.items() if group},
+        recall_by_depth={name: _recall_curve(group) for name, group in rankers.items() if name != "cross-encoder"},
+        compared=(before, after),
+        wins=[example for example in examples[::-1][:EXAMPLES] if example.gain > 0],
+        losses=[example for example in examples[:EXAMPLES] if example.gain < 0],
+        worst=[example for example in sorted(examples, key=lambda e: e.ndcg)[:EXAMPLES] if example.ndcg < 1],
+    )
+
+
+def _by_ranker(outcomes: Sequence[Outcome]) -> dict[Ranker, list[Outcome]]:
+    return {
+        ranker: group
+        for ranker in SIMPLEST_FIRST
+        if (group := [outcome for outcome in outcomes if outcome.ranker == ranker])
+    }
+
+
+def _table(outcomes: Sequence[Outcome]) -> dict[Ranker, Scores]:
+    rankers = _by_ranker(outcomes)
+    baseline = {outcome.query: outcome.ndcg for outcome in rankers[BASELINE]}
+    table = {}
+    for ranker, group in rankers.items():
+        pooled = [outcome.pool_ndcg for outcome in group if not np.isnan(outcome.pool_ndcg)]
+        p50, p99 = np.percentile([outcome.ms for outcome in group], [50, 99])
+        table[ranker] = Scores(
+            queries=len(group),
+            ndcg=Estimate.of([outcome.ndcg for outcome in group]),
+            mrr=Estimate.of([outcome.mrr for outcome in group]),
+            recall=Estimate.of([outcome.recall for outcome in group]),
+            hit_rate=Estimate.of([outcome.hit_rate for outcome in group]),
+            pool_ndcg=Estimate.of(pooled) if pooled else None,
+            gain=None if ranker == BASELINE else Estimate.of([each.ndcg - baseline[each.query] for each in group]),
+            unjudged=float(np.mean([outcome.unjudged for outcome in group])),
+            p50_ms=p50,
+            p99_ms=p99,
+            fell_back=sum(outcome.fell_back for outcome in group),
+        )
+    return table
+
+
+def _recall_curve(group: Sequence[Outcome]) -> dict[int, float]:
+    """Up to the first depth that holds every candidate."""
+    reached = int(np.searchsorted(DEPTHS, max(outcome.candidates for outcome in group))) + 1
+    means = np.mean([outcome.recall_by_depth for outcome in group], axis=0)
+    return dict(zip(DEPTHS[:reached], means.tolist(), strict=False))
