@@ -39,7 +39,8 @@ def sums_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
 
 def share(part: Floats | Ints, whole: Floats | Ints | float) -> Floats:
     """`part / whole`, and 0 where there is no whole."""
-    result: Floats = part / np.where(np.greater(whole, 0), whole, np.inf)
+    divisor = np.where(whole > 0, whole, np.inf) if isinstance(whole, np.ndarray) else whole if whole > 0 else np.inf
+    result: Floats = part / divisor
     return result
 
 

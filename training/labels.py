@@ -35,9 +35,7 @@ def make_labels(table: Table, shown: pl.DataFrame, seed: int, correction: Correc
     """Only the clicks in `shown` are used. Without a `correction`, held-out queries choose one."""
     rows = table.rows
     graded = (rows["grade"] / (rows["grade"].max() or 1)).to_numpy()
-    onwards = shown.join(rows.filter(~pl.col("judged")), ["key", "doc_id"], suffix="_of_group").filter(
-        pl.col("period") >= pl.col("period_of_group")
-    )
+    onwards = clicks_behind_labels(table, shown)
     if not onwards["clicked"].any():
         return Labels(graded)
 
@@ -61,6 +59,12 @@ def make_labels(table: Table, shown: pl.DataFrame, seed: int, correction: Correc
     )
     gains = relevance * _worth_of_a_click(onwards, rows.height)
     return Labels(np.where(rows["judged"], graded, gains / gains.max()), model, views, likelihoods)
+
+
+def clicks_behind_labels(table: Table, shown: pl.DataFrame) -> pl.DataFrame:
+    """Each row's impressions from its period onwards. Its counters hold only earlier ones."""
+    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "doc_id"], suffix="_of_group")
+    return joined.filter(pl.col("period") >= pl.col("period_of_group"))
 
 
 def _choose_correction(onwards: pl.DataFrame, prior: Floats) -> tuple[Correction, dict[Correction, float]]:

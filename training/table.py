@@ -14,7 +14,6 @@ from ltr.arrays import Ints, best_first
 from ltr.features.matrix import FeatureMatrix, compute_features
 from ltr.progress import track
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.fusion import Blend
 from ltr.ranking.retriever import Retriever
 from ltr.training.dataset import HELD_OUT, Dataset, stable_hash
 
@@ -87,7 +86,7 @@ def _groups(data: Dataset) -> Iterator[tuple[str, str, _Group]]:
 
 def _chosen(candidates: Candidates, named: Sequence[str], random: np.random.Generator) -> Ints:
     """Shuffled, since LightGBM breaks ties by row order."""
-    order = best_first(Blend().score(candidates)[: candidates.recalled])
+    order = best_first(candidates.even_blend[: candidates.recalled])
     places = np.array([candidates.places[doc_id] for doc_id in named if doc_id in candidates.places], np.int64)
     stragglers = random.permutation(order[CONTENDERS:])[:STRAGGLERS]
     return random.permutation(np.unique(np.concatenate([places, order[:CONTENDERS], stragglers])))

@@ -8,7 +8,6 @@ from ltr.arrays import Floats, Ints, best_first, share
 from ltr.features.history import History
 from ltr.features.registry import RISING, Column, feature
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.fusion import Blend
 
 LEADERS = 5
 SHARPNESS = 10  # a leader whose score is 0.07 lower counts half as much
@@ -16,9 +15,9 @@ SHARPNESS = 10  # a leader whose score is 0.07 lower counts half as much
 
 @feature
 def agreement_with_leaders(candidates: Candidates, history: History) -> Iterator[Column]:
-    scores = Blend().score(candidates)
+    scores = candidates.even_blend
     if (title := candidates.title_field) is not None:
-        by_title = candidates.evidence.field_bm25(candidates.term_weights, candidates.signature.bm25)[:, title]
+        by_title = candidates.field_bm25[:, title]
         scores = (
             2 * scores + (candidates.over_best(by_title) + candidates.over_best(candidates.similarities.title)) / 2
         ) / 3

@@ -26,7 +26,7 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
 
 @feature
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
-    bm25 = candidates.evidence.field_bm25(candidates.term_weights, candidates.signature.bm25)
+    bm25 = candidates.field_bm25
     coverage = share(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
     for number, field in enumerate(candidates.signature.fields):
         role = candidates.signature.columns[field]

@@ -7,7 +7,7 @@ import numpy as np
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
+from ltr.ranking.fusion import reciprocal_rank_fusion
 
 # Fixed rather than taken from [recall], so that changing those settings does not change what a model is fed.
 DEEPEST_RANK, RRF_K = 50, 60
@@ -27,7 +27,7 @@ def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
 
 @feature
 def fused(candidates: Candidates, history: History) -> Iterator[Column]:
-    blend = Blend().score(candidates)
+    blend = candidates.even_blend
     by_terms, by_vector, by_blend = (
         np.minimum(candidates.rank_among_recalled(scores), DEEPEST_RANK).astype(np.float64)
         for scores in (candidates.bm25, candidates.cosine, blend)

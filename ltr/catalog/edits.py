@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ltr.catalog.documents import ID, document_schema, read_documents
 from ltr.errors import DamagedError, InputError
-from ltr.settings import CatalogSettings, describe
+from ltr.settings import CatalogSettings, Role, describe
 from ltr.storage import staged_file
 
 Row = dict[str, Any]
@@ -20,6 +20,13 @@ Row = dict[str, Any]
 class Edit(BaseModel, frozen=True):
     document: Row | None  # None deletes
     catalog_row: Row | None  # as it stood at the edit; None if the catalog had no such id
+    roles: dict[str, Role]  # under which both were read
+
+    def stands(self, row: Row | None, roles: dict[str, Role]) -> bool:
+        if row is None or self.catalog_row is None:
+            return row is self.catalog_row
+        # A column whose role changed is read differently, but is no change to the row.
+        return all(row[name] == self.catalog_row[name] for name, role in roles.items() if self.roles.get(name) == role)
 
 
 class Edits(BaseModel, frozen=True):
@@ -39,44 +46,46 @@ class Edits(BaseModel, frozen=True):
         with staged_file(path) as staging:
             staging.write_text(self.model_dump_json(), encoding="utf-8")
 
-    def still_standing(self, catalog: pl.DataFrame, settings: CatalogSettings) -> "Edits":
-        stored = {doc_id: edit.catalog_row for doc_id, edit in self.by_id.items() if edit.catalog_row is not None}
-        then, now = _rows(_typed(stored, settings)), _rows(catalog, list(self.by_id))
-
-        def unchanged(doc_id: str) -> bool:
-            if doc_id not in then or doc_id not in now:
-                return doc_id not in then and doc_id not in now
-            # A column that gained or lost a role since is no change to the row.
-            return all(then[doc_id].get(column) == now[doc_id].get(column) for column in stored[doc_id])
-
-        return Edits(by_id={doc_id: edit for doc_id, edit in self.by_id.items() if unchanged(doc_id)})
-
-    def replacing(self, documents: pl.DataFrame, catalog: pl.DataFrame) -> "Edits":
-        now = _rows(catalog, documents[ID].to_list())
-        new = {doc_id: Edit(document=row, catalog_row=now.get(doc_id)) for doc_id, row in _rows(documents).items()}
-        return Edits(by_id=self.by_id | new)
-
-    def deleting(self, ids: Sequence[str], catalog: pl.DataFrame) -> "Edits":
-        now = _rows(catalog, ids)
-        if unknown := [doc_id for doc_id in ids if doc_id not in now and doc_id not in self.by_id]:
+    def updated(
+        self, catalog: pl.DataFrame, settings: CatalogSettings, replace: pl.DataFrame, delete: Sequence[str]
+    ) -> "Edits":
+        """Without the edits that the catalog has overtaken, and with the new ones."""
+        documents = _rows(replace)
+        now = _rows(catalog.filter(pl.col(ID).is_in([*self.by_id, *documents, *delete])))
+        if unknown := [each for each in delete if each not in now and each not in self.by_id and each not in documents]:
             raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
-        return Edits(by_id=self.by_id | {doc_id: Edit(document=None, catalog_row=now.get(doc_id)) for doc_id in ids})
+        kept = {doc_id: edit for doc_id, edit in self.by_id.items() if edit.stands(now.get(doc_id), settings.stored)}
+        for doc_id, document in (documents | dict.fromkeys(delete)).items():
+            kept[doc_id] = Edit(document=document, catalog_row=now.get(doc_id), roles=settings.stored)
+        return Edits(by_id=kept)
 
     def applied_to(self, catalog: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
-        documents = {doc_id: edit.document for doc_id, edit in self.by_id.items() if edit.document is not None}
-        return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), _typed(documents, settings)])
+        rows: dict[str, Row] = {}
+        recast: dict[str, Row] = {}
+        for doc_id, edit in self.by_id.items():
+            if edit.document is not None:
+                rows[doc_id] = {name: edit.document[name] for name, _ in edit.roles.items() & settings.stored.items()}
+                if len(rows[doc_id]) < len(settings.stored):
+                    recast[doc_id] = edit.document
+        for doc_id, row in _read_again(recast, settings).items():
+            rows[doc_id] = row | rows[doc_id]
+
+        dates = settings.named("date")
+        schema = {**document_schema(settings), **dict.fromkeys(dates, pl.String())}
+        edited = pl.DataFrame([row | {ID: doc_id} for doc_id, row in rows.items()], schema)
+        edited = edited.with_columns(edited[name].str.to_datetime("%+", time_unit="us") for name in dates)
+        return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), edited])
 
 
-def _rows(documents: pl.DataFrame, ids: Sequence[str] | None = None) -> dict[str, Row]:
-    chosen = documents if ids is None else documents.filter(pl.col(ID).is_in(list(ids)))
-    return {row.pop(ID): row for row in json.loads(chosen.write_json())}
+def _rows(documents: pl.DataFrame) -> dict[str, Row]:
+    return {row.pop(ID): row for row in json.loads(documents.write_json())}
 
 
-def _typed(rows: dict[str, Row], settings: CatalogSettings) -> pl.DataFrame:
-    """Read stored rows as a catalog file is read, since their columns' roles may have changed."""
+def _read_again(rows: dict[str, Row], settings: CatalogSettings) -> dict[str, Row]:
+    """Under today's roles, as a catalog file would be."""
     if not rows:
-        return pl.DataFrame(schema=document_schema(settings))
+        return {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "edited-documents.jsonl"
         path.write_text("\n".join(json.dumps(row | {settings.id: doc_id}) for doc_id, row in rows.items()))
-        return read_documents(path, settings, partial=True)
+        return _rows(read_documents(path, settings, partial=True))

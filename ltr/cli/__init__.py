@@ -1,6 +1,7 @@
 """The `ltr` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import json
+import os
 import sqlite3
 import sys
 from pathlib import Path
@@ -42,6 +43,8 @@ def choose_workspace(
 
 
 def main() -> None:
+    # Our matrices are small: BLAS threads would only spin, on cores that LightGBM and the encoder need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (LtrError, OSError, sqlite3.Error) as error:

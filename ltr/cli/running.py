@@ -90,7 +90,7 @@ def demo(
         print_table(["Ranker", "nDCG@10"], [(_STAGES.get(name, name), f"{v:.3f}") for name, v in result.ndcg.items()])
         before, after = result.identifiers_first
         say(f"Model numbers that find their product first: {before:.1%} before training, {after:.1%} after.")
-        say(f"{'Promoted' if result.promoted else 'Not promoted'}, {result.reason}.")
+        say(result.verdict)
         say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
         if serve:
             say(f'Try:  curl http://127.0.0.1:{port}/search --json \'{{"query": "{result.example}"}}\'')

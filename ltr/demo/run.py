@@ -1,16 +1,15 @@
 """`ltr demo`: the commands that a user would run, on a generated shop with simulated visitors."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from ltr.catalog.setup import create_workspace, write_settings
-from ltr.demo.shop import generate_shop
+from ltr.demo.shop import Shop, generate_shop
 from ltr.demo.visitors import BEHAVIOURS, simulate
 from ltr.errors import InputError
-from ltr.features.assembly import assemble
+from ltr.features.assembly import assemble, with_model
 from ltr.features.events.ingest import ingest
 from ltr.features.events.log import by_query_key
 from ltr.index.build import update_index
@@ -36,66 +35,63 @@ class DemoResult:
     queries: int
     ndcg: dict[Ranker, float]
     identifiers_first: tuple[float, float]  # before and after training
-    promoted: bool
-    reason: str
+    verdict: str
     example: str
 
 
 def run_demo(folder: Path, language: Language) -> DemoResult:
-    _clear_earlier_demo(folder)
-    note(f"Generating a shop in {folder}")
+    """Run again, it picks up what is there, and deletes nothing."""
     shop = generate_shop(language)
-    shop.catalog.write_csv(folder / CATALOG)
-    held_out = pl.col("query").is_in(
-        shop.judgments["query"].unique(maintain_order=True).head(HELD_OUT_QUERIES).implode()
-    )
+    queries = shop.judgments["query"].unique(maintain_order=True)
+    held_out = pl.col("query").is_in(queries.head(HELD_OUT_QUERIES).implode())
+    workspace = _open_shop(folder, shop)
     shop.judgments.filter(held_out).write_csv(folder / JUDGMENTS)
-
-    note(f"ltr init {CATALOG}; ltr index")
-    inferred = create_workspace(folder, folder / CATALOG).settings
-    api = ApiSettings(fields=[*inferred.api.fields, "price", "rating", "stock"], snippet=inferred.api.snippet)
-    write_settings(folder, inferred.model_copy(update={"queries": QuerySettings(synonyms=shop.synonyms), "api": api}))
-    workspace = Workspace.open(folder)
+    note("Indexing the generated catalog (ltr index)")
     update_index(workspace)
-    before = assemble(workspace)
-
-    note(f"Simulating {SEARCHES:,} searches on the shop's old search, which is plain BM25")
+    live = assemble(workspace)
+    before = with_model(live, None)
 
     def old_search(query: str) -> list[str]:
         return [hit.id for hit in before.search(SearchRequest(query=query, ranker="bm25")).hits]
 
-    simulate([old_search], shop.judgments.filter(~held_out), SEARCHES, BEHAVIOURS["shoppers"]).write_csv(
-        folder / CLICKS
-    )
-    note(f"ltr ingest {CLICKS}; ltr train")
-    ingest(workspace, [folder / CLICKS])
-    trained = train(workspace)
+    verdict = "The model from the last demo is live."
+    if live.learnt.model is None:
+        note(f"Simulating {SEARCHES:,} searches on the shop's old search, plain BM25 (ltr ingest)")
+        log = simulate([old_search], shop.judgments.filter(~held_out), SEARCHES, BEHAVIOURS["shoppers"])
+        log.write_csv(folder / CLICKS)
+        ingest(workspace, [folder / CLICKS])
+        note("Learning from the simulated clicks (ltr train)")
+        trained = train(workspace)
+        verdict = f"{'Promoted' if trained.promoted else 'Not promoted'}, {trained.reason}."
 
-    after, queries = assemble(workspace, before), judged_queries(by_query_key(shop.judgments.filter(held_out)))
-    summary = summarise(run_rankers(after, queries, available_rankers(after, cross_encoder=False), {}, 0))
+    after, judged = assemble(workspace, live), judged_queries(by_query_key(shop.judgments.filter(held_out)))
+    summary = summarise(run_rankers(after, judged, available_rankers(after, cross_encoder=False), {}, 0))
     return DemoResult(
         workspace=folder,
-        queries=len(queries),
+        queries=len(judged),
         ndcg={ranker: scores.ndcg.mean for ranker, scores in summary.rankers.items()},
         identifiers_first=(_identifiers_first(before), _identifiers_first(after)),
-        promoted=trained.promoted,
-        reason=trained.reason,
-        example=summary.wins[0].query if summary.wins else queries[0].text,
+        verdict=verdict,
+        example=summary.wins[0].query if summary.wins else judged[0].text,
     )
+
+
+def _open_shop(folder: Path, shop: Shop) -> Workspace:
+    catalog = shop.catalog.write_csv().encode()
+    if (folder / SETTINGS_FILE).exists():
+        workspace = Workspace.open(folder)
+        if not workspace.catalog.is_file() or workspace.catalog.read_bytes() != catalog:
+            raise InputError(f"{folder} holds another catalog's workspace. Give the demo an empty folder with -C.")
+        return workspace
+    note(f"Generating a shop in {folder} (ltr init)")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / CATALOG).write_bytes(catalog)
+    inferred = create_workspace(folder, folder / CATALOG).settings
+    api = ApiSettings(fields=[*inferred.api.fields, "price", "rating", "stock"], snippet=inferred.api.snippet)
+    write_settings(folder, inferred.model_copy(update={"queries": QuerySettings(synonyms=shop.synonyms), "api": api}))
+    return Workspace.open(folder)
 
 
 def _identifiers_first(cascade: Cascade) -> float:
     probes = [probe for probe in draw_probes(cascade.retriever.index) if probe.kind == "identifier"]
     return run_probes(cascade, probes)["identifier"].first
-
-
-def _clear_earlier_demo(folder: Path) -> None:
-    """Start again where the last demo was, and never touch anyone's own workspace."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if (folder / SETTINGS_FILE).exists():
-        earlier = Workspace.open(folder)
-        if earlier.settings.catalog.path != CATALOG:
-            raise InputError(f"{folder} is a workspace of your own. Give the demo an empty folder with -C.")
-        with earlier.writing():
-            shutil.rmtree(earlier.state)
-            (folder / SETTINGS_FILE).unlink()

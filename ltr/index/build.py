@@ -35,10 +35,8 @@ def update_index(workspace: Workspace, file: Path | None = None, delete: Sequenc
     settings = workspace.settings
     with workspace.writing():
         catalog = read_documents(workspace.catalog, settings.catalog)
-        edits = Edits.read(workspace.edits).still_standing(catalog, settings.catalog)
-        if file:
-            edits = edits.replacing(read_documents(file, settings.catalog, partial=True), catalog)
-        edits = edits.deleting(delete, catalog)
+        replacements = read_documents(file, settings.catalog, partial=True) if file else catalog.clear()
+        edits = Edits.read(workspace.edits).updated(catalog, settings.catalog, replacements, delete)
         documents = edits.applied_to(catalog, settings.catalog).sort(ID)
         if documents.is_empty():
             raise InputError(f"{workspace.catalog} would leave the index with no documents, so nothing was changed.")

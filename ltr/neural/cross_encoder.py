@@ -55,10 +55,10 @@ class CrossEncoder:
             scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
         finally:
             self._turn.release()
-        scores = scores[np.isfinite(scores.cumsum())]
-        if len(scores) < min(MIN_DEPTH, len(cut)):
+        done = int(np.isfinite(scores.cumsum()).sum())
+        if done < min(MIN_DEPTH, len(cut)):
             raise UnavailableError(f"the cross-encoder ran out of its {self._budget_ms} ms")
-        return scores
+        return scores[:done]
 
     def _cut(self, text: str, limit: int) -> tuple[str, int]:
         text = text[: limit * 20]

@@ -59,6 +59,15 @@ class Candidates:
         return self.evidence.bm25(self.term_weights, boosts_of(settings, self.signature.fields), settings)
 
     @cached_property
+    def field_bm25(self) -> Floats:
+        return self.evidence.field_bm25(self.term_weights, self.signature.bm25)
+
+    @cached_property
+    def even_blend(self) -> Floats:
+        """Features rest on this rather than on the blend that serves, which settings and tuning move."""
+        return (self.over_best(self.bm25) + self.over_best(self.cosine)) / 2
+
+    @cached_property
     def typed_slots(self) -> Ints:
         """The distinct terms that were typed, as opposed to overlays and synonyms."""
         return np.array([self.evidence.slots[term] for term in dict.fromkeys(self.query.sequence)], np.int64)

@@ -12,7 +12,7 @@ from ltr.arrays import Floats, Ints, best_first
 from ltr.errors import RequestError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.exact import hold_down_near_misses, literal_scores
+from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
 from ltr.ranking.hits import explain_legs, hits_of
 from ltr.ranking.messages import Explanation, Ranker, RerankRequest, SearchReply, SearchRequest
@@ -92,7 +92,7 @@ class Cascade:
         degraded: list[str] = []
         ranker, scores = self._score(candidates, places, ranker, degraded)
         if ranker not in ("vector", "given") and not candidates.query.literal:
-            scores = hold_down_near_misses(candidates, scores)
+            scores = protect_exact_matches(candidates, scores)
         return Ranking(ranker, scores, places[best_first(scores[places])], degraded)
 
     def _score(self, candidates: Candidates, places: Ints, asked: Ranker, degraded: list[str]) -> tuple[Ranker, Floats]:

@@ -1,4 +1,4 @@
-"""Exact matches of identifiers stay above near misses, whatever a model thinks."""
+"""Exact matches of identifiers and rare words stay above near misses, whatever a model thinks."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
 from ltr.text.identifiers import Phrase
 
+RARE_WORD_DOCUMENTS = 3
 _JUST_BELOW = 1e-3
 
 
@@ -20,11 +21,28 @@ def literal_scores(candidates: Candidates, literal: Phrase) -> Floats:
     return scores
 
 
-def hold_down_near_misses(candidates: Candidates, scores: Floats) -> Floats:
+def protect_exact_matches(candidates: Candidates, scores: Floats) -> Floats:
+    """Scores of minus infinity mark documents that are not being ranked."""
+    return _hold_down_near_misses(candidates, _lift_rare_word(candidates, scores))
+
+
+def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
+    """A surname typed alone is as exact as a code, and too rare in any log for a model to have learnt that."""
+    if (term := candidates.query.lone_term) is None:
+        return scores
+    has_word = candidates.evidence.counts[..., candidates.evidence.slots[term]].sum(axis=1) > 0
+    lifted = has_word & np.isfinite(scores)
+    # With a synonym, the word is not the only way to say it.
+    if candidates.query.alternatives or has_word.sum() > RARE_WORD_DOCUMENTS or not lifted.any():
+        return scores
+    gap = scores[~lifted].max(initial=-np.inf) - scores[lifted].min()
+    return np.where(lifted, scores + max(gap + _JUST_BELOW, 0), scores)
+
+
+def _hold_down_near_misses(candidates: Candidates, scores: Floats) -> Floats:
     """Put each near miss under every exact match that has at least the same other words of the query.
 
-    For `iphone 15 case`, an iPhone 14 case goes under the iPhone 15 cases, but may stay over an iPhone 15
-    charger. Scores of minus infinity mark documents that are not being ranked.
+    For `iphone 15 case`, an iPhone 14 case goes under the iPhone 15 cases, but may stay over its charger.
     """
     for phrase in candidates.query.model_numbers:
         exact = (candidates.evidence.phrase_match(phrase).max(axis=1) == EXACT) & np.isfinite(scores)

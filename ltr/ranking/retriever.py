@@ -14,6 +14,8 @@ from ltr.ranking.candidates import Candidates
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
 
+EXACT_DEPTH, MAX_MODEL_NUMBERS = 30, 3
+
 
 class Retriever:
     def __init__(self, index: Index, encoder: Encoder | None, settings: Settings) -> None:
@@ -56,10 +58,10 @@ class Retriever:
 
     def _exact_matches(self, query: Query, scope: Scope) -> list[str]:
         """An identifier's parts may be so common that near misses fill the whole leg."""
-        if query.literal is None or query.literal in scope.required:
-            return []
-        exact = replace(scope, required=(*scope.required, query.literal))
-        return self.index.recall(query.weights, None, self._depths, exact)[0]
+        phrases = [query.literal] if query.literal else query.model_numbers[:MAX_MODEL_NUMBERS]
+        depths = min(self._depths[0], EXACT_DEPTH), 0
+        scopes = [replace(scope, required=(*scope.required, phrase)) for phrase in phrases]
+        return [doc_id for exact in scopes for doc_id in self.index.recall(query.weights, None, depths, exact)[0]]
 
 
 def _ranks(ids: list[str], leg: list[str]) -> Floats:

@@ -27,8 +27,9 @@ class Phrase:
     @classmethod
     def of(cls, words: list[str]) -> Self:
         text = " ".join(words)
-        joinable = not HAN.search(text) and (len(words) == 1 or not _NUMBER.fullmatch("".join(words)))
-        return cls(phrase_of(text), whole_term(text) if joinable else None)
+        # "rtx 4090" is also written as one word; "leather red" and "1 5" are not.
+        joinable = len(words) == 1 or (is_identifier("".join(words)) and not _NUMBER.fullmatch("".join(words)))
+        return cls(phrase_of(text), whole_term(text) if joinable and not HAN.search(text) else None)
 
 
 def is_identifier(word: str) -> bool:

@@ -14,6 +14,7 @@ from ltr.text.spelling import Speller, Vocabulary
 # A quote that follows a digit is an inch mark; "-40" is a number and "--force" is a flag.
 _QUOTED = r"""(?<![0-9A-Za-z])["“「『](?P<words>[^"“”「」『』]+)["”」』]"""
 _OPERATOR = regex.compile(rf"(?<!\S)(?P<minus>-)(?:{_QUOTED}|(?P<words>(?=\d*\p{{L}})\w\S*))|{_QUOTED}")
+_HAN_PAIR = regex.compile(r"\p{Han}{2}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Query:
     model_numbers: tuple[Phrase, ...]
     has_identifier: bool
     literal: Phrase | None  # the query is just this identifier or quoted phrase
+    lone_term: str | None  # the query is just this word, or pair of Chinese characters
 
 
 def query_key(text: str) -> str:
@@ -89,6 +91,7 @@ class QueryParser:
             model_numbers=tuple(model_numbers(words)),
             has_identifier=has_identifier,
             literal=required[0] if quoted else Phrase.of(words) if code else None,
+            lone_term=words[0] if _HAN_PAIR.fullmatch(text) else sequence[0] if len(sequence) == 1 else None,
         )
 
     def _joined_spellings(self, words: list[str], weights: dict[str, float]) -> Iterator[Alternative]:

@@ -1,0 +1,1 @@
+"""Measurements that are too slow, or too sensitive to the machine, to be tests."""

@@ -1,0 +1,122 @@
+"""Ranking quality on public data, with default settings: `python -m benchmarks.quality`.
+
+Workspaces are kept under --work and reused, so delete one (or all) to measure a change to the code.
+"""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated
+
+import polars as pl
+import typer
+from platformdirs import user_cache_path
+
+from benchmarks.recipes import CLICK_AS_LABEL, POSITION, train_recipes
+from ltr.catalog.setup import create_workspace
+from ltr.demo.visitors import BEHAVIOURS, simulate
+from ltr.features.assembly import assemble, with_model
+from ltr.features.events.ingest import ingest
+from ltr.features.events.judgment_files import read_judgments
+from ltr.features.events.log import EventLog, by_query_key
+from ltr.features.model import Model
+from ltr.index.build import update_index
+from ltr.metrics import ndcg
+from ltr.progress import note, track
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.messages import Ranker, SearchRequest
+from ltr.releases import promote, read_release
+from ltr.training.judged import judged_queries
+from ltr.training.pipeline import train
+from ltr.workspace import SETTINGS_FILE, Workspace
+
+CASCADE, CASCADE_SEARCHES = "clicks-cascade", 20_000
+TRAINED_ON = {
+    "movies": ["clicks-steady", "clicks-small", "clicks-noisy", CASCADE, "judgments-train"],
+    "scifact": ["judgments-train"],
+    "captions-zh": [],
+}
+UNTRAINED: dict[str, Ranker] = {
+    "BM25": "bm25",
+    "Vectors": "vector",
+    "RRF": "rrf",
+    "Blend": "blend",
+    "Cross-encoder": "cross-encoder",
+}
+CROSS_ENCODER_QUERIES = 800
+Entry = tuple[str, str]  # (trained on, column)
+
+
+def main(
+    data: Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")],
+    work: Path = user_cache_path("ltr") / "benchmarks",  # noqa: B008
+    catalog: Annotated[list[str] | None, typer.Option(help="Only these catalogs.")] = None,
+) -> None:
+    columns = [*UNTRAINED, CLICK_AS_LABEL, POSITION, "ltr"]
+    print(f"| Catalog, trained on | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for name in catalog or TRAINED_ON:
+        scores = measure(data / name, work / name)
+        for source in TRAINED_ON[name] or ["nothing"]:
+            cells = [scores.get((source, column)) or scores.get(("", column), "") for column in columns]
+            print(f"| {name}, {source} | {' | '.join(cells[:-1])} | **{cells[-1] or cells[4]}** |", flush=True)
+
+
+def measure(data: Path, work: Path) -> dict[Entry, str]:
+    if not (work / "indexed" / SETTINGS_FILE).exists():
+        create_workspace(work / "indexed", data / "catalog.jsonl.gz")
+    update_index(indexed := Workspace.open(work / "indexed"))
+    untrained = assemble(indexed)
+    entries = {("", column): (untrained, ranker) for column, ranker in UNTRAINED.items()}
+    logs = {}
+    for source in TRAINED_ON[data.name]:
+        workspace = trained(indexed, work / source, data, untrained)
+        model = Model.read(workspace.models / str(read_release(workspace).model))
+        note(f"{data.name}, {source}: {model.manifest.kind}, {model.manifest.reason}")
+        entries[source, "ltr"] = with_model(untrained, model), "auto"
+        if source.startswith("clicks"):
+            logs[source] = EventLog(workspace.events).impressions()
+    if logs:
+        entries |= {entry: (cascade, "auto") for entry, cascade in train_recipes(logs, untrained).items()}
+    return score(entries, untrained, read_judgments(next(data.glob("judgments-test.*"))).rows)
+
+
+def trained(indexed: Workspace, folder: Path, data: Path, untrained: Cascade) -> Workspace:
+    """A fresh event log, and the trained model live even if the gate wanted more evidence."""
+    if folder.exists() and read_release(Workspace.open(folder)).model:
+        return Workspace.open(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    workspace = Workspace.open(shutil.copytree(indexed.root, folder))
+    if folder.name == CASCADE:
+        judgments = read_judgments(next(data.glob("judgments-train.*"))).rows
+
+        def bm25(query: str) -> list[str]:
+            return [hit.id for hit in untrained.search(SearchRequest(query=query, ranker="bm25")).hits]
+
+        simulate([bm25], judgments, CASCADE_SEARCHES, BEHAVIOURS["cascade"]).write_csv(file := folder / "simulated.csv")
+    else:
+        file = next(data.glob(f"{folder.name}.*"))
+    ingest(workspace, [file], judgments=folder.name.startswith("judgments"))
+    promote(workspace, str(train(workspace).model), "promoted by the benchmark")
+    return workspace
+
+
+def score(entries: Mapping[Entry, tuple[Cascade, Ranker]], untrained: Cascade, test: pl.DataFrame) -> dict[Entry, str]:
+    """nDCG@10 over the catalog and, where irrelevant documents were judged too, over the judged pool."""
+    pooled = (test["grade"] == 0).any()
+    found: dict[Entry, list[list[float]]] = {entry: [] for entry in entries}
+    for number, query in enumerate(track(judged_queries(by_query_key(test)), "Scoring")):
+        candidates = untrained.retriever.gather(query.text, list(query.grades))
+        for entry, (cascade, ranker) in entries.items():
+            if ranker == "cross-encoder" and number >= CROSS_ENCODER_QUERIES:
+                continue
+            pools = [None, sorted(query.grades)] if pooled and ranker != "cross-encoder" else [None]
+            orders = [cascade.rank(candidates, ranker, given).order[:10] for given in pools]
+            found[entry].append([ndcg([candidates.ids[place] for place in order], query.grades) for order in orders])
+    return {
+        entry: " / ".join(f"{fmean(each):.3f}" for each in zip(*rows, strict=True)) for entry, rows in found.items()
+    }
+
+
+if __name__ == "__main__":
+    typer.run(main)

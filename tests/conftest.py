@@ -1,0 +1,174 @@
+"""Workspaces for the tests: tiny ones made to order, and one generated shop that is indexed and trained once."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests must never write to someone's real server
+
+from ltr.catalog.setup import create_workspace, write_settings
+from ltr.demo.shop import generate_shop
+from ltr.demo.visitors import BEHAVIOURS, simulate
+from ltr.features.assembly import assemble
+from ltr.features.events.ingest import ingest
+from ltr.index.build import update_index
+from ltr.ranking.messages import SearchRequest
+from ltr.settings import Settings
+from ltr.workspace import Workspace
+
+hypothesis_settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis_settings.load_profile("quick")
+CLEAN_ENVIRONMENT = dict(os.environ)
+
+
+def _configure(folder, **sections):
+    settings = Workspace.open(folder).settings.model_dump()
+    for name, values in sections.items():
+        settings[name] |= values
+    write_settings(folder, Settings.model_validate(settings))
+    return Workspace.open(folder)
+
+
+@pytest.fixture(scope="session")
+def configure():
+    """configure(folder, bm25={"k1": 2}) edits ltr.toml."""
+    return _configure
+
+
+@pytest.fixture(scope="session")
+def make_workspace(tmp_path_factory):
+    """An indexed workspace of these documents. It has no neural models unless `neural`."""
+
+    def make(documents, *, columns=None, neural=False, **sections):
+        folder = tmp_path_factory.mktemp("workspace")
+        rows = [{"title": each} if isinstance(each, str) else each for each in documents]
+        rows = [{"id": str(number)} | row for number, row in enumerate(rows)]
+        (folder / "catalog.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        columns = columns or {name: "title" if name == "title" else "text" for name in rows[0] if name != "id"}
+        base = {
+            "catalog": {"path": "catalog.jsonl", "id": "id", "columns": columns},
+            "models": {} if neural else {"encoder": "", "cross_encoder": ""},
+            "api": {"fields": [name for name in columns if name == "title"]},
+        }
+        write_settings(folder, Settings.model_validate(base))
+        workspace = _configure(folder, **sections)
+        update_index(workspace)
+        return workspace
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def titles():
+    """titles(workspace, query, **options) lists the titles that a search finds."""
+    import ltr
+
+    return lambda workspace, query, **options: [
+        hit["fields"]["title"] for hit in ltr.load(workspace.root).search(query, **options)["hits"]
+    ]
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return generate_shop("en", products=400, queries=330)
+
+
+@pytest.fixture(scope="session")
+def shop_judgments(shop):
+    """Those of the queries that visitors type, and those of 80 that no log has."""
+    unseen = pl.col("query").is_in(shop.judgments["query"].unique(maintain_order=True).head(80).implode())
+    return shop.judgments.filter(~unseen), shop.judgments.filter(unseen)
+
+
+@pytest.fixture(scope="session")
+def indexed_shop(shop, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    shop.catalog.write_csv(folder / "catalog.csv")
+    workspace = create_workspace(folder, folder / "catalog.csv")
+    update_index(workspace)
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def copy_of(tmp_path_factory):
+    numbers = count()
+
+    def copy(workspace):
+        return Workspace.open(shutil.copytree(workspace.root, tmp_path_factory.getbasetemp() / f"copy{next(numbers)}"))
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def shop_with_clicks(indexed_shop, shop_judgments, copy_of):
+    """A copy of the shop with simulated searches on BM25's pages."""
+    cascade = assemble(indexed_shop)
+
+    def bm25(query):
+        return [hit.id for hit in cascade.search(SearchRequest(query=query, ranker="bm25")).hits]
+
+    def make(behaviour="shoppers", searches=6000):
+        workspace = copy_of(indexed_shop)
+        simulate([bm25], shop_judgments[0], searches, BEHAVIOURS[behaviour]).write_csv(workspace.root / "clicks.csv")
+        ingest(workspace, [workspace.root / "clicks.csv"])
+        return workspace
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def training_run(shop_with_clicks):
+    from ltr.training.pipeline import train
+
+    workspace = shop_with_clicks()
+    return workspace, train(workspace)
+
+
+@pytest.fixture(scope="session")
+def trained_shop(training_run):
+    return training_run[0]
+
+
+@pytest.fixture(scope="session")
+def ltr_command():
+    return str(Path(sys.executable).with_name("ltr"))
+
+
+@pytest.fixture(scope="session")
+def environment():
+    """As it was before MLflow wrote its own settings into this process's."""
+    return CLEAN_ENVIRONMENT
+
+
+@pytest.fixture(scope="session")
+def run(ltr_command):
+    def run_ltr(folder, *arguments, **variables):
+        command = [ltr_command, *map(str, arguments)]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, env=CLEAN_ENVIRONMENT | variables)
+
+    return run_ltr
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            return server.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("LTR_DATA")):
+        pytest.skip("LTR_DATA does not name the public data")
+    return Path(folder)

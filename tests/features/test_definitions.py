@@ -1,0 +1,61 @@
+from math import log
+
+import numpy as np
+import pytest
+
+from ltr.features.assembly import assemble
+from ltr.features.history import History
+from ltr.features.matrix import compute_features
+
+ROWS = [
+    {"title": "Iron Man", "cast": ["Robert Downey", "Jeff Bridges"], "year": 2008, "votes": 900},
+    {"title": "Man of Iron", "cast": ["Robert Smith", "Ann Downey"], "year": 1981, "votes": None},
+    {"title": "Spider-Man", "cast": [], "year": 2002, "votes": 500},
+]
+
+
+@pytest.fixture(scope="module")
+def features_of(make_workspace):
+    columns = {"title": "title", "cast": "keyword", "year": "date", "votes": "number"}
+    retriever = assemble(make_workspace(ROWS, columns=columns, neural=True)).retriever
+
+    def compute(query):
+        candidates = retriever.gather(query, ["0", "1", "2"])
+        matrix = compute_features(candidates, History())
+        return dict(zip(matrix.names, matrix.values[np.argsort(candidates.ids)].T, strict=True))
+
+    return compute
+
+
+def test_coverage_weighs_terms_by_rarity(features_of):
+    man, iron = log(1 + 0.5 / 3.5), log(1 + 1.5 / 2.5)
+    assert features_of("iron man")["coverage.title"] == pytest.approx([1, 1, man / (man + iron)])
+
+
+def test_word_order_tells_equal_bags_of_words_apart(features_of):
+    features = features_of("iron man")
+    assert features["title_pairs"].tolist() == [1, 0, 0]
+    assert (features["title_trigrams"][0], features["title_edit_similarity"][0]) == (1, 100)
+    assert features["title_trigrams"][1] < 1
+
+
+def test_a_name_must_be_one_value_of_a_list(features_of):
+    features = features_of("robert downey")
+    assert features["coverage.cast"].tolist() == [1, 1, 0]
+    assert features["named.cast"][0] == 1 > features["named.cast"][1]
+    assert features_of("downey jeff")["pairs"].tolist() == [0, 0, 0]
+
+
+def test_a_joined_word_names_its_parts(features_of):
+    assert features_of("spiderman")["named.title"].tolist() == [0, 0, 1]
+
+
+def test_numbers_and_dates_are_features_and_a_blank_is_unknown(features_of):
+    features = features_of("man 2008")
+    assert features["coverage.year"][0] > 0 == features["coverage.year"][1]
+    assert features["value.year"] == pytest.approx([2008, 1981, 2002], abs=0.01)
+    np.testing.assert_array_equal(features["value.votes"], [900, np.nan, 500])
+
+
+def test_every_query_has_the_same_features(features_of):
+    assert list(features_of("")) == list(features_of("!!")) == list(features_of("iron 钢铁侠"))

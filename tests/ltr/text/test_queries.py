@@ -1,0 +1,109 @@
+"""The query language, as a user meets it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ltr
+
+TITLES = [
+    "Red leather sofa",
+    "Leather red trim for a car",
+    "Wireless headphones",
+    "Wired headphones with cable",
+    "Zip pouch",
+    "Spiderman mask",
+    "Television stand",
+    "Router KX-4090",
+    "蓝牙耳机 黑色",
+    "有线耳机 白色",
+    "笔记本电脑",
+    '27" monitor arm for 32" screens',
+]
+SYNONYMS = [["settee", "sofa"], ["tv", "television"], ["手提", "笔记本"], ["cans", "wireless headphones"]]
+
+
+@pytest.fixture(scope="module")
+def engine(make_workspace):
+    return ltr.load(make_workspace(TITLES, neural=True, queries={"synonyms": SYNONYMS}).root)
+
+
+def found(engine, query, ranker="bm25"):
+    return [hit["fields"]["title"] for hit in engine.search(query, ranker=ranker, limit=20)["hits"]]
+
+
+def test_a_quoted_phrase_goes_to_bm25_and_keeps_its_order(engine):
+    assert found(engine, '"red leather"', "auto") == found(engine, "“red leather”", "auto") == ["Red leather sofa"]
+    assert engine.search('"red leather"')["ranker"] == "bm25"
+    assert found(engine, '"sofa red"', "auto") == []
+
+
+def test_a_phrase_in_a_longer_query_binds_both_legs(engine):
+    assert found(engine, '"leather red" sofa', "blend") == ["Leather red trim for a car"]
+
+
+def test_a_phrase_that_nothing_has_is_let_go_openly(engine):
+    reply = engine.search('"crimson hide" sofa', ranker="blend")
+    assert (reply["hits"][0]["id"], reply["corrected_query"]) == ("0", "crimson hide sofa")
+
+
+def test_inch_marks_are_not_quotes(engine):
+    assert engine.cascade.retriever.parser.parse('32" or 27" arm').required == ()
+
+
+@pytest.mark.parametrize("ranker", ["bm25", "vector", "blend", "auto"])
+@pytest.mark.parametrize(
+    ("query", "kept", "dropped"),
+    [("headphones -cable", 2, 3), ('leather -"red trim"', 0, 1), ("耳机 -有线", 8, 9)],
+)
+def test_a_minus_excludes_from_every_ranker(engine, ranker, query, kept, dropped):
+    titles = found(engine, query, ranker)
+    assert TITLES[kept] in titles
+    assert TITLES[dropped] not in titles
+
+
+@pytest.mark.parametrize("query", ["kx-4090 router", "sleeping bag -40", "git push --force", "a - b"])
+def test_other_hyphens_exclude_nothing(engine, query):
+    assert engine.cascade.retriever.parser.parse(query).excluded == ()
+
+
+@pytest.mark.parametrize(
+    ("typed", "corrected"),
+    [
+        ("wirless headphnes", "wireless headphones"),
+        ("Red laether sofa -trimm", "Red leather sofa -trimm"),
+        ("televisionstand", "television stand"),
+        ("couch", None),  # a real word, one letter from "pouch"
+        ("KX-4091", None),
+        ("routr4090", None),
+        ('"wirless"', None),
+        ("settee", None),
+    ],
+)
+def test_misspellings_are_corrected_and_the_reply_says_so(engine, typed, corrected):
+    assert engine.search(typed, ranker="bm25")["corrected_query"] == corrected
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("settee", 0),
+        ("TV", 6),
+        ("手提", 10),
+        ("cans", 2),
+        ("spider man", 5),
+        ("spider-man", 5),
+        ("藍牙耳機", 8),
+        ("wirless", 2),
+    ],
+)
+def test_synonyms_and_other_spellings_find_the_document(engine, query, first):
+    assert found(engine, query)[0] == TITLES[first]
+    assert engine.cascade.retriever.gather(query).has_all_terms[0]
+
+
+@given(st.text(max_size=40) | st.text('ab 4-"_.+#耳机“”', max_size=20))
+def test_any_query_gets_distinct_hits_best_first(engine, query):
+    hits = engine.search(query, ranker="blend")["hits"]
+    assert len({hit["id"] for hit in hits}) == len(hits)
+    assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)

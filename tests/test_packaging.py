@@ -1,0 +1,18 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
+    packed = {name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if ".dist-info" not in name}
+    sources = {
+        f"ltr/{path.relative_to(ROOT).as_posix().removeprefix('ltr/')}"
+        for folder in ("ltr", "features", "training", "serving")
+        for path in (ROOT / folder).rglob("*.*")
+        if path.suffix != ".pyc"
+    }
+    assert packed == sources
