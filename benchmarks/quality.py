@@ -3,7 +3,6 @@
 Workspaces are kept under --work and reused, so delete one (or all) to measure a change to the code.
 """
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -11,17 +10,14 @@ from typing import Annotated
 
 import polars as pl
 import typer
-from platformdirs import user_cache_path
 
 from benchmarks.recipes import CLICK_AS_LABEL, POSITION, train_recipes
-from ltr.catalog.setup import create_workspace
+from benchmarks.workspaces import WORK, Data, fresh_copy, indexed, judgments
 from ltr.demo.visitors import BEHAVIOURS, simulate
 from ltr.features.assembly import assemble, with_model
 from ltr.features.events.ingest import ingest
-from ltr.features.events.judgment_files import read_judgments
 from ltr.features.events.log import EventLog, by_query_key
 from ltr.features.model import Model
-from ltr.index.build import update_index
 from ltr.metrics import ndcg
 from ltr.progress import note, track
 from ltr.ranking.cascade import Cascade
@@ -29,7 +25,7 @@ from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.releases import promote, read_release
 from ltr.training.judged import judged_queries
 from ltr.training.pipeline import train
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.workspace import Workspace
 
 CASCADE, CASCADE_SEARCHES = "clicks-cascade", 20_000
 TRAINED_ON = {
@@ -49,8 +45,8 @@ Entry = tuple[str, str]  # (trained on, column)
 
 
 def main(
-    data: Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")],
-    work: Path = user_cache_path("ltr") / "benchmarks",  # noqa: B008
+    data: Data,
+    work: Path = WORK,
     catalog: Annotated[list[str] | None, typer.Option(help="Only these catalogs.")] = None,
 ) -> None:
     columns = [*UNTRAINED, CLICK_AS_LABEL, POSITION, "ltr"]
@@ -63,14 +59,11 @@ def main(
 
 
 def measure(data: Path, work: Path) -> dict[Entry, str]:
-    if not (work / "indexed" / SETTINGS_FILE).exists():
-        create_workspace(work / "indexed", data / "catalog.jsonl.gz")
-    update_index(indexed := Workspace.open(work / "indexed"))
-    untrained = assemble(indexed)
+    untrained = assemble(base := indexed(data, work))
     entries = {("", column): (untrained, ranker) for column, ranker in UNTRAINED.items()}
     logs = {}
     for source in TRAINED_ON[data.name]:
-        workspace = trained(indexed, work / source, data, untrained)
+        workspace = trained(base, work / source, data, untrained)
         model = Model.read(workspace.models / str(read_release(workspace).model))
         note(f"{data.name}, {source}: {model.manifest.kind}, {model.manifest.reason}")
         entries[source, "ltr"] = with_model(untrained, model), "auto"
@@ -78,22 +71,21 @@ def measure(data: Path, work: Path) -> dict[Entry, str]:
             logs[source] = EventLog(workspace.events).impressions()
     if logs:
         entries |= {entry: (cascade, "auto") for entry, cascade in train_recipes(logs, untrained).items()}
-    return score(entries, untrained, read_judgments(next(data.glob("judgments-test.*"))).rows)
+    return score(entries, untrained, judgments(data, "test"))
 
 
-def trained(indexed: Workspace, folder: Path, data: Path, untrained: Cascade) -> Workspace:
+def trained(base: Workspace, folder: Path, data: Path, untrained: Cascade) -> Workspace:
     """A fresh event log, and the trained model live even if the gate wanted more evidence."""
     if folder.exists() and read_release(Workspace.open(folder)).model:
         return Workspace.open(folder)
-    shutil.rmtree(folder, ignore_errors=True)
-    workspace = Workspace.open(shutil.copytree(indexed.root, folder))
+    workspace = fresh_copy(base, folder)
     if folder.name == CASCADE:
-        judgments = read_judgments(next(data.glob("judgments-train.*"))).rows
+        truth = judgments(data, "train")
 
         def bm25(query: str) -> list[str]:
             return [hit.id for hit in untrained.search(SearchRequest(query=query, ranker="bm25")).hits]
 
-        simulate([bm25], judgments, CASCADE_SEARCHES, BEHAVIOURS["cascade"]).write_csv(file := folder / "simulated.csv")
+        simulate([bm25], truth, CASCADE_SEARCHES, BEHAVIOURS["cascade"]).write_csv(file := folder / "simulated.csv")
     else:
         file = next(data.glob(f"{folder.name}.*"))
     ingest(workspace, [file], judgments=folder.name.startswith("judgments"))

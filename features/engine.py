@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from ltr.errors import InputError, LtrError
 from ltr.features.assembly import assemble
-from ltr.features.events.live import Feedback
+from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
+from ltr.features.experiments import RunningExperiment
 from ltr.neural.encoder import CORES
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.settings import describe
@@ -28,6 +29,7 @@ class Engine:
         self._refreshing = threading.Lock()
         self._seen = self._stamps()
         self.cascade = assemble(self._workspace, threads=threads)
+        self._experiment = self._load_experiment()
         self.events = EventLog(self._workspace.events).live
 
     def search(self, query: str, **options: Any) -> dict[str, Any]:
@@ -41,13 +43,18 @@ class Engine:
         request = _parse(RerankRequest, {"query": query, "ids": ids, "log": False} | options)
         return self.answer(request).model_dump(mode="json")
 
-    def feedback(self, search_id: str, doc_id: str, action: str = "click", **details: Any) -> None:
+    def feedback(self, search_id: str | None, doc_id: str, action: str = "click", **details: Any) -> None:
         """As POST /feedback."""
         fields = {"search_id": search_id, "doc_id": doc_id, "action": action} | details
         self.events.record_feedback(_parse(Feedback, fields))
 
+    def seen(self, search_id: str, doc_ids: list[str]) -> None:
+        """As POST /seen."""
+        self.events.record_seen(_parse(Seen, {"search_id": search_id, "doc_ids": doc_ids}))
+
     def answer(self, request: SearchRequest) -> SearchReply:
-        reply = self.cascade.search(request)
+        experiment = self._experiment
+        reply = (experiment.answer(request) if experiment else None) or self.cascade.search(request)
         if request.log:
             try:
                 self.events.record_search(request, reply)
@@ -56,7 +63,7 @@ class Engine:
         return reply
 
     def refresh(self) -> None:
-        """Take up a new release or new settings. Requests under way finish on the cascade they began with."""
+        """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
         with self._refreshing:
             if (stamps := self._stamps()) == self._seen:
                 return
@@ -69,9 +76,17 @@ class Engine:
                 self.cascade = assemble(self._workspace, self.cascade, self._threads)
             except (LtrError, OSError) as error:
                 logger.warning("Keeping the earlier release: %s", error)
+            self._experiment = self._load_experiment()
+
+    def _load_experiment(self) -> RunningExperiment | None:
+        try:
+            return RunningExperiment.load(self._workspace, self.cascade)
+        except (LtrError, OSError) as error:
+            logger.warning("No request takes part in the experiment: %s", error)
+            return None
 
     def _stamps(self) -> list[tuple[int, int]]:
-        files = (self._workspace.release, self._workspace.root / SETTINGS_FILE)
+        files = (self._workspace.release, self._workspace.experiments, self._workspace.root / SETTINGS_FILE)
         stats = []
         for file in files:
             with suppress(FileNotFoundError):

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ltr.arrays import Floats, best_first, spans
+from ltr.batches import write_parquet
 
 NEIGHBOURS = 30
 MAX_CHANCES = 4.0  # one frequent query must not speak for all the others
@@ -77,7 +78,7 @@ class PairRecord:
         return cls(pl.read_parquet(stem.with_suffix(".parquet")), np.load(stem.with_suffix(".npy")))
 
     def save(self, stem: Path) -> None:
-        self.pairs.write_parquet(stem.with_suffix(".parquet"))
+        write_parquet(stem.with_suffix(".parquet"), self.pairs)
         np.save(stem.with_suffix(".npy"), self._vectors)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:

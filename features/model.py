@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
 import lightgbm
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, ValidationError
 
-from ltr.arrays import Floats
+from ltr.arrays import Floats, Ints
+from ltr.batches import write_parquet
 from ltr.errors import DamagedError
 from ltr.features.history import History, PairRecord
 from ltr.features.matrix import compute_features
@@ -24,7 +26,7 @@ from ltr.ranking.messages import Explanation
 from ltr.storage import checksum
 
 MANIFEST, TREES, CLICKS, JUDGMENTS = "manifest.json", "trees.txt", "clicks", "judgments"
-JUDGED = "judged-queries.json"
+JUDGED, SEARCHES, PROFILE = "judged-queries.json", "searches.npy", "profile.parquet"
 
 
 class ModelManifest(BaseModel, frozen=True):
@@ -87,11 +89,30 @@ class LambdaMart:
 
 
 @dataclass(frozen=True)
+class Sources:
+    """What a model learnt from, which can therefore no longer judge it."""
+
+    judged_keys: tuple[str, ...] = ()
+    searches: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # their fingerprints
+    profile: pl.DataFrame = field(default_factory=pl.DataFrame)  # of its queries' features, to measure drift against
+
+    def write(self, folder: Path) -> None:
+        (folder / JUDGED).write_text(json.dumps(self.judged_keys), encoding="utf-8")
+        np.save(folder / SEARCHES, self.searches)
+        write_parquet(folder / PROFILE, self.profile)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        judged_keys = tuple(json.loads((folder / JUDGED).read_bytes()))
+        return cls(judged_keys, np.load(folder / SEARCHES), pl.read_parquet(folder / PROFILE, glob=False))
+
+
+@dataclass(frozen=True)
 class Model:
     version: str
     manifest: ModelManifest
     trees: LambdaMart | None
-    judged_keys: tuple[str, ...] = ()  # the judged queries it learnt from, which can no longer judge it
+    sources: Sources = field(default_factory=Sources)
 
     def learnt(self, default_blend: Blend) -> Learnt:
         return Learnt(
@@ -112,7 +133,7 @@ class Model:
             for name, record in ((CLICKS, self.trees.history.clicks), (JUDGMENTS, self.trees.history.judgments)):
                 if record:
                     record.save(folder / name)
-        (folder / JUDGED).write_text(json.dumps(self.judged_keys), encoding="utf-8")
+        self.sources.write(folder)
         checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
         manifest = self.manifest.model_copy(update={"checksums": checksums})
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
@@ -124,13 +145,12 @@ class Model:
         for name, expected in manifest.checksums.items():
             if not (folder / name).is_file() or checksum(folder / name) != expected:
                 raise DamagedError(f"model {folder.name} is damaged: {name} is missing or changed")
-        judged_keys = tuple(json.loads((folder / JUDGED).read_bytes()))
         if not manifest.features:
-            return cls(folder.name, manifest, None, judged_keys)
+            return cls(folder.name, manifest, None, Sources.read(folder))
         clicks, judgments = (
             PairRecord.load(folder / name) if f"{name}.parquet" in manifest.checksums else None
             for name in (CLICKS, JUDGMENTS)
         )
         booster = lightgbm.Booster(model_str=(folder / TREES).read_text(encoding="utf-8"))
         history = History(manifest.clicks_until, clicks, judgments)
-        return cls(folder.name, manifest, LambdaMart(booster, manifest.features, history), judged_keys)
+        return cls(folder.name, manifest, LambdaMart(booster, manifest.features, history), Sources.read(folder))

@@ -1,16 +1,18 @@
-"""What a workspace holds and serves, without loading the neural models."""
+"""What a workspace holds and serves, and whether anyone should be woken."""
 
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
+import polars as pl
 from pydantic import BaseModel
 
-from ltr.errors import DamagedError, InputError
 from ltr.features.events.log import EventLog
-from ltr.features.model import Model, ModelManifest
+from ltr.features.experiments import Experiments
+from ltr.features.journal import Journal
+from ltr.features.models import model_problem
 from ltr.index.embedded import IndexManifest
 from ltr.releases import read_release
-from ltr.storage import versions_in
+from ltr.settings import NightlySettings
 from ltr.workspace import Workspace
 
 
@@ -19,38 +21,46 @@ class Status(BaseModel, frozen=True):
     index: str | None
     model: str | None
     model_since: datetime | None
+    paused: bool
+    experiment: str | None
     searches: int
     clicks: int
     last_event: datetime | None
+    last_nightly: datetime | None
     judgments: int
     golden_judgments: int
-    problems: list[str]
-
-
-class StoredModel(BaseModel, frozen=True):
-    model: str
-    live: bool
-    kind: str
-    passed: bool
-    reason: str
-    run_id: str | None
+    problems: list[str]  # each fails `--check`
+    warnings: list[str]  # from the latest check of the data
 
 
 def read_status(workspace: Workspace) -> Status:
-    release, events = read_release(workspace), EventLog(workspace.events)
+    release, events, journal = read_release(workspace), EventLog(workspace.events), Journal.read(workspace)
     index = IndexManifest.read(workspace.indexes / release.index) if release.index else None
-    shown = events.impressions()
+    shown, served = events.impressions(), events.live.searches()
+    clicked_at = shown.filter("clicked").select(pl.coalesce("acted_at", "timestamp")).to_series()
+    last_search, last_click = (
+        times.to_frame().max().item() for times in (pl.concat([shown["timestamp"], served["timestamp"]]), clicked_at)
+    )
+    latest = {"search": last_search, "click": last_click}
+    judgments, running = events.judgments().height, Experiments.read(workspace).running
+    # A workspace that learns from judgments alone has no feed to go quiet.
+    expects_events = bool(last_search or workspace.settings.nightly.sources or not judgments)
+    alerts = _alerts(latest if expects_events else {}, journal, workspace.settings.nightly)
     return Status(
         documents=index.documents if index else 0,
         index=release.index,
         model=release.model,
-        model_since=release.moves[-1].at if release.model else None,
-        searches=shown["search"].n_unique() + events.live.searches_without_results(),
-        clicks=int(shown["clicked"].sum()),
-        last_event=shown["timestamp"][-1] if shown.height else None,
-        judgments=events.judgments().height,
+        model_since=release.model_since,
+        paused=release.paused,
+        experiment=running.name if running else None,
+        searches=shown["search"].n_unique() + served.join(shown, "search_id", "anti").height,
+        clicks=len(clicked_at),
+        last_event=last_search,
+        last_nightly=journal.last_night.at if journal.last_night else None,
+        judgments=judgments,
         golden_judgments=events.judgments(golden=True).height,
-        problems=list(filter(None, [index_problem(workspace), model_problem(workspace)])),
+        problems=[*filter(None, [index_problem(workspace), model_problem(workspace)]), *alerts],
+        warnings=journal.trainings[-1].warnings if journal.trainings else [],
     )
 
 
@@ -64,47 +74,16 @@ def index_problem(workspace: Workspace) -> str | None:
     return None
 
 
-def model_problem(workspace: Workspace, version: str | None = None) -> str | None:
-    """Why a model (by default the live one) cannot serve, if it cannot."""
-    release = read_release(workspace)
-    if (version := version or release.model) is None or release.index is None:
-        return None
-    try:
-        Model.read(workspace.models / version).require(IndexManifest.read(workspace.indexes / release.index).signature)
-    except DamagedError as error:
-        return f"{error}; run `ltr train`"
-    return None
-
-
-def model_folder(workspace: Workspace, version: str) -> Path:
-    for folder in versions_in(workspace.models):
-        if folder.name == version:
-            return folder
-    raise InputError(f"There is no model {version!r}. `ltr models` lists them.")
-
-
-def stored_models(workspace: Workspace) -> list[StoredModel]:
-    live = read_release(workspace).model
-
-    def described(folder: Path) -> StoredModel:
-        try:
-            manifest = ModelManifest.read(folder)
-        except DamagedError as error:
-            return StoredModel(
-                model=folder.name,
-                live=folder.name == live,
-                kind="damaged",
-                passed=False,
-                reason=str(error),
-                run_id=None,
-            )
-        return StoredModel(
-            model=folder.name,
-            live=folder.name == live,
-            kind=manifest.kind,
-            passed=manifest.passed,
-            reason=manifest.reason,
-            run_id=manifest.run_id,
-        )
-
-    return [described(folder) for folder in versions_in(workspace.models)]
+def _alerts(latest: dict[str, datetime | None], journal: Journal, settings: NightlySettings) -> Iterator[str]:
+    """By the events' own times, so that a feed which keeps sending old ones is as dead as a silent one."""
+    overdue = datetime.now(UTC) - timedelta(hours=settings.alert_silent_hours)
+    for kind, at in latest.items():
+        if at is None or at < overdue:
+            yield f"the log has no {kind} " + (f"since {at:%Y-%m-%d %H:%M} UTC" if at else "yet")
+            break
+    if night := journal.last_night:
+        if night.at < overdue:
+            yield f"`ltr nightly` has not finished since {night.at:%Y-%m-%d %H:%M} UTC"
+        yield from (f"the last `ltr nightly` failed: {problem}" for problem in night.problems)
+    if journal.refusals >= settings.alert_refusals:
+        yield f"the last {journal.refusals} trainings were refused, the latest as {journal.trainings[-1].reason}"

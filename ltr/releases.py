@@ -1,20 +1,23 @@
 """The one pointer that says which index and model are live. The two move separately."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ltr.errors import DamagedError, InputError
-from ltr.settings import describe
-from ltr.storage import staged_file
+from ltr.errors import InputError
+from ltr.storage import read_record, write_record
 from ltr.workspace import Workspace
+
+Action = Literal["promote", "rollback", "resume"]
 
 
 class Move(BaseModel, frozen=True):
     at: datetime
-    action: Literal["promote", "rollback"]
+    action: Action
     model: str | None  # the one live afterwards
     reason: str
 
@@ -22,6 +25,8 @@ class Move(BaseModel, frozen=True):
 class Release(BaseModel, frozen=True):
     format: Literal[1] = 1
     index: str | None = None
+    earlier_index: str | None = None  # what `ltr index --undo` goes back to
+    undone_catalog: str | None = None  # the digest of a catalog whose index was undone
     moves: tuple[Move, ...] = ()
 
     @property
@@ -29,62 +34,89 @@ class Release(BaseModel, frozen=True):
         return self.moves[-1].model if self.moves else None
 
     @property
-    def lineage(self) -> list[str | None]:
-        """The promoted models that no rollback has undone, oldest first."""
-        stack: list[str | None] = []
+    def model_since(self) -> datetime | None:
+        return max(move.at for move in self.moves if move.action != "resume") if self.model else None
+
+    @property
+    def earlier_model(self) -> str | None:
+        """The last promoted before the live one, among those that no rollback has undone."""
+        stack: list[str | None] = [None, None]
         for move in self.moves:
             if move.action == "promote":
                 stack.append(move.model)
-            else:
+            elif move.action == "rollback":
                 stack.pop()
-        return stack
+        return stack[-2]
+
+    @property
+    def paused(self) -> bool:
+        """From a rollback until the user resumes, the gate promotes nothing."""
+        return [move.action for move in self.moves if move.action != "promote"][-1:] == ["rollback"]
 
 
 def read_release(workspace: Workspace) -> Release:
-    try:
-        return Release.model_validate_json(workspace.release.read_bytes())
-    except FileNotFoundError:
-        return Release()
-    except ValidationError as error:
-        raise DamagedError(
-            f"{workspace.release} is damaged or from a newer ltr ({describe(error)}). "
-            "Restore it, or delete it and run `ltr index` and `ltr promote MODEL`."
-        ) from None
+    return read_record(workspace.release, Release, "delete it and run `ltr index` and `ltr promote MODEL`")
 
 
-def release_index(workspace: Workspace, index: str) -> None:
-    with _pointer_lock(workspace):
-        _write(workspace, Release(index=index, moves=read_release(workspace).moves))
+@contextmanager
+def held_release(workspace: Workspace) -> Iterator[Release]:
+    """Nothing else moves the pointer meanwhile. Not the writer's lock: a rollback must not wait for training."""
+    workspace.state.mkdir(exist_ok=True)
+    with FileLock(workspace.state / "release.lock"):
+        yield read_release(workspace)
+
+
+def release_index(workspace: Workspace, index: str, earlier: str | None, undone_catalog: str | None = None) -> None:
+    with held_release(workspace) as release:
+        _write(workspace, release, index=index, earlier_index=earlier, undone_catalog=undone_catalog)
 
 
 def promote(workspace: Workspace, model: str, reason: str) -> None:
-    with _pointer_lock(workspace):
-        release = read_release(workspace)
+    with held_release(workspace) as release:
+        _require_stored(workspace, model)
         if release.model != model:
-            _move(workspace, release, Move(at=datetime.now(UTC), action="promote", model=model, reason=reason))
+            _move(workspace, release, "promote", model, reason)
+
+
+def promote_over(workspace: Workspace, model: str, reason: str, rival: str | None) -> str | None:
+    """The gate's promotion of a model that beat `rival`. Returns why not, if a person has stepped in."""
+    with held_release(workspace) as release:
+        if release.paused:
+            return "promotion is paused since a rollback; `ltr resume` lifts that"
+        if release.model != rival:
+            return f"model {release.model} was promoted by hand in the meantime"
+        _move(workspace, release, "promote", model, reason)
+        return None
 
 
 def roll_back(workspace: Workspace) -> str | None:
     """Undo the latest promotion, and return the model that is live now."""
-    with _pointer_lock(workspace):
-        release = read_release(workspace)
+    with held_release(workspace) as release:
         if release.model is None:
             raise InputError("No model is live, so there is nothing to roll back.")
-        earlier = [None, *release.lineage][-2]
-        reason = f"rolled back from {release.model}"
-        _move(workspace, release, Move(at=datetime.now(UTC), action="rollback", model=earlier, reason=reason))
-        return earlier
+        if release.earlier_model:
+            _require_stored(workspace, release.earlier_model)
+        _move(workspace, release, "rollback", release.earlier_model, f"rolled back from {release.model}")
+        return release.earlier_model
 
 
-def _pointer_lock(workspace: Workspace) -> FileLock:
-    # Not the writer's lock: a rollback must not wait for a night's training.
-    return FileLock(workspace.state / "release.lock")
+def resume(workspace: Workspace) -> bool:
+    """Return whether promotion was paused."""
+    with held_release(workspace) as release:
+        if release.paused:
+            _move(workspace, release, "resume", release.model, "automatic promotion resumed")
+        return release.paused
 
 
-def _move(workspace: Workspace, release: Release, move: Move) -> None:
-    _write(workspace, Release(index=release.index, moves=(*release.moves, move)))
+def _require_stored(workspace: Workspace, model: str) -> None:
+    if not (workspace.models / model).is_dir():
+        raise InputError(f"Model {model} is no longer stored. Choose one of `ltr models` for `ltr promote`.")
 
 
-def _write(workspace: Workspace, release: Release) -> None:
-    with staged_file(workspace.release) as path:
-        path.write_text(release.model_dump_json(indent=1), encoding="utf-8")
+def _move(workspace: Workspace, release: Release, action: Action, model: str | None, reason: str) -> None:
+    move = Move(at=datetime.now(UTC), action=action, model=model, reason=reason)
+    _write(workspace, release, moves=(*release.moves, move))
+
+
+def _write(workspace: Workspace, release: Release, **changes: Any) -> None:
+    write_record(workspace.release, release.model_copy(update=changes))

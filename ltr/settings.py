@@ -89,7 +89,23 @@ class QuerySettings(Section):
 class TrainingSettings(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same model.")
     holdout: float = Field(0.2, gt=0, le=0.5, description="The share of searches and judged queries that judge.")
+    window_days: int = Field(90, ge=1, le=36_500, description="Learn from this long before the latest search.")
+    window_searches: int = Field(
+        100_000, ge=1, description="The window reaches further back until it has this many searches."
+    )
     registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
+
+
+class NightlySettings(Section):
+    sources: list[str] = Field(
+        [], description='Click logs to ingest: files, folders or patterns such as "logs/*.csv.gz".'
+    )
+    keep_models: int = Field(5, ge=0, description="The newest models kept, beside the live one and the one before it.")
+    retention_days: int = Field(0, ge=0, le=36_500, description="Delete searches older than this; 0 keeps them all.")
+    alert_silent_hours: int = Field(
+        48, ge=1, le=1_000_000, description="`ltr status --check` fails after this long with no search, click or run."
+    )
+    alert_refusals: int = Field(3, ge=1, description="It also fails after this many refused models in a row.")
 
 
 class ApiSettings(Section):
@@ -105,6 +121,7 @@ class Settings(Section):
     recall: RecallSettings = RecallSettings()
     queries: QuerySettings = QuerySettings()
     training: TrainingSettings = TrainingSettings()
+    nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()
 
     @model_validator(mode="after")

@@ -8,8 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ltr.errors import DamagedError
 
 STAGING_PREFIX = ".staging-"
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def new_version() -> str:
@@ -47,6 +54,33 @@ def staged_folder(target: Path) -> Iterator[Path]:
         _flush(target.parent)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    """Hidden first, so that a crash leaves no half of it in view."""
+    shutil.rmtree(folder.rename(_staging_path(folder)))
+
+
+def sweep(folder: Path) -> None:
+    """Remove what a killed writer left. The caller holds the lock of whoever writes there."""
+    for path in folder.glob(f"{STAGING_PREFIX}*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def read_record(path: Path, kind: type[Record], remedy: str) -> Record:
+    """A JSON file, or the defaults if there is none."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return kind()
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise DamagedError(f"{path} is damaged or from a newer ltr ({cause}). Restore it, or {remedy}.") from None
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    with staged_file(path) as staging:
+        staging.write_text(record.model_dump_json(indent=1), encoding="utf-8")
 
 
 def checksum(path: Path) -> str:

@@ -1,6 +1,5 @@
 """A workspace: `ltr.toml`, and where each kind of state lives beside it."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError
 from ltr.settings import Settings, read_settings
-from ltr.storage import STAGING_PREFIX
+from ltr.storage import sweep
 
 SETTINGS_FILE = "ltr.toml"
 
@@ -49,6 +48,18 @@ class Workspace:
         return self.state / "events"
 
     @property
+    def past_values(self) -> Path:
+        return self.events / "catalog"
+
+    @property
+    def experiments(self) -> Path:
+        return self.state / "experiments.json"
+
+    @property
+    def journal(self) -> Path:
+        return self.state / "journal.json"
+
+    @property
     def edits(self) -> Path:
         return self.state / "edits.json"
 
@@ -60,19 +71,23 @@ class Workspace:
     def mlflow(self) -> Path:
         return self.state / "mlflow"
 
+    def name_of(self, file: Path) -> str:
+        """A path that still names the file after the workspace has moved, if the file is inside it."""
+        path = file.parent.resolve() / file.name  # a link to the latest export stays a link
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """One command changes a workspace at a time. Serving never takes this lock."""
+        """One command changes a workspace at a time, and may nest these. Serving never takes this lock."""
         self.state.mkdir(exist_ok=True)
-        lock = FileLock(self.state / "writer.lock")
+        lock = FileLock(self.state / "writer.lock", is_singleton=True)
         try:
             lock.acquire(timeout=0)
         except Timeout:
             raise LtrError(f"Another ltr command is changing {self.root}. Try again when it has finished.") from None
         try:
-            for folder in (self.indexes, self.models):
-                for abandoned in folder.glob(f"{STAGING_PREFIX}*"):
-                    shutil.rmtree(abandoned)
+            for folder in (self.indexes, self.models, self.past_values):
+                sweep(folder)
             yield
         finally:
             lock.release()

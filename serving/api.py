@@ -12,7 +12,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ltr.errors import RequestError
 from ltr.features.engine import Engine
-from ltr.features.events.live import Feedback, UnknownSearchError
+from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 
 MAX_BODY_BYTES = 2_000_000
@@ -55,6 +55,13 @@ def feedback(event: Feedback) -> Stored:
     return Stored()
 
 
+@app.post("/seen", responses={404: {"model": Refusal}, 503: {"model": Refusal}})
+def seen(report: Seen) -> Stored:
+    """Say which hits were displayed, so that the rest are not taken for skipped."""
+    _engine().events.record_seen(report)
+    return Stored()
+
+
 @app.exception_handler(RequestValidationError)
 def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:
     problem = error.errors()[0]
@@ -70,7 +77,8 @@ def _mistaken(request: Request, error: RequestError) -> JSONResponse:
 
 
 @app.exception_handler(sqlite3.Error)
-def _not_stored(request: Request, error: sqlite3.Error) -> JSONResponse:
+@app.exception_handler(OSError)
+def _not_stored(request: Request, error: Exception) -> JSONResponse:
     return _refuse(503, None, f"the event was not stored ({error}); send it again")
 
 

@@ -6,7 +6,7 @@ import time
 
 import bentoml
 
-from ltr.features.engine import Engine
+from ltr.features.engine import Engine, logger
 from ltr.neural.encoder import CORES
 from ltr.serving.api import app
 
@@ -27,4 +27,8 @@ class Search:
     def _follow_releases(self) -> None:
         while True:
             time.sleep(REFRESH_SECONDS)
-            self._engine.refresh()
+            try:
+                self._engine.refresh()
+                self._engine.cascade.reranker.load()
+            except Exception:  # or this worker would miss every later release, a rollback included
+                logger.exception("Could not take up the release")

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +18,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests must never write to someone
 
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.shop import generate_shop
-from ltr.demo.visitors import BEHAVIOURS, simulate
+from ltr.demo.visitors import BEHAVIOURS, START, Visitors, simulate
 from ltr.features.assembly import assemble
 from ltr.features.events.ingest import ingest
 from ltr.index.build import update_index
@@ -131,6 +132,45 @@ def training_run(shop_with_clicks):
 
     workspace = shop_with_clicks()
     return workspace, train(workspace)
+
+
+@pytest.fixture(scope="session")
+def plain_shop(shop, tmp_path_factory):
+    """The shop with no neural models, which trains in seconds. Its nightly job reads `logs/`."""
+    folder = tmp_path_factory.mktemp("plain")
+    (folder / "logs").mkdir()
+    shop.catalog.write_csv(folder / "catalog.csv")
+    create_workspace(folder, folder / "catalog.csv")
+    workspace = _configure(folder, models={"encoder": "", "cross_encoder": ""}, nightly={"sources": ["logs"]})
+    update_index(workspace)
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def day_of_clicks(shop_judgments):
+    """Simulated searches on the pages that a workspace serves."""
+
+    def simulate_day(workspace, day, searches=2500, **behaviour):
+        cascade = assemble(workspace)
+
+        def page(query):
+            return [hit.id for hit in cascade.search(SearchRequest(query=query)).hits]
+
+        start = START + timedelta(days=day)
+        return simulate([page], shop_judgments[0], searches, Visitors(**behaviour), day, start, days=1)
+
+    return simulate_day
+
+
+@pytest.fixture(scope="session")
+def champion_shop(plain_shop, copy_of, day_of_clicks):
+    """After one good night."""
+    from ltr.training.nightly import run_nightly
+
+    workspace = copy_of(plain_shop)
+    day_of_clicks(workspace, 0).write_csv(workspace.root / "logs" / "0.csv")
+    assert run_nightly(workspace).trained.promoted
+    return workspace
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,9 @@ from ltr.metrics import ndcg
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.fusion import Blend
 from ltr.ranking.retriever import Retriever
+from ltr.statistics import Estimate
 from ltr.training.click_model import ClickModel, Views
 from ltr.training.dataset import HELD_OUT, Dataset
-from ltr.training.statistics import Estimate
 
 MAX_QUERIES = 300  # of each source; ten numbers need no more
 MIN_QUERIES_A_KIND = 15

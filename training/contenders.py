@@ -12,7 +12,7 @@ import polars as pl
 
 from ltr.arrays import Flags
 from ltr.features.history import History
-from ltr.features.model import LambdaMart, Model, ModelManifest
+from ltr.features.model import LambdaMart, Model, ModelManifest, Sources
 from ltr.index.interface import Signature
 from ltr.progress import note
 from ltr.ranking.fusion import Blend
@@ -81,4 +81,6 @@ def _model(data: Dataset, signature: Signature, trees: LambdaMart | None = None,
         clicks_until=data.histories[-1].until,
         judgments=data.judgments_version,
     )
-    return Model("challenger", manifest, trees, tuple(query.key for query in data.judged))
+    keys = tuple(query.key for query in data.judged)
+    sources = Sources(keys, data.traffic.searches["fingerprint"].to_numpy(), data.profile)
+    return Model("challenger", manifest, trees, sources)

@@ -7,19 +7,25 @@ import polars as pl
 
 from ltr.features.assembly import with_model
 from ltr.features.model import Model
-from ltr.progress import note
+from ltr.progress import note, track
 from ltr.ranking.cascade import Cascade
 from ltr.training.contenders import Contender, Trees, TunedBlend
-from ltr.training.dataset import HELD_OUT, Dataset
+from ltr.training.dataset import HELD_OUT, Dataset, stable_hash
+from ltr.training.evaluation.probes import draw_probes
+from ltr.training.fallback import meet_cross_encoder, serves_cross_encoder
 from ltr.training.gate import Evidence, Rival, Verdict, judge
+from ltr.training.judged import JudgedQuery
 from ltr.training.table import build_table
 from ltr.training.tree_search import Trial
-from ltr.training.trials import ClickTrial, JudgedTrial
+from ltr.training.trials import ClickTrial, JudgedTrial, rank_logged, score_judged
 
 MIN_QUERIES_FOR_TREES = 20
 MAX_QUERIES_FOR_BLEND = 1000  # past this, trees have always won
 # Below this, one fold of judged queries is too few to decide on and trees are quick, so every fold takes a turn.
 CROSS_VALIDATED_QUERIES = 2000
+MAX_JUDGED_QUERIES = 2500  # narrows nDCG to about 0.005
+MAX_LOGGED_QUERIES = 5000
+PROBES_A_KIND = 100
 LIVE = "live model"
 
 
@@ -33,9 +39,9 @@ class Result:
 
 
 def hold_contest(
-    data: Dataset, untrained: Cascade, live: Model | None, tuning_trials: int, on_trial: Callable[[Trial], None]
+    data: Dataset, serving: Cascade, live: Model | None, tuning_trials: int, on_trial: Callable[[Trial], None]
 ) -> Result:
-    retriever = untrained.retriever
+    retriever, untrained = serving.retriever, with_model(serving, None)
     learnable = data.shown.filter(pl.col("period") < HELD_OUT, "clicked")["key"].n_unique() + len(data.judged)
     contenders: dict[str, Contender] = {}
     trees = None
@@ -49,34 +55,47 @@ def hold_contest(
 
     note("Judging on held-out data")
     folds = range(data.folds if data.judged and learnable <= CROSS_VALIDATED_QUERIES else 1)
-    rivals = {"blend": untrained} | ({LIVE: with_model(untrained, live)} if live else {})
+    rivals = {"blend": untrained} | ({LIVE: serving} if live else {})
     by_fold = {
         fold: rivals | {name: with_model(untrained, each.challenger(fold)) for name, each in contenders.items()}
         for fold in folds
     }
+    held_out = data.shown.filter(pl.col("period") == HELD_OUT)
+    live_has_seen_all = not held_out["new"].any()
+    held_out = held_out if live_has_seen_all else held_out.filter("new")
+    evidence = _gather_evidence(data, held_out, by_fold, trees)
+    to_meet = [Rival(LIVE, True, live_has_seen_all, set(live.sources.judged_keys))] if live else []
+    to_meet.append(Rival("blend", to_beat=live is None))
+    verdicts = {name: judge(name, to_meet, evidence) for name in contenders}
+    name = _best(verdicts, evidence)
+    verdict, challengers = verdicts[name], {fold: by_fold[fold][name] for fold in folds}
+
+    # A tuned blend would serve under the cross-encoder as its rival does, but trees would replace it.
+    if verdict.passed and name == "lambdamart" and serves_cross_encoder(serving):
+        met = meet_cross_encoder(data, challengers, serving, held_out, evidence)
+        reason = f"{met.reason}; {verdict.reason.removeprefix('better: ')}" if met.passed else met.reason
+        verdict = Verdict(passed=met.passed, reason=reason, findings=met.findings + verdict.findings)
+    return Result(contenders[name], challengers, verdict, evidence, trees)
+
+
+def _gather_evidence(
+    data: Dataset, held_out: pl.DataFrame, by_fold: dict[int, dict[str, Cascade]], trees: Trees | None
+) -> Evidence:
+    def judged(queries: list[JudgedQuery], fold_of: Callable[[str], int] = lambda key: 0) -> JudgedTrial | None:
+        chosen = sorted(queries, key=lambda query: stable_hash(query.key, 0))[:MAX_JUDGED_QUERIES]
+        return JudgedTrial.of(list(score_judged(track(chosen, "Judging"), lambda key: by_fold[fold_of(key)])))
+
+    keys = sorted(held_out["key"].unique(), key=lambda key: stable_hash(key, 0))[:MAX_LOGGED_QUERIES]
+    probes = draw_probes(by_fold[0]["blend"].retriever.index, PROBES_A_KIND)
     click_model = trees.labels.click_model if trees else None
-    evidence = Evidence(
-        clicks=ClickTrial.run(data.shown.filter(pl.col("period") == HELD_OUT), retriever, by_fold[0]),
-        judged=JudgedTrial.run(
-            [query for query in data.judged if data.fold_of(query.key) in folds],
-            retriever,
-            lambda key: by_fold[data.fold_of(key)],
-        ),
-        golden=JudgedTrial.run(data.golden, retriever, lambda key: by_fold[0]),
+    return Evidence(
+        clicks=ClickTrial.of(held_out, list(rank_logged(held_out, track(keys, "Judging"), data.past, by_fold[0]))),
+        judged=judged([query for query in data.judged if data.fold_of(query.key) in by_fold], data.fold_of),
+        golden=judged(data.golden),
         logged_before=set(data.shown.filter(pl.col("period") < HELD_OUT)["key"].unique()),
         correction=click_model.correction if click_model else "position",
+        probes=judged([JudgedQuery(probe.query, probe.query, {probe.doc_id: 1}) for probe in probes]),
     )
-    verdicts = {name: judge(name, _rivals(data, live), evidence) for name in contenders}
-    name = _best(verdicts, evidence)
-    return Result(contenders[name], {fold: by_fold[fold][name] for fold in folds}, verdicts[name], evidence, trees)
-
-
-def _rivals(data: Dataset, live: Model | None) -> list[Rival]:
-    if live is None:
-        return [Rival("blend", to_beat=True)]
-    until, held_out_from = live.manifest.clicks_until, data.histories[HELD_OUT].until
-    has_seen_clicks = bool(until and held_out_from and until > held_out_from)
-    return [Rival(LIVE, True, has_seen_clicks, set(live.judged_keys)), Rival("blend", to_beat=False)]
 
 
 def _best(verdicts: dict[str, Verdict], evidence: Evidence) -> str:

@@ -9,16 +9,20 @@ import numpy as np
 import polars as pl
 
 from ltr.arrays import Floats
+from ltr.batches import digest
+from ltr.catalog.past import PastValues
 from ltr.errors import InputError
 from ltr.features.counters import count_clicks, count_grades, known_before
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.history import History, PairRecord
+from ltr.features.model import Model, Sources
 from ltr.ranking.retriever import Retriever
-from ltr.settings import TrainingSettings
 from ltr.training.click_model import ClickModel, Views
+from ltr.training.drift import profile_of
 from ltr.training.evaluation.runs import Band, traffic_bands
-from ltr.training.judged import JudgedQuery, digest, judged_queries, judgments_version
-from ltr.training.traffic import usable_traffic
+from ltr.training.judged import JudgedQuery, judged_queries, judgments_version
+from ltr.training.traffic import Traffic, usable_traffic
+from ltr.workspace import Workspace
 
 HELD_OUT = 4  # the last period; those before it share the rest of the searches equally
 MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct queries
@@ -26,7 +30,10 @@ MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct
 
 @dataclass(frozen=True)
 class Dataset:
-    shown: pl.DataFrame  # with `key`, `slot` and `period`; empty when nothing was clicked
+    shown: pl.DataFrame  # with `key`, `slot`, `new`, `period` and `epoch`; empty when nothing was clicked
+    traffic: Traffic
+    past: PastValues
+    profile: pl.DataFrame
     judged: list[JudgedQuery]
     golden: list[JudgedQuery]
     histories: Sequence[History]  # at each period's start, then after the last event
@@ -46,21 +53,23 @@ def stable_hash(key: str, seed: int) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed} {key}".encode(), digest_size=7).digest())
 
 
-def load_dataset(
-    events: EventLog, retriever: Retriever, settings: TrainingSettings, rival_until: datetime | None = None
-) -> Dataset:
-    """The held-out period starts after `rival_until`, the end of the live model's data, if any search does."""
-    impressions = with_query_keys(events.impressions())
+def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None = None) -> Dataset:
+    """The held-out period is cut short where that keeps it to searches that are new to the `live` model."""
+    events, settings = EventLog(workspace.events), workspace.settings.training
+    window = events.window_start(settings.window_days, settings.window_searches)
+    impressions = with_query_keys(events.impressions(window))
     judgments, golden = events.judgments(), events.judgments(golden=True)
-    if impressions.is_empty() and judgments.is_empty():
+    if impressions.is_empty() and judgments.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
-    traffic = usable_traffic(impressions, retriever.index)
+    traffic = usable_traffic(impressions, retriever.index, (live.sources if live else Sources()).searches)
     indexed = pl.col("doc_id").is_in([doc_id for doc_id in judgments["doc_id"].unique() if doc_id in retriever.index])
     usable = judgments.filter(indexed)
 
     keys = sorted({*traffic.shown["key"].unique(), *usable["key"]}, key=lambda key: stable_hash(key, ~settings.seed))
     shown, usable = (rows.filter(pl.col("key").is_in(keys[:MAX_QUERIES])) for rows in (traffic.shown, usable))
-    shown = _with_periods(shown if shown["clicked"].any() else shown.clear(), settings.holdout, rival_until)
+    shown = _with_periods(shown if shown["clicked"].any() else shown.clear(), settings.holdout)
+    past = PastValues.read(workspace.past_values, shown["timestamp"][0] if shown.height else None)
+    shown = past.with_epochs(shown)
     judged = judged_queries(usable)
     vectors = _query_vectors(retriever, pl.concat([rows.select("key", "query") for rows in (usable, shown)]))
     by_judges = PairRecord.build(count_grades(usable), vectors) if judged else None
@@ -69,6 +78,9 @@ def load_dataset(
     clicks_version = digest(impressions.drop("search", "key"))
     return Dataset(
         shown=shown,
+        traffic=traffic,
+        past=past,
+        profile=profile_of(shown.unique("search", maintain_order=True)["query"], retriever),
         judged=judged,
         golden=judged_queries(golden),
         histories=[
@@ -81,8 +93,9 @@ def load_dataset(
         facts={
             "searches": impressions["search"].n_unique(),
             "clicks": int(impressions["clicked"].sum()),
-            "bot_searches": traffic.bot_searches,
-            "unknown_results": traffic.unknown_results,
+            "bot_searches": int(traffic.searches["bot"].sum()),
+            "odd_searches": int(traffic.searches["odd"].sum()),
+            "unknown_results": int(traffic.searches["unknown"].sum()),
             "logged_queries": shown["key"].n_unique(),
             "judged_queries": len(judged),
             "unknown_judged_documents": judgments.filter(~indexed).height,
@@ -102,11 +115,11 @@ def clicks_before(shown: pl.DataFrame, moment: datetime, vectors: dict[str, Floa
     return PairRecord.build(count_clicks(known, curve[known["slot"].to_numpy()]), vectors)
 
 
-def _with_periods(shown: pl.DataFrame, holdout: float, rival_until: datetime | None) -> pl.DataFrame:
+def _with_periods(shown: pl.DataFrame, holdout: float) -> pl.DataFrame:
     """By counts of searches, so that neither the log's span nor a stray timestamp matters."""
     searches = shown.unique("search", maintain_order=True)
     held_out = round(searches.height * holdout)
-    if rival_until and (new := int((searches["timestamp"] >= rival_until).sum())):
+    if new := int(searches["new"].sum()):
         held_out = min(held_out, (new + 1) // 2)  # the other half is what the challenger has over its rival
     learnt = max(searches.height - held_out, 1)
     period = ((pl.col("search").rank("dense").cast(pl.Int64) - 1) * HELD_OUT // learnt).clip(upper_bound=HELD_OUT)

@@ -6,7 +6,6 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.assembly import assemble
-from ltr.features.events.log import EventLog
 from ltr.storage import staged_file
 from ltr.training.dataset import load_dataset
 from ltr.training.labels import make_labels
@@ -22,7 +21,7 @@ def export_features(workspace: Workspace, path: Path) -> tuple[int, tuple[str, .
     if path.suffix.lower() not in (".parquet", *LETOR_SUFFIXES):
         raise InputError(f"{path}: end the name in .parquet or, for LETOR text, in {', '.join(LETOR_SUFFIXES)}.")
     retriever = assemble(workspace).retriever
-    data = load_dataset(EventLog(workspace.events), retriever, workspace.settings.training)
+    data = load_dataset(workspace, retriever)
     table = build_table(data, retriever)
     if table.rows.is_empty():
         raise InputError("No click or relevant grade is on a document of the index, so there is no training table.")

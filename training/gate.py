@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from ltr.arrays import Floats
+from ltr.statistics import CONFIDENCE, Estimate
 from ltr.training.click_model import Correction
-from ltr.training.statistics import Estimate
 from ltr.training.trials import ClickTrial, JudgedTrial
 
 MIN_QUERIES = 20
@@ -37,6 +37,11 @@ class Verdict(BaseModel, frozen=True):
     findings: list[Finding] = []
 
     @property
+    def settled(self) -> bool:
+        """More data would hardly change it."""
+        return self.passed or any(finding.gain.clearly_negative for finding in self.findings)
+
+    @property
     def strength(self) -> float:
         return sum(finding.strength for finding in self.findings if finding.can_promote)
 
@@ -56,10 +61,11 @@ class Evidence:
     golden: JudgedTrial | None
     logged_before: Collection[str]
     correction: Correction
+    probes: JudgedTrial | None = None
 
 
-def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence) -> Verdict:
-    findings = [finding for rival in rivals for finding in _findings(challenger, rival, evidence)]
+def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confidence: float = CONFIDENCE) -> Verdict:
+    findings = [finding for rival in rivals for finding in _findings(challenger, rival, evidence, confidence)]
     deciding = [finding for finding in findings if finding.can_promote]
     enough = [finding for finding in deciding if finding.gain.queries >= MIN_QUERIES]
     if against := [finding for finding in findings if finding.gain.clearly_negative]:
@@ -70,18 +76,20 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence) -> Verdi
         most = max((finding.gain.queries for finding in deciding), default=0)
         reason = (
             f"too little evidence: {most} held-out queries with clicks or judgments are new to the "
-            f"{rivals[0].name}, and at least {MIN_QUERIES} are needed"
+            f"{rivals[0].name}, and at least {MIN_QUERIES - most} more are needed"
         )
         return Verdict(passed=False, reason=reason, findings=findings)
     best = max(enough, key=lambda finding: finding.strength)
     # An interval narrows with the square root of the data.
-    more = f"; about {max(best.strength**-2, 1.1):.1f} times the data would settle it" if best.strength > 0.2 else ""
-    return Verdict(passed=False, reason=f"not shown to be better: {best}{more}", findings=findings)
+    more = f"about {max(max(best.strength, 0.2) ** -2, 1.1):.1f} times the data would settle it"
+    if best.strength <= 0.2:
+        more = "if there is any gain, it would take over 25 times the data to show"
+    return Verdict(passed=False, reason=f"not shown to be better: {best}; {more}", findings=findings)
 
 
-def _findings(challenger: str, rival: Rival, evidence: Evidence) -> Iterator[Finding]:
+def _findings(challenger: str, rival: Rival, evidence: Evidence, confidence: float) -> Iterator[Finding]:
     def overall(measure: str, gains: Floats, can_promote: bool) -> Finding:
-        return Finding(measure=measure, rival=rival.name, gain=Estimate.of(gains), can_promote=can_promote)
+        return Finding(measure=measure, rival=rival.name, gain=Estimate.of(gains, confidence), can_promote=can_promote)
 
     def by_part(measure: str, gains: Floats, parts: Sequence[str]) -> Iterator[Finding]:
         for part in sorted(set(parts)):
@@ -102,3 +110,5 @@ def _findings(challenger: str, rival: Rival, evidence: Evidence) -> Iterator[Fin
             gains = (trial.ndcgs[challenger] - trial.ndcgs[rival.name])[fair]
             yield overall(measure, gains, rival.to_beat)
             yield from by_part(measure, gains, [trial.kinds[place] for place in fair])
+    if probes := evidence.probes:
+        yield overall("probe nDCG", probes.ndcgs[challenger] - probes.ndcgs[rival.name], can_promote=False)

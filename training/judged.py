@@ -1,9 +1,10 @@
 """Judgments, grouped by query."""
 
-import hashlib
 from dataclasses import dataclass
 
 import polars as pl
+
+from ltr.batches import digest
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,5 @@ def judged_queries(judgments: pl.DataFrame) -> list[JudgedQuery]:
     ]
 
 
-def digest(rows: pl.DataFrame) -> str:
-    """Names a table's content, whatever the order of its rows."""
-    content = hashlib.sha256()
-    for chunk in rows.sort(pl.all()).iter_slices(100_000):
-        content.update(chunk.write_csv().encode())
-    return content.hexdigest()[:12]
-
-
 def judgments_version(judgments: pl.DataFrame) -> str | None:
-    return digest(judgments.select("key", "doc_id", "grade")) if judgments.height else None
+    return digest(judgments.select("key", "doc_id", "grade").sort(pl.all())) if judgments.height else None

@@ -7,10 +7,10 @@ import polars as pl
 from scipy.special import expit
 
 from ltr.arrays import Floats
+from ltr.statistics import Estimate
 from ltr.training.click_model import CORRECTIONS, ClickModel, Correction, Views
 from ltr.training.dataset import stable_hash
 from ltr.training.prior import FOLDS, learn_prior
-from ltr.training.statistics import Estimate
 from ltr.training.table import Table
 
 # A result that was never shown takes its prior, less a discount: the prior learnt from shown results only.
@@ -62,14 +62,14 @@ def make_labels(table: Table, shown: pl.DataFrame, seed: int, correction: Correc
 
 
 def clicks_behind_labels(table: Table, shown: pl.DataFrame) -> pl.DataFrame:
-    """Each row's impressions from its period onwards. Its counters hold only earlier ones."""
-    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "doc_id"], suffix="_of_group")
+    """Each row's impressions in its epoch, from its period onwards. Its counters hold only earlier ones."""
+    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "epoch", "doc_id"], suffix="_of_group")
     return joined.filter(pl.col("period") >= pl.col("period_of_group"))
 
 
 def _choose_correction(onwards: pl.DataFrame, prior: Floats) -> tuple[Correction, dict[Correction, float]]:
     """Fit on two thirds of the queries and predict the rest. Position stays unless another is clearly better."""
-    once = onwards.filter(pl.col("period_of_group") == pl.col("period_of_group").min().over("key"))
+    once = onwards.filter(pl.col("period_of_group") == pl.col("period_of_group").min().over("key", "epoch"))
     fitting, judging = (
         Views.of(once.filter((pl.col("third") == 0) == side), "row", len(prior)) for side in (False, True)
     )

@@ -1,18 +1,25 @@
 """What a training run shows in MLflow: metrics beside the baselines, plots and the report."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ltr.features.model import Model
+from ltr.ranking.cascade import Cascade
 from ltr.training import plots
+from ltr.training.checks import Check
 from ltr.training.click_model import POSITIONS
 from ltr.training.contest import Result
 from ltr.training.dataset import Dataset, stable_hash
+from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import Summary, summarise
+from ltr.training.tracking import Tracker
+from ltr.training.tree_search import Trial
+from ltr.workspace import Workspace
 
 REPORTED_QUERIES = 600
 CROSS_ENCODER_QUERIES = 100
@@ -33,8 +40,64 @@ def held_out_summary(data: Dataset, result: Result) -> Summary | None:
     return summarise(outcomes) if outcomes else None
 
 
-def run_metrics(data: Dataset, result: Result, report: Report) -> dict[str, float]:
-    metrics = {f"data/{name}": float(count) for name, count in data.facts.items()}
+def log_data(tracker: Tracker, workspace: Workspace, data: Dataset, cascade: Cascade, checks: list[Check]) -> None:
+    provenance = {
+        "fingerprint": data.fingerprint,
+        "index": cascade.retriever.index.version,
+        "judgments_version": data.judgments_version,
+        "golden_version": data.golden_version,
+    }
+    tracker.log(
+        workspace.settings.model_dump(mode="json") | {"data": provenance},
+        {f"checks/{check.name}": check.value for check in checks} | _data_metrics(data),
+        {f"check.{check.name}": f"{check.level}: {check.message}" for check in checks},
+    )
+
+
+def log_trial(tracker: Tracker, trial: Trial) -> None:
+    with tracker.run("trial", nested=True):
+        tracker.log(trial.settings.model_dump(), {"validation_score": float(trial.scores.mean())})
+
+
+def log_result(
+    tracker: Tracker,
+    data: Dataset,
+    result: Result,
+    cascade: Cascade,
+    model: Model,
+    summary: Summary | None,
+    notes: list[str],
+) -> dict[str, float]:
+    manifest, index = model.manifest, cascade.retriever.index
+    report = Report(
+        index=index.version,
+        model=model.version,
+        judgments="golden and held-out judgments" if summary else None,
+        judgments_version=" and ".join(filter(None, [data.golden_version, data.judgments_version])),
+        notes=[f"The gate {'passed' if manifest.passed else 'refused'} this model, {manifest.reason}.", *notes],
+        summary=summary,
+        probes=run_probes(cascade, draw_probes(index), "lambdamart" if model.trees else "blend"),
+    )
+    chosen: dict[str, Any] = {"kind": manifest.kind, "correction": result.evidence.correction}
+    if manifest.blend:
+        chosen |= manifest.blend.model_dump()
+    elif result.trees:
+        chosen |= result.trees.chosen.settings.model_dump()
+    metrics, figures = _metrics(result, report), _figures(data, result, model)
+    tracker.log({"chosen": chosen}, metrics)
+    files = {f"plots/{name}.png": image for name, image in figures.items()}
+    files["report.html"] = report.html(figures).encode()
+    files["gate.json"] = result.verdict.model_dump_json(indent=1).encode()
+    tracker.attach(str(manifest.run_id), files)
+    return _data_metrics(data) | metrics
+
+
+def _data_metrics(data: Dataset) -> dict[str, float]:
+    return {f"data/{name}": float(count) for name, count in data.facts.items()}
+
+
+def _metrics(result: Result, report: Report) -> dict[str, float]:
+    metrics: dict[str, float] = {}
     evidence = result.evidence
     if evidence.clicks:
         metrics |= {
@@ -54,7 +117,7 @@ def run_metrics(data: Dataset, result: Result, report: Report) -> dict[str, floa
     return {re.sub(r"[ -]", "_", name).lower(): value for name, value in metrics.items()}
 
 
-def run_figures(data: Dataset, result: Result, model: Model) -> dict[str, bytes]:
+def _figures(data: Dataset, result: Result, model: Model) -> dict[str, bytes]:
     figures = {}
     if result.trees and (click_model := result.trees.labels.click_model):
         rates = data.shown.group_by(pl.col("slot") % len(POSITIONS)).agg(pl.mean("clicked")).sort("slot")

@@ -1,11 +1,13 @@
 """The training table: for each group of a query and a moment, some candidates and their features then.
 
 A logged query makes a group in the first period that saw it and in one later period, with counters from
-before the period and labels from its start onwards. A judged query makes one group.
+before the period and labels from its start onwards. Where the numbers of its documents changed, it does so
+for each epoch between changes, with the numbers and the clicks of that epoch. A judged query makes one group.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -19,6 +21,7 @@ from ltr.training.dataset import HELD_OUT, Dataset, stable_hash
 
 # Beside those shown or judged: the close contenders, and a few from further down to show what is hopeless.
 CONTENDERS, STRAGGLERS = 20, 6
+MAX_EPOCHS = 8  # a query's busiest; a frequent one would otherwise make a group every day
 MAX_NAMED = 1000  # LightGBM's limit is 10,000 rows a group
 
 ROWS = pl.Schema(
@@ -28,6 +31,7 @@ ROWS = pl.Schema(
         "query": pl.String(),
         "judged": pl.Boolean(),  # otherwise its labels come from clicks
         "period": pl.Int64(),
+        "epoch": pl.Int64(),
         "fold": pl.Int64(),
         "doc_id": pl.List(pl.String),
         "grade": pl.List(pl.Float64),
@@ -46,6 +50,8 @@ class _Group:
     period: int
     named: Sequence[str]
     grades: dict[str, float] | None = None
+    epoch: int = 0
+    moment: datetime | None = None  # in the epoch; None is now
 
 
 def build_table(data: Dataset, retriever: Retriever) -> Table:
@@ -63,22 +69,27 @@ def build_table(data: Dataset, retriever: Retriever) -> Table:
             if len(places) > 1:
                 ids = [candidates.ids[place] for place in places]
                 grades = [(group.grades or {}).get(doc_id, 0.0) for doc_id in ids]
-                rows.append((len(rows), key, query, bool(group.grades), group.period, data.fold_of(key), ids, grades))
-                blocks.append(compute_features(candidates, data.histories[group.period]).values[places])
+                where = group.period, group.epoch, data.fold_of(key)
+                rows.append((len(rows), key, query, bool(group.grades), *where, ids, grades))
+                documents = data.past.at(group.moment, candidates.documents)
+                then = candidates if documents is candidates.documents else replace(candidates, documents=documents)
+                blocks.append(compute_features(then, data.histories[group.period]).values[places])
     frame = pl.DataFrame(rows, ROWS, orient="row").explode("doc_id", "grade").with_row_index("row")
     return Table(frame, FeatureMatrix(layout.names, layout.trends, np.concatenate(blocks)))
 
 
 def _groups(data: Dataset) -> Iterator[tuple[str, str, _Group]]:
-    periods = data.shown.group_by("key", "period", maintain_order=True).agg(
-        pl.first("query"), pl.col("doc_id").unique(maintain_order=True).head(MAX_NAMED)
+    periods = data.shown.group_by("key", "epoch", "period", maintain_order=True).agg(
+        pl.first("query", "timestamp"), pl.col("doc_id").unique(maintain_order=True).head(MAX_NAMED), views=pl.len()
     )
-    by_key = periods.group_by("key", maintain_order=True).agg(pl.first("query"), "period", "doc_id")
-    for key, query, seen_in, shown in by_key.iter_rows():
-        yield key, query, _Group(seen_in[0], shown[0])
-        if len(seen_in) > 1:
-            later = 1 + stable_hash(key, data.seed + 1) % (len(seen_in) - 1)
-            yield key, query, _Group(seen_in[later], shown[later])
+    epochs = periods.group_by("key", "epoch", maintain_order=True).agg(
+        pl.first("query", "timestamp"), "period", "doc_id", pl.sum("views")
+    )
+    busiest = pl.struct("views", "epoch").rank("ordinal", descending=True).over("key") <= MAX_EPOCHS
+    for key, epoch, query, moment, seen_in, shown, _ in epochs.filter(busiest).iter_rows():
+        later = [1 + stable_hash(key, data.seed + 1) % (len(seen_in) - 1)] if len(seen_in) > 1 else []
+        for place in (0, *later):
+            yield key, query, _Group(seen_in[place], shown[place], epoch=epoch, moment=moment)
     for judged in data.judged:
         best = sorted(judged.grades, key=lambda doc_id: -judged.grades[doc_id])[:MAX_NAMED]
         yield judged.key, judged.text, _Group(HELD_OUT, best, judged.grades)

@@ -12,6 +12,7 @@ from typing import Any
 from ltr.errors import LtrError
 from ltr.features.model import Model
 from ltr.releases import read_release
+from ltr.storage import staged_file
 from ltr.workspace import Workspace
 
 # MLflow reads these as it is imported. By default it waits minutes for a server that is down.
@@ -21,6 +22,7 @@ os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
 
 import mlflow
 from mlflow.exceptions import MlflowException
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.exc import SQLAlchemyError
 
 CHAMPION = "champion"
@@ -50,7 +52,7 @@ class Tracker:
         artifacts = None
         self.uri = _CONFIGURED_URI or f"sqlite:///{workspace.mlflow / 'mlflow.db'}"
         if not _CONFIGURED_URI:
-            workspace.mlflow.mkdir(parents=True, exist_ok=True)
+            _create_store(workspace.mlflow)
             artifacts = (workspace.mlflow / "artifacts").as_uri()
         with mlflow_errors():
             mlflow.set_tracking_uri(self.uri)
@@ -77,6 +79,19 @@ class Tracker:
         mlflow.log_params(dict(_flattened(params)))
         mlflow.log_metrics(dict(metrics))
         mlflow.set_tags(dict(tags))
+
+    def log_verdict(self, run_id: str, *, promoted: bool, reason: str) -> None:
+        note = f"{'Promoted' if promoted else 'Not promoted'}, {reason}."
+        with mlflow_errors():
+            for name, value in {"promoted": promoted, "reason": reason, "mlflow.note.content": note}.items():
+                self._client.set_tag(run_id, name, value)
+
+    def close_abandoned_runs(self) -> None:
+        """Those of a killed process. The caller holds the writer's lock; on a shared server that proves nothing."""
+        if not _CONFIGURED_URI:
+            with mlflow_errors():
+                for run in self._client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'"):
+                    self._client.set_terminated(run.info.run_id, "KILLED")
 
     def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
         with mlflow_errors(), tempfile.TemporaryDirectory() as folder:
@@ -125,6 +140,14 @@ class Tracker:
         with closing(sqlite3.connect(self._workspace.mlflow / "mlflow.db")) as database, database:
             for table, column in _ARTIFACT_COLUMNS.items():
                 database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+
+
+def _create_store(folder: Path) -> None:
+    """Whole or not at all: MLflow cannot finish a migration that was cut short."""
+    if not (folder / "mlflow.db").exists():
+        with mlflow_errors(), staged_file(folder / "mlflow.db") as staging:
+            store = SqlAlchemyStore(f"sqlite:///{staging}", (folder / "artifacts").as_uri())  # type: ignore[no-untyped-call]
+            store.engine.dispose()
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

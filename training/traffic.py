@@ -1,46 +1,68 @@
 """Which logged results are worth learning from."""
 
+import hashlib
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from ltr.arrays import Ints
+from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody
 from ltr.index.interface import Index
 from ltr.training.click_model import with_slots
 
-# A visitor is a bot when past all three: a count, a multiple of the usual visitor's, and a share of the traffic.
-BOT_SEARCHES, BOT_MULTIPLE, BOT_SHARE = 50, 20, 0.005
-CRAWLED_RESULTS, CRAWLED_SHARE = 8, 0.9  # nobody opens nine tenths of a full page
 DEEPEST_POSITION = 200
-_NOBODY = ["", "0", "-", "-1", "anonymous", "anon", "guest", "unknown", "null", "none", "undefined", "匿名", "游客"]
+# One person repeating a search says little more, and must not be able to vote a document up.
+REPEATS_COUNTED = 5
+# Broken tracking shows as a stretch of the log whose click rate is far from the usual one.
+STRETCH_SEARCHES, STRETCH_CLICKS, ODD_MULTIPLE = 200, 100, 3
 
 
 @dataclass(frozen=True)
 class Traffic:
-    shown: pl.DataFrame  # with `key` and `slot`
-    bot_searches: int
-    unknown_results: int  # shown, but in no index
+    shown: pl.DataFrame  # the usable impressions, with `key`, `slot` and `new`
+    searches: pl.DataFrame  # all of them, in order, with counts and the reasons to leave each out
+    usual_click_rate: float  # the share of searches with a click
 
 
-def usable_traffic(impressions: pl.DataFrame, index: Index) -> Traffic:
-    human = impressions.join(_bot_searches(impressions), "search", "anti", maintain_order="left")
-    known = [doc_id for doc_id in human["doc_id"].unique() if doc_id in index]
-    shown = with_slots(human).filter(pl.col("doc_id").is_in(known))
-    return Traffic(
-        shown=shown.filter(pl.col("position") <= DEEPEST_POSITION),
-        bot_searches=impressions["search"].n_unique() - human["search"].n_unique(),
-        unknown_results=human.height - shown.height,
+def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints) -> Traffic:
+    """A search is `new` unless its fingerprint is among those that the live model `learnt` from."""
+    known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
+    searches = impressions.group_by("search", maintain_order=True).agg(
+        pl.first("search_id", "timestamp", "query", "key"),
+        pl.max(*VISITOR_IDS),
+        results=pl.len(),
+        clicks=pl.sum("clicked"),
+        unknown=(~known).sum(),
     )
+    fingerprints = _fingerprints(searches)
+    searches = searches.with_columns(fingerprint=fingerprints, new=~np.isin(fingerprints, learnt), bot=is_bot(searches))
+    odd, usual = _odd_stretches(people := searches.filter(~pl.col("bot")))
+    searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
+    kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(_repeats(people).implode()))
+    shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
+    return Traffic(shown.filter(known, pl.col("position") <= DEEPEST_POSITION), searches, usual)
 
 
-def _bot_searches(impressions: pl.DataFrame) -> pl.DataFrame:
-    searches = impressions.group_by("search").agg(
-        pl.max("user_id", "session_id"), crawled=(pl.len() >= CRAWLED_RESULTS) & (pl.mean("clicked") >= CRAWLED_SHARE)
-    )
-    named = (pl.when(~pl.col(name).str.to_lowercase().is_in(_NOBODY)).then(name) for name in ("user_id", "session_id"))
-    searches = searches.with_columns(visitor=pl.coalesce(named))
-    counts = searches.drop_nulls("visitor").group_by("visitor").len()
-    usual = pl.col("len").quantile(0.5, "lower")
-    bots = counts.filter(
-        pl.col("len") > pl.max_horizontal(BOT_SEARCHES, BOT_MULTIPLE * usual, BOT_SHARE * searches.height)
-    )
-    return searches.filter(pl.col("crawled") | pl.col("visitor").is_in(bots["visitor"].implode())).select("search")
+def _fingerprints(searches: pl.DataFrame) -> Ints:
+    names = searches.select(pl.format("{} {} {}", pl.col("timestamp").dt.date(), "search_id", "query")).to_series()
+    return np.frombuffer(b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names), "<i8")
+
+
+def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:
+    clicked = pl.col("clicks") > 0
+    if not (rate := searches.select(clicked.mean()).item()):
+        return searches["search"].clear(), 0.0
+    stretches = max(int(searches.height / max(STRETCH_SEARCHES, STRETCH_CLICKS / rate)), 1)
+    rated = searches.with_columns(stretch=pl.int_range(pl.len()) * stretches // pl.len())
+    rated = rated.with_columns(rate=clicked.mean().over("stretch"))
+    usual: float = rated.select(pl.col("rate").filter(pl.col("rate") > 0).quantile(0.5, "higher")).item()
+    return rated.filter(~pl.col("rate").is_between(usual / ODD_MULTIPLE, usual * ODD_MULTIPLE))["search"], usual
+
+
+def _repeats(searches: pl.DataFrame) -> pl.Series:
+    named = searches.with_columns(visitor=pl.coalesce(map(somebody, VISITOR_IDS))).drop_nulls("visitor")
+    # Where every search has the same id, it names the caller, not a person. A list with no query is no repeat.
+    usual = named.group_by("visitor").len()["len"].quantile(0.5, "lower") or 0
+    nth = pl.int_range(pl.len()).over("visitor", "key")
+    return named.filter(nth >= max(REPEATS_COUNTED, usual), pl.col("key") != "")["search"]

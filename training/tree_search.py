@@ -8,11 +8,11 @@ import polars as pl
 
 from ltr.arrays import Flags, Floats
 from ltr.progress import track
+from ltr.statistics import Estimate
 from ltr.training.click_tests import PAGE, grouped_ndcg, prior_from_ranks
 from ltr.training.dataset import stable_hash
 from ltr.training.labels import Labels
 from ltr.training.lambdamart import TreeSettings, fit_trees
-from ltr.training.statistics import Estimate
 from ltr.training.table import Table
 
 # Simplest first: a larger one must earn its place.

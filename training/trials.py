@@ -1,31 +1,79 @@
 """Ranking held-out queries with several cascades at once, and comparing any two of them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
 from ltr.arrays import Floats, Ints, ranks_of
+from ltr.catalog.past import PastValues
 from ltr.metrics import ndcg
-from ltr.progress import track
-from ltr.ranking.candidates import Candidates
-from ltr.ranking.cascade import Cascade, Ranking
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
-from ltr.ranking.retriever import Retriever
 from ltr.training.click_model import ClickModel, Correction, Views
 from ltr.training.click_tests import PAGE, ClickComparison, compare_on_clicks, grouped_ndcg
-from ltr.training.dataset import stable_hash
 from ltr.training.judged import JudgedQuery
 
 BASELINES: tuple[Ranker, ...] = ("bm25", "vector", "rrf")
-MAX_QUERIES = 2500  # narrows nDCG to about 0.005
 
 
-def rank_quickly(cascade: Cascade, candidates: Candidates, given: Sequence[str] | None = None) -> Ranking:
-    """With the model's own ranker; the cross-encoder is too slow to be tried on thousands of queries."""
-    return cascade.rank(candidates, "lambdamart" if cascade.learnt.scorer else "blend", given)
+@dataclass(frozen=True)
+class RankedQuery:
+    key: str
+    kind: str
+    ids: list[str]  # those shown, and those that a cascade would put on the first page
+    ranks: dict[str, Ints]  # among all of the query's candidates
+
+
+@dataclass(frozen=True)
+class ScoredQuery:
+    key: str
+    kind: str
+    ndcgs: dict[str, float]
+
+
+def rank_logged(
+    shown: pl.DataFrame, keys: Iterable[str], past: PastValues, cascades: Mapping[str, Cascade], *, slow: bool = False
+) -> Iterator[RankedQuery]:
+    """Only if `slow` does a cascade with no trees use the cross-encoder."""
+    logged = shown.group_by("key").agg(pl.min("query", "timestamp"), pl.col("doc_id").unique().sort())
+    queries = logged.rows_by_key("key", unique=True)
+    first = next(iter(cascades.values()))
+    for key in keys:
+        text, moment, ids = queries[key]
+        if not len(candidates := first.retriever.gather(text, ids)):
+            continue
+        candidates = replace(candidates, documents=past.at(moment, candidates.documents))
+        ranks = {
+            name: ranks_of(cascade.rank(candidates, _ranker(cascade, slow), candidates.ids).scores)
+            for name, cascade in cascades.items()
+        }
+        kept = np.isin(candidates.ids, ids) | (np.min(list(ranks.values()), axis=0) <= PAGE)
+        for baseline in BASELINES if first.retriever.encoder else BASELINES[:1]:
+            ranks[baseline] = ranks_of(first.rank(candidates, baseline, candidates.ids).scores)
+        ids = [candidates.ids[place] for place in np.flatnonzero(kept)]
+        yield RankedQuery(key, candidates.kind, ids, {name: each[kept] for name, each in ranks.items()})
+
+
+def score_judged(
+    queries: Iterable[JudgedQuery], cascades_for: Callable[[str], Mapping[str, Cascade]], *, slow: bool = False
+) -> Iterator[ScoredQuery]:
+    """`cascades_for` gives, for a query's key, cascades that never learnt its grades."""
+    for query in queries:
+        cascades = cascades_for(query.key)
+        candidates = next(iter(cascades.values())).retriever.gather(query.text)
+        ndcgs = {}
+        for name, cascade in cascades.items():
+            order = cascade.rank(candidates, _ranker(cascade, slow)).order
+            ndcgs[name] = ndcg([candidates.ids[place] for place in order], query.grades)
+        yield ScoredQuery(query.key, candidates.kind, ndcgs)
+
+
+def _ranker(cascade: Cascade, slow: bool) -> Ranker:
+    return "auto" if slow or cascade.learnt.scorer else "blend"
 
 
 @dataclass(frozen=True)
@@ -37,35 +85,17 @@ class ClickTrial:
     ranks: dict[str, Ints]
 
     @classmethod
-    def run(cls, shown: pl.DataFrame, retriever: Retriever, cascades: Mapping[str, Cascade]) -> "ClickTrial | None":
-        queries = shown.group_by("key").agg(pl.min("query"), pl.col("doc_id").unique().sort()).rows()
-        keys: list[str] = []
-        kinds: list[str] = []
-        pairs = []
-        ranks: dict[str, list[Ints]] = {}
-        for key, text, ids in track(sorted(queries, key=lambda row: stable_hash(row[0], 0))[:MAX_QUERIES], "Judging"):
-            candidates = retriever.gather(text, ids)
-            if not len(candidates):
-                continue
-            found = {
-                name: ranks_of(rank_quickly(cascade, candidates, candidates.ids).scores)
-                for name, cascade in cascades.items()
-            }
-            kept = np.isin(candidates.ids, ids) | (np.min(list(found.values()), axis=0) <= PAGE)
-            for baseline in BASELINES if retriever.encoder else BASELINES[:1]:
-                found[baseline] = ranks_of(cascades["blend"].rank(candidates, baseline, candidates.ids).scores)
-            for name, among_all in found.items():
-                ranks.setdefault(name, []).append(among_all[kept])
-            pairs += [(len(keys), key, candidates.ids[place]) for place in np.flatnonzero(kept)]
-            keys.append(key)
-            kinds.append(candidates.kind)
+    def of(cls, shown: pl.DataFrame, queries: Sequence[RankedQuery]) -> Self | None:
+        pairs = [(number, query.key, doc_id) for number, query in enumerate(queries) for doc_id in query.ids]
         if not pairs:
             return None
         numbered = pl.DataFrame(pairs, ["number", "key", "doc_id"], orient="row").with_row_index("pair")
         views = Views.of(shown.join(numbered, ["key", "doc_id"]), "pair", numbered.height)
         if not views.clicks.any():
             return None
-        return cls(keys, kinds, numbered["number"].to_numpy(), views, {n: np.concatenate(r) for n, r in ranks.items()})
+        ranks = {name: np.concatenate([query.ranks[name] for query in queries]) for name in queries[0].ranks}
+        keys, kinds = [query.key for query in queries], [query.kind for query in queries]
+        return cls(keys, kinds, numbered["number"].to_numpy(), views, ranks)
 
     def compare(self, challenger: str, rival: str, correction: Correction) -> ClickComparison:
         return compare_on_clicks(self.views, self.query_of, self.ranks[challenger], self.ranks[rival], correction)
@@ -86,18 +116,8 @@ class JudgedTrial:
     ndcgs: dict[str, Floats]
 
     @classmethod
-    def run(
-        cls, queries: Sequence[JudgedQuery], retriever: Retriever, cascades_for: Callable[[str], Mapping[str, Cascade]]
-    ) -> "JudgedTrial | None":
-        """`cascades_for` gives, for a query's key, cascades that never learnt its grades."""
-        chosen = sorted(queries, key=lambda query: stable_hash(query.key, 0))[:MAX_QUERIES]
-        kinds: list[str] = []
-        ndcgs: dict[str, list[float]] = {}
-        for query in track(chosen, "Judging"):
-            candidates = retriever.gather(query.text)
-            kinds.append(candidates.kind)
-            for name, cascade in cascades_for(query.key).items():
-                ranked = [candidates.ids[place] for place in rank_quickly(cascade, candidates).order]
-                ndcgs.setdefault(name, []).append(ndcg(ranked, query.grades))
-        keys = [query.key for query in chosen]
-        return cls(keys, kinds, {name: np.array(values) for name, values in ndcgs.items()}) if chosen else None
+    def of(cls, queries: Sequence[ScoredQuery]) -> Self | None:
+        if not queries:
+            return None
+        ndcgs = {name: np.array([query.ndcgs[name] for query in queries]) for name in queries[0].ndcgs}
+        return cls([query.key for query in queries], [query.kind for query in queries], ndcgs)

@@ -1,6 +1,6 @@
 """Click logs: a row for each result shown."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -8,13 +8,12 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.rows import ReadRows, require_columns, sift
-from ltr.features.events.schema import IMPRESSIONS
+from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
 from ltr.files.tables import Table, read_table
 from ltr.files.values import parse_flags, parse_numbers, parse_times, without_placeholders
 
 NEEDED = ("search_id", "timestamp", "query", "doc_id", "position", "clicked")
 OPTIONAL = ("session_id", "user_id", "dwell_seconds", "carted", "converted", "value")
-CLOCK_SLACK = timedelta(days=1)  # covers a log written in another time zone
 MAX_POSITION = 100_000
 ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
 

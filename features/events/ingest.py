@@ -21,6 +21,7 @@ class Ingested(BaseModel, frozen=True):
     clicks: int = 0
     judgments: int = 0
     repeats: int  # rows that the log already had
+    forgotten: int = 0  # rows of people who asked to be forgotten
     skipped: dict[str, int]
     first_skipped: dict[str, str]  # where each reason first applied
     unknown_documents: int  # rows kept although their id is not indexed; it may be by the time of training
@@ -29,7 +30,7 @@ class Ingested(BaseModel, frozen=True):
 def ingest(workspace: Workspace, files: Sequence[Path], *, judgments: bool = False, golden: bool = False) -> Ingested:
     timezone = workspace.settings.catalog.timezone
     read: list[ReadRows] = [read_judgments(file) if judgments else read_clicks(file, timezone) for file in files]
-    rows, source = pl.concat([each.rows for each in read]), ", ".join(file.name for file in files)
+    rows, source = pl.concat([each.rows for each in read]), ", ".join(map(workspace.name_of, files))
     log = EventLog(workspace.events)
     if judgments:
         new = log.add_judgments(rows, source, golden=golden)

@@ -1,23 +1,19 @@
 """The event log: immutable Parquet batches for ingested files, and the service's live events."""
 
-import sqlite3
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock
 
-from ltr.errors import DamagedError
+from ltr.features.events.attribution import credit_purchases, live_impressions
+from ltr.features.events.forgotten import Forgotten
 from ltr.features.events.live import LiveEvents
-from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
-from ltr.storage import staged_file
+from ltr.features.events.schema import DAY, IMPRESSIONS, JUDGMENTS, SEARCH
+from ltr.features.events.store import KINDS, BatchStore
 from ltr.text.query import query_key
 
-FORMAT = "1"
-
-# Exports that number their searches from 1 each day must not be taken for repeats of each other.
-SEARCH = ["search_id", "query", "day"]
-_DAY = pl.col("timestamp").dt.date().alias("day")
+STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
 _GROWING = ["clicked", "carted", "converted", "dwell_seconds", "value"]
 _STORED_JUDGMENTS = pl.Schema({**JUDGMENTS, "golden": pl.Boolean()})
 
@@ -27,6 +23,7 @@ class Added:
     searches: int
     clicks: int
     repeats: int  # rows that said nothing new
+    forgotten: int  # rows of people who asked to be forgotten
 
 
 def with_query_keys(frame: pl.DataFrame) -> pl.DataFrame:
@@ -44,29 +41,59 @@ def by_query_key(judgments: pl.DataFrame) -> pl.DataFrame:
 
 class EventLog:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.store = BatchStore(folder)
+        self.forgotten = folder / "forgotten.json"
         self.live = LiveEvents(folder / "live.sqlite")
 
-    def impressions(self) -> pl.DataFrame:
+    def impressions(self, since: datetime | None = None) -> pl.DataFrame:
         """Every result shown, once, in time order, with `search` numbering the searches."""
-        shown = self._merged(self._all_rows())
+        stored = self.store.read("clicks", IMPRESSIONS, pl.col("timestamp") >= since if since else True)
+        shown = self._merged(pl.concat([stored, live_impressions(self.live.searches(since), self.live.actions(since))]))
         started = pl.col("timestamp").min().over(SEARCH)
         shown = shown.with_columns(started).sort("timestamp", *SEARCH, "position", "doc_id")
+        shown = credit_purchases(shown, self.live.purchases(since))
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("day")
+
+    def search_times(self) -> pl.Series:
+        """When each search ran, in order."""
+        columns = pl.Schema({name: IMPRESSIONS[name] for name in ("search_id", "query", "timestamp")})
+        stored = self.store.read("clicks", columns).group_by("search_id", "query", DAY).agg(pl.min("timestamp"))
+        return pl.concat([stored["timestamp"], self.live.search_times()]).sort()
+
+    def window_start(self, days: int, searches: int) -> datetime | None:
+        """`days` before the log's end, or earlier if that leaves fewer than `searches`. None is the whole log."""
+        if len(times := self.search_times()) <= searches:
+            return None
+        end = times[-1 - min(STRAY_SEARCHES, len(times) // 100)]
+        start: datetime = min(end - timedelta(days=days), times[-searches])
+        return start
+
+    def stamp(self) -> str:
+        """Changes whenever the log does, and takes no reading of it."""
+        files = [(path.name, path.stat().st_size) for kind in KINDS for path in self.store.paths(kind)]
+        return repr((files, self.live.counts()))
 
     def add_impressions(self, rows: pl.DataFrame, source: str) -> Added:
         """Store what is new: unseen results, and later actions on known ones."""
-        incoming, result = self._merged(rows), [*SEARCH, "doc_id"]
-        with self._lock():
-            known = self._merged(self._all_rows().join(incoming, "search_id", "semi"))
+        result, ids = [*SEARCH, "doc_id"], rows["search_id"].unique()
+        with self.store.lock():
+            forgotten = Forgotten.read(self.forgotten).covers(rows)
+            incoming = self._merged(rows.filter(~forgotten))
+            stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(ids.implode()))
+            served = self.live.searches(ids=ids.to_list())
+            live = [live_impressions(served, self.live.actions())] if served.height else []
+            known = self._merged(pl.concat([stored, *live]))
             compared = incoming.join(known, result, "left", suffix="_known")
             grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in _GROWING]
             news = compared.filter(pl.any_horizontal(grew))
-            self._append("clicks", news.select(IMPRESSIONS.names()).sort("timestamp", "search_id", "position"), source)
+            self.store.append(
+                "clicks", news.select(IMPRESSIONS.names()).sort("timestamp", "search_id", "position"), source
+            )
         return Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
-            repeats=rows.height - news.height,
+            repeats=int((~forgotten).sum()) - news.height,
+            forgotten=int(forgotten.sum()),
         )
 
     def judgments(self, *, golden: bool = False) -> pl.DataFrame:
@@ -79,49 +106,17 @@ class EventLog:
     def add_judgments(self, rows: pl.DataFrame, source: str, *, golden: bool) -> int:
         """Return how many grades were new or changed."""
         incoming = by_query_key(rows).with_columns(golden=golden)
-        with self._lock():
+        with self.store.lock():
             news = incoming.join(self._latest_judgments(), ["key", "doc_id", "grade", "golden"], "anti")
-            self._append("judgments", news.select(_STORED_JUDGMENTS.names()), source)
+            self.store.append("judgments", news.select(_STORED_JUDGMENTS.names()), source)
         return news.height
 
     def _latest_judgments(self) -> pl.DataFrame:
-        rows = with_query_keys(self._read("judgments", _STORED_JUDGMENTS))
+        rows = with_query_keys(self.store.read("judgments", _STORED_JUDGMENTS))
         return rows.unique(["key", "doc_id", "golden"], keep="last", maintain_order=True)
-
-    def _all_rows(self) -> pl.DataFrame:
-        try:
-            return pl.concat([self._read("clicks", IMPRESSIONS), self.live.impressions()])
-        except sqlite3.DatabaseError as error:
-            raise DamagedError(f"{self._folder / 'live.sqlite'} cannot be read ({error}). Restore it.") from None
 
     @staticmethod
     def _merged(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.group_by("search_id", "query", _DAY, "doc_id").agg(
+        return rows.group_by("search_id", "query", DAY, "doc_id").agg(
             pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model"), pl.max(*_GROWING)
         )
-
-    def _batches(self, kind: str) -> list[Path]:
-        return sorted((self._folder / kind).glob("[0-9]*.parquet"))
-
-    def _read(self, kind: str, schema: pl.Schema) -> pl.DataFrame:
-        frames = [pl.DataFrame(schema=schema)]
-        for path in self._batches(kind):
-            try:
-                if (version := pl.read_parquet_metadata(path).get("ltr.format")) != FORMAT:
-                    raise DamagedError(f"{path} has format {version}, which this ltr cannot read. Upgrade ltr.")
-                frames.append(pl.read_parquet(path, glob=False))
-            except (pl.exceptions.PolarsError, OSError) as error:
-                raise DamagedError(
-                    f"{path} is damaged ({error}). Restore it, or move it away and ingest its source again."
-                ) from None
-        return pl.concat(frames)
-
-    def _append(self, kind: str, rows: pl.DataFrame, source: str) -> None:
-        if rows.height:
-            number = max((int(path.stem) for path in self._batches(kind)), default=0) + 1
-            with staged_file(self._folder / kind / f"{number:06}.parquet") as path:
-                rows.write_parquet(path, metadata={"ltr.format": FORMAT, "ltr.source": source})
-
-    def _lock(self) -> FileLock:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._folder / "ingest.lock")

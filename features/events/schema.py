@@ -1,8 +1,11 @@
 """The columns of the event log. Every reader of files and of live traffic produces these."""
 
+from datetime import timedelta
+
 import polars as pl
 
 TIME = pl.Datetime("us", "UTC")
+CLOCK_SLACK = timedelta(days=1)  # covers a log written in another time zone
 
 # One row for each result shown.
 IMPRESSIONS = pl.Schema(
@@ -26,3 +29,37 @@ IMPRESSIONS = pl.Schema(
 )
 
 JUDGMENTS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "grade": pl.Float64()})
+
+# Exports that number their searches from 1 each day must not be taken for repeats of each other.
+SEARCH = ["search_id", "query", "day"]
+DAY = pl.col("timestamp").dt.date().alias("day")
+
+# One row for each search that the service answered.
+LIVE_SEARCHES = pl.Schema(
+    {
+        **{name: IMPRESSIONS[name] for name in ("search_id", "timestamp", "query", "session_id", "user_id")},
+        "ranker": pl.String(),
+        "model": pl.String(),
+        "first_position": pl.Int32(),
+        "doc_ids": pl.List(pl.String),
+        "seen": pl.List(pl.String),  # null unless the caller reported it
+        **dict.fromkeys(["experiment", "arm", "teams", "found_by"], pl.String()),  # as in `Enrolment`
+    }
+)
+
+# One row for each of their results that a visitor acted on.
+ACTIONS = pl.Schema(
+    {
+        name: IMPRESSIONS[name]
+        for name in ("search_id", "doc_id", "acted_at", "carted", "converted", "dwell_seconds", "value")
+    }
+)
+
+# Purchases reported with no search.
+PURCHASES = pl.Schema(
+    {
+        **dict.fromkeys(["user_id", "session_id", "doc_id", "event_id"], pl.String()),
+        "timestamp": TIME,
+        "value": pl.Float64(),
+    }
+)

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import polars as pl
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ltr.catalog.documents import ID, document_schema, read_documents
-from ltr.errors import DamagedError, InputError
-from ltr.settings import CatalogSettings, Role, describe
-from ltr.storage import staged_file
+from ltr.errors import InputError
+from ltr.settings import CatalogSettings, Role
+from ltr.storage import read_record
 
 Row = dict[str, Any]
 
@@ -35,16 +35,7 @@ class Edits(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
-        except ValidationError as error:
-            raise DamagedError(
-                f"{path} is damaged ({describe(error)}). Restore it, or delete it to drop the edits made by hand."
-            ) from None
-
-    def write(self, path: Path) -> None:
-        with staged_file(path) as staging:
-            staging.write_text(self.model_dump_json(), encoding="utf-8")
+        return read_record(path, cls, "delete it to drop the edits made by hand")
 
     def updated(
         self, catalog: pl.DataFrame, settings: CatalogSettings, replace: pl.DataFrame, delete: Sequence[str]

@@ -9,18 +9,19 @@ from typing import Annotated
 
 import typer
 
-from ltr.cli import data, learning, releases, running
+from ltr.cli import catalog, events, experiments, learning, releases, running
 from ltr.errors import InputError, LtrError
 from ltr.progress import console
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     running.demo,
-    data.init,
-    data.index,
-    data.ingest,
+    catalog.init,
+    catalog.index,
+    events.ingest,
     learning.features,
     learning.train,
+    learning.nightly,
     learning.evaluate,
     running.search,
     running.serve,
@@ -28,9 +29,13 @@ for command in (
     releases.models,
     releases.promote,
     releases.rollback,
+    releases.resume,
+    releases.backup,
+    events.forget,
     running.ui,
 ):
     app.command()(command)
+app.add_typer(experiments.app, name="experiment")
 
 
 @app.callback()

@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ltr.cli.catalog import Confirm, print_indexed
+from ltr.cli.events import print_ingested
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError, LtrError
+from ltr.progress import console
 
 if TYPE_CHECKING:
     from ltr.training.evaluation.report import Report
+    from ltr.training.pipeline import Trained
     from ltr.workspace import Workspace
 
 
@@ -42,6 +46,41 @@ def train(
     trained = train(workspace, trials if tune else 0)
     if as_json:
         return print_json(trained)
+    print_trained(trained)
+
+
+def nightly(context: typer.Context, confirm: Confirm = False, as_json: AsJson = False) -> None:
+    """Index, ingest what is new in nightly.sources, train and prune. This is what cron calls."""
+    workspace = workspace_of(context)
+    from ltr.training.nightly import run_nightly
+
+    night = run_nightly(workspace, confirmed=confirm)
+    errors, trained = list(map(str, night.failures)), night.trained
+    idle = errors[-1] if errors else "nothing new to learn from"
+    if as_json:
+        verdict = vars(trained) if trained else {"promoted": False, "reason": idle, "model": None, "run_id": None}
+        steps = {name: value for name, value in vars(night).items() if name not in ("trained", "failures")}
+        print_json(verdict | steps | {"trained": bool(trained), "errors": errors})
+    else:
+        if night.index:
+            print_indexed(night.index)
+        for source, added in night.ingested.items():
+            print_ingested(added, f"{source}: added")
+        if night.expired_searches:
+            say(f"Deleted {night.expired_searches:,} searches past nightly.retention_days.")
+        if trained:
+            print_trained(trained)
+        elif not errors:
+            say("Nothing new to learn from.")
+        if night.pruned_models:
+            say(f"Pruned the models {', '.join(night.pruned_models)}.")
+    for error in errors:
+        console.print(f"Error: {error}", style="red")
+    if errors:
+        raise typer.Exit(2 if all(isinstance(failure, InputError) for failure in night.failures) else 1)
+
+
+def print_trained(trained: "Trained") -> None:
     for prefix, heading in (("click_ndcg/", "nDCG@10 estimated from held-out clicks"), ("ndcg/", "nDCG@10, held out")):
         if scores := {name: value for name, value in trained.metrics.items() if name.startswith(prefix)}:
             rows = sorted(scores.items(), key=lambda item: item[1])
@@ -51,7 +90,7 @@ def train(
     say(f"{'Promoted' if trained.promoted else 'Did not promote'}{name}: {trained.reason}.", style="bold")
     if trained.model and not trained.promoted:
         say(f"To serve it anyway: ltr promote {trained.model}")
-    say(f"`ltr ui` shows its plots and report (run {trained.run_id}).")
+    say(f"`ltr ui` shows the details (run {trained.run_id}).")
 
 
 def evaluate(
@@ -71,7 +110,7 @@ def evaluate(
     from ltr.features.assembly import assemble, with_model
     from ltr.features.events.log import EventLog
     from ltr.features.model import Model
-    from ltr.features.status import model_folder
+    from ltr.features.models import model_folder
     from ltr.storage import staged_file
     from ltr.training.evaluation.evaluate import evaluate
     from ltr.training.evaluation.sheet import write_sheet

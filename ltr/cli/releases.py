@@ -1,5 +1,6 @@
 """Commands that show and move what is live."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,18 +9,28 @@ from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, work
 from ltr.errors import InputError, LtrError
 
 if TYPE_CHECKING:
+    from ltr.features.status import Status
     from ltr.workspace import Workspace
 
 _MINUTE = "%Y-%m-%d %H:%M UTC"
+_PAUSED = "automatic promotion is paused until you run `ltr resume`"
 
 
-def status(context: typer.Context, as_json: AsJson = False) -> None:
+def status(
+    context: typer.Context,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 1 if anything needs attention.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """What is live and since when, and what the event log holds."""
     from ltr.features.status import read_status
 
     now = read_status(workspace_of(context))
-    if as_json:
-        return print_json(now)
+    print_json(now) if as_json else _print_status(now)
+    if check and now.problems:
+        raise typer.Exit(1)
+
+
+def _print_status(now: "Status") -> None:
     latest = f", the latest at {now.last_event:{_MINUTE}}" if now.last_event else ""
     say(
         f"Index      {now.index or 'none'}, with {now.documents:,} documents",
@@ -27,23 +38,33 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         f"Events     {now.searches:,} searches and {now.clicks:,} clicks{latest}",
         f"Judgments  {now.judgments:,} to learn from, {now.golden_judgments:,} golden",
     )
-    say_notes(now.problems)
+    if now.last_nightly:
+        say(f"Nightly    last finished at {now.last_nightly:{_MINUTE}}")
+    if now.experiment:
+        say(f"Experiment {now.experiment} is running")
+    say_notes([*([_PAUSED] if now.paused else []), *now.warnings])
+    say(*(f"Problem: {problem}" for problem in now.problems), style="red")
 
 
 def models(context: typer.Context, as_json: AsJson = False) -> None:
     """Every trained model with the gate's verdict, and which was live when."""
-    from ltr.features.status import stored_models
+    from ltr.features.journal import Journal
+    from ltr.features.models import list_models
     from ltr.releases import read_release
 
     workspace = workspace_of(context)
-    stored, moves = stored_models(workspace), read_release(workspace).moves
+    stored, moves = list_models(workspace), read_release(workspace).moves
+    stopped = [run for run in Journal.read(workspace).trainings if run.model is None]
     if as_json:
-        return print_json({"models": stored, "history": moves})
-    if not stored:
+        return print_json({"models": stored, "history": moves, "stopped_runs": stopped})
+    if not stored and not stopped:
         return say("No model has been trained yet. Run `ltr train`.")
     for each in stored:
         say(f"{each.model}  {each.kind}, {'passed' if each.passed else 'refused'}{', live' * each.live}", style="bold")
         say(f"  {each.reason}")
+    for run in stopped:
+        say(f"{run.at:{_MINUTE}}  no model, refused", style="bold")
+        say(f"  {run.reason}")
     if moves:
         print_table(
             ["When", "Move", "Live afterwards"], [(f"{m.at:{_MINUTE}}", m.action, m.model or "none") for m in moves]
@@ -57,7 +78,7 @@ def promote(
 ) -> None:
     """Make a model live, whatever the gate said."""
     from ltr import releases
-    from ltr.features.status import model_folder, model_problem
+    from ltr.features.models import model_folder, model_problem
 
     workspace = workspace_of(context)
     if problem := model_problem(workspace, model_folder(workspace, model).name):
@@ -67,18 +88,44 @@ def promote(
 
 
 def rollback(context: typer.Context, as_json: AsJson = False) -> None:
-    """Go back to the model that was live before. The index stays as it is."""
+    """Go back to the model that was live before, and pause automatic promotion. The index stays as it is."""
     from ltr.releases import roll_back
 
     workspace = workspace_of(context)
     _announce(workspace, roll_back(workspace), as_json)
 
 
+def resume(context: typer.Context, as_json: AsJson = False) -> None:
+    """Let the gate promote models again after a rollback."""
+    from ltr import releases
+
+    resumed = releases.resume(workspace_of(context))
+    if as_json:
+        return print_json({"resumed": resumed})
+    say("Automatic promotion is on again." if resumed else "Automatic promotion was not paused.")
+
+
+def backup(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="A new folder. Use the copy with `ltr -C FOLDER`.")],
+    as_json: AsJson = False,
+) -> None:
+    """Take a consistent copy of the workspace. The service may keep running."""
+    from ltr.backup import back_up
+
+    outside = back_up(workspace_of(context), folder)
+    if as_json:
+        return print_json({"path": folder, "not_copied": outside})
+    say(f"Copied the workspace to {folder}.")
+    say_notes(f"{name} is outside the workspace, and was not copied" for name in outside)
+
+
 def _announce(workspace: "Workspace", model: str | None, as_json: bool) -> None:
-    from ltr.features.status import model_problem
+    from ltr.features.models import model_problem
+    from ltr.releases import read_release
     from ltr.training.tracking import Tracker
 
-    notes = list(filter(None, [model_problem(workspace)]))
+    notes = list(filter(None, [model_problem(workspace), _PAUSED * read_release(workspace).paused]))
     try:
         Tracker(workspace).mirror_champion()
     except LtrError as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ltr.cli.data import LanguageOption
+from ltr.cli.catalog import LanguageOption
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]

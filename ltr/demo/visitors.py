@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 START = datetime(2025, 1, 6, tzinfo=UTC)
-BOT_USERS = 3
 BOT_CLICK = 0.5  # on every result shown
 SEARCHES_PER_SESSION = 1.6
 SEARCHES_PER_USER = 4
@@ -24,6 +23,8 @@ class Visitors:
 
     decay: float = 0.9
     """The k-th result on a page is examined with chance decay ** (k - 1). 1 turns position bias off."""
+    falloff: float = 0.0
+    """That chance is also divided by k ** falloff."""
     relevant_click: float = 0.7
     """Chance of a click on an examined result of relevance 1."""
     irrelevant_click: float = 0.06
@@ -42,6 +43,8 @@ class Visitors:
     """Chance that a visitor who has not stopped opens page two. Only then is it logged."""
     bots: float = 0.0
     """Share of searches from a few user ids that click at random, anywhere on the page, and never buy."""
+    bot_users: int = 3
+    """How many ids those are."""
     zipf: float = 0.7
     """The n-th most popular query has traffic in proportion to n ** -zipf. 0 spreads it evenly."""
     blind: bool = False
@@ -97,20 +100,44 @@ def simulate(
     if not rankers or judgments.is_empty() or searches < 1 or days <= 0:
         raise ValueError("a simulation needs a ranker, some judgments, at least one search and days above 0")
     rng = np.random.default_rng(seed)
-    start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
-
-    traffic = _traffic(searches, visitors, seed, start, days, rng).with_columns(
-        query=_queries(judgments, searches, visitors.zipf, rng),
-        ranker=pl.int_range(searches) * len(rankers) // searches,
-        search=pl.int_range(searches),
+    plan = plan_searches(judgments, searches, visitors, rng, seed, start, days)
+    plan = plan.with_columns(ranker=pl.int_range(searches) * len(rankers) // searches)
+    asked = plan.select("ranker", "query").unique(maintain_order=True)
+    found = pl.Series(
+        [list(rankers[n](query)[: visitors.depth]) for n, query in asked.rows()], dtype=pl.List(pl.String)
     )
-    results = _results(rankers, traffic, judgments, visitors.depth)
-    log = traffic.join(results, on=["ranker", "query"]).sort("search", "position")
+    pages = plan.join(asked.with_columns(doc_id=found), ["ranker", "query"], maintain_order="left")
+    return visit(pages, judgments, visitors, rng)
 
+
+def plan_searches(
+    judgments: pl.DataFrame,
+    searches: int,
+    visitors: Visitors,
+    rng: np.random.Generator,
+    seed: int = 0,
+    start: datetime = START,
+    days: float = 28,
+) -> pl.DataFrame:
+    """Who searches for what and when: a row for each search, in time order."""
+    start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
+    traffic = _traffic(searches, visitors, seed, start, days, rng)
+    return traffic.with_columns(query=_queries(judgments, searches, visitors.zipf, rng))
+
+
+def visit(pages: pl.DataFrame, judgments: pl.DataFrame, visitors: Visitors, rng: np.random.Generator) -> pl.DataFrame:
+    """The log of planned searches whose results are listed in `doc_id`."""
+    numbered = pages.with_row_index("search").with_columns(pl.col("doc_id").list.head(visitors.depth))
+    log = (
+        numbered.filter(pl.col("doc_id").list.len() > 0)
+        .with_columns(position=pl.int_ranges(1, pl.col("doc_id").list.len() + 1, dtype=pl.Int32))
+        .explode("doc_id", "position")
+        .join(_relevance(judgments), ["query", "doc_id"], "left", maintain_order="left")
+    )
     cells = log["search"].to_numpy(), log["position"].to_numpy() - 1
-    relevance = np.zeros((searches, visitors.depth))
-    relevance[cells] = 0.5 if visitors.blind else log["relevance"].to_numpy()
-    shown, clicked = _browse(relevance, traffic["bot"].to_numpy(), visitors, rng)
+    relevance = np.zeros((pages.height, visitors.depth))
+    relevance[cells] = 0.5 if visitors.blind else log["relevance"].fill_null(0).to_numpy()
+    shown, clicked = _browse(relevance, pages["bot"].to_numpy(), visitors, rng)
     log = log.with_columns(clicked=clicked[cells], relevance=relevance[cells]).filter(shown[cells])
 
     columns = ["search_id", "timestamp", "query", "doc_id", "position", "clicked", "session_id", "user_id"]
@@ -120,7 +147,6 @@ def simulate(
 def _traffic(
     searches: int, visitors: Visitors, seed: int, start: datetime, days: float, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """Who searches and when: a row for each search, in time order."""
     sizes = rng.geometric(1 / SEARCHES_PER_SESSION, searches)
     session = np.repeat(np.arange(searches), sizes)[:searches]
     step = np.arange(searches) - (sizes.cumsum() - sizes)[session]
@@ -133,8 +159,8 @@ def _traffic(
     bot = rng.random(searches) < visitors.bots
     user = np.where(
         bot,
-        rng.integers(BOT_USERS, size=searches),
-        BOT_USERS + rng.integers(searches // SEARCHES_PER_USER + 1, size=searches),
+        rng.integers(visitors.bot_users, size=searches),
+        visitors.bot_users + rng.integers(searches // SEARCHES_PER_USER + 1, size=searches),
     )
     run = f"{seed}-{int(start.timestamp()):x}"
     return (
@@ -156,28 +182,10 @@ def _queries(judgments: pl.DataFrame, searches: int, zipf: float, rng: np.random
     return queries.gather(rng.choice(len(queries), searches, p=weights / weights.sum()))
 
 
-def _results(
-    rankers: Sequence[Callable[[str], Sequence[str]]], traffic: pl.DataFrame, judgments: pl.DataFrame, depth: int
-) -> pl.DataFrame:
-    """What each ranker shows for each query it meets, and how relevant that is."""
-    rows = [
-        (ranker, query, doc_id, position)
-        for ranker, query in traffic.select("ranker", "query").unique(maintain_order=True).iter_rows()
-        for position, doc_id in enumerate(rankers[ranker](query)[:depth], 1)
-    ]
+def _relevance(judgments: pl.DataFrame) -> pl.DataFrame:
     grade = pl.col("grade").cast(pl.Float64).clip(lower_bound=0)
-    relevance = (
-        judgments.group_by(pl.col("query", "doc_id").cast(pl.String))
-        .agg(grade.max())
-        .select("query", "doc_id", relevance=(grade / grade.max()).fill_nan(0))
-    )
-    return (
-        pl.DataFrame(
-            rows, {"ranker": pl.Int64, "query": pl.String, "doc_id": pl.String, "position": pl.Int32}, orient="row"
-        )
-        .join(relevance, on=["query", "doc_id"], how="left")
-        .with_columns(pl.col("relevance").fill_null(0))
-    )
+    pairs = judgments.group_by(pl.col("query", "doc_id").cast(pl.String)).agg(grade.max())
+    return pairs.select("query", "doc_id", relevance=(grade / grade.max()).fill_nan(0))
 
 
 def _browse(
@@ -199,7 +207,7 @@ def _browse(
         worth = relevance[:, rank]
         mistaken = min(1.0, visitors.irrelevant_click + visitors.trust / (rank + 1))
         attraction = worth * visitors.relevant_click + (1 - worth) * mistaken
-        examination = reading * visitors.decay ** (rank % page)
+        examination = reading * visitors.decay ** (rank % page) / (1 + rank % page) ** visitors.falloff
         clicked[:, rank] = shown[:, rank] & happens(np.where(bot, BOT_CLICK, examination * attraction))
         reading &= ~(clicked[:, rank] & happens(visitors.satisfaction * worth)) & ~happens(visitors.give_up)
     return shown, clicked

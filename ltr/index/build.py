@@ -1,22 +1,24 @@
 """`ltr index`: a new index version from the catalog and its edits, reusing every vector it can."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from ltr.batches import digest, write_parquet
 from ltr.catalog.documents import ID, read_documents
 from ltr.catalog.edits import Edits
-from ltr.errors import DamagedError, InputError
-from ltr.index.embedded import DOCUMENTS, MANIFEST, EmbeddedIndex, IndexManifest
+from ltr.catalog.past import record_changes
+from ltr.errors import InputError
+from ltr.index.embedded import DOCUMENTS, EDITS, MANIFEST, IndexManifest, sound_index
+from ltr.index.guard import require_no_collapse
 from ltr.index.interface import Signature
 from ltr.index.lexical import write_lexical
 from ltr.index.vectors import write_vectors
 from ltr.neural.encoder import Encoder
 from ltr.releases import read_release, release_index
-from ltr.storage import checksum, new_version, staged_folder, versions_in
+from ltr.storage import checksum, new_version, remove_folder, staged_folder, versions_in, write_record
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
@@ -31,15 +33,28 @@ class IndexReport:
     embedded: int
 
 
-def update_index(workspace: Workspace, file: Path | None = None, delete: Sequence[str] = ()) -> IndexReport:
+def update_index(
+    workspace: Workspace, file: Path | None = None, delete: Sequence[str] = (), *, confirmed: bool = False
+) -> IndexReport:
+    """Unless `confirmed`, a catalog that has lost much of itself is refused."""
     settings = workspace.settings
     with workspace.writing():
         catalog = read_documents(workspace.catalog, settings.catalog)
+        source = digest(catalog.sort(ID))
         replacements = read_documents(file, settings.catalog, partial=True) if file else catalog.clear()
         edits = Edits.read(workspace.edits).updated(catalog, settings.catalog, replacements, delete)
         documents = edits.applied_to(catalog, settings.catalog).sort(ID)
         if documents.is_empty():
             raise InputError(f"{workspace.catalog} would leave the index with no documents, so nothing was changed.")
+        release = read_release(workspace)
+        earlier = sound_index(workspace, release.index)
+        if earlier and not confirmed:
+            if source == release.undone_catalog:
+                raise InputError(
+                    f"{workspace.catalog} is the catalog whose index was undone, so nothing was changed. "
+                    "Mend it, or run `ltr index --confirm`."
+                )
+            require_no_collapse(str(file or workspace.catalog), earlier.table, documents, len(delete))
 
         encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
         signature = Signature(
@@ -49,23 +64,29 @@ def update_index(workspace: Workspace, file: Path | None = None, delete: Sequenc
             columns=settings.catalog.stored,
             bm25=settings.bm25,
         )
-        earlier = _sound_live_index(workspace)
-        edits.write(workspace.edits)
         if earlier and earlier.signature == signature and earlier.table.equals(documents):
+            write_record(workspace.edits, edits)
+            _prune(workspace)
             return IndexReport(earlier.version, len(earlier), added=0, updated=0, removed=0, embedded=0)
 
         version, embedded = new_version(), 0
         with staged_folder(workspace.indexes / version) as folder:
-            documents.write_parquet(folder / DOCUMENTS)
+            write_parquet(folder / DOCUMENTS, documents)
+            write_record(folder / EDITS, edits)
             write_lexical(folder, documents, signature)
             if encoder:
                 reusable = earlier.vectors if earlier and earlier.signature.encoder == signature.encoder else None
                 embedded = write_vectors(folder, documents, signature, encoder, reusable)
             checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
-            manifest = IndexManifest(signature=signature, documents=documents.height, checksums=checksums)
+            manifest = IndexManifest(
+                signature=signature, documents=documents.height, catalog=source, checksums=checksums
+            )
             (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-        release_index(workspace, version)
-        _prune(workspace, keep={version, earlier.version if earlier else version})
+        if earlier:
+            record_changes(workspace.past_values, earlier.table, documents)
+        write_record(workspace.edits, edits)
+        release_index(workspace, version, earlier.version if earlier else release.earlier_index)
+        _prune(workspace)
 
     before = earlier.table if earlier else documents.clear()
     kept = documents.join(before, ID, "semi")
@@ -76,19 +97,8 @@ def update_index(workspace: Workspace, file: Path | None = None, delete: Sequenc
     )
 
 
-def _sound_live_index(workspace: Workspace) -> EmbeddedIndex | None:
-    """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
-    if (version := read_release(workspace).index) is None:
-        return None
-    folder = workspace.indexes / version
-    try:
-        index = EmbeddedIndex(folder)
-    except DamagedError:
-        return None
-    return index if all(checksum(folder / name) == want for name, want in index.manifest.checksums.items()) else None
-
-
-def _prune(workspace: Workspace, keep: set[str]) -> None:
+def _prune(workspace: Workspace) -> None:
+    release = read_release(workspace)
     for folder in versions_in(workspace.indexes):
-        if folder.name not in keep:
-            shutil.rmtree(folder, ignore_errors=True)
+        if folder.name not in (release.index, release.earlier_index):
+            remove_folder(folder)

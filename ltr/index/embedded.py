@@ -17,15 +17,18 @@ from ltr.index.interface import Scope, Signature, Similarities
 from ltr.index.lexical import LexicalIndex
 from ltr.index.vectors import VectorIndex
 from ltr.neural.encoder import QueryVector
+from ltr.storage import checksum
 from ltr.text.analyzer import ANALYZER_VERSION
+from ltr.workspace import Workspace
 
-MANIFEST, DOCUMENTS = "manifest.json", "documents.parquet"
+MANIFEST, DOCUMENTS, EDITS = "manifest.json", "documents.parquet", "edits.json"
 
 
 class IndexManifest(BaseModel, frozen=True):
     format: Literal[1] = 1
     signature: Signature
     documents: int
+    catalog: str  # a digest of the catalog's documents, before any edits
     checksums: dict[str, str]
 
     @classmethod
@@ -106,6 +109,20 @@ class EmbeddedIndex:
             expression = filter_expression(scope.filters, self.signature.columns)
             masks.append(self.table.select(expression).to_series().to_numpy())
         return np.all(masks, axis=0) if masks else None
+
+
+def sound_index(workspace: Workspace, version: str | None) -> EmbeddedIndex | None:
+    """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
+    if version is None:
+        return None
+    folder = workspace.indexes / version
+    try:
+        index = EmbeddedIndex(folder)
+        return (
+            index if all(checksum(folder / name) == want for name, want in index.manifest.checksums.items()) else None
+        )
+    except (DamagedError, FileNotFoundError):
+        return None
 
 
 def indexed_ids(folder: Path) -> pl.Series:

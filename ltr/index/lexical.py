@@ -17,6 +17,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from ltr.arrays import Flags, Floats, Ints, best_first, share, spans
+from ltr.batches import write_parquet
 from ltr.catalog.documents import ID
 from ltr.index import bm25
 from ltr.index.evidence import NO_MATCH, Evidence, Tokens, terms_of
@@ -95,9 +96,9 @@ def write_lexical(folder: Path, documents: pl.DataFrame, signature: Signature) -
     }
     for name, values in arrays.items():
         np.save(folder / f"{name}.npy", values)
-    pl.DataFrame({"term": list(terms)}, {"term": pl.String}).write_parquet(folder / "terms.parquet")
+    write_parquet(folder / "terms.parquet", pl.DataFrame({"term": list(terms)}, {"term": pl.String}))
     plain = sorted(word for word in spelled if word.isascii() and word.isalpha())
-    pl.DataFrame({"word": plain}, {"word": pl.String}).write_parquet(folder / "words.parquet")
+    write_parquet(folder / "words.parquet", pl.DataFrame({"word": plain}, {"word": pl.String}))
 
 
 class LexicalIndex:

@@ -16,6 +16,10 @@ from ltr.neural.encoder import Encoder, QueryVector
 from ltr.text.analyzer import simplify
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+# A title is a few words among a passage's hundreds, yet says most. More helps short queries and hurts long ones.
+TITLE_WEIGHT = 0.3
+
+_Text = tuple[str, str]  # what is embedded, and the title (if any) that its vector is drawn towards
 
 
 def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:
@@ -32,14 +36,19 @@ def write_vectors(
     folder: Path, documents: pl.DataFrame, signature: Signature, encoder: Encoder, earlier: "VectorIndex | None"
 ) -> int:
     """Embed the texts that `earlier` lacks, and return how many documents had one."""
-    titles, passages = [], []
+    titles: list[_Text] = []
+    passages: list[list[_Text]] = []
     for title, body in titles_and_bodies(documents, signature):
-        passages.append(encoder.passages(title, body))
-        titles.append(title or passages[-1][0])
+        first, *rest = encoder.passages(title, body)
+        titles.append((title or first, ""))
+        passages.append([(first, title), *((passage, "") for passage in rest)])
     texts = {"titles": titles, "passages": [passage for document in passages for passage in document]}
     vectors = dict(earlier.by_digest()) if earlier else {}
+    # Titles come first, so each is there by the time that a passage leans on it.
     missing = {digest: text for text in titles + texts["passages"] if (digest := _digest(text)) not in vectors}
-    vectors.update(zip(missing, encoder.encode_passages(list(missing.values())), strict=True))
+    encoded = encoder.encode_passages([text for text, _ in missing.values()])
+    for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
+        vectors[digest] = _towards(vector, vectors[_digest((title, ""))]) if title else vector
     for name, group in texts.items():
         digests = list(map(_digest, group))
         np.save(folder / f"{name}.npy", np.array([vectors[digest] for digest in digests], np.float32))
@@ -48,8 +57,13 @@ def write_vectors(
     return sum(any(_digest(passage) in missing for passage in document) for document in passages)
 
 
-def _digest(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+def _towards(passage: Floats, title: Floats) -> Floats:
+    mixed = (1 - TITLE_WEIGHT) * passage + TITLE_WEIGHT * title
+    return mixed / max(float(np.linalg.norm(mixed)), 1e-12)
+
+
+def _digest(text: _Text) -> int:
+    return int.from_bytes(hashlib.blake2b("\0".join(text).encode(), digest_size=8).digest())
 
 
 class VectorIndex:

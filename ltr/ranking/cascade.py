@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ltr.ranking.candidates import Candidates
 from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
 from ltr.ranking.hits import explain_legs, hits_of
-from ltr.ranking.messages import Explanation, Ranker, RerankRequest, SearchReply, SearchRequest
+from ltr.ranking.messages import Explanation, Ranker, SearchReply, SearchRequest
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.settings import Settings
@@ -40,7 +40,7 @@ class Learnt:
 
 @dataclass(frozen=True)
 class Ranking:
-    ranker: Ranker
+    ranker: Ranker | Literal["interleaved"]
     scores: Floats  # for every candidate; minus infinity where it is not ranked
     order: Ints
     degraded: list[str]
@@ -56,14 +56,17 @@ class Cascade:
 
     def search(self, request: SearchRequest) -> SearchReply:
         started = time.perf_counter()
-        given = list(dict.fromkeys(request.ids)) if isinstance(request, RerankRequest) else None
-        if given is None and request.ranker == "given":
-            raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
+        candidates = self.gather(request)
+        return self.reply(request, candidates, self.rank(candidates, request.ranker, request.given), started)
 
-        candidates = self.retriever.gather(request.query, given or (), request.filters)
-        ranking = self.rank(candidates, request.ranker, given)
+    def gather(self, request: SearchRequest) -> Candidates:
+        if request.given is None and request.ranker == "given":
+            raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
+        return self.retriever.gather(request.query, request.given or (), request.filters)
+
+    def reply(self, request: SearchRequest, candidates: Candidates, ranking: Ranking, started: float) -> SearchReply:
         ids = [candidates.ids[place] for place in ranking.order]
-        if given is not None:
+        if (given := request.given) is not None:
             ids = self._with_new_arrivals(ids, given, candidates)
         page = ids[request.offset : request.offset + request.limit]
 

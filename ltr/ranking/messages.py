@@ -34,11 +34,20 @@ class SearchRequest(Message):
     user_id: Name | None = None
     log: bool = Field(True, description="False leaves no event.")
 
+    @property
+    def given(self) -> list[str] | None:
+        """The caller's own candidates, if it brought any."""
+        return None
+
 
 class RerankRequest(SearchRequest):
     query: QueryText = ""
     limit: int = Field(MAX_IDS, ge=1, le=MAX_IDS)
     ids: list[Name] = Field(max_length=MAX_IDS, description="The caller's candidates, in the caller's order.")
+
+    @property
+    def given(self) -> list[str]:
+        return list(dict.fromkeys(self.ids))
 
 
 class Explanation(BaseModel, frozen=True):
@@ -58,11 +67,21 @@ class Hit(BaseModel, frozen=True):
     explain: Explanation | None = Field(None, exclude_if=lambda value: value is None)
 
 
+class Enrolment(BaseModel, frozen=True):
+    """A reply's part in an experiment."""
+
+    name: str
+    arm: str = Field(description="a or b in a split; both when interleaved.")
+    teams: str | None = Field(None, description="Interleaved: who picked each hit, as a, b or - for neither.")
+    found_by: str | None = Field(None, description="Interleaved: the arms that found anything.")
+
+
 class SearchReply(BaseModel, frozen=True):
     search_id: str
-    ranker: Ranker = Field(description="The one that made this order.")
+    ranker: Ranker | Literal["interleaved"] = Field(description="The one that made this order.")
     model: str | None
     corrected_query: str | None = Field(description="What was searched for, when a misspelling was corrected.")
     hits: list[Hit]
     degraded: list[str] = Field(description="Why a better ranker did not answer.")
     took_ms: float
+    experiment: Enrolment | None = Field(None, exclude_if=lambda value: value is None)

@@ -1,56 +1,33 @@
 """The real BentoML service, with two workers, started beside a user's own features.py and serving.py."""
 
-import subprocess
-import time
-from contextlib import suppress
-
-import httpx
-import psutil
 import pytest
 
 import ltr
 from ltr.features.events.log import EventLog
-from ltr.releases import promote, read_release, roll_back
-
-
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if condition():
-                return True
-        time.sleep(0.2)
-    return False
 
 
 @pytest.fixture(scope="module")
 def workspace(trained_shop, copy_of):
     workspace = copy_of(trained_shop)
     for name in ("features", "serving", "training"):
-        (workspace.root / f"{name}.py").write_text("raise SystemExit('the user's module was imported')")
+        (workspace.root / f"{name}.py").write_text("raise SystemExit('a local module was imported')")
     return workspace
 
 
 @pytest.fixture(scope="module")
-def port(free_port):
-    return free_port()
+def service(serve, workspace):
+    with serve(workspace) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
-def server(workspace, ltr_command, environment, port):
-    command = [ltr_command, "serve", "--port", str(port), "--workers", "2"]
-    with subprocess.Popen(command, cwd=workspace.root, env=environment, start_new_session=True) as process:
-        yield psutil.Process(process.pid)
-        process.terminate()
+def server(service):
+    return service.process
 
 
 @pytest.fixture(scope="module")
-def client(server, port):
-    # A connection for each request, so that both workers get some.
-    headers = {"connection": "close"}
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False, timeout=60) as client:
-        assert eventually(lambda: client.get("/readyz").status_code == 200)
-        yield client
+def client(service):
+    return service.client
 
 
 def test_the_service_answers_as_the_library_does(client, workspace):
@@ -92,6 +69,7 @@ def test_an_unlogged_search_leaves_no_event_and_takes_no_feedback(client):
         ("search", '{"query": "%s"}' % ("a" * 2001), "query"),
         ("search", "{", "body"),
         ("rerank", '{"query": "a"}', "ids"),
+        ("feedback", '{"doc_id": "b", "action": "purchase"}', "search_id"),
         ("feedback", '{"search_id": "a", "doc_id": "b", "action": "like"}', "action"),
     ],
     ids=lambda value: value[:30],
@@ -118,12 +96,14 @@ def test_it_listens_on_loopback_and_sends_no_usage_data(client, server):
         assert process.environ()["BENTOML_DO_NOT_TRACK"] == process.environ()["MLFLOW_DISABLE_TELEMETRY"] == "true"
 
 
-def test_workers_take_up_a_rollback_and_a_promotion(client, workspace):
-    def models():
-        return {client.post("/search", json={"query": "fan", "ranker": "blend"}).json()["model"] for _ in range(20)}
-
-    model = read_release(workspace).model
-    roll_back(workspace)
-    assert eventually(lambda: models() == {None})
-    promote(workspace, model, "")
-    assert eventually(lambda: models() == {model})
+def test_a_caller_says_what_was_seen_and_reports_a_purchase_with_no_search(client, workspace):
+    reply = client.post("/search", json={"query": "lamp", "user_id": "ada"}).json()
+    search, ids = {"search_id": reply["search_id"]}, [hit["id"] for hit in reply["hits"]]
+    for route, body in (
+        ("/seen", search | {"doc_ids": [ids[0], ids[2]]}),
+        ("/feedback", search | {"doc_id": ids[2], "action": "click"}),
+        ("/feedback", {"user_id": "ada", "doc_id": ids[2], "action": "purchase", "value": 30}),
+    ):
+        client.post(route, json=body).raise_for_status()
+    rows = EventLog(workspace.events).impressions().filter(**search)
+    assert rows.select("doc_id", "position", "value").rows() == [(ids[0], 1, None), (ids[2], 2, 30)]

@@ -8,10 +8,10 @@ from scipy.special import expit
 from ltr.demo.visitors import BEHAVIOURS, Visitors, simulate
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.matrix import FeatureMatrix
+from ltr.statistics import Estimate
 from ltr.training.click_model import ClickModel, Views, with_slots
 from ltr.training.click_tests import compare_on_clicks
 from ltr.training.labels import make_labels
-from ltr.training.statistics import Estimate
 from ltr.training.table import Table
 from ltr.training.traffic import usable_traffic
 

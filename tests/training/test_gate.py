@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from ltr.statistics import Estimate
 from ltr.training.gate import Evidence, Rival, judge
-from ltr.training.statistics import Estimate
 from ltr.training.trials import JudgedTrial
 
 BLEND = [Rival("blend", to_beat=True)]
@@ -46,6 +46,14 @@ def test_a_handful_of_queries_proves_nothing():
 
 def test_golden_judgments_overrule_other_evidence():
     assert "clearly worse: golden nDCG" in verdict(trial(0.1), golden=trial(-0.05)).reason
+
+
+def test_probes_can_refuse_a_model_but_not_promote_one():
+    def with_probes(judged, probes):
+        return judge("new", BLEND, Evidence(None, trial(judged), None, (), "position", trial(probes)))
+
+    assert "clearly worse: probe nDCG" in with_probes(0.1, -0.05).reason
+    assert not with_probes(0, 0.1).passed
 
 
 def test_no_kind_of_query_may_be_clearly_worse():

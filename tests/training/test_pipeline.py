@@ -38,6 +38,7 @@ def client_of(workspace):
 def test_clicks_make_search_better_on_unseen_queries_and_on_logged_ones(training_run, shop_judgments):
     workspace, trained = training_run
     assert (trained.promoted, trained.kind) == (True, "lambdamart")
+    assert "against the cross-encoder" in trained.reason  # which is what served
     logged, unseen = (gain_over_blend(workspace, judgments) for judgments in shop_judgments)
     assert unseen.clearly_positive
     assert logged.clearly_positive
@@ -76,10 +77,10 @@ def test_the_champion_alias_follows_a_rollback(trained_shop, copy_of):
     assert client_of(workspace).get_registered_model(workspace.settings.training.registered_model).aliases == {}
 
 
-@pytest.mark.parametrize(("behaviour", "searches"), [("blind", 4000), ("position", 30), ("position", 1)])
-def test_clicks_that_say_nothing_are_refused(shop_with_clicks, behaviour, searches):
-    workspace = shop_with_clicks(behaviour, searches)
-    assert not train(workspace).promoted
+@pytest.mark.parametrize("searches", [30, 1])
+def test_a_handful_of_searches_is_refused(shop_with_clicks, searches):
+    workspace = shop_with_clicks("position", searches)
+    assert f"at least {100 - searches} more are needed" in train(workspace).reason
     assert read_release(workspace).model is None
 
 

@@ -65,7 +65,7 @@ def _cautions(workspace: Workspace, cascade: Cascade, judgments: pl.DataFrame, q
     if hopeless := judgments["key"].n_unique() - len(queries):
         cautions.append(f"left out {hopeless:,} queries with no relevant document")
     if cascade.learnt.model:
-        learnt = set(Model.read(workspace.models / cascade.learnt.model).judged_keys)
+        learnt = set(Model.read(workspace.models / cascade.learnt.model).sources.judged_keys)
         if seen := sum(query.key in learnt for query in queries):
             cautions.append(
                 f"the model learnt from the grades of {seen:,} of these queries, so it will do worse on new ones"

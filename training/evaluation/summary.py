@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.messages import Ranker
+from ltr.statistics import Estimate
 from ltr.training.evaluation.runs import DEPTHS, Band, Outcome
-from ltr.training.statistics import Estimate
 
 BASELINE: Ranker = "blend"
 SIMPLEST_FIRST: tuple[Ranker, ...] = ("bm25", "vector", "rrf", "blend", "cross-encoder", "lambdamart")

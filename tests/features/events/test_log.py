@@ -11,11 +11,6 @@ from ltr.features.events.log import EventLog
 HEADER = "search_id,timestamp,query,doc_id,position,clicked"
 
 
-@pytest.fixture
-def workspace(make_workspace):
-    return make_workspace(["red lamp", "blue lamp", "green lamp"])
-
-
 def page(search, day, clicked=(), query="lamp"):
     return [f"{search},2024-05-{day:02}T10:00:00Z,{query},{doc},{doc + 1},{int(doc in clicked)}" for doc in range(3)]
 

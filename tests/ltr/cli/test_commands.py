@@ -51,6 +51,12 @@ def test_init_picks_multilingual_models_for_chinese(run, tmp_path):
         (["train"], "ltr ingest"),
         (["promote", "../nope"], "ltr models"),
         (["rollback"], "nothing to roll back"),
+        (["ingest"], "Name the files"),
+        (["ingest", "--undo"], "nothing to undo"),
+        (["index", "--undo"], "no earlier index"),
+        (["backup", "."], "already exists"),
+        (["experiment", "start", "bm25", "best"], "name a ranker"),
+        (["experiment", "report"], "No experiment"),
         (["evaluate"], "--probes"),
         (["search", "lamp", "--ranker", "best"], "ranker"),
     ],
@@ -73,6 +79,20 @@ def test_models_are_listed_rolled_back_and_promoted(run, training_run, copy_of):
     listed = result(run(folder, "models", "--json"))
     assert [move["model"] for move in listed["history"]] == [model, None, model]
     assert "lambdamart, passed, live" in run(folder, "models").stdout
+
+
+def test_a_night_from_the_command_line(run, champion_shop, copy_of):
+    workspace = copy_of(champion_shop)
+    assert result(run(workspace.root, "nightly", "--json"))["reason"] == "nothing new to learn from"
+    with workspace.writing():
+        second = run(workspace.root, "nightly")
+    assert (second.returncode, "Another ltr command" in second.stderr) == (1, True)
+
+    (workspace.root / "logs" / "1.csv").write_text("sku,price\n1,2\n")
+    failed = run(workspace.root, "nightly")
+    assert (failed.returncode, "1.csv has no column" in failed.stderr) == (2, True)
+    checked = run(workspace.root, "status", "--check")
+    assert (checked.returncode, "1.csv has no column" in checked.stdout) == (1, True)
 
 
 def test_evaluate_prints_every_ranker_and_adds_its_report_to_the_run(run, trained_shop, copy_of, shop_judgments):

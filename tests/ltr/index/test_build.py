@@ -33,7 +33,7 @@ def test_edits_outlast_an_unchanged_row_and_yield_to_a_changed_one(make_workspac
     assert sorted(titles(workspace, "lamp")) == ["green lamp", "lamp", "pink lamp"]
 
     rewrite(workspace.catalog, [{"id": "0", "title": "ruby lamp"}, {"id": "1", "title": "blue lamp"}])
-    update_index(workspace)
+    update_index(workspace, confirmed=True)
     assert sorted(titles(workspace, "lamp")) == ["lamp", "ruby lamp"]
 
 

@@ -1,14 +1,18 @@
-"""Commands that bring data in."""
+"""Commands that bring the catalog in."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError
 
+if TYPE_CHECKING:
+    from ltr.index.build import IndexReport
+
 LanguageOption = Literal["en", "zh"]
+Confirm = Annotated[bool, typer.Option("--confirm", help="Accept a catalog that shrank, or whose index was undone.")]
 
 
 def init(
@@ -36,47 +40,39 @@ def index(
         list[str] | None, typer.Argument(metavar="[FILE]", help="Documents to add or replace.")
     ] = None,
     delete: Annotated[list[str] | None, typer.Option(metavar="ID...", help="Documents to remove.")] = None,
+    confirm: Confirm = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the index before this one.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Bring the index up to date with the catalog. Only what changed is embedded."""
+    from ltr.features.models import model_problem
     from ltr.index.build import update_index
+    from ltr.index.undo import undo_index
+
+    workspace = workspace_of(context)
+    if undo:
+        if arguments or delete:
+            raise InputError("--undo takes no file and no --delete.")
+        version, documents = undo_index(workspace)
+        if as_json:
+            return print_json({"index": version, "documents": documents})
+        say(f"Index {version}, with {documents:,} documents, is live again.")
+        return say_notes(filter(None, [model_problem(workspace)]))
 
     # An option takes one value, so the ids after `--delete`'s first arrive here, behind any file.
     rest = arguments or []
     file = Path(rest.pop(0)) if rest and (not delete or Path(rest[0]).is_file()) else None
     if rest and not delete:
         raise InputError("Name one file at a time.")
-    report = update_index(workspace_of(context), file, [*(delete or []), *rest])
+    report = update_index(workspace, file, [*(delete or []), *rest], confirmed=confirm)
     if as_json:
         return print_json(report)
+    print_indexed(report)
+    say_notes(filter(None, [model_problem(workspace)]))
+
+
+def print_indexed(report: "IndexReport") -> None:
     say(
         f"Index {report.index} has {report.documents:,} documents: {report.added:,} added, {report.updated:,} "
         f"updated, {report.removed:,} removed, {report.embedded:,} embedded."
     )
-    from ltr.features.status import model_problem
-
-    say_notes(filter(None, [model_problem(workspace_of(context))]))
-
-
-def ingest(
-    context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="Click logs, or judgments.")],
-    judgments: Annotated[bool, typer.Option("--judgments", help="The files hold query, doc_id and grade.")] = False,
-    golden: Annotated[bool, typer.Option("--golden", help="Judge models with them, but never learn them.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Add click logs or judgments to the event log. The same events twice change nothing."""
-    from ltr.features.events.ingest import ingest
-
-    if golden and not judgments:
-        raise InputError("--golden goes with --judgments.")
-    added = ingest(workspace_of(context), files, judgments=judgments, golden=golden)
-    if as_json:
-        return print_json(added)
-    what = f"{added.judgments:,} judgments" if judgments else f"{added.searches:,} searches and {added.clicks:,} clicks"
-    say(f"Added {what}." + (f" {added.repeats:,} rows were already in the log." if added.repeats else ""))
-    say_notes(f"skipped {n:,} rows: {why} (first at {added.first_skipped[why]})" for why, n in added.skipped.items())
-    if added.unknown_documents:
-        say_notes(
-            [f"{added.unknown_documents:,} rows name ids that are not in the index; training will leave them out"]
-        )

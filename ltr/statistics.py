@@ -1,4 +1,4 @@
-"""Means over queries with their uncertainty. Give per-query differences for a paired test."""
+"""Means with their uncertainty. Give per-query differences for a paired test."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -10,6 +10,7 @@ from scipy import stats
 from ltr.arrays import Floats
 
 CONFIDENCE = 0.95
+_MIXTURE = 0.004  # makes the any-time interval tightest at about 2,000 observations
 
 
 class Estimate(BaseModel, frozen=True):
@@ -31,6 +32,16 @@ class Estimate(BaseModel, frozen=True):
         margin = error * stats.t.ppf((1 + confidence) / 2, count - 1)
         p_value = 2 * stats.t.sf(abs(mean) / error, count - 1) if error else float(mean == 0)
         return cls(mean=mean, low=mean - margin, high=mean + margin, p_value=p_value, queries=count)
+
+    @classmethod
+    def at_any_time(cls, mean: float, error: float, count: int, confidence: float = CONFIDENCE) -> Self:
+        """An interval that holds however often one looks at a growing sample, and whenever one stops.
+
+        It is Robbins's normal-mixture boundary, with the standard `error` estimated from the data.
+        """
+        growth = 1 + count * _MIXTURE
+        margin = error * np.sqrt(growth / (growth - 1) * np.log(growth / (1 - confidence) ** 2))
+        return cls(mean=mean, low=mean - margin, high=mean + margin, p_value=None, queries=count)
 
     @property
     def clearly_positive(self) -> bool:

@@ -1,0 +1,54 @@
+"""What the benchmarks share: indexed public catalogs, copies of them, and their judgments."""
+
+import shutil
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import polars as pl
+import typer
+from platformdirs import user_cache_path
+
+from ltr.catalog.setup import create_workspace, write_settings
+from ltr.demo.visitors import Visitors
+from ltr.features.assembly import assemble
+from ltr.features.events.judgment_files import read_judgments
+from ltr.features.events.log import by_query_key
+from ltr.index.build import update_index
+from ltr.settings import Settings
+from ltr.training.judged import judged_queries
+from ltr.training.trials import score_judged
+from ltr.workspace import SETTINGS_FILE, Workspace
+
+Data = Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")]
+WORK = user_cache_path("ltr") / "benchmarks"
+# As those behind the movies' steady log.
+STEADY_VISITORS = Visitors(decay=1, falloff=1, relevant_click=0.65, irrelevant_click=0.08)
+
+
+def indexed(data: Path, work: Path) -> Workspace:
+    if not (work / "indexed" / SETTINGS_FILE).exists():
+        create_workspace(work / "indexed", data / "catalog.jsonl.gz")
+    update_index(workspace := Workspace.open(work / "indexed"))
+    return workspace
+
+
+def fresh_copy(workspace: Workspace, folder: Path, **sections: dict[str, Any]) -> Workspace:
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(workspace.root, folder)
+    settings = {
+        name: values | sections[name] for name, values in workspace.settings.model_dump().items() if name in sections
+    }
+    write_settings(folder, Settings.model_validate(workspace.settings.model_dump() | settings))
+    return Workspace.open(folder)
+
+
+def judgments(data: Path, part: str) -> pl.DataFrame:
+    return read_judgments(next(data.glob(f"judgments-{part}.*"))).rows
+
+
+def live_ndcg(workspace: Workspace, data: Path) -> float:
+    """nDCG@10 on the test queries, of what `auto` serves."""
+    cascades = {"live": assemble(workspace)}
+    queries = judged_queries(by_query_key(judgments(data, "test")))
+    return fmean(query.ndcgs["live"] for query in score_judged(queries, lambda key: cascades, slow=True))

@@ -1,0 +1,60 @@
+"""Joining what visitors did to what they were shown. It is done on reading, so events may arrive in any order."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from ltr.features.events.bots import VISITOR_IDS, somebody
+from ltr.features.events.schema import IMPRESSIONS
+
+CREDIT_DAYS = 30  # how long after its search a click can earn a purchase
+
+
+def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
+    """Where the caller said what was seen, only those results count, at the places they were displayed in."""
+
+    def results(column: str) -> pl.DataFrame:
+        listed = searches.filter(pl.col(column).list.len() > 0)
+        places = pl.int_ranges("first_position", pl.col("first_position") + pl.col(column).list.len())
+        return listed.select("search_id", doc_id=column, position=places).explode("doc_id", "position")
+
+    result = ["search_id", "doc_id"]
+    about = searches.drop("doc_ids", "seen").with_columns(reported=searches["seen"].is_not_null())
+    rows = results("doc_ids").join(results("seen"), result, "left", suffix="_seen").join(actions, result, "left")
+    rows = rows.join(about, "search_id").with_columns(
+        pl.col("carted", "converted").fill_null(False),
+        clicked=pl.col("acted_at").is_not_null(),
+        position=pl.coalesce("position_seen", "position"),
+    )
+    seen = ~pl.col("reported") | pl.col("position_seen").is_not_null() | pl.col("clicked")
+    return rows.filter(seen).select(IMPRESSIONS.names()).cast(IMPRESSIONS)
+
+
+def distinct_purchases(purchases: pl.DataFrame) -> pl.DataFrame:
+    """With no `event_id` to tell them apart, one visitor's purchases of a product within a day are one sent again."""
+    same = [pl.coalesce(map(somebody, VISITOR_IDS)), "doc_id", "event_id"]
+    gap = pl.col("timestamp").diff().over(same)
+    return purchases.filter(gap.is_null() | (pl.col("event_id").is_null() & (gap > timedelta(days=1))))
+
+
+def credit_purchases(shown: pl.DataFrame, purchases: pl.DataFrame) -> pl.DataFrame:
+    """Give each purchase to its visitor's last click on the product."""
+    if purchases.is_empty():
+        return shown
+    shown, bought = shown.with_row_index("row"), distinct_purchases(purchases).with_row_index("purchase")
+    matches = pl.concat(
+        bought.select("purchase", "doc_id", somebody(visitor), bought_at="timestamp", paid="value")
+        .join(shown.filter("clicked"), [visitor, "doc_id"])
+        .select("purchase", "bought_at", "paid", "row", "timestamp", at=pl.coalesce("acted_at", "timestamp"))
+        for visitor in VISITOR_IDS
+    )
+    in_time = (pl.col("bought_at") - pl.col("timestamp")).is_between(timedelta(0), timedelta(days=CREDIT_DAYS))
+    # A click that was reported after the purchase counts only if no other came before it.
+    last = matches.filter(in_time).sort(pl.col("at") <= pl.col("bought_at"), "at", "row").group_by("purchase").last()
+    credits = last.group_by("row").agg(paid=pl.when(pl.count("paid") > 0).then(pl.sum("paid")), credited=True)
+    # The same purchase may have been reported with its search too, so the larger sum stands.
+    return (
+        shown.join(credits, "row", "left", maintain_order="left")
+        .with_columns(pl.col("converted") | pl.col("credited").is_not_null(), value=pl.max_horizontal("value", "paid"))
+        .drop("row", "paid", "credited")
+    )

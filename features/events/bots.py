@@ -1,0 +1,31 @@
+"""Searches that no person made."""
+
+import polars as pl
+
+# A visitor is a bot when past all three: a count, a multiple of the usual visitor's, and a share of the traffic.
+BOT_SEARCHES, BOT_MULTIPLE, BOT_SHARE = 50, 20, 0.005
+CRAWLED_RESULTS, CRAWLED_SHARE = 8, 0.9  # nobody opens nine tenths of a full page
+VISITOR_IDS = ("user_id", "session_id")
+_NOBODY = ["", "0", "-", "-1", "anonymous", "anon", "guest", "unknown", "null", "none", "undefined", "匿名", "游客"]
+
+
+def is_somebody(visitor_id: str | None) -> bool:
+    """Callers fill in `guest` and the like for everyone who is not signed in."""
+    return visitor_id is not None and visitor_id.lower() not in _NOBODY
+
+
+def somebody(column: str) -> pl.Expr:
+    return pl.when(~pl.col(column).str.to_lowercase().is_in(_NOBODY)).then(column)
+
+
+def is_bot(searches: pl.DataFrame) -> pl.Series:
+    """`searches` has a row for each search, with the visitor's ids and counts of `results` and `clicks`."""
+    flags = [(pl.col("results") >= CRAWLED_RESULTS) & (pl.col("clicks") >= CRAWLED_SHARE * pl.col("results"))]
+    for column in VISITOR_IDS:
+        ids = searches.select(somebody(column)).to_series()
+        counts = ids.drop_nulls().value_counts(name="count")
+        # Each search with no id counts as a visitor, or a bot that alone has one would be the usual visitor.
+        usual = pl.concat([counts["count"], pl.repeat(1, ids.null_count(), dtype=counts["count"].dtype, eager=True)])
+        limit = max(BOT_SEARCHES, BOT_MULTIPLE * (usual.quantile(0.5, "lower") or 0), BOT_SHARE * searches.height)
+        flags.append(pl.col(column).is_in(counts.filter(pl.col("count") > limit)[column].implode()))
+    return searches.select(pl.any_horizontal(flags).fill_null(False)).to_series()

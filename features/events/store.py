@@ -1,0 +1,68 @@
+"""Ingested files as numbered, immutable Parquet batches."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+from filelock import FileLock
+
+from ltr.batches import batch_lock, batch_notes, read_batch, write_batch
+from ltr.errors import InputError
+from ltr.storage import sweep
+
+Kind = Literal["clicks", "judgments"]
+KINDS: tuple[Kind, ...] = ("clicks", "judgments")
+UNDONE = "undone"
+
+
+@dataclass(frozen=True)
+class Batch:
+    number: int
+    kind: Kind
+    at: datetime
+    source: str
+    rows: int
+
+
+class BatchStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def lock(self) -> FileLock:
+        return batch_lock(self._folder)
+
+    def paths(self, kind: Kind, *, undone_too: bool = False) -> list[Path]:
+        folders = [self._folder / kind, *([self._folder / kind / UNDONE] if undone_too else [])]
+        return sorted(path for folder in folders for path in folder.glob("[0-9]*.parquet"))
+
+    def read(self, kind: Kind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
+        batches = (read_batch(path, where, schema.names()) for path in self.paths(kind))
+        return pl.concat([pl.DataFrame(schema=schema), *batches])
+
+    def append(self, kind: Kind, rows: pl.DataFrame, source: str) -> None:
+        sweep(self._folder / kind)
+        if rows.height:
+            taken = (int(path.stem) for each in KINDS for path in self.paths(each, undone_too=True))
+            path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"
+            write_batch(path, rows, source=source, at=datetime.now(UTC).isoformat())
+
+    def batches(self) -> list[Batch]:
+        found = []
+        for kind in KINDS:
+            for path in self.paths(kind):
+                notes, rows = batch_notes(path), read_batch(path, columns=["doc_id"]).height
+                found.append(Batch(int(path.stem), kind, datetime.fromisoformat(notes["at"]), notes["source"], rows))
+        return sorted(found, key=lambda batch: batch.number)
+
+    def set_aside(self, number: int | None) -> Batch:
+        """Take a batch (by default the latest) out of the log. Its file is kept."""
+        with self.lock():
+            if not (chosen := [batch for batch in self.batches() if number in (None, batch.number)]):
+                which = "nothing to undo" if number is None else f"no batch {number}"
+                raise InputError(f"There is {which}. `ltr ingest --list` shows what has been ingested.")
+            path = self._folder / chosen[-1].kind / f"{chosen[-1].number:06}.parquet"
+            (path.parent / UNDONE).mkdir(exist_ok=True)
+            path.rename(path.parent / UNDONE / path.name)
+            return chosen[-1]

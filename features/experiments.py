@@ -1,0 +1,164 @@
+"""Online experiments: which one is running, and how it answers a request."""
+
+import hashlib
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, Self, cast, get_args
+
+import numpy as np
+from pydantic import BaseModel
+
+from ltr.errors import InputError
+from ltr.features.assembly import with_model
+from ltr.features.events.bots import is_somebody
+from ltr.features.model import Model
+from ltr.features.models import model_problem
+from ltr.ranking.cascade import Cascade, Ranking
+from ltr.ranking.interleaving import team_draft
+from ltr.ranking.messages import Enrolment, Ranker, SearchReply, SearchRequest
+from ltr.releases import held_release, read_release
+from ltr.storage import new_version, read_record, versions_in, write_record
+from ltr.text.query import query_key
+from ltr.workspace import Workspace
+
+Method = Literal["split", "interleave"]
+Goal = Literal["clicks", "conversions", "value"]
+RANKERS: tuple[str, ...] = get_args(Ranker)
+
+
+class Experiment(BaseModel, frozen=True):
+    name: str
+    a: str  # a ranker, or a stored model
+    b: str
+    method: Method
+    share: float  # of visitors who get `b`, in a split
+    goal: Goal  # chosen beforehand, since one of several measures may move by chance
+    started: datetime
+    stopped: datetime | None = None
+
+    @property
+    def needs_ids(self) -> bool:
+        return "given" in (self.a, self.b)
+
+    @property
+    def audience(self) -> str:
+        ids = " that have a user_id or session_id" if self.method == "split" else ""
+        return f"logged requests to {'' if self.needs_ids else '/search and '}/rerank with the ranker auto{ids}"
+
+    def draw(self, *about: str) -> random.Random:
+        """The same in every worker, and unrelated from one experiment to the next."""
+        return random.Random(hashlib.sha256(repr((self.name, *about)).encode()).digest())
+
+
+class Experiments(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    all: tuple[Experiment, ...] = ()
+
+    @classmethod
+    def read(cls, workspace: Workspace) -> Self:
+        return read_record(workspace.experiments, cls, "delete it to forget the experiments")
+
+    @property
+    def running(self) -> Experiment | None:
+        return self.all[-1] if self.all and self.all[-1].stopped is None else None
+
+
+def start_experiment(workspace: Workspace, a: str, b: str, method: Method, share: float, goal: Goal) -> Experiment:
+    if not 0 < share < 1:
+        raise InputError(f"--share is the part of the visitors who get {b}: give a number between 0 and 1.")
+    with _editing(workspace) as experiments:
+        if experiments and experiments[-1].stopped is None:
+            raise InputError(f"Experiment {experiments[-1].name} is still running. Run `ltr experiment stop` first.")
+        for arm in (a, b):
+            if problem := _why_unusable(workspace, arm):
+                raise InputError(f"Cannot compare {arm!r}: {problem}.")
+        experiments.append(
+            Experiment(name=new_version(), a=a, b=b, method=method, share=share, goal=goal, started=datetime.now(UTC))
+        )
+    return experiments[-1]
+
+
+def stop_experiment(workspace: Workspace) -> Experiment:
+    with _editing(workspace) as experiments:
+        if not experiments or experiments[-1].stopped:
+            raise InputError("No experiment is running.")
+        experiments[-1] = experiments[-1].model_copy(update={"stopped": datetime.now(UTC)})
+    return experiments[-1]
+
+
+@contextmanager
+def _editing(workspace: Workspace) -> Iterator[list[Experiment]]:
+    with held_release(workspace):  # which pruning holds too, so that it cannot take a model from under an arm
+        yield (experiments := list(Experiments.read(workspace).all))
+        write_record(workspace.experiments, Experiments(all=tuple(experiments)))
+
+
+def _why_unusable(workspace: Workspace, arm: str) -> str | None:
+    if arm == "lambdamart":
+        return model_problem(workspace) if read_release(workspace).model else "no model is live"
+    if arm in RANKERS:
+        return None
+    if arm not in [folder.name for folder in versions_in(workspace.models)]:
+        return f"name a ranker ({', '.join(RANKERS)}) or one of `ltr models`"
+    return model_problem(workspace, arm)
+
+
+def visitor_of(user_id: str | None, session_id: str | None) -> str | None:
+    return f"user {user_id}" if is_somebody(user_id) else f"session {session_id}" if is_somebody(session_id) else None
+
+
+@dataclass(frozen=True)
+class RunningExperiment:
+    experiment: Experiment
+    arms: dict[str, tuple[Cascade, Ranker]]
+
+    @classmethod
+    def load(cls, workspace: Workspace, live: Cascade) -> Self | None:
+        if (experiment := Experiments.read(workspace).running) is None:
+            return None
+
+        def arm(name: str) -> tuple[Cascade, Ranker]:
+            if name in RANKERS:
+                return live, cast(Ranker, name)
+            return with_model(live, Model.read(workspace.models / name)), "auto"
+
+        return cls(experiment, {"a": arm(experiment.a), "b": arm(experiment.b)})
+
+    def answer(self, request: SearchRequest) -> SearchReply | None:
+        """None for a request that takes no part."""
+        if request.ranker != "auto" or not request.log or (self.experiment.needs_ids and request.given is None):
+            return None
+        visitor = visitor_of(request.user_id, request.session_id)
+        if self.experiment.method == "interleave":
+            return self._interleaved(request, visitor)
+        if visitor is None:
+            return None
+        arm = "b" if self.experiment.draw(visitor).random() < self.experiment.share else "a"
+        cascade, ranker = self.arms[arm]
+        reply = cascade.search(request.model_copy(update={"ranker": ranker}))
+        return reply.model_copy(update={"experiment": Enrolment(name=self.experiment.name, arm=arm)})
+
+    def _interleaved(self, request: SearchRequest, visitor: str | None) -> SearchReply:
+        started, cascade = time.perf_counter(), self.arms["a"][0]
+        candidates = cascade.gather(request)
+        a, b = (each.rank(candidates, ranker, request.given) for each, ranker in self.arms.values())
+        # A second page must toss the same coins as the first.
+        coins = self.experiment.draw(visitor or f"{datetime.now(UTC):%F %H}", query_key(request.query))
+        order, teams = team_draft(a.order.tolist(), b.order.tolist(), coins)
+        scores = np.full(len(candidates), -np.inf)
+        scores[order] = np.arange(len(order), 0, -1)
+        ranking = Ranking("interleaved", scores, np.array(order, np.int64), [*dict.fromkeys(a.degraded + b.degraded)])
+        reply = cascade.reply(request, candidates, ranking, started)
+
+        team_of = {candidates.ids[place]: team for place, team in zip(order, teams, strict=True)}
+        enrolment = Enrolment(
+            name=self.experiment.name,
+            arm="both",
+            teams="".join(team_of.get(hit.id, "-") for hit in reply.hits),
+            found_by="a" * bool(len(a.order)) + "b" * bool(len(b.order)),
+        )
+        return reply.model_copy(update={"experiment": enrolment})

@@ -1,0 +1,42 @@
+"""`ltr backup`: a copy that is itself a workspace, taken while the service runs."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from ltr.batches import batch_lock
+from ltr.errors import InputError
+from ltr.storage import STAGING_PREFIX, staged_folder
+from ltr.workspace import SETTINGS_FILE, Workspace
+
+_DATABASES = (".sqlite", ".db")
+_TRANSIENT = shutil.ignore_patterns(f"{STAGING_PREFIX}*", "*.lock", "*-wal", "*-shm", "*-journal", "bentoml")
+
+
+def back_up(workspace: Workspace, target: Path) -> list[str]:
+    """Return the files that ltr.toml names but that were left out, being outside the workspace."""
+    target = target.expanduser().resolve()
+    if target.is_relative_to(workspace.state):
+        raise InputError(f"{target} is inside the state that it would hold. Name a folder elsewhere.")
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{target} already exists. Name a new folder, so that no earlier backup is lost.")
+    models = workspace.settings.models
+    named = [workspace.catalog, *(workspace.root / name for name in (models.encoder, models.cross_encoder) if name)]
+    names = [workspace.name_of(path) for path in named if path.exists()]
+
+    # With both locks, only the pointer, which is one atomic file, and the databases can change.
+    with workspace.writing(), batch_lock(workspace.events), staged_folder(target) as copy:
+        shutil.copytree(workspace.state, copy / workspace.state.name, ignore=_TRANSIENT, copy_function=_copy)
+        for name in (SETTINGS_FILE, *(name for name in names if not Path(name).is_absolute())):
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copytree if (workspace.root / name).is_dir() else shutil.copy2)(workspace.root / name, copy / name)
+    return [name for name in names if Path(name).is_absolute()]
+
+
+def _copy(source: str, target: str) -> None:
+    if not source.endswith(_DATABASES):
+        shutil.copy2(source, target)
+        return
+    with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+        original.backup(copy)

@@ -1,0 +1,66 @@
+"""The prices, stock levels and ratings that documents used to have, so that a click meets those of its day."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from ltr.arrays import spans
+from ltr.batches import read_batch, write_batch
+from ltr.catalog.documents import ID
+from ltr.storage import new_version, versions_in
+
+# `value` was live until `until`; null is a blank cell.
+CHANGES = pl.Schema(
+    {"doc_id": pl.String(), "column": pl.String(), "until": pl.Datetime("us", "UTC"), "value": pl.Float64()}
+)
+
+
+def record_changes(folder: Path, before: pl.DataFrame, after: pl.DataFrame) -> None:
+    """Call as `after` is about to replace `before`. A removed document's values are kept too: it may come back."""
+    columns = [name for name, kind in before.schema.items() if kind == pl.Float64 == after.schema.get(name)]
+    now, changes = datetime.now(UTC), [pl.DataFrame(schema=CHANGES)]
+    for name in columns:
+        old, new = (rows.select(doc_id=ID, value=pl.selectors.by_name(name)) for rows in (before, after))
+        gone = old.join(new, ["doc_id", "value"], "anti", nulls_equal=True)
+        changes.append(gone.select("doc_id", column=pl.lit(name), until=pl.lit(now), value="value"))
+    if (rows := pl.concat(changes)).height:
+        write_batch(folder / f"{new_version()}.parquet", rows)
+
+
+class PastValues:
+    """Before the workspace first saw a document, its first known values stand."""
+
+    def __init__(self, changes: pl.DataFrame) -> None:
+        self._changes = changes.sort("doc_id", "until")
+        runs = self._changes["doc_id"].rle().struct.unnest()
+        self._documents = {doc_id: number for number, doc_id in enumerate(runs["value"])}
+        self._offsets = np.concatenate([[0], np.cumsum(runs["len"].to_numpy(), dtype=np.int64)])
+
+    @classmethod
+    def read(cls, folder: Path, since: datetime | None) -> Self:
+        batches = (read_batch(path, pl.col("until") > since) for path in versions_in(folder) if since)
+        return cls(pl.concat([pl.DataFrame(schema=CHANGES), *batches]))
+
+    def at(self, moment: datetime | None, documents: pl.DataFrame) -> pl.DataFrame:
+        """`documents`, which hold today's values, as they stood at `moment`."""
+        changed = [self._documents[doc_id] for doc_id in documents[ID] if doc_id in self._documents]
+        if moment is None or not changed:
+            return documents
+        later = self._changes[spans(self._offsets, np.array(changed))[0]].filter(pl.col("until") > moment)
+        then = later.unique(["doc_id", "column"], keep="first", maintain_order=True)
+        return documents.with_columns(
+            documents[ID].replace_strict(rows["doc_id"], rows["value"], default=documents[str(name)]).alias(str(name))
+            for (name,), rows in then.group_by("column")
+            if documents.schema.get(str(name)) == pl.Float64
+        )
+
+    def with_epochs(self, shown: pl.DataFrame) -> pl.DataFrame:
+        """Add `epoch`, which steps for a query whenever a number changed in any document it has shown."""
+        pairs = shown.select("key", "doc_id").unique()
+        steps = pairs.join(self._changes.select("doc_id", "until").unique(), "doc_id").select("key", "until").unique()
+        steps = steps.sort("until").with_columns(epoch=pl.int_range(1, pl.len() + 1).over("key"))
+        joined = shown.join_asof(steps, left_on="timestamp", right_on="until", by="key", check_sortedness=False)
+        return joined.drop("until").with_columns(pl.col("epoch").fill_null(0))

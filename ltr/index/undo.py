@@ -1,0 +1,25 @@
+"""`ltr index --undo`: back to the index before the live one, and to the edits that it was built with."""
+
+from ltr.catalog.edits import Edits
+from ltr.catalog.past import record_changes
+from ltr.errors import InputError
+from ltr.index.embedded import EDITS, sound_index
+from ltr.releases import read_release, release_index
+from ltr.storage import write_record
+from ltr.workspace import Workspace
+
+
+def undo_index(workspace: Workspace) -> tuple[str, int]:
+    """Return the index that is live now, and its size."""
+    with workspace.writing():
+        release = read_release(workspace)
+        if (earlier := sound_index(workspace, release.earlier_index)) is None:
+            raise InputError("There is no earlier index to go back to. Mend the catalog and run `ltr index`.")
+        undone_catalog = None
+        if undone := sound_index(workspace, release.index):
+            record_changes(workspace.past_values, undone.table, earlier.table)
+            # Or the nightly job would build the same bad index again.
+            undone_catalog = undone.manifest.catalog if undone.manifest.catalog != earlier.manifest.catalog else None
+        write_record(workspace.edits, Edits.read(workspace.indexes / earlier.version / EDITS))
+        release_index(workspace, earlier.version, None, undone_catalog)
+        return earlier.version, len(earlier)

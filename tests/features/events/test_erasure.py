@@ -1,0 +1,62 @@
+import random
+from datetime import UTC, datetime
+
+import polars as pl
+
+import ltr
+from ltr.features.events.erasure import erase_before, forget
+from ltr.features.events.log import EventLog
+from ltr.features.events.sources import undo_ingest
+
+MAY = "2024-05-01T10:00:00Z"
+EXPORT = [
+    ("signed-in", MAY, "ada-lovelace", "hers"),
+    ("before-signing-in", MAY, "", "hers"),
+    ("as-a-guest", MAY, "guest", "hers"),
+    ("next-at-the-kiosk", MAY, "bob", "hers"),
+    ("same-number-next-day", "2024-05-02T10:00:00Z", "", "hers"),
+]
+
+
+def searches(workspace):
+    return set(EventLog(workspace.events).impressions()["search_id"])
+
+
+def test_a_forgotten_person_stays_forgotten_and_nobody_else_is(workspace, add_log):
+    add_log(*EXPORT)
+    assert forget(EventLog(workspace.events), "ada-lovelace") == 3
+    assert searches(workspace) == {"next-at-the-kiosk", "same-number-next-day"}
+    again = add_log(*EXPORT)
+    assert (again.searches, again.forgotten) == (0, 9)
+
+
+def test_a_person_can_be_forgotten_before_their_export_arrives(workspace, add_log):
+    forget(EventLog(workspace.events), "ada-lovelace")
+    add_log(*EXPORT)
+    assert searches(workspace) == {"next-at-the-kiosk", "same-number-next-day"}
+
+
+def test_no_byte_of_them_is_left_while_the_service_runs(workspace, add_log):
+    add_log(*EXPORT)
+    undo_ingest(workspace, None)
+    engine, draw = ltr.load(workspace.root), random.Random(0)
+    users = draw.choices(["ada-lovelace", "bob"], k=400)
+    replies = [engine.search(f"lamp {user}s-secret", user_id=user, log=True) for user in users]
+    for reply in draw.sample(replies, 200):  # rows that grow are moved between pages
+        engine.seen(reply["search_id"], ["0", "1", "2"])
+    engine.feedback(None, "0", "purchase", user_id="ada-lovelace")
+
+    forget(EventLog(workspace.events), "ada-lovelace")
+    assert len(searches(workspace)) == users.count("bob")
+    for path in filter(lambda path: path.is_file(), workspace.state.rglob("*")):
+        content = pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes()
+        assert b"lovelace" not in content, path
+
+
+def test_retention_deletes_only_what_is_older(workspace, add_log):
+    add_log(*EXPORT)
+    live = ltr.load(workspace.root).search("lamp", log=True)["search_id"]
+    assert erase_before(EventLog(workspace.events), datetime(2024, 5, 2, tzinfo=UTC)) == 4
+    assert searches(workspace) == {"same-number-next-day", live}
+    assert erase_before(EventLog(workspace.events), datetime.now(UTC)) == 2
+    assert searches(workspace) == set()

@@ -1,0 +1,68 @@
+from collections import Counter
+
+import pytest
+
+import ltr
+from ltr.errors import InputError
+from ltr.features.events.log import EventLog
+from ltr.features.experiments import start_experiment, stop_experiment
+from ltr.releases import read_release, roll_back
+
+
+@pytest.fixture
+def workspace(make_workspace):
+    return make_workspace([f"lamp {'with a shade ' * n}" for n in range(12)])
+
+
+def test_a_split_is_sticky_across_workers_and_keeps_its_share(workspace):
+    start_experiment(workspace, "bm25", "rrf", "split", 0.2, "clicks")
+    one, other = ltr.load(workspace.root), ltr.load(workspace.root)
+    first = [one.search("lamp", user_id=str(n), session_id="x", log=True)["ranker"] for n in range(1, 400)]
+    again = [other.search("shade", user_id=str(n), session_id="y", log=True)["ranker"] for n in range(1, 400)]
+    assert first == again
+    assert 55 < Counter(first)["rrf"] < 105
+
+
+@pytest.mark.parametrize(
+    "options", [{"user_id": None}, {"user_id": "guest"}, {"log": False}, {"ranker": "blend"}], ids=str
+)
+def test_some_requests_take_no_part(workspace, options):
+    start_experiment(workspace, "bm25", "rrf", "split", 0.5, "clicks")
+    assert "experiment" not in ltr.load(workspace.root).search("lamp", **{"user_id": "u", "log": True} | options)
+
+
+def test_the_teams_own_engine_takes_part_only_where_it_gave_its_order(workspace):
+    start_experiment(workspace, "given", "auto", "interleave", 0.5, "clicks")
+    engine = ltr.load(workspace.root)
+    assert "experiment" not in engine.search("lamp", log=True)
+    reply = engine.rerank("lamp", ["3", "new", "2", "1", "0"], log=True)
+    assert {hit["id"]: team for hit, team in zip(reply["hits"], reply["experiment"]["teams"], strict=True)} == {
+        **{"3": "a", "2": "a", "new": "-", "1": "b", "0": "b"}
+    }
+    assert EventLog(workspace.events).live.searches()["teams"].to_list() == [None, reply["experiment"]["teams"]]
+
+
+def test_interleaved_pages_neither_repeat_nor_skip(workspace):
+    start_experiment(workspace, "given", "bm25", "interleave", 0.5, "clicks")
+    engine, ids = ltr.load(workspace.root), [str(n) for n in range(11, -1, -1)]
+    for user in "abcdef":
+        pages = [engine.rerank("lamp", ids, limit=3, offset=n, user_id=user, log=True) for n in range(0, 12, 3)]
+        assert sorted(hit["id"] for page in pages for hit in page["hits"]) == sorted(ids)
+
+
+def test_a_model_that_is_not_live_can_be_an_arm(champion_shop, copy_of):
+    model = read_release(workspace := copy_of(champion_shop)).model
+    roll_back(workspace)
+    start_experiment(workspace, "auto", model, "split", 0.5, "clicks")
+    engine = ltr.load(workspace.root)
+    replies = [engine.search("kettle", user_id=user, log=True) for user in "abcdefghijklmnopqrstuvwxyz"]
+    assert {(reply["experiment"]["arm"], reply["model"]) for reply in replies} == {("a", None), ("b", model)}
+
+
+def test_one_runs_at_a_time(workspace):
+    start_experiment(workspace, "bm25", "rrf", "split", 0.5, "clicks")
+    with pytest.raises(InputError, match="still running"):
+        start_experiment(workspace, "bm25", "blend", "split", 0.5, "clicks")
+    stop_experiment(workspace)
+    with pytest.raises(InputError, match="No experiment is running"):
+        stop_experiment(workspace)

@@ -1,0 +1,42 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import ltr
+from ltr.features.journal import Night, Training, record
+from ltr.features.status import read_status
+
+
+@pytest.fixture
+def healthy(make_workspace):
+    workspace = make_workspace(["lamp"])
+    engine = ltr.load(workspace.root)
+    engine.feedback(engine.search("lamp", log=True)["search_id"], "0")
+    record(workspace, Night(problems=[]))
+    assert read_status(workspace).problems == []
+    return workspace
+
+
+def test_a_feed_that_has_stopped_is_a_problem_even_if_just_ingested(champion_shop):
+    [problem] = read_status(champion_shop).problems
+    assert problem.startswith("the log has no search since 2025-01")
+
+
+def test_so_are_searches_with_no_clicks(make_workspace):
+    workspace = make_workspace(["lamp"])
+    ltr.load(workspace.root).search("nothing like it", log=True)
+    status = read_status(workspace)
+    assert (status.searches, status.problems) == (1, ["the log has no click yet"])
+
+
+def test_so_is_a_job_that_no_longer_runs(healthy):
+    record(healthy, Night(at=datetime.now(UTC) - timedelta(days=3), problems=[]))
+    assert "has not finished since" in read_status(healthy).problems[0]
+
+
+def test_so_are_several_refusals_in_a_row(healthy):
+    def problems_after(passed):
+        record(healthy, Training(passed=passed, promoted=passed, reason="why", model=None, run_id="", inputs=""))
+        return len(read_status(healthy).problems)
+
+    assert list(map(problems_after, [False, False, True, False, False, False, True])) == [0, 0, 0, 0, 0, 1, 0]

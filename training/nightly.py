@@ -1,0 +1,78 @@
+"""`ltr nightly`: index, ingest, train, prune. A step that fails changes nothing, and holds up no other."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from ltr.errors import InputError, LtrError
+from ltr.features.events.erasure import erase_before
+from ltr.features.events.ingest import Ingested
+from ltr.features.events.log import EventLog
+from ltr.features.events.sources import ingest_sources
+from ltr.features.journal import Journal, Night, record, training_inputs
+from ltr.features.models import model_problem
+from ltr.index.build import IndexReport, update_index
+from ltr.releases import read_release
+from ltr.training.pruning import prune_models
+from ltr.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ltr.training.pipeline import Trained
+
+
+@dataclass
+class NightReport:
+    index: IndexReport | None = None
+    ingested: dict[str, Ingested] = field(default_factory=dict)
+    expired_searches: int = 0
+    trained: "Trained | None" = None
+    pruned_models: list[str] = field(default_factory=list)
+    failures: list[Exception] = field(default_factory=list)
+
+
+def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport:
+    night = NightReport()
+    with workspace.writing():
+        with _step(night):
+            night.index = update_index(workspace, confirmed=confirmed)
+        with _step(night):
+            collected = ingest_sources(workspace)
+            night.ingested = collected.added
+            night.failures += map(InputError, collected.problems)
+        if days := workspace.settings.nightly.retention_days:
+            with _step(night):
+                cutoff = datetime.now(UTC) - timedelta(days=days)
+                night.expired_searches = erase_before(EventLog(workspace.events), cutoff)
+        with _step(night):
+            if _has_something_to_learn(workspace):
+                from ltr.training.pipeline import train  # MLflow alone takes seconds to import
+
+                night.trained = train(workspace, unattended=True)
+        with _step(night):
+            night.pruned_models = prune_models(workspace)
+        with _step(night):
+            record(workspace, Night(problems=list(map(str, night.failures))))
+    return night
+
+
+@contextmanager
+def _step(night: NightReport) -> Iterator[None]:
+    try:
+        yield
+    except (LtrError, OSError, sqlite3.Error) as error:
+        night.failures.append(error)
+
+
+def _has_something_to_learn(workspace: Workspace) -> bool:
+    release, log = read_release(workspace), EventLog(workspace.events)
+    if release.index is None:
+        return False
+    if trainings := Journal.read(workspace).trainings:
+        last = trainings[-1]
+        was_held_back = last.passed and not last.promoted and not release.paused and release.model != last.model
+        if last.inputs == training_inputs(workspace) and not was_held_back and not model_problem(workspace):
+            return False
+    return bool(len(log.search_times()) or log.judgments().height)
