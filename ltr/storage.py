@@ -61,9 +61,9 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder.rename(_staging_path(folder)))
 
 
-def sweep(folder: Path) -> None:
+def sweep(folder: Path, name: str = "") -> None:
     """Remove what a killed writer left. The caller holds the lock of whoever writes there."""
-    for path in folder.glob(f"{STAGING_PREFIX}*"):
+    for path in folder.glob(f"{STAGING_PREFIX}*{name}"):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
@@ -79,6 +79,8 @@ def read_record(path: Path, kind: type[Record], remedy: str) -> Record:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
+    """The caller holds the lock that guards this file."""
+    sweep(path.parent, path.name)
     with staged_file(path) as staging:
         staging.write_text(record.model_dump_json(indent=1), encoding="utf-8")
 

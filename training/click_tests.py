@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from ltr.arrays import Floats, Ints, share, sums_by
-from ltr.training.click_model import ClickModel, Correction, Views
+from ltr.training.click_model import ClickModel, Views
 
 PAGE = 10
 
@@ -26,19 +26,20 @@ class ClickComparison:
 
 
 def compare_on_clicks(
-    views: Views, query_of: Ints, challenger: Ints, rival: Ints, correction: Correction
+    views: Views, query_of: Ints, challenger: Ints, rival: Ints, model: ClickModel
 ) -> ClickComparison:
-    """`challenger` and `rival` are each pair's rank among all of its query's candidates."""
-    model = ClickModel.fit(views, correction)
-    for _ in range(2):
-        joint = prior_from_ranks(views, model, challenger, rival)
-        model = ClickModel.fit(views, correction, joint)
+    """`challenger` and `rival` are each pair's rank among all of its query's candidates.
+
+    `model` must come from the training data. Fitted here, its position rates would soak up the merit of
+    whichever ranker made the pages, and any ranker that merely differed from that one would seem better.
+    """
     priors = [prior_from_ranks(views, model, ranks) for ranks in (challenger, rival)]
     ours, theirs = (sums_by(query_of, model.log_likelihood(views, prior)) for prior in priors)
 
     # The likelihood cannot see what a ranker lifts from below the shown page. Here such a result is worth
-    # only what the rival's rank promises, so lifting it has to be paid for by gains on those that were shown.
-    gains = expit(np.where(views.total(views.views) > 0, joint + model.evidence(views), priors[1]))
+    # only what the more doubtful ranker expects, so lifting it has to be paid for by gains on those shown.
+    shown = prior_from_ranks(views, model, challenger, rival) + model.evidence(views)
+    gains = expit(np.where(views.total(views.views) > 0, shown, np.minimum(*priors)))
     our_page, their_page = (
         sums_by(query_of, gains * (ranks <= PAGE) / np.log2(1 + ranks)) for ranks in (challenger, rival)
     )

@@ -87,13 +87,12 @@ def _gather_evidence(
 
     keys = sorted(held_out["key"].unique(), key=lambda key: stable_hash(key, 0))[:MAX_LOGGED_QUERIES]
     probes = draw_probes(by_fold[0]["blend"].retriever.index, PROBES_A_KIND)
-    click_model = trees.labels.click_model if trees else None
+    ranked = list(rank_logged(held_out, track(keys, "Judging"), data.past, by_fold[0]))
     return Evidence(
-        clicks=ClickTrial.of(held_out, list(rank_logged(held_out, track(keys, "Judging"), data.past, by_fold[0]))),
+        clicks=ClickTrial.of(held_out, ranked, trees.labels.click_model if trees else None),
         judged=judged([query for query in data.judged if data.fold_of(query.key) in by_fold], data.fold_of),
         golden=judged(data.golden),
         logged_before=set(data.shown.filter(pl.col("period") < HELD_OUT)["key"].unique()),
-        correction=click_model.correction if click_model else "position",
         probes=judged([JudgedQuery(probe.query, probe.query, {probe.doc_id: 1}) for probe in probes]),
     )
 

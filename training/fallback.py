@@ -49,7 +49,7 @@ def meet_cross_encoder(
         golden += islice(by_golden, size - len(golden))
         evidence = replace(
             base,
-            clicks=ClickTrial.of(held_out, ranked),
+            clicks=ClickTrial.of(held_out, ranked, base.clicks.model if base.clicks else None),
             judged=JudgedTrial.of(scored),
             golden=JudgedTrial.of(golden),
             probes=None,

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from ltr.arrays import Floats
 from ltr.statistics import CONFIDENCE, Estimate
-from ltr.training.click_model import Correction
 from ltr.training.trials import ClickTrial, JudgedTrial
 
 MIN_QUERIES = 20
@@ -60,7 +59,6 @@ class Evidence:
     judged: JudgedTrial | None
     golden: JudgedTrial | None
     logged_before: Collection[str]
-    correction: Correction
     probes: JudgedTrial | None = None
 
 
@@ -98,7 +96,7 @@ def _findings(challenger: str, rival: Rival, evidence: Evidence, confidence: flo
                 yield Finding(measure=f"{measure} on {part} queries", rival=rival.name, gain=gain, can_promote=False)
 
     if (clicks := evidence.clicks) and not rival.learnt_from_clicks:
-        compared = clicks.compare(challenger, rival.name, evidence.correction)
+        compared = clicks.compare(challenger, rival.name)
         yield overall("click likelihood", compared.likelihood, rival.to_beat)
         yield overall("first-page value", compared.first_page, can_promote=False)
         seen = ["seen" if key in evidence.logged_before else "unseen" for key in clicks.keys]

@@ -78,7 +78,9 @@ def log_result(
         summary=summary,
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if model.trees else "blend"),
     )
-    chosen: dict[str, Any] = {"kind": manifest.kind, "correction": result.evidence.correction}
+    chosen: dict[str, Any] = {"kind": manifest.kind}
+    if result.trees and (click_model := result.trees.labels.click_model):
+        chosen["correction"] = click_model.correction
     if manifest.blend:
         chosen |= manifest.blend.model_dump()
     elif result.trees:
@@ -100,9 +102,7 @@ def _metrics(result: Result, report: Report) -> dict[str, float]:
     metrics: dict[str, float] = {}
     evidence = result.evidence
     if evidence.clicks:
-        metrics |= {
-            f"click_ndcg/{name}": value for name, value in evidence.clicks.click_ndcg(evidence.correction).items()
-        }
+        metrics |= {f"click_ndcg/{name}": value for name, value in evidence.clicks.click_ndcg().items()}
     for ranker, scores in report.summary.rankers.items() if report.summary else ():
         for metric in ("ndcg", "mrr", "recall"):
             metrics[f"{metric}/{ranker}"] = getattr(scores, metric).mean

@@ -9,10 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from ltr.errors import LtrError
 from ltr.features.model import Model
 from ltr.releases import read_release
-from ltr.storage import staged_file
+from ltr.storage import staged_file, sweep
 from ltr.workspace import Workspace
 
 # MLflow reads these as it is imported. By default it waits minutes for a server that is down.
@@ -144,10 +146,13 @@ class Tracker:
 
 def _create_store(folder: Path) -> None:
     """Whole or not at all: MLflow cannot finish a migration that was cut short."""
-    if not (folder / "mlflow.db").exists():
-        with mlflow_errors(), staged_file(folder / "mlflow.db") as staging:
-            store = SqlAlchemyStore(f"sqlite:///{staging}", (folder / "artifacts").as_uri())  # type: ignore[no-untyped-call]
-            store.engine.dispose()
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "create.lock"):
+        if not (folder / "mlflow.db").exists():
+            sweep(folder)
+            with mlflow_errors(), staged_file(folder / "mlflow.db") as staging:
+                artifacts = (folder / "artifacts").as_uri()
+                SqlAlchemyStore(f"sqlite:///{staging}", artifacts).engine.dispose()  # type: ignore[no-untyped-call]
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -13,7 +13,7 @@ from ltr.catalog.past import PastValues
 from ltr.metrics import ndcg
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
-from ltr.training.click_model import ClickModel, Correction, Views
+from ltr.training.click_model import ClickModel, Views
 from ltr.training.click_tests import PAGE, ClickComparison, compare_on_clicks, grouped_ndcg
 from ltr.training.judged import JudgedQuery
 
@@ -82,10 +82,12 @@ class ClickTrial:
     kinds: list[str]
     query_of: Ints
     views: Views
+    model: ClickModel
     ranks: dict[str, Ints]
 
     @classmethod
-    def of(cls, shown: pl.DataFrame, queries: Sequence[RankedQuery]) -> Self | None:
+    def of(cls, shown: pl.DataFrame, queries: Sequence[RankedQuery], model: ClickModel | None) -> Self | None:
+        """There is no `model` from training when it had only a handful of clicks."""
         pairs = [(number, query.key, doc_id) for number, query in enumerate(queries) for doc_id in query.ids]
         if not pairs:
             return None
@@ -95,14 +97,14 @@ class ClickTrial:
             return None
         ranks = {name: np.concatenate([query.ranks[name] for query in queries]) for name in queries[0].ranks}
         keys, kinds = [query.key for query in queries], [query.kind for query in queries]
-        return cls(keys, kinds, numbered["number"].to_numpy(), views, ranks)
+        return cls(keys, kinds, numbered["number"].to_numpy(), views, model or ClickModel.fit(views, "position"), ranks)
 
-    def compare(self, challenger: str, rival: str, correction: Correction) -> ClickComparison:
-        return compare_on_clicks(self.views, self.query_of, self.ranks[challenger], self.ranks[rival], correction)
+    def compare(self, challenger: str, rival: str) -> ClickComparison:
+        return compare_on_clicks(self.views, self.query_of, self.ranks[challenger], self.ranks[rival], self.model)
 
-    def click_ndcg(self, correction: Correction) -> dict[str, float]:
+    def click_ndcg(self) -> dict[str, float]:
         """nDCG on the shown results, with their position-corrected chance of relevance as the gain."""
-        gains = expit(ClickModel.fit(self.views, correction).evidence(self.views))
+        gains = expit(self.model.evidence(self.views))
         pairs = pl.DataFrame({"query": self.query_of, "gain": gains}).with_columns(**self.ranks)
         shown = pairs.filter(self.views.total(self.views.views) > 0).group_by("query")
         scores = shown.agg(grouped_ndcg("gain", -pl.col(name)).alias(name) for name in self.ranks)

@@ -32,6 +32,11 @@ class Collected:
 
 def ingest_sources(workspace: Workspace) -> Collected:
     """A bad file holds up no other, and is tried again next time."""
+    with EventLog(workspace.events).store.lock():
+        return _ingest_changed(workspace)
+
+
+def _ingest_changed(workspace: Workspace) -> Collected:
     ledger, collected = _read_ledger(workspace), Collected({}, [])
     for source in workspace.settings.nightly.sources:
         if (files := _files(workspace, source)) is None:

@@ -35,27 +35,27 @@ class CrossEncoder:
         self.text_tokens = next((n for n in TEXT_LENGTHS if n * WANTED_DEPTH <= affordable), TEXT_LENGTHS[-1])
         self._tokens_a_request = affordable
 
-    def score(self, query: str, texts: Sequence[str]) -> Floats:
-        """Scores for as many of the leading `texts` as the budget allows."""
+    def score(self, query: str, documents: Sequence[Sequence[str]]) -> Floats:
+        """[document, text], for as many of the leading documents as the budget allows."""
         deadline = time.perf_counter() + self._budget_ms / 1000
         # A second request would halve both, and neither would finish.
         if not self._turn.acquire(blocking=False):
             raise UnavailableError("the cross-encoder is busy")
         try:
             query, query_tokens = self._cut(query, MAX_QUERY_TOKENS)
-            cut = [self._cut(text, self.text_tokens) for text in texts[:MAX_DEPTH]]
-            costs = np.array([tokens + query_tokens for _, tokens in cut])
+            cut = [[self._cut(text, self.text_tokens) for text in texts] for texts in documents[:MAX_DEPTH]]
+            costs = np.array([sum(tokens + query_tokens for _, tokens in texts) for texts in cut])
             depth = max(int((costs.cumsum() <= self._tokens_a_request).sum()), min(MIN_DEPTH, len(cut)))
 
-            def score_in_time(place: int) -> float:
+            def score_in_time(place: int) -> list[float]:
                 if time.perf_counter() + 2 * costs[place] * self._seconds_a_token > deadline:
-                    return np.nan
-                return float(self._model.network.run((query, cut[place][0]))[0])
+                    return [np.nan] * len(cut[place])
+                return [float(self._model.network.run((query, text))[0]) for text, _ in cut[place]]
 
             scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
         finally:
             self._turn.release()
-        done = int(np.isfinite(scores.cumsum()).sum())
+        done = int(np.isfinite(scores[:, 0].cumsum()).sum())
         if done < min(MIN_DEPTH, len(cut)):
             raise UnavailableError(f"the cross-encoder ran out of its {self._budget_ms} ms")
         return scores[:done]

@@ -13,6 +13,8 @@ from ltr.neural.cross_encoder import MAX_DEPTH, CrossEncoder, UnavailableError
 from ltr.ranking.candidates import Candidates
 from ltr.settings import ModelSettings
 
+CROSS_ENCODER_WEIGHT = 0.4  # alone it ranks no better than the blend, in English or Chinese
+
 
 class Reranker:
     """Loads its model on first need, since a workspace with a trained model may never have one."""
@@ -34,16 +36,21 @@ class Reranker:
         return self._cross_encoder
 
     def rescore(self, candidates: Candidates, fused: Floats) -> Floats:
-        """The sum of both z-scores, which beats either alone. The rest stay below, in the fused order."""
+        """A mix of both z-scores, which beats either alone. The rest stay below, in the fused order."""
         if (cross_encoder := self.load()) is None:
             raise UnavailableError(self._problem)
         top = best_first(fused)[: min(MAX_DEPTH, int(np.isfinite(fused).sum()))]
         if len(top) < 2 or not candidates.query.text:
             return fused
-        pairs = titles_and_bodies(candidates.documents[top], candidates.signature)
-        judged = cross_encoder.score(candidates.query.text, [". ".join(filter(None, pair)) for pair in pairs])
+        documents = []
+        for title, body in titles_and_bodies(candidates.documents[top], candidates.signature):
+            whole = ". ".join(filter(None, [title, body]))
+            # The title alone costs a few tokens, and for a short query says more than the whole.
+            documents.append([whole, title or whole] if candidates.signature.title else [whole])
+        judged = cross_encoder.score(candidates.query.text, documents)
         top = top[: len(judged)]
-        combined = z_scores(judged) + z_scores(fused[top])
+        opinion = np.mean([z_scores(column) for column in judged.T], axis=0)
+        combined = CROSS_ENCODER_WEIGHT * opinion + (1 - CROSS_ENCODER_WEIGHT) * z_scores(fused[top])
         scores = fused.astype(np.float64)
         scores[top] = combined - combined.min() + fused[top[0]]
         return scores

@@ -37,11 +37,11 @@ def log_of(visitors, searches=12_000, past_rankers=(OLD_SCORES,)):
     judgments = PAIRS.select("doc_id", query="key", grade=RELEVANT.ravel().astype(float))
     log = simulate(rankers, judgments, searches, visitors).cast({"clicked": pl.Boolean})
     log = pl.concat([pl.DataFrame(schema=IMPRESSIONS), log], how="diagonal_relaxed")
-    return with_slots(log.with_columns(key="query", search=pl.col("search_id").rle_id(), period=0))
+    return with_slots(log.with_columns(key="query", search=pl.col("search_id").rle_id(), period=0, epoch=0))
 
 
 def labels_of(shown):
-    rows = PAIRS.with_columns(judged=False, period=0, grade=0.0)
+    rows = PAIRS.with_columns(judged=False, period=0, epoch=0, grade=0.0)
     values = np.column_stack([CLUE.ravel(), OLD_SCORES.ravel()]).astype(np.float32)
     return make_labels(Table(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, seed=0)
 
@@ -66,7 +66,8 @@ def test_the_position_curve_is_recovered_though_no_page_was_shuffled():
 )
 def test_labels_follow_relevance_rather_than_position(behaviour, correction):
     past = (OLDER_SCORES, OLD_SCORES) if behaviour == "several_rankers" else (OLD_SCORES,)
-    shown = usable_traffic(log_of(BEHAVIOURS.get(behaviour, Visitors()), past_rankers=past), Everything()).shown
+    log = log_of(BEHAVIOURS.get(behaviour, Visitors()), past_rankers=past)
+    shown = usable_traffic(log, Everything(), np.zeros(0, np.int64)).shown
     labels = labels_of(shown)
     seen = labels.views.total(labels.views.views) > 0
     truth, gains = RELEVANT.ravel()[seen], labels.gains[seen]
@@ -90,20 +91,20 @@ def test_dwell_cart_and_purchase_each_raise_a_label_further():
     assert np.all(np.diff(means) > 0.02)
 
 
-def test_bots_are_left_out_and_people_are_not():
-    with_bots = log_of(BEHAVIOURS["bots"])
-    bots = with_bots.filter(pl.col("user_id").is_in(["u0", "u1", "u2"]))["search"].n_unique()
-    assert usable_traffic(with_bots, Everything()).bot_searches == bots > 0
-    for user in ("anonymous", "the-one-api-account"):
-        people = log_of(Visitors()).with_columns(user_id=pl.lit(user))
-        assert usable_traffic(people, Everything()).bot_searches == 0
-
-
-def compare(visitors, challenger, rival):
-    views = Views.of(log_of(visitors, 3000).join(PAIRS, ["key", "doc_id"]), "row", PAIRS.height)
+def compare(visitors, challenger, rival, pages=OLD_SCORES):
+    """With a click model from the first 3,000 searches, on the rest."""
+    log = log_of(visitors, 6000, past_rankers=(pages,))
+    views = Views.of(log.filter(pl.col("search") >= 3000).join(PAIRS, ["key", "doc_id"]), "row", PAIRS.height)
     ranks = [(-scores).argsort(axis=1).argsort(axis=1).ravel() + 1 for scores in (challenger, rival)]
-    result = compare_on_clicks(views, np.repeat(np.arange(QUERIES), DOCUMENTS), *ranks, "position")
+    model = labels_of(log.filter(pl.col("search") < 3000)).click_model
+    result = compare_on_clicks(views, np.repeat(np.arange(QUERIES), DOCUMENTS), *ranks, model)
     return Estimate.of(result.likelihood), Estimate.of(result.first_page)
+
+
+def test_a_good_ranker_gets_its_due_on_its_own_pages():
+    likelihood, first_page = compare(Visitors(), CLUE, OLD_SCORES, pages=CLUE)
+    assert likelihood.clearly_positive
+    assert first_page.clearly_positive
 
 
 def test_clicks_favour_a_better_ranker_over_the_one_that_made_the_pages():

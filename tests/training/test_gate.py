@@ -17,7 +17,7 @@ def trial(gain, queries=200, kinds=("keyword",)):
 
 
 def verdict(judged=None, golden=None, rivals=BLEND):
-    return judge("new", rivals, Evidence(None, judged, golden, (), "position"))
+    return judge("new", rivals, Evidence(None, judged, golden, ()))
 
 
 def test_an_estimate_is_scipys_paired_t_test():
@@ -50,7 +50,7 @@ def test_golden_judgments_overrule_other_evidence():
 
 def test_probes_can_refuse_a_model_but_not_promote_one():
     def with_probes(judged, probes):
-        return judge("new", BLEND, Evidence(None, trial(judged), None, (), "position", trial(probes)))
+        return judge("new", BLEND, Evidence(None, trial(judged), None, (), trial(probes)))
 
     assert "clearly worse: probe nDCG" in with_probes(0.1, -0.05).reason
     assert not with_probes(0, 0.1).passed
