@@ -1,8 +1,10 @@
 """A workspace's live search: the cascade, kept current, and the record of what it showed."""
 
 import logging
+import math
 import sqlite3
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +21,8 @@ from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.settings import describe
 from ltr.workspace import SETTINGS_FILE, Workspace
 
+RETRY_SECONDS = 10  # after a release that would not load
+
 logger = logging.getLogger("ltr")
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -27,7 +31,7 @@ class Engine:
     def __init__(self, folder: str | Path, threads: int = CORES) -> None:
         self._workspace, self._threads = Workspace.open(folder), threads
         self._refreshing = threading.Lock()
-        self._seen = self._stamps()
+        self._seen, self._retry_at = self._stamps(), math.inf
         self.cascade = assemble(self._workspace, threads=threads)
         self._experiment = self._load_experiment()
         self.events = EventLog(self._workspace.events).live
@@ -65,9 +69,9 @@ class Engine:
     def refresh(self) -> None:
         """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
         with self._refreshing:
-            if (stamps := self._stamps()) == self._seen:
+            if (stamps := self._stamps()) == self._seen and time.monotonic() < self._retry_at:
                 return
-            self._seen = stamps
+            self._seen, self._retry_at = stamps, math.inf
             try:
                 self._workspace = Workspace.open(self._workspace.root)
             except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
@@ -76,6 +80,7 @@ class Engine:
                 self.cascade = assemble(self._workspace, self.cascade, self._threads)
             except (LtrError, OSError) as error:
                 logger.warning("Keeping the earlier release: %s", error)
+                self._retry_at = time.monotonic() + RETRY_SECONDS
             self._experiment = self._load_experiment()
 
     def _load_experiment(self) -> RunningExperiment | None:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from ltr.errors import InputError
 from ltr.features.assembly import with_model
 from ltr.features.events.bots import is_somebody
-from ltr.features.model import Model
+from ltr.features.model import Model, ModelManifest
 from ltr.features.models import model_problem
 from ltr.ranking.cascade import Cascade, Ranking
 from ltr.ranking.interleaving import team_draft
@@ -97,9 +97,23 @@ def _editing(workspace: Workspace) -> Iterator[list[Experiment]]:
         write_record(workspace.experiments, Experiments(all=tuple(experiments)))
 
 
+def experiment_problem(workspace: Workspace) -> str | None:
+    if experiment := Experiments.read(workspace).running:
+        for arm in (experiment.a, experiment.b):
+            if problem := _why_unusable(workspace, arm):
+                return f"experiment {experiment.name} can no longer use {arm} ({problem}); run `ltr experiment stop`"
+    return None
+
+
 def _why_unusable(workspace: Workspace, arm: str) -> str | None:
+    """An arm must be what its name says, not that ranker's fallback."""
+    models, live = workspace.settings.models, read_release(workspace).model
+    if (arm == "vector" and not models.encoder) or (arm == "cross-encoder" and not models.cross_encoder):
+        return "its model is turned off in ltr.toml"
     if arm == "lambdamart":
-        return model_problem(workspace) if read_release(workspace).model else "no model is live"
+        if problem := model_problem(workspace):
+            return problem
+        return None if live and ModelManifest.read(workspace.models / live).features else "no LambdaMART model is live"
     if arm in RANKERS:
         return None
     if arm not in [folder.name for folder in versions_in(workspace.models)]:
@@ -161,4 +175,7 @@ class RunningExperiment:
             teams="".join(team_of.get(hit.id, "-") for hit in reply.hits),
             found_by="a" * bool(len(a.order)) + "b" * bool(len(b.order)),
         )
-        return reply.model_copy(update={"experiment": enrolment})
+        used = (each.model_behind(own) for (each, _), own in zip(self.arms.values(), (a, b), strict=True))
+        return reply.model_copy(
+            update={"experiment": enrolment, "model": " ".join(dict.fromkeys(filter(None, used))) or None}
+        )

@@ -1,5 +1,6 @@
 """What visitors and judges have said of (query, document) pairs, frozen at one moment."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -50,6 +51,11 @@ class History:
     judgments: Record | None = None
 
 
+def stored_name(key: str) -> str:
+    """People type names and addresses, and a model is copied to places that `ltr forget` cannot reach."""
+    return hashlib.blake2b(key.encode(), digest_size=10).hexdigest()
+
+
 class PairRecord:
     def __init__(self, pairs: pl.DataFrame, vectors: Floats) -> None:
         """`pairs` is grouped by query, and `vectors` embeds its leading queries."""
@@ -71,7 +77,10 @@ class PairRecord:
             ~embedded, -pl.col("chances").sum().over("query").round(6), "query", "doc_id"
         )
         leading = pairs.filter(embedded)["query"].unique(maintain_order=True)[:MAX_NEIGHBOUR_QUERIES]
-        return cls(pairs, np.array([vectors[key] for key in leading], np.float32))
+        names = {key: stored_name(key) for key in pairs["query"].unique()}
+        return cls(
+            pairs.with_columns(pl.col("query").replace(names)), np.array([vectors[key] for key in leading], np.float32)
+        )
 
     @classmethod
     def load(cls, stem: Path) -> Self:
@@ -82,7 +91,7 @@ class PairRecord:
         np.save(stem.with_suffix(".npy"), self._vectors)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
-        own = self._queries.get(key)
+        own = self._queries.get(stored_name(key))
         closeness = self._vectors @ vector if vector is not None and len(self._vectors) else np.zeros(0)
         nearest = best_first(closeness, NEIGHBOURS + 1)
         nearest = nearest[nearest != own][:NEIGHBOURS]

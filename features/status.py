@@ -7,10 +7,10 @@ import polars as pl
 from pydantic import BaseModel
 
 from ltr.features.events.log import EventLog
-from ltr.features.experiments import Experiments
+from ltr.features.experiments import Experiments, experiment_problem
 from ltr.features.journal import Journal
 from ltr.features.models import model_problem
-from ltr.index.embedded import IndexManifest
+from ltr.index.embedded import IndexManifest, is_intact
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
 from ltr.workspace import Workspace
@@ -59,7 +59,10 @@ def read_status(workspace: Workspace) -> Status:
         last_nightly=journal.last_night.at if journal.last_night else None,
         judgments=judgments,
         golden_judgments=events.judgments(golden=True).height,
-        problems=[*filter(None, [index_problem(workspace), model_problem(workspace)]), *alerts],
+        problems=[
+            *filter(None, (each(workspace) for each in (index_problem, model_problem, experiment_problem))),
+            *alerts,
+        ],
         warnings=journal.trainings[-1].warnings if journal.trainings else [],
     )
 
@@ -67,6 +70,8 @@ def read_status(workspace: Workspace) -> Status:
 def index_problem(workspace: Workspace) -> str | None:
     if (version := read_release(workspace).index) is None:
         return "there is no index yet; run `ltr index`"
+    if not is_intact(workspace.indexes / version):
+        return "the index is damaged; run `ltr index`"
     built, settings = IndexManifest.read(workspace.indexes / version).signature, workspace.settings
     encoder = built.encoder.name if built.encoder else ""
     if (built.columns, built.bm25, encoder) != (settings.catalog.stored, settings.bm25, settings.models.encoder):

@@ -15,7 +15,7 @@ _TRANSIENT = shutil.ignore_patterns(f"{STAGING_PREFIX}*", "*.lock", "*-wal", "*-
 
 
 def back_up(workspace: Workspace, target: Path) -> list[str]:
-    """Return the files that ltr.toml names but that were left out, being outside the workspace."""
+    """Return the files that ltr.toml names but that were left out, being outside the workspace or logs."""
     target = target.expanduser().resolve()
     if target.is_relative_to(workspace.state):
         raise InputError(f"{target} is inside the state that it would hold. Name a folder elsewhere.")
@@ -31,7 +31,7 @@ def back_up(workspace: Workspace, target: Path) -> list[str]:
         for name in (SETTINGS_FILE, *(name for name in names if not Path(name).is_absolute())):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (workspace.root / name).is_dir() else shutil.copy2)(workspace.root / name, copy / name)
-    return [name for name in names if Path(name).is_absolute()]
+    return [name for name in names if Path(name).is_absolute()] + workspace.settings.nightly.sources
 
 
 def _copy(source: str, target: str) -> None:

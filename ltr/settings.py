@@ -100,7 +100,7 @@ class NightlySettings(Section):
     sources: list[str] = Field(
         [], description='Click logs to ingest: files, folders or patterns such as "logs/*.csv.gz".'
     )
-    keep_models: int = Field(5, ge=0, description="The newest models kept, beside the live one and the one before it.")
+    keep_models: int = Field(5, ge=1, description="The newest models kept, beside the live one and the one before it.")
     retention_days: int = Field(0, ge=0, le=36_500, description="Delete searches older than this; 0 keeps them all.")
     alert_silent_hours: int = Field(
         48, ge=1, le=1_000_000, description="`ltr status --check` fails after this long with no search, click or run."

@@ -56,6 +56,10 @@ class Workspace:
         return self.state / "experiments.json"
 
     @property
+    def exported_features(self) -> Path:
+        return self.state / "features.parquet"
+
+    @property
     def journal(self) -> Path:
         return self.state / "journal.json"
 

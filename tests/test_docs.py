@@ -35,7 +35,8 @@ def test_every_command_and_route_is_documented():
 def test_links_lead_somewhere():
     for path, text in PAGES.items():
         for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
-            assert (target := (path.parent / file).resolve()).exists(), (path, file)
+            target = (path.parent / file).resolve()
+            assert target.exists(), (path, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[target], re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor

@@ -1,6 +1,6 @@
 """Is the latest data fit to learn from? A failed check refuses the night, whatever a model might score."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import polars as pl
@@ -10,6 +10,7 @@ from ltr.features.model import Model
 from ltr.ranking.retriever import Retriever
 from ltr.training.dataset import Dataset
 from ltr.training.drift import drift, profile_of
+from ltr.training.traffic import LASTING
 
 Level = Literal["ok", "warning", "failed"]
 
@@ -43,7 +44,8 @@ def check_data(data: Dataset, retriever: Retriever, live: Model | None) -> list[
         recent = people.tail(RECENT_SEARCHES)
         before = live.sources.profile if live and live.sources.profile.height else data.profile
         checks += [_click_rate(recent, data.traffic.usual_click_rate, lacking), _unknown_documents(recent)]
-        checks += _drift(drift(before, profile_of(recent["query"], retriever)))
+        now = profile_of(recent["query"], retriever)
+        checks += _drift(drift(before, now), lambda: _has_lasted(data, retriever, now))
     return checks
 
 
@@ -77,10 +79,20 @@ def _unknown_documents(recent: pl.DataFrame) -> Check:
     return Check(name="unknown_documents", value=share, level=level, message=message + advice)
 
 
-def _drift(distances: dict[str, float]) -> Iterator[Check]:
+def _has_lasted(data: Dataset, retriever: Retriever, now: pl.DataFrame) -> bool:
+    """Whether the queries of some days ago were already like today's."""
+    older = data.traffic.searches.filter(~pl.col("bot"), pl.col("timestamp") < pl.max("timestamp") - LASTING)
+    if older.height < MIN_SEARCHES:
+        return False
+    distance = drift(profile_of(older["query"].tail(RECENT_SEARCHES), retriever), now).get(SIMILARITY, 0)
+    return -distance <= SIMILARITY_DISTANCES[1]
+
+
+def _drift(distances: dict[str, float], has_lasted: Callable[[], bool]) -> Iterator[Check]:
     if SIMILARITY in distances:
         fall = max(-distances.pop(SIMILARITY), 0)
         level = _level(fall, SIMILARITY_DISTANCES)
+        level = "warning" if level == "failed" and has_lasted() else level
         message = "the latest queries are as near to their best match as earlier ones"
         if level != "ok":
             message = (

@@ -73,8 +73,8 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confiden
     if not enough:
         most = max((finding.gain.queries for finding in deciding), default=0)
         reason = (
-            f"too little evidence: {most} held-out queries with clicks or judgments are new to the "
-            f"{rivals[0].name}, and at least {MIN_QUERIES - most} more are needed"
+            f"too little evidence: {most} queries can judge it, and at least {MIN_QUERIES - most} more are needed, "
+            f"from the latest clicks or from judgments that the {rivals[0].name} has not learnt"
         )
         return Verdict(passed=False, reason=reason, findings=findings)
     best = max(enough, key=lambda finding: finding.strength)

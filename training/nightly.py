@@ -72,7 +72,8 @@ def _has_something_to_learn(workspace: Workspace) -> bool:
         return False
     if trainings := Journal.read(workspace).trainings:
         last = trainings[-1]
-        was_held_back = last.passed and not last.promoted and not release.paused and release.model != last.model
-        if last.inputs == training_inputs(workspace) and not was_held_back and not model_problem(workspace):
+        # The same inputs would pass again, which is of use if that model was held back, or has been damaged.
+        wanted_again = last.passed and not release.paused and (not last.promoted or model_problem(workspace))
+        if last.inputs == training_inputs(workspace) and not wanted_again:
             return False
     return bool(len(log.search_times()) or log.judgments().height)

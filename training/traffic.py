@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ DEEPEST_POSITION = 200
 REPEATS_COUNTED = 5
 # Broken tracking shows as a stretch of the log whose click rate is far from the usual one.
 STRETCH_SEARCHES, STRETCH_CLICKS, ODD_MULTIPLE = 200, 100, 3
+LASTING = timedelta(days=3)  # a change that holds for longer is the new normal, such as a redesigned page
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:
     rated = searches.with_columns(stretch=pl.int_range(pl.len()) * stretches // pl.len())
     rated = rated.with_columns(rate=clicked.mean().over("stretch"))
     usual: float = rated.select(pl.col("rate").filter(pl.col("rate") > 0).quantile(0.5, "higher")).item()
-    return rated.filter(~pl.col("rate").is_between(usual / ODD_MULTIPLE, usual * ODD_MULTIPLE))["search"], usual
+    rated = rated.with_columns(odd=~pl.col("rate").is_between(usual / ODD_MULTIPLE, usual * ODD_MULTIPLE))
+    run = pl.struct("odd", dead=pl.col("rate") == 0).rle_id()
+    lasting = (pl.max("timestamp") - pl.min("timestamp")).over(run) > LASTING
+    return rated.filter("odd", ~lasting | (pl.col("rate") == 0))["search"], usual
 
 
 def _repeats(searches: pl.DataFrame) -> pl.Series:

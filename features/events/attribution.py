@@ -24,6 +24,9 @@ def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFr
     rows = rows.join(about, "search_id").with_columns(
         pl.col("carted", "converted").fill_null(False),
         clicked=pl.col("acted_at").is_not_null(),
+        # A visitor may sign in between the search and the click.
+        user_id=pl.coalesce(somebody("user_id"), "acting_user", "user_id"),
+        session_id=pl.coalesce("session_id", "acting_session"),
         position=pl.coalesce("position_seen", "position"),
     )
     seen = ~pl.col("reported") | pl.col("position_seen").is_not_null() | pl.col("clicked")

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from ltr.errors import InputError
 from ltr.features.events.rows import ReadRows, require_columns, sift
 from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
 from ltr.files.tables import Table, read_table
@@ -15,9 +14,8 @@ from ltr.files.values import parse_flags, parse_numbers, parse_times, without_pl
 NEEDED = ("search_id", "timestamp", "query", "doc_id", "position", "clicked")
 OPTIONAL = ("session_id", "user_id", "dwell_seconds", "carted", "converted", "value")
 MAX_POSITION = 100_000
-ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
 
-_CLICKS_ONLY = (
+CLICKS_ONLY = (
     "Ranking is learnt by comparing clicked results with those passed over, so export a row for every result shown, "
     "with clicked 0 or 1."
 )
@@ -26,7 +24,7 @@ _CLICKS_ONLY = (
 def read_clicks(path: Path, timezone: ZoneInfo) -> ReadRows:
     table = read_table(path, (*NEEDED, *OPTIONAL, "grade"))
     found = set(table.frame.columns)
-    advice = "" if "clicked" in found or not found >= {"query", "doc_id"} else _CLICKS_ONLY
+    advice = "" if "clicked" in found or not found >= {"query", "doc_id"} else CLICKS_ONLY
     require_columns(table, NEEDED, "a click log", "For judgments, add --judgments." if "grade" in found else advice)
 
     times = parse_times(table.text("timestamp"), timezone, table.where)
@@ -58,10 +56,7 @@ def read_clicks(path: Path, timezone: ZoneInfo) -> ReadRows:
         "bad_position": (~columns["position"].is_between(1, MAX_POSITION) | (positions % 1 != 0)).fill_null(True),
         **{f"bad_{column}": written[column].is_not_null() & flags[column].is_null() for column in flags},
     }
-    read = sift(table, rows, faults)
-    if read.rows["clicked"].all() and read.rows["search_id"].n_unique() >= ALL_CLICKED_SEARCHES:
-        raise InputError(f"{path}: every row is a click, with no record of what else was shown. {_CLICKS_ONLY}")
-    return read
+    return sift(table, rows, faults)
 
 
 def _counts_from_zero(table: Table, positions: pl.Series) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 
 import polars as pl
 
@@ -9,8 +10,8 @@ from ltr.batches import batch_notes, read_batch, write_batch
 from ltr.errors import InputError
 from ltr.features.events.bots import is_somebody
 from ltr.features.events.forgotten import Forgotten
+from ltr.features.events.identity import SEARCH, with_starts
 from ltr.features.events.log import EventLog
-from ltr.features.events.schema import DAY, SEARCH
 from ltr.storage import sweep, write_record
 
 _WHO = ["search_id", "query", "timestamp", "user_id", "session_id"]
@@ -21,33 +22,40 @@ def forget(log: EventLog, user_id: str) -> int:
     if not is_somebody(user_id):
         raise InputError(f"{user_id!r} is what callers give for anyone who is not signed in. Name one person's id.")
     with log.store.lock():
-        live = log.live.searches()
-        batches = [read_batch(path, columns=_WHO) for path in log.store.paths("clicks", undone_too=True)]
-        rows = pl.concat([live[_WHO], *batches])
-        # Only this person: others who were forgotten may have come back since.
+        searches = log.live.searches()
+        acting = log.live.actions().select("search_id", user_id="acting_user", session_id="acting_session")
+        live = pl.concat([searches[_WHO], acting.join(searches, "search_id").select(_WHO)])
+        stored = pl.concat([live, *(read_batch(path, columns=_WHO) for path in _batches(log))])
+        # A purchase may be all that ties a session to its user.
+        purchases = log.live.purchases().with_columns(
+            search_id=pl.format("purchase {}", pl.row_index()), query=pl.lit("")
+        )
         known = Forgotten.read(log.forgotten)
-        person = Forgotten(key=known.key).with_user(user_id, rows)
+        person = known.of_user(user_id, pl.concat([stored, purchases[_WHO]]))
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
 
-        theirs = rows.filter(person.covers(rows)).with_columns(DAY)
-        searches = theirs.select(pl.struct(SEARCH)).to_series().unique().implode()
-        sessions = theirs["session_id"].drop_nulls().unique().to_list()
-        log.live.erase(live.filter(person.covers(live))["search_id"].to_list(), user_id, sessions)
-        _rewrite(log, lambda batch: batch.with_columns(DAY).select(pl.struct(SEARCH).is_in(searches)).to_series())
-    return theirs.n_unique(SEARCH) if theirs.height else 0
+        theirs = stored.filter(person.covers(stored))
+        sessions = pl.concat([theirs["session_id"], purchases.filter(user_id=user_id)["session_id"]]).drop_nulls()
+        log.live.erase(live.filter(person.covers(live))["search_id"].to_list(), user_id, sessions.unique().to_list())
+        _rewrite(log, person.covers)
+    return with_starts(theirs).select(SEARCH).unique().height
 
 
 def erase_before(log: EventLog, moment: datetime) -> int:
     """Return how many searches were erased."""
     with log.store.lock():
-        if count := int((log.search_times() < moment).sum()):
-            log.live.erase_before(moment)
+        count = int((log.search_times() < moment).sum())
+        log.live.erase_before(moment)
         _rewrite(log, lambda batch: batch["timestamp"] < moment)
     return count
 
 
+def _batches(log: EventLog) -> list[Path]:
+    return log.store.paths("clicks") + log.store.undone("clicks")
+
+
 def _rewrite(log: EventLog, doomed: Callable[[pl.DataFrame], pl.Series]) -> None:
-    paths = log.store.paths("clicks", undone_too=True)
+    paths = _batches(log)
     for folder in {path.parent for path in paths}:
         sweep(folder)
     for path in paths:

@@ -10,12 +10,15 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from ltr.features.events.bots import somebody
-from ltr.features.events.schema import CLOCK_SLACK, DAY, SEARCH, TIME
+from ltr.features.events.identity import SEARCH, with_starts
+from ltr.features.events.schema import CLOCK_SLACK, TIME
 from ltr.storage import read_record
 
+# By day, since some exports number their sessions and searches from 1 each day.
+_DAY = pl.col("timestamp").dt.date()
 _USER = pl.format("user {}", somebody("user_id"))
-# By day, since some exports number their sessions from 1 each day.
-_SESSION = pl.format("session {} {}", somebody("session_id"), DAY)
+_SESSION = pl.format("session {} {}", somebody("session_id"), _DAY)
+_SEARCH = pl.format("search {} {} {}", "search_id", _DAY, "query")
 
 
 class Forgotten(BaseModel, frozen=True):
@@ -27,23 +30,33 @@ class Forgotten(BaseModel, frozen=True):
     def read(cls, path: Path) -> Self:
         return read_record(path, cls, "delete it and run `ltr forget` again for each person")
 
-    def with_user(self, user_id: str, rows: pl.DataFrame) -> "Forgotten":
-        """`rows` shows which sessions were theirs: a visitor often searches before signing in."""
-        sessions = rows.filter(pl.col("user_id") == user_id).select(_SESSION).to_series().drop_nulls().unique()
-        hashes = map(self._hash, [f"user {user_id}", *sessions])
-        return self.model_copy(update={"until": self.until | dict.fromkeys(hashes, datetime.now(UTC) + CLOCK_SLACK)})
+    def of_user(self, user_id: str, events: pl.DataFrame) -> "Forgotten":
+        """One person: their id, the sessions in which they signed in, and the searches of either."""
+        sessions = events.filter(pl.col("user_id") == user_id).select(_SESSION).to_series()
+        person = self._of(pl.concat([pl.Series([f"user {user_id}"]), sessions]))
+        searches = events.filter(person.covers(events)).select(_SEARCH).to_series()
+        return self.model_copy(update={"until": person.until | self._of(searches).until})
 
     def covers(self, rows: pl.DataFrame) -> pl.Series:
         """Which rows belong to a search of a forgotten person."""
         if not self.until:
             return pl.repeat(False, rows.height, eager=True)
-        rows = rows.with_columns(DAY, visitor=pl.coalesce(_USER, _SESSION), session=_SESSION)
-        until = {name: self.until.get(self._hash(name)) for name in rows["visitor"].drop_nulls().unique()}
-        named = pl.col("timestamp") <= pl.col("visitor").replace_strict(until, default=None, return_dtype=TIME)
+        rows = with_starts(rows).with_columns(visitor=pl.coalesce(_USER, _SESSION), session=_SESSION, name=_SEARCH)
+
+        def listed(column: str) -> pl.Expr:
+            until = {name: self.until.get(self._hash(name)) for name in rows[column].drop_nulls().unique()}
+            return pl.col("timestamp") <= pl.col(column).replace_strict(until, default=None, return_dtype=TIME)
+
         # These rows may be the first to show which sessions were theirs.
         in_session = (pl.col("visitor") == pl.col("session")) & pl.col("named").any().over("session")
-        rows = rows.with_columns(named=named).with_columns(theirs=pl.col("named") | in_session)
+        rows = rows.with_columns(named=listed("visitor")).with_columns(
+            theirs=pl.col("named") | in_session | listed("name")
+        )
         return rows.select(pl.col("theirs").any().over(SEARCH)).to_series()
+
+    def _of(self, names: pl.Series) -> "Forgotten":
+        hashes = map(self._hash, names.drop_nulls().unique())
+        return Forgotten(key=self.key, until=dict.fromkeys(hashes, datetime.now(UTC) + CLOCK_SLACK))
 
     def _hash(self, name: str) -> str:
         return hashlib.blake2b(name.encode(), key=self.key.encode(), digest_size=16).hexdigest()

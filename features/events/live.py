@@ -30,7 +30,8 @@ CREATE TABLE searches (
 CREATE INDEX searches_by_time ON searches (timestamp);
 CREATE TABLE actions (
     search_id TEXT NOT NULL, doc_id TEXT NOT NULL, action TEXT NOT NULL, event_id TEXT NOT NULL,
-    timestamp INTEGER NOT NULL, dwell_seconds REAL, value REAL, PRIMARY KEY (search_id, doc_id, action, event_id)
+    timestamp INTEGER NOT NULL, dwell_seconds REAL, value REAL, user_id TEXT, session_id TEXT,
+    PRIMARY KEY (search_id, doc_id, action, event_id)
 );
 CREATE TABLE purchases (
     user_id TEXT, session_id TEXT, doc_id TEXT NOT NULL, event_id TEXT, timestamp INTEGER NOT NULL, value REAL
@@ -40,7 +41,7 @@ COMMIT;
 """
 _ACTIONS = """
 SELECT search_id, doc_id, min(timestamp), max(action = 'add_to_cart'), max(action = 'purchase'), max(dwell_seconds),
-    sum(iif(action = 'purchase', value, NULL))
+    sum(iif(action = 'purchase', value, NULL)), min(user_id), min(session_id)
 FROM actions WHERE timestamp >= ? GROUP BY search_id, doc_id
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -76,8 +77,8 @@ class LiveEvents:
             return
         self._require_shown(feedback.search_id, "doc_id", [feedback.doc_id])
         connection.execute(
-            """INSERT INTO actions
-            VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :now, :dwell_seconds, :value)
+            """INSERT INTO actions VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :now,
+                :dwell_seconds, :value, :user_id, :session_id)
             ON CONFLICT DO UPDATE SET value = coalesce(value, :value),
                 dwell_seconds = coalesce(max(dwell_seconds, :dwell_seconds), dwell_seconds, :dwell_seconds)""",
             fields,

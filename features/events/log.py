@@ -6,15 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
+from ltr.batches import read_batch
 from ltr.features.events.attribution import credit_purchases, live_impressions
+from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.forgotten import Forgotten
+from ltr.features.events.identity import GROWING, RESULT, SEARCH, merged, with_starts
 from ltr.features.events.live import LiveEvents
-from ltr.features.events.schema import DAY, IMPRESSIONS, JUDGMENTS, SEARCH
+from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
-_GROWING = ["clicked", "carted", "converted", "dwell_seconds", "value"]
 _STORED_JUDGMENTS = pl.Schema({**JUDGMENTS, "golden": pl.Boolean()})
 
 
@@ -48,17 +50,17 @@ class EventLog:
     def impressions(self, since: datetime | None = None) -> pl.DataFrame:
         """Every result shown, once, in time order, with `search` numbering the searches."""
         stored = self.store.read("clicks", IMPRESSIONS, pl.col("timestamp") >= since if since else True)
-        shown = self._merged(pl.concat([stored, live_impressions(self.live.searches(since), self.live.actions(since))]))
-        started = pl.col("timestamp").min().over(SEARCH)
-        shown = shown.with_columns(started).sort("timestamp", *SEARCH, "position", "doc_id")
+        live = live_impressions(self.live.searches(since), self.live.actions(since))
+        shown = merged(with_starts(pl.concat([stored, live]))).with_columns(timestamp="started")
+        shown = shown.sort("timestamp", "search_id", "query", "position", "doc_id")
         shown = credit_purchases(shown, self.live.purchases(since))
-        return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("day")
+        return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
 
     def search_times(self) -> pl.Series:
         """When each search ran, in order."""
         columns = pl.Schema({name: IMPRESSIONS[name] for name in ("search_id", "query", "timestamp")})
-        stored = self.store.read("clicks", columns).group_by("search_id", "query", DAY).agg(pl.min("timestamp"))
-        return pl.concat([stored["timestamp"], self.live.search_times()]).sort()
+        stored = with_starts(self.store.read("clicks", columns).unique()).unique(SEARCH)
+        return pl.concat([stored["started"], self.live.search_times()]).sort()
 
     def window_start(self, days: int, searches: int) -> datetime | None:
         """`days` before the log's end, or earlier if that leaves fewer than `searches`. None is the whole log."""
@@ -73,28 +75,44 @@ class EventLog:
         files = [(path.name, path.stat().st_size) for kind in KINDS for path in self.store.paths(kind)]
         return repr((files, self.live.counts()))
 
+    def has_searches(self, search_ids: pl.Series) -> pl.Series:
+        return search_ids.is_in(self._known(search_ids)["search_id"].implode())
+
     def add_impressions(self, rows: pl.DataFrame, source: str) -> Added:
-        """Store what is new: unseen results, and later actions on known ones."""
-        result, ids = [*SEARCH, "doc_id"], rows["search_id"].unique()
+        """Store what is new: unseen results, and later actions on known ones. `rows` names each one's `file`."""
         with self.store.lock():
             forgotten = Forgotten.read(self.forgotten).covers(rows)
-            incoming = self._merged(rows.filter(~forgotten))
-            stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(ids.implode()))
-            served = self.live.searches(ids=ids.to_list())
-            live = [live_impressions(served, self.live.actions())] if served.height else []
-            known = self._merged(pl.concat([stored, *live]))
-            compared = incoming.join(known, result, "left", suffix="_known")
-            grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in _GROWING]
-            news = compared.filter(pl.any_horizontal(grew))
-            self.store.append(
-                "clicks", news.select(IMPRESSIONS.names()).sort("timestamp", "search_id", "position"), source
+            both = with_starts(
+                pl.concat([self._known(rows["search_id"].unique()), rows.filter(~forgotten)], how="diagonal")
             )
+            known, incoming = (merged(both.filter(pl.col("file").is_null() == old)) for old in (True, False))
+            compared = incoming.join(known, RESULT, "left", suffix="_known")
+            grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
+            named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in VISITOR_IDS]
+            news = compared.filter(pl.any_horizontal(*grew, *named))
+            files = both.group_by(RESULT).agg(pl.min("file"))
+            stored = news.join(files, RESULT).select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position")
+            self.store.append("clicks", stored, source)
         return Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
             repeats=int((~forgotten).sum()) - news.height,
             forgotten=int(forgotten.sum()),
         )
+
+    def without_undone(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Less the rows of an undone file, if all of them are still here. Otherwise it has been mended."""
+        compared = ["search_id", "timestamp", "query", "doc_id", "position", "clicked"]
+        if not (paths := self.store.undone("clicks")):
+            return rows
+        results = with_starts(rows)
+        offered = merged(results)
+        for path in paths:
+            for _, undone in read_batch(path).group_by("file"):
+                if undone.join(offered, compared, "anti").is_empty():
+                    held = offered.join(undone, compared, "semi")
+                    results = results.join(held, RESULT, "anti", maintain_order="left")
+        return results.drop("started")
 
     def judgments(self, *, golden: bool = False) -> pl.DataFrame:
         """The latest grade of each pair. A golden query is never among those to learn from."""
@@ -115,8 +133,7 @@ class EventLog:
         rows = with_query_keys(self.store.read("judgments", _STORED_JUDGMENTS))
         return rows.unique(["key", "doc_id", "golden"], keep="last", maintain_order=True)
 
-    @staticmethod
-    def _merged(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.group_by("search_id", "query", DAY, "doc_id").agg(
-            pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model"), pl.max(*_GROWING)
-        )
+    def _known(self, search_ids: pl.Series) -> pl.DataFrame:
+        stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(search_ids.implode()))
+        served = self.live.searches(ids=search_ids.to_list())
+        return pl.concat([stored, live_impressions(served, self.live.actions())]) if served.height else stored

@@ -30,10 +30,6 @@ IMPRESSIONS = pl.Schema(
 
 JUDGMENTS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "grade": pl.Float64()})
 
-# Exports that number their searches from 1 each day must not be taken for repeats of each other.
-SEARCH = ["search_id", "query", "day"]
-DAY = pl.col("timestamp").dt.date().alias("day")
-
 # One row for each search that the service answered.
 LIVE_SEARCHES = pl.Schema(
     {
@@ -53,6 +49,7 @@ ACTIONS = pl.Schema(
         name: IMPRESSIONS[name]
         for name in ("search_id", "doc_id", "acted_at", "carted", "converted", "dwell_seconds", "value")
     }
+    | {"acting_user": pl.String(), "acting_session": pl.String()}
 )
 
 # Purchases reported with no search.

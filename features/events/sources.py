@@ -21,7 +21,6 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart", ".crc")
 class Ledger(BaseModel, frozen=True):
     format: Literal[1] = 1
     files: dict[str, tuple[int, int]] = {}  # size and modification time, when it was read
-    undone: set[str] = set()  # those whose batch was undone, and that have not changed since
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,13 @@ def _ingest_changed(workspace: Workspace) -> Collected:
             if not stat.st_size or ledger.files.get(name) == (state := (stat.st_size, stat.st_mtime_ns)):
                 continue
             try:
-                collected.added[name] = ingest(workspace, [file])
+                collected.added[name] = added = ingest(workspace, [file], unattended=True)
             except InputError as error:
                 collected.problems.append(str(error))
                 continue
-            ledger = Ledger(files=ledger.files | {name: state}, undone=ledger.undone - {name})
-            write_record(_path(workspace), ledger)
+            if "future_timestamp" not in added.skipped:  # or those rows would never have their turn
+                ledger = Ledger(files=ledger.files | {name: state})
+                write_record(_path(workspace), ledger)
     return collected
 
 
@@ -61,10 +61,7 @@ def undo_ingest(workspace: Workspace, number: int | None) -> tuple[Batch, list[B
     with store.lock():
         undone = store.set_aside(number)
         later = [batch for batch in store.batches() if batch.number > undone.number and batch.kind == undone.kind]
-        ledger = _read_ledger(workspace)
-        held = (ledger.undone | {undone.source}) & set(ledger.files)
-        # Every other source is read again, for the rows that it shared with this one.
-        write_record(_path(workspace), Ledger(files={name: ledger.files[name] for name in held}, undone=held))
+        _path(workspace).unlink(missing_ok=True)  # so every source is read again, for the rows it shared
     return undone, later
 
 

@@ -33,9 +33,11 @@ class BatchStore:
     def lock(self) -> FileLock:
         return batch_lock(self._folder)
 
-    def paths(self, kind: Kind, *, undone_too: bool = False) -> list[Path]:
-        folders = [self._folder / kind, *([self._folder / kind / UNDONE] if undone_too else [])]
-        return sorted(path for folder in folders for path in folder.glob("[0-9]*.parquet"))
+    def paths(self, kind: Kind) -> list[Path]:
+        return sorted((self._folder / kind).glob("[0-9]*.parquet"))
+
+    def undone(self, kind: Kind) -> list[Path]:
+        return sorted((self._folder / kind / UNDONE).glob("[0-9]*.parquet"))
 
     def read(self, kind: Kind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
         batches = (read_batch(path, where, schema.names()) for path in self.paths(kind))
@@ -44,7 +46,7 @@ class BatchStore:
     def append(self, kind: Kind, rows: pl.DataFrame, source: str) -> None:
         sweep(self._folder / kind)
         if rows.height:
-            taken = (int(path.stem) for each in KINDS for path in self.paths(each, undone_too=True))
+            taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each))
             path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"
             write_batch(path, rows, source=source, at=datetime.now(UTC).isoformat())
 

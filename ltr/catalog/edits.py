@@ -24,7 +24,7 @@ class Edit(BaseModel, frozen=True):
 
     def stands(self, row: Row | None, roles: dict[str, Role]) -> bool:
         if row is None or self.catalog_row is None:
-            return row is self.catalog_row
+            return row is None  # one short export must not bring a deleted product back with the next
         # A column whose role changed is read differently, but is no change to the row.
         return all(row[name] == self.catalog_row[name] for name, role in roles.items() if self.roles.get(name) == role)
 
@@ -50,11 +50,22 @@ class Edits(BaseModel, frozen=True):
             kept[doc_id] = Edit(document=document, catalog_row=now.get(doc_id), roles=settings.stored)
         return Edits(by_id=kept)
 
+    def taken_from(self, documents: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
+        """The catalog that these edits turned into `documents`."""
+        present = set(documents[ID].filter(documents[ID].is_in(list(self.by_id))))
+        rows = {
+            doc_id: Edit(document=edit.catalog_row, catalog_row=None, roles=edit.roles)
+            for doc_id, edit in self.by_id.items()
+            if edit.document is None or doc_id in present
+        }
+        return Edits(by_id=rows).applied_to(documents, settings)
+
     def applied_to(self, catalog: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
         rows: dict[str, Row] = {}
         recast: dict[str, Row] = {}
+        listed = set(catalog[ID].filter(catalog[ID].is_in(list(self.by_id))))
         for doc_id, edit in self.by_id.items():
-            if edit.document is not None:
+            if edit.document is not None and (edit.catalog_row is None or doc_id in listed):
                 rows[doc_id] = {name: edit.document[name] for name, _ in edit.roles.items() & settings.stored.items()}
                 if len(rows[doc_id]) < len(settings.stored):
                     recast[doc_id] = edit.document

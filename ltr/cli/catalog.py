@@ -76,3 +76,4 @@ def print_indexed(report: "IndexReport") -> None:
         f"Index {report.index} has {report.documents:,} documents: {report.added:,} added, {report.updated:,} "
         f"updated, {report.removed:,} removed, {report.embedded:,} embedded."
     )
+    say_notes(filter(None, [report.note]))

@@ -81,7 +81,9 @@ def forget(
     from ltr.features.events import erasure
     from ltr.features.events.log import EventLog
 
-    searches = erasure.forget(EventLog(workspace_of(context).events), user)
+    workspace = workspace_of(context)
+    searches = erasure.forget(EventLog(workspace.events), user)
+    workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
     if as_json:
         return print_json({"searches": searches})
-    say(f"Erased {searches:,} searches of {user}. Earlier events of theirs will be left out of every ingest.")
+    say(f"Erased {searches:,} searches of {user}. Every ingest will leave out their events up to a day from now.")

@@ -26,7 +26,7 @@ def features(
     from ltr.training.export import export_features
 
     workspace = workspace_of(context)
-    path = out or workspace.state / "features.parquet"
+    path = out or workspace.exported_features
     rows, names = export_features(workspace, path)
     if as_json:
         return print_json({"path": path, "rows": rows, "features": names})

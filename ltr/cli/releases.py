@@ -89,10 +89,15 @@ def promote(
 
 def rollback(context: typer.Context, as_json: AsJson = False) -> None:
     """Go back to the model that was live before, and pause automatic promotion. The index stays as it is."""
-    from ltr.releases import roll_back
+    from ltr.features.experiments import Experiments, stop_experiment
+    from ltr.releases import read_release, roll_back
 
     workspace = workspace_of(context)
-    _announce(workspace, roll_back(workspace), as_json)
+    withdrawn, notes = read_release(workspace).model, []
+    model, experiment = roll_back(workspace), Experiments.read(workspace).running
+    if experiment and withdrawn in (experiment.a, experiment.b):
+        notes.append(f"stopped experiment {stop_experiment(workspace).name}, which served that model too")
+    _announce(workspace, model, as_json, *notes)
 
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
@@ -117,15 +122,15 @@ def backup(
     if as_json:
         return print_json({"path": folder, "not_copied": outside})
     say(f"Copied the workspace to {folder}.")
-    say_notes(f"{name} is outside the workspace, and was not copied" for name in outside)
+    say_notes(f"ltr.toml names {name}, which was not copied" for name in outside)
 
 
-def _announce(workspace: "Workspace", model: str | None, as_json: bool) -> None:
+def _announce(workspace: "Workspace", model: str | None, as_json: bool, *said: str) -> None:
     from ltr.features.models import model_problem
     from ltr.releases import read_release
     from ltr.training.tracking import Tracker
 
-    notes = list(filter(None, [model_problem(workspace), _PAUSED * read_release(workspace).paused]))
+    notes = list(filter(None, [*said, model_problem(workspace), _PAUSED * read_release(workspace).paused]))
     try:
         Tracker(workspace).mirror_champion()
     except LtrError as error:

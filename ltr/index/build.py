@@ -6,13 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.batches import digest, write_parquet
+from ltr.batches import write_parquet
 from ltr.catalog.documents import ID, read_documents
 from ltr.catalog.edits import Edits
 from ltr.catalog.past import record_changes
 from ltr.errors import InputError
 from ltr.index.embedded import DOCUMENTS, EDITS, MANIFEST, IndexManifest, sound_index
-from ltr.index.guard import require_no_collapse
+from ltr.index.guard import accepted_catalog
 from ltr.index.interface import Signature
 from ltr.index.lexical import write_lexical
 from ltr.index.vectors import write_vectors
@@ -31,6 +31,7 @@ class IndexReport:
     updated: int
     removed: int
     embedded: int
+    note: str | None
 
 
 def update_index(
@@ -39,22 +40,21 @@ def update_index(
     """Unless `confirmed`, a catalog that has lost much of itself is refused."""
     settings = workspace.settings
     with workspace.writing():
-        catalog = read_documents(workspace.catalog, settings.catalog)
-        source = digest(catalog.sort(ID))
+        release, stored_edits, refusal = read_release(workspace), Edits.read(workspace.edits), None
+        earlier = sound_index(workspace, release.index)
+        try:
+            catalog, source = accepted_catalog(workspace, earlier, stored_edits, confirmed=confirmed)
+        except InputError as error:
+            # A product must be removable today, whatever is wrong with today's export.
+            if not (file or delete) or not earlier or earlier.signature.columns != settings.catalog.stored:
+                raise
+            catalog, source = stored_edits.taken_from(earlier.table, settings.catalog), earlier.manifest.catalog
+            refusal = f"only your edits were made, since the catalog was refused: {error}"
         replacements = read_documents(file, settings.catalog, partial=True) if file else catalog.clear()
-        edits = Edits.read(workspace.edits).updated(catalog, settings.catalog, replacements, delete)
+        edits = stored_edits.updated(catalog, settings.catalog, replacements, delete)
         documents = edits.applied_to(catalog, settings.catalog).sort(ID)
         if documents.is_empty():
             raise InputError(f"{workspace.catalog} would leave the index with no documents, so nothing was changed.")
-        release = read_release(workspace)
-        earlier = sound_index(workspace, release.index)
-        if earlier and not confirmed:
-            if source == release.undone_catalog:
-                raise InputError(
-                    f"{workspace.catalog} is the catalog whose index was undone, so nothing was changed. "
-                    "Mend it, or run `ltr index --confirm`."
-                )
-            require_no_collapse(str(file or workspace.catalog), earlier.table, documents, len(delete))
 
         encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
         signature = Signature(
@@ -67,7 +67,7 @@ def update_index(
         if earlier and earlier.signature == signature and earlier.table.equals(documents):
             write_record(workspace.edits, edits)
             _prune(workspace)
-            return IndexReport(earlier.version, len(earlier), added=0, updated=0, removed=0, embedded=0)
+            return IndexReport(earlier.version, len(earlier), added=0, updated=0, removed=0, embedded=0, note=refusal)
 
         version, embedded = new_version(), 0
         with staged_folder(workspace.indexes / version) as folder:
@@ -85,7 +85,8 @@ def update_index(
         if earlier:
             record_changes(workspace.past_values, earlier.table, documents)
         write_record(workspace.edits, edits)
-        release_index(workspace, version, earlier.version if earlier else release.earlier_index)
+        before_this = earlier.version if earlier else release.earlier_index
+        release_index(workspace, version, before_this, release.undone_catalog if refusal else None)
         _prune(workspace)
 
     before = earlier.table if earlier else documents.clear()
@@ -93,7 +94,13 @@ def update_index(
     shared = [column for column, kind in documents.schema.items() if before.schema.get(column) == kind]
     updated = pl.concat([kept[shared], before[shared]]).n_unique() - before.height
     return IndexReport(
-        version, documents.height, documents.height - kept.height, updated, before.height - kept.height, embedded
+        version,
+        documents.height,
+        documents.height - kept.height,
+        updated,
+        before.height - kept.height,
+        embedded,
+        refusal,
     )
 
 

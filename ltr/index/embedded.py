@@ -113,16 +113,19 @@ class EmbeddedIndex:
 
 def sound_index(workspace: Workspace, version: str | None) -> EmbeddedIndex | None:
     """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
-    if version is None:
-        return None
-    folder = workspace.indexes / version
     try:
-        index = EmbeddedIndex(folder)
         return (
-            index if all(checksum(folder / name) == want for name, want in index.manifest.checksums.items()) else None
+            EmbeddedIndex(workspace.indexes / version) if version and is_intact(workspace.indexes / version) else None
         )
-    except (DamagedError, FileNotFoundError):
+    except DamagedError:
         return None
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        return all(checksum(folder / name) == want for name, want in IndexManifest.read(folder).checksums.items())
+    except (DamagedError, FileNotFoundError):
+        return False
 
 
 def indexed_ids(folder: Path) -> pl.Series:

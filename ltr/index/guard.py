@@ -1,28 +1,48 @@
 """A half-written export must not empty the shop."""
 
+from contextlib import suppress
+
 import polars as pl
 
-from ltr.errors import InputError
+from ltr.batches import digest
+from ltr.catalog.documents import ID, read_documents
+from ltr.catalog.edits import Edits
+from ltr.errors import DamagedError, InputError
+from ltr.index.embedded import EmbeddedIndex, IndexManifest
+from ltr.releases import read_release
+from ltr.workspace import Workspace
 
 SMALLEST_SHARE = 0.6  # of the live documents
 FILLED_SHARE, EMPTIED_SHARE = 0.5, 0.05  # a column that was filled this often, and now only this often
 
 
-def require_no_collapse(source: str, before: pl.DataFrame, after: pl.DataFrame, deleted: int) -> None:
-    """`deleted` documents were named by the user, and are no surprise."""
-    if after.height + deleted <= SMALLEST_SHARE * before.height:
-        loss = f"would take the index from {before.height:,} documents to {after.height:,}"
-    elif emptied := [
-        name
-        for name, kind in after.schema.items()
-        if before.schema.get(name) == kind
-        and _filled(before[name]) >= FILLED_SHARE
-        and _filled(after[name]) < EMPTIED_SHARE
-    ]:
-        loss = f"has almost nothing left in the column {', '.join(emptied)}"
+def accepted_catalog(
+    workspace: Workspace, live: EmbeddedIndex | None, edits: Edits, *, confirmed: bool
+) -> tuple[pl.DataFrame, str]:
+    """The catalog's documents and their digest. `live` is None if there is no index, or it is damaged."""
+    settings, release = workspace.settings.catalog, read_release(workspace)
+    catalog = read_documents(workspace.catalog, settings)
+    source = digest(catalog.sort(ID))
+    if confirmed or release.index is None:
+        return catalog, source
+    size = 0
+    with suppress(DamagedError):
+        size = IndexManifest.read(workspace.indexes / release.index).documents
+    after = edits.updated(catalog, settings, catalog.clear(), ()).applied_to(catalog, settings)
+    if source == release.undone_catalog:
+        fault = "is the catalog whose index was undone"
+    elif 0 < after.height <= SMALLEST_SHARE * size:
+        fault = f"would take the index from {size:,} documents to {after.height:,}"
+    elif live and (emptied := _emptied_columns(live.table, after)):
+        fault = f"has almost nothing left in the column {', '.join(emptied)}"
     else:
-        return
-    raise InputError(f"{source} {loss}, so nothing was changed. If that is right, run `ltr index --confirm`.")
+        return catalog, source
+    raise InputError(f"{workspace.catalog} {fault}. Mend it or, if it is right, run `ltr index --confirm`.")
+
+
+def _emptied_columns(before: pl.DataFrame, after: pl.DataFrame) -> list[str]:
+    shared = [name for name, kind in after.schema.items() if before.schema.get(name) == kind]
+    return [name for name in shared if _filled(before[name]) >= FILLED_SHARE and _filled(after[name]) < EMPTIED_SHARE]
 
 
 def _filled(column: pl.Series) -> float:

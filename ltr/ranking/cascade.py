@@ -74,12 +74,15 @@ class Cascade:
         return SearchReply(
             search_id=uuid.uuid4().hex,
             ranker=ranking.ranker,
-            model=self.learnt.model if ranking.ranker in ("lambdamart", "cross-encoder", "blend") else None,
+            model=self.model_behind(ranking),
             corrected_query=candidates.query.corrected,
             hits=hits_of(page, candidates, ranking.scores, self.settings.api, explained),
             degraded=[*self.problems, *ranking.degraded],
             took_ms=round((time.perf_counter() - started) * 1000, 2),
         )
+
+    def model_behind(self, ranking: Ranking) -> str | None:
+        return self.learnt.model if ranking.ranker in ("lambdamart", "cross-encoder", "blend") else None
 
     def rank(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None = None) -> Ranking:
         """Order the recalled documents or, with `given`, those ids. Ties keep the order they came in."""

@@ -66,3 +66,18 @@ def test_one_runs_at_a_time(workspace):
     stop_experiment(workspace)
     with pytest.raises(InputError, match="No experiment is running"):
         stop_experiment(workspace)
+
+
+@pytest.mark.parametrize("arm", ["vector", "cross-encoder", "lambdamart"])
+def test_an_arm_that_would_be_its_own_fallback_is_refused(workspace, arm):
+    with pytest.raises(InputError, match=f"Cannot compare '{arm}'"):
+        start_experiment(workspace, "bm25", arm, "split", 0.5, "clicks")
+
+
+def test_a_rollback_takes_the_model_out_of_an_experiment_too(champion_shop, copy_of, run):
+    model = read_release(workspace := copy_of(champion_shop)).model
+    start_experiment(workspace, "bm25", model, "interleave", 0.5, "clicks")
+    engine = ltr.load(workspace.root)
+    assert engine.search("kettle", log=True)["model"] == model
+    assert "stopped experiment" in run(workspace.root, "rollback").stdout
+    assert engine.search("kettle", log=True)["model"] is None

@@ -9,7 +9,7 @@ import pytest
 from ltr.demo.visitors import BEHAVIOURS
 from ltr.features.assembly import assemble
 from ltr.features.counters import known_before
-from ltr.features.history import PAIRS, PairRecord
+from ltr.features.history import PAIRS, PairRecord, stored_name
 from ltr.features.matrix import compute_features
 from ltr.training.dataset import clicks_before, load_dataset
 from ltr.training.labels import clicks_behind_labels
@@ -44,7 +44,8 @@ def test_a_click_that_came_after_the_moment_had_not_happened():
 def test_a_view_low_on_the_page_counts_for_less(training):
     data, _ = training
     views = data.shown.group_by("key", "doc_id").agg(pl.first("position"), views=pl.len())
-    chances = data.histories[-1].clicks.pairs.join(views, left_on=["query", "doc_id"], right_on=["key", "doc_id"])
+    views = views.with_columns(query=pl.Series(map(stored_name, views["key"])))
+    chances = data.histories[-1].clicks.pairs.join(views, ["query", "doc_id"])
     by_position = dict(chances.group_by("position").agg(pl.sum("chances") / pl.sum("views")).iter_rows())
     assert by_position[10] / by_position[1] == pytest.approx(BEHAVIOURS["shoppers"].decay ** 9, abs=0.08)
 

@@ -56,3 +56,11 @@ def test_a_stretch_of_broken_tracking_is_left_out_for_good():
 def test_a_low_click_rate_is_not_taken_for_broken_tracking():
     clicked = pl.Series(np.random.default_rng(0).random(30_000) < 0.01)
     assert traffic_of(30_000, clicked=clicked).shown.height == 30_000
+
+
+@pytest.mark.parametrize(("days", "kept"), [(2, False), (5, True)])
+def test_a_new_click_rate_that_lasts_is_believed(days, kept):
+    search = pl.col("search")
+    clicked = search % pl.when(search < 30_000).then(10).otherwise(2) == 0
+    shown = traffic_of(30_000 + days * 1000, clicked=clicked, timestamp=pl.from_epoch(search * 86)).shown
+    assert (shown["search"].max() > 31_000) == kept

@@ -88,8 +88,6 @@ def test_a_day_with_no_searches_is_no_rows(read):
 
 
 def test_a_log_of_clicks_alone_is_explained(read):
-    with pytest.raises(InputError, match="a row for every result shown"):
-        read(*(f"s{n},{AT},q,a,3,1" for n in range(5)))
     with pytest.raises(InputError, match=r"no column clicked.*a row for every result shown"):
         read(f"s,{AT},q,a,3", header=HEADER.removesuffix(",clicked"))
 

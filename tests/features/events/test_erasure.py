@@ -60,3 +60,24 @@ def test_retention_deletes_only_what_is_older(workspace, add_log):
     assert searches(workspace) == {"same-number-next-day", live}
     assert erase_before(EventLog(workspace.events), datetime.now(UTC)) == 2
     assert searches(workspace) == set()
+
+
+def test_an_export_that_lacks_or_adds_the_user_changes_nothing_about_forgetting(workspace, add_log):
+    nameless = ("hers", MAY, "", "")
+    add_log(nameless)
+    add_log(("hers", MAY, "ada", ""))
+    assert forget(EventLog(workspace.events), "ada") == 1
+    assert add_log(nameless).searches == 0
+
+
+def test_a_visitor_who_signed_in_only_later_is_found(workspace):
+    engine = ltr.load(workspace.root)
+    engine.feedback(engine.search("lamp", log=True)["search_id"], "0", user_id="ada")
+    engine.search("lamp", session_id="checkout", log=True)
+    engine.feedback(None, "0", "purchase", user_id="ada", session_id="checkout")
+    assert (forget(EventLog(workspace.events), "ada"), searches(workspace)) == (2, set())
+
+
+def test_a_model_holds_no_logged_query(champion_shop):
+    queries = EventLog(champion_shop.events).impressions()["query"].str.to_lowercase()
+    assert not set(queries) & set(pl.read_parquet(next(champion_shop.models.glob("*/clicks.parquet")))["query"])

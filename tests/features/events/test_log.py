@@ -92,3 +92,21 @@ def test_search_goes_on_when_it_cannot_be_logged(workspace):
     reply = ltr.load(workspace.root).search("lamp", log=True)
     assert len(reply["hits"]) == 3
     assert "not logged" in reply["degraded"][-1]
+
+
+def test_a_file_of_clicks_alone_is_taken_only_for_pages_that_are_known(workspace):
+    clicks = [page(n, 1, [1])[1] for n in range(6)]
+    with pytest.raises(InputError, match="every row is a click"):
+        add(workspace, clicks)
+    add(workspace, [line for n in range(6) for line in page(n, 1)])
+    late = add(workspace, clicks)
+    assert (late.searches, late.clicks) == (0, 6)
+
+
+def test_midnight_neither_splits_a_search_nor_joins_two(workspace):
+    add(workspace, ["1,2024-05-01T23:59:50Z,lamp,0,1,0", "2,2024-05-01T01:00:00Z,lamp,0,1,0"])
+    added = add(workspace, ["1,2024-05-02T00:00:05Z,lamp,0,1,1", "2,2024-05-01T23:00:00Z,lamp,0,1,0"])
+    assert (added.searches, added.clicks) == (1, 1)
+    assert EventLog(workspace.events).impressions().select("search_id", "clicked").rows() == [
+        *[("2", False), ("2", False), ("1", True)]
+    ]

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ltr.features.events.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.events.sources import ingest_sources, undo_ingest
 
@@ -64,3 +65,16 @@ def test_a_window_follows_the_events_and_not_a_stray_timestamp(workspace, add_lo
     assert log.impressions(log.window_start(days=30, searches=5))["search"].n_unique() == pytest.approx(33, abs=1)
     assert log.impressions(log.window_start(days=30, searches=100))["search"].n_unique() == 100
     assert log.window_start(days=30, searches=1000) is None
+
+
+def test_undone_rows_stay_out_when_their_file_is_touched_renamed_or_grows(fed, write_log):
+    ingest(fed, [write_log("logs/1.csv", search("by hand")), write_log("logs/2.csv", search("with it"))])
+    write_log("logs/3.csv", search("by night"))
+    ingest_sources(fed)
+    for _ in range(2):
+        undo_ingest(fed, None)
+    (fed.root / "logs/1.csv").rename(fed.root / "logs/rotated.csv")
+    write_log("logs/3.csv", search("by night"), search("appended"))
+    ingest_sources(fed)
+    assert searches(fed) == ["appended"]
+    assert ingest(fed, [fed.root / "logs/2.csv"]).searches == 1

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from ltr.errors import InputError
+from ltr.features.status import read_status
 from ltr.index.build import update_index
 from ltr.index.undo import undo_index
 from ltr.releases import read_release
@@ -53,3 +54,22 @@ def test_undoing_takes_back_the_last_edit_alone(workspace):
     assert (undo_index(workspace)[1], update_index(workspace).documents) == (9, 9)
     with pytest.raises(InputError, match="no earlier index"):
         undo_index(workspace)
+
+
+def test_a_product_can_be_deleted_while_the_catalog_is_refused_and_stays_deleted(workspace):
+    whole = workspace.catalog.read_text()
+    update_index(workspace, delete=["9"])
+    edit_catalog(workspace, lambda rows: rows.head(2))
+    report = update_index(workspace, delete=["10"])
+    assert (report.documents, "only your edits" in report.note) == (9, True)
+    for rows in (9, 11):  # an export that lacks both, then the whole one again
+        workspace.catalog.write_text("\n".join(whole.splitlines()[:rows]))
+        assert update_index(workspace).documents == 9
+
+
+def test_a_damaged_index_is_reported_and_still_guards_its_size(workspace):
+    (workspace.indexes / read_release(workspace).index / "documents.parquet").write_bytes(b"")
+    assert "the index is damaged" in read_status(workspace).problems[0]
+    edit_catalog(workspace, lambda rows: rows.head(2))
+    with pytest.raises(InputError, match="from 11 documents to 2"):
+        update_index(workspace)

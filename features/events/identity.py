@@ -1,0 +1,27 @@
+"""Which rows are one search, and which are one result of it."""
+
+from datetime import timedelta
+
+import polars as pl
+
+# A click's row may be stamped after its page's, yet exports that number searches from 1 each day reuse ids.
+LONGEST_PAUSE = timedelta(hours=6)
+SEARCH = ["search_id", "query", "started"]
+RESULT = [*SEARCH, "doc_id"]
+GROWING = ["clicked", "carted", "converted", "dwell_seconds", "value"]
+_NAME = ["search_id", "query"]
+
+
+def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add `started`, the time of the first row of each row's search."""
+    moments = rows.select(*_NAME, "timestamp").unique().sort(pl.all())
+    same = (pl.struct(_NAME).rle_id().diff() == 0) & (pl.col("timestamp").diff() <= LONGEST_PAUSE)
+    moments = moments.with_columns(started=pl.when(~same.fill_null(False)).then("timestamp").forward_fill())
+    return rows.join(moments, [*_NAME, "timestamp"], "left", maintain_order="left")
+
+
+def merged(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each result, with all that any of its rows said. `rows` has `started`."""
+    return rows.group_by(RESULT).agg(
+        pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model"), pl.max(*GROWING)
+    )
