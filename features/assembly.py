@@ -6,14 +6,14 @@ from ltr.errors import DamagedError, InputError, LtrError
 from ltr.features.matrix import compute_features
 from ltr.features.model import Model
 from ltr.index.embedded import EmbeddedIndex
-from ltr.index.interface import Index
 from ltr.neural.encoder import CORES, Encoder
 from ltr.ranking.cascade import Cascade, Learnt
 from ltr.ranking.fusion import Blend
+from ltr.ranking.matches import Matcher
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
+from ltr.ranking.rules import Rules
 from ltr.releases import read_release
-from ltr.settings import ModelSettings
 from ltr.workspace import Workspace
 
 
@@ -31,13 +31,16 @@ def assemble(workspace: Workspace, earlier: Cascade | None = None, threads: int 
     encoder, problems = earlier.retriever.encoder if earlier else None, []
     if encoder is None or encoder.identity != index.signature.encoder:
         try:
-            encoder = _encoder_of(index, workspace)
+            encoder = Encoder.of(index.signature.encoder, workspace.root) if index.signature.encoder else None
         except LtrError as error:
             encoder, problems = None, [f"vector search is off: {error}"]
 
     same_models = earlier and earlier.settings.models == settings.models
+    retriever, least = Retriever(index, encoder, settings), settings.recall.min_similarity
     cascade = Cascade(
-        retriever=Retriever(index, encoder, settings),
+        retriever=retriever,
+        matcher=Matcher(retriever, None if least == "auto" else least),
+        rules=Rules(settings.rules, settings.catalog.stored, index),
         reranker=earlier.reranker if earlier and same_models else Reranker(settings.models, workspace.root, threads),
         learnt=Learnt(Blend(vector_weight=settings.recall.vector_weight)),
         settings=settings,
@@ -65,16 +68,3 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
         if missing := sorted(set(model.trees.features) - set(computed)):
             raise DamagedError(f"model {model.version} needs features that no longer exist: {', '.join(missing)}")
     return replace(cascade, learnt=model.learnt(default))
-
-
-def _encoder_of(index: Index, workspace: Workspace) -> Encoder | None:
-    """The index's own encoder, whatever ltr.toml says by now."""
-    if (wanted := index.signature.encoder) is None:
-        return None
-    models = ModelSettings(
-        encoder=wanted.name, query_prefix=wanted.query_prefix, document_prefix=wanted.document_prefix
-    )
-    encoder = Encoder.load(models, workspace.root)
-    if encoder.identity != wanted:
-        raise DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
-    return encoder

@@ -5,19 +5,24 @@ import math
 import sqlite3
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from ltr.catalog.queue import Cell, Change, EditQueue, read_changes
 from ltr.errors import InputError, LtrError
 from ltr.features.assembly import assemble
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
 from ltr.features.experiments import RunningExperiment
+from ltr.features.pages import Pages
 from ltr.neural.encoder import CORES
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
+from ltr.ranking.trace import Trace
 from ltr.settings import describe
 from ltr.workspace import SETTINGS_FILE, Workspace
 
@@ -32,20 +37,29 @@ class Engine:
         self._workspace, self._threads = Workspace.open(folder), threads
         self._refreshing = threading.Lock()
         self._seen, self._retry_at = self._stamps(), math.inf
-        self.cascade = assemble(self._workspace, threads=threads)
-        self._experiment = self._load_experiment()
+        self._live = self._with_experiment(assemble(self._workspace, threads=threads))
+        self._pages = Pages(self._workspace.pages)
         self.events = EventLog(self._workspace.events).live
+
+    @property
+    def cascade(self) -> Cascade:
+        return self._live[0]
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._workspace
 
     def search(self, query: str, **options: Any) -> dict[str, Any]:
         """The body that POST /search answers with, for the same options. Logs only with `log=True`."""
         self.refresh()
-        return self.answer(_parse(SearchRequest, {"query": query, "log": False} | options)).model_dump(mode="json")
+        request = _parse(SearchRequest, {"query": query, "log": False} | options)
+        return self.answer(request)[0].model_dump(mode="json")
 
     def rerank(self, query: str, ids: list[str], **options: Any) -> dict[str, Any]:
         """As `search`, for POST /rerank."""
         self.refresh()
         request = _parse(RerankRequest, {"query": query, "ids": ids, "log": False} | options)
-        return self.answer(request).model_dump(mode="json")
+        return self.answer(request)[0].model_dump(mode="json")
 
     def feedback(self, search_id: str | None, doc_id: str, action: str = "click", **details: Any) -> None:
         """As POST /feedback."""
@@ -56,15 +70,39 @@ class Engine:
         """As POST /seen."""
         self.events.record_seen(_parse(Seen, {"search_id": search_id, "doc_ids": doc_ids}))
 
-    def answer(self, request: SearchRequest) -> SearchReply:
-        experiment = self._experiment
-        reply = (experiment.answer(request) if experiment else None) or self.cascade.search(request)
+    def edit(
+        self,
+        put: Mapping[str, Mapping[str, Cell]] = {},
+        patch: Mapping[str, Mapping[str, Cell]] = {},
+        delete: Sequence[str] = (),
+    ) -> None:
+        """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
+        index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
+        ignored = dict.fromkeys(catalog.columns, "ignored")
+        catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
+        changes = [*read_changes("put", put, catalog), *read_changes("patch", patch, catalog)]
+        changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
+        EditQueue(self._workspace.edit_queue).add(changes, index.__contains__, index.edits_applied)
+
+    def answer(self, request: SearchRequest, *, overloaded: bool = False) -> tuple[SearchReply, Trace]:
+        cascade, experiment = self._live
+        candidates = cascade.gather(request)
+        order = kept = self._pages.kept(request) if request.offset else None
+        if order is None and experiment:
+            order = experiment.order(request, candidates, overloaded=overloaded)
+        if order is None:
+            order = cascade.order(request, candidates, overloaded=overloaded)
+        reply = cascade.reply(request, candidates, order)
+        if reply.more and order.ids and kept is None:
+            self._pages.keep(request, request.continues or reply.search_id, order)
         if request.log:
             try:
-                self.events.record_search(request, reply)
+                with candidates.trace.timing("log"):
+                    self.events.record_search(request, reply)
             except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
                 reply.degraded.append(f"this search was not logged: {error}")
-        return reply
+                candidates.trace.fallbacks.append("not_logged")
+        return reply, candidates.trace
 
     def refresh(self) -> None:
         """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
@@ -77,18 +115,18 @@ class Engine:
             except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
                 logger.warning("Keeping the earlier settings: %s", error)
             try:
-                self.cascade = assemble(self._workspace, self.cascade, self._threads)
+                self._live = self._with_experiment(assemble(self._workspace, self.cascade, self._threads))
             except (LtrError, OSError) as error:
                 logger.warning("Keeping the earlier release: %s", error)
                 self._retry_at = time.monotonic() + RETRY_SECONDS
-            self._experiment = self._load_experiment()
+                self._live = self._with_experiment(self.cascade)
 
-    def _load_experiment(self) -> RunningExperiment | None:
+    def _with_experiment(self, cascade: Cascade) -> tuple[Cascade, RunningExperiment | None]:
         try:
-            return RunningExperiment.load(self._workspace, self.cascade)
+            return cascade, RunningExperiment.load(self._workspace, cascade)
         except (LtrError, OSError) as error:
             logger.warning("No request takes part in the experiment: %s", error)
-            return None
+            return cascade, None
 
     def _stamps(self) -> list[tuple[int, int]]:
         files = (self._workspace.release, self._workspace.experiments, self._workspace.root / SETTINGS_FILE)

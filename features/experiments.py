@@ -2,14 +2,12 @@
 
 import hashlib
 import random
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, Self, cast, get_args
 
-import numpy as np
 from pydantic import BaseModel
 
 from ltr.errors import InputError
@@ -17,9 +15,11 @@ from ltr.features.assembly import with_model
 from ltr.features.events.bots import is_somebody
 from ltr.features.model import Model, ModelManifest
 from ltr.features.models import model_problem
-from ltr.ranking.cascade import Cascade, Ranking
+from ltr.ranking.candidates import Candidates
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.interleaving import team_draft
-from ltr.ranking.messages import Enrolment, Ranker, SearchReply, SearchRequest
+from ltr.ranking.messages import Enrolment, Ranker, SearchRequest
+from ltr.ranking.order import Order
 from ltr.releases import held_release, read_release
 from ltr.storage import new_version, read_record, versions_in, write_record
 from ltr.text.query import query_key
@@ -142,40 +142,40 @@ class RunningExperiment:
 
         return cls(experiment, {"a": arm(experiment.a), "b": arm(experiment.b)})
 
-    def answer(self, request: SearchRequest) -> SearchReply | None:
+    def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool) -> Order | None:
         """None for a request that takes no part."""
-        if request.ranker != "auto" or not request.log or (self.experiment.needs_ids and request.given is None):
+        experiment, visitor = self.experiment, visitor_of(request.user_id, request.session_id)
+        ranked = bool(candidates.query.text or request.given is not None) and not request.sort
+        if (
+            request.ranker != "auto"
+            or not request.log
+            or not ranked
+            or (experiment.needs_ids and request.given is None)
+        ):
             return None
-        visitor = visitor_of(request.user_id, request.session_id)
-        if self.experiment.method == "interleave":
-            return self._interleaved(request, visitor)
+
+        def order_of(arm: str) -> Order:
+            cascade, ranker = self.arms[arm]
+            return cascade.order(request.model_copy(update={"ranker": ranker}), candidates, overloaded=overloaded)
+
+        if experiment.method == "interleave":
+            # A visitor who repeats a search must see the same mix.
+            coins = experiment.draw(visitor or f"{datetime.now(UTC):%F %H}", query_key(request.query))
+            return _interleaved(experiment.name, order_of("a"), order_of("b"), coins)
         if visitor is None:
             return None
-        arm = "b" if self.experiment.draw(visitor).random() < self.experiment.share else "a"
-        cascade, ranker = self.arms[arm]
-        reply = cascade.search(request.model_copy(update={"ranker": ranker}))
-        return reply.model_copy(update={"experiment": Enrolment(name=self.experiment.name, arm=arm)})
+        arm = "b" if experiment.draw(visitor).random() < experiment.share else "a"
+        return order_of(arm).model_copy(update={"experiment": Enrolment(name=experiment.name, arm=arm)})
 
-    def _interleaved(self, request: SearchRequest, visitor: str | None) -> SearchReply:
-        started, cascade = time.perf_counter(), self.arms["a"][0]
-        candidates = cascade.gather(request)
-        a, b = (each.rank(candidates, ranker, request.given) for each, ranker in self.arms.values())
-        # A second page must toss the same coins as the first.
-        coins = self.experiment.draw(visitor or f"{datetime.now(UTC):%F %H}", query_key(request.query))
-        order, teams = team_draft(a.order.tolist(), b.order.tolist(), coins)
-        scores = np.full(len(candidates), -np.inf)
-        scores[order] = np.arange(len(order), 0, -1)
-        ranking = Ranking("interleaved", scores, np.array(order, np.int64), [*dict.fromkeys(a.degraded + b.degraded)])
-        reply = cascade.reply(request, candidates, ranking, started)
 
-        team_of = {candidates.ids[place]: team for place, team in zip(order, teams, strict=True)}
-        enrolment = Enrolment(
-            name=self.experiment.name,
-            arm="both",
-            teams="".join(team_of.get(hit.id, "-") for hit in reply.hits),
-            found_by="a" * bool(len(a.order)) + "b" * bool(len(b.order)),
-        )
-        used = (each.model_behind(own) for (each, _), own in zip(self.arms.values(), (a, b), strict=True))
-        return reply.model_copy(
-            update={"experiment": enrolment, "model": " ".join(dict.fromkeys(filter(None, used))) or None}
-        )
+def _interleaved(name: str, a: Order, b: Order, coins: random.Random) -> Order:
+    ids, teams = team_draft(a.ids, b.ids, coins)
+    return Order(
+        ranker="interleaved",
+        model=" ".join(dict.fromkeys(filter(None, [a.model, b.model]))) or None,
+        ids=ids,
+        scores=list(range(len(ids), 0, -1)),
+        rules=a.rules | b.rules,
+        degraded=list(dict.fromkeys(a.degraded + b.degraded)),
+        experiment=Enrolment(name=name, arm="both", teams=teams, found_by="a" * bool(a.ids) + "b" * bool(b.ids)),
+    )

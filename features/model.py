@@ -21,8 +21,8 @@ from ltr.index.interface import Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Learnt
 from ltr.ranking.fusion import Blend
-from ltr.ranking.hits import explain_legs
 from ltr.ranking.messages import Explanation
+from ltr.ranking.reply import explain_legs
 from ltr.storage import checksum
 
 MANIFEST, TREES, CLICKS, JUDGMENTS = "manifest.json", "trees.txt", "clicks", "judgments"
@@ -41,6 +41,7 @@ class ModelManifest(BaseModel, frozen=True):
     passed: bool = False  # the gate's verdict, and its reason
     reason: str = ""
     run_id: str | None = None
+    experiment_id: str | None = None
     checksums: dict[str, str] = {}
 
     @property
@@ -64,10 +65,11 @@ class LambdaMart:
     def inputs(self, candidates: Candidates) -> Floats:
         return compute_features(candidates, self.history).select(self.features)
 
-    def score(self, candidates: Candidates) -> Floats:
+    def score(self, candidates: Candidates, places: Ints | None = None) -> Floats:
         if not len(candidates):
             return np.zeros(0)
-        return np.asarray(self.booster.predict(self.inputs(candidates), num_threads=1))
+        inputs = self.inputs(candidates)
+        return np.asarray(self.booster.predict(inputs if places is None else inputs[places], num_threads=1))
 
     def explain(self, candidates: Candidates, places: Sequence[int]) -> list[Explanation]:
         if not places:

@@ -10,6 +10,7 @@ from ltr.features.events.log import EventLog
 from ltr.features.experiments import Experiments, experiment_problem
 from ltr.features.journal import Journal
 from ltr.features.models import model_problem
+from ltr.index.catch_up import edits_waiting
 from ltr.index.embedded import IndexManifest, is_intact
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
@@ -27,6 +28,7 @@ class Status(BaseModel, frozen=True):
     clicks: int
     last_event: datetime | None
     last_nightly: datetime | None
+    edits_waiting: int
     judgments: int
     golden_judgments: int
     problems: list[str]  # each fails `--check`
@@ -57,6 +59,7 @@ def read_status(workspace: Workspace) -> Status:
         clicks=len(clicked_at),
         last_event=last_search,
         last_nightly=journal.last_night.at if journal.last_night else None,
+        edits_waiting=edits_waiting(workspace),
         judgments=judgments,
         golden_judgments=events.judgments(golden=True).height,
         problems=[

@@ -11,7 +11,7 @@ from ltr.storage import STAGING_PREFIX, staged_folder
 from ltr.workspace import SETTINGS_FILE, Workspace
 
 _DATABASES = (".sqlite", ".db")
-_TRANSIENT = shutil.ignore_patterns(f"{STAGING_PREFIX}*", "*.lock", "*-wal", "*-shm", "*-journal", "bentoml")
+_TRANSIENT = shutil.ignore_patterns(f"{STAGING_PREFIX}*", "*.lock", "*-wal", "*-shm", "*-journal", "*.cache", "bentoml")
 
 
 def back_up(workspace: Workspace, target: Path) -> list[str]:
@@ -25,8 +25,8 @@ def back_up(workspace: Workspace, target: Path) -> list[str]:
     named = [workspace.catalog, *(workspace.root / name for name in (models.encoder, models.cross_encoder) if name)]
     names = [workspace.name_of(path) for path in named if path.exists()]
 
-    # With both locks, only the pointer, which is one atomic file, and the databases can change.
-    with workspace.writing(), batch_lock(workspace.events), staged_folder(target) as copy:
+    # With these locks, only the pointer, which is one atomic file, and the databases can change.
+    with workspace.writing(), workspace.indexing(), batch_lock(workspace.events), staged_folder(target) as copy:
         shutil.copytree(workspace.state, copy / workspace.state.name, ignore=_TRANSIENT, copy_function=_copy)
         for name in (SETTINGS_FILE, *(name for name in names if not Path(name).is_absolute())):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)

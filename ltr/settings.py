@@ -2,12 +2,13 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from ltr.errors import InputError
+from ltr.errors import InputError, RequestError
+from ltr.filters import parse_filter
 
 Role = Literal["title", "text", "keyword", "number", "date", "ignored"]
 Language = Literal["en", "zh"]
@@ -77,6 +78,46 @@ class RecallSettings(Section):
     vector_depth: int = Field(50, ge=0, le=2000, description="Candidates from vectors; 0 turns the leg off.")
     vector_weight: float = Field(0.5, ge=0, le=1, description="The vector leg's share in RRF and in the blend.")
     rrf_k: int = Field(60, ge=1, description="RRF scores a rank as 1 / (k + rank).")
+    min_similarity: Annotated[float, Field(ge=-1, le=1)] | Literal["auto"] = Field(
+        "auto", description="A query with no known word needs a document this near; auto is just over nonsense."
+    )
+    cached_queries: int = Field(10_000, ge=0, le=1_000_000, description="Recall results that each worker keeps.")
+
+
+class FunnelSettings(Section):
+    lambdamart_depth: int = Field(4000, ge=1, description="How many of the blend's best the trees order.")
+    cross_encoder_depth: int = Field(30, ge=2, le=200, description="The most that it reranks, time allowing.")
+    diversity: float = Field(0, ge=0, le=0.9, description="Push near-duplicates down; 0 is off, and 0.3 is firm.")
+    diversity_depth: int = Field(50, ge=3, le=500, description="How many of the best that looks at.")
+    collapse: str = Field("", description="A keyword column: one hit for each of its values.")
+    browse: list[str] = Field([], description='What an empty query ranks by, together; "-rating" is high to low.')
+
+
+class Rule(Section):
+    action: Literal["boost", "bury", "pin", "hide"]
+    name: str = ""
+    where: dict[str, Any] = {}
+    ids: list[Annotated[str, BeforeValidator(str)]] = []
+    queries: list[str] = []
+    strength: float = Field(0.5, ge=-1, le=1)
+    by: str = ""
+    most: int = Field(1, ge=1, le=20)
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.action} {', '.join([*self.columns, *self.ids[:3]])}"
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.where, *([self.by.removeprefix("-")] if self.by else [])]
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not (self.where or self.ids or (self.by and self.action == "boost")):
+            raise ValueError("say which documents it is for, with where or ids")
+        if self.action != "boost" and self.by:
+            raise ValueError("by is for boosts only")
+        return self
 
 
 class QuerySettings(Section):
@@ -111,6 +152,12 @@ class NightlySettings(Section):
 class ApiSettings(Section):
     fields: list[str] = Field([], description="The columns returned with each hit.")
     snippet: str = Field("", description='The column that snippets are cut from; "" for none.')
+    filters: list[str] = Field(
+        [], description="The columns that callers may filter, count, collapse and sort by, which reveals their values."
+    )
+    facet_values: int = Field(20, ge=1, le=1000, description="How many values each facet lists.")
+    concurrency: int = Field(4, ge=1, le=32, description="Searches that a worker runs at once.")
+    queue_ms: int = Field(1000, ge=0, le=30_000, description="How long a search may wait its turn before a 503.")
 
 
 class Settings(Section):
@@ -119,15 +166,27 @@ class Settings(Section):
     models: ModelSettings = ModelSettings()
     bm25: Bm25Settings = Bm25Settings()
     recall: RecallSettings = RecallSettings()
+    funnel: FunnelSettings = FunnelSettings()
     queries: QuerySettings = QuerySettings()
     training: TrainingSettings = TrainingSettings()
     nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()
+    rules: list[Rule] = []
 
     @model_validator(mode="after")
     def _known_columns(self) -> Self:
         searched = self.catalog.named("title", "text", "keyword", "date")
+        ordered = self.catalog.named("number", "date")
+        for number, rule in enumerate(self.rules):
+            try:
+                parse_filter(rule.where, self.catalog.stored, f"rules.{number}.where")
+            except RequestError as error:
+                raise ValueError(str(error)) from None
         for setting, named, allowed in (
+            ("api.filters", self.api.filters, self.catalog.named("keyword") + ordered),
+            ("funnel.collapse", [self.funnel.collapse] if self.funnel.collapse else [], self.catalog.named("keyword")),
+            ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], ordered),
+            ("a rule's by", [rule.by.removeprefix("-") for rule in self.rules if rule.by], ordered),
             ("bm25.boosts", list(self.bm25.boosts), searched),
             ("api.fields", self.api.fields, searched + self.catalog.named("number")),
             ("api.snippet", [self.api.snippet] if self.api.snippet else [], self.catalog.named("title", "text")),

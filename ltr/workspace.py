@@ -60,6 +60,14 @@ class Workspace:
         return self.state / "features.parquet"
 
     @property
+    def edit_queue(self) -> Path:
+        return self.state / "edit-queue.sqlite"
+
+    @property
+    def pages(self) -> Path:
+        return self.state / "pages.cache"
+
+    @property
     def journal(self) -> Path:
         return self.state / "journal.json"
 
@@ -81,6 +89,15 @@ class Workspace:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     @contextmanager
+    def indexing(self) -> Iterator[None]:
+        """One build at a time. The service's edits take only this lock, so they need not wait for training."""
+        self.state.mkdir(exist_ok=True)
+        with FileLock(self.state / "index.lock", is_singleton=True):
+            for folder in (self.indexes, self.past_values):
+                sweep(folder)
+            yield
+
+    @contextmanager
     def writing(self) -> Iterator[None]:
         """One command changes a workspace at a time, and may nest these. Serving never takes this lock."""
         self.state.mkdir(exist_ok=True)
@@ -90,8 +107,7 @@ class Workspace:
         except Timeout:
             raise LtrError(f"Another ltr command is changing {self.root}. Try again when it has finished.") from None
         try:
-            for folder in (self.indexes, self.models, self.past_values):
-                sweep(folder)
+            sweep(self.models)
             yield
         finally:
             lock.release()

@@ -1,86 +1,165 @@
-"""The routes. Each hands its request to the engine; every refusal names its field."""
+"""The routes. Each hands its request to the worker's engine."""
 
-import sqlite3
+import time
 from importlib.metadata import version
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from fastapi import Body, Depends, FastAPI, Request
+from fastapi import Path as InPath
+from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import FileResponse, Response
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from ltr.errors import RequestError
-from ltr.features.engine import Engine
-from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
-from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
+from ltr.catalog.queue import Cell
+from ltr.features.events.feedback import Feedback, Seen
+from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
+from ltr.serving.access import require_admin
+from ltr.serving.info import Info, info_of
+from ltr.serving.refusals import RESPONSES, RefusedError, explain_refusals
+from ltr.serving.worker import Worker
 
 MAX_BODY_BYTES = 2_000_000
+MAX_CHANGES = 1000
+PAGE = Path(__file__).parent / "page"
+_PAGE_HEADERS = {
+    "content-security-policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",
+}
 
-
-class Refusal(BaseModel):
-    error: str
-    field: str | None
+Fields = Annotated[dict[str, Cell], Body(description="Columns as the catalog names and spells them.")]
+DocumentId = Annotated[Name, InPath()]
 
 
 class Stored(BaseModel):
     stored: Literal[True] = True
 
 
-app = FastAPI(title="ltr", version=version("ltr"), redoc_url=None, responses={422: {"model": Refusal}})
+class Changes(Message):
+    put: dict[Name, dict[str, Cell]] = Field({}, max_length=MAX_CHANGES)
+    patch: dict[Name, dict[str, Cell]] = Field({}, max_length=MAX_CHANGES)
+    delete: list[Name] = Field([], max_length=MAX_CHANGES)
+
+
+app = FastAPI(
+    title="ltr",
+    version=version("ltr"),
+    docs_url=None,
+    redoc_url=None,
+    responses=RESPONSES,
+    dependencies=[Depends(HTTPBearer(auto_error=False))],  # only for the docs: `Doorkeeper` checks the key
+)
 app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
+explain_refusals(app)
 
 
-def _engine() -> Engine:
-    engine: Engine = app.state.engine
-    return engine
+def _worker() -> Worker:
+    worker: Worker = app.state.worker
+    return worker
 
 
 @app.post("/search")
-def search(request: SearchRequest) -> SearchReply:
+async def search(request: SearchRequest, http: Request) -> SearchReply:
     """Search the catalog."""
-    return _engine().answer(request)
+    return await _answer(request, http)
 
 
 @app.post("/rerank")
-def rerank(request: RerankRequest) -> SearchReply:
+async def rerank(request: RerankRequest, http: Request) -> SearchReply:
     """Order candidates from the caller's own engine."""
-    return _engine().answer(request)
+    return await _answer(request, http)
 
 
-@app.post("/feedback", responses={404: {"model": Refusal}, 503: {"model": Refusal}})
-def feedback(event: Feedback) -> Stored:
+async def _answer(request: SearchRequest, http: Request) -> SearchReply:
+    for field in ("explain", "ranker", "cross_encoder"):
+        if getattr(request, field) != SearchRequest.model_fields[field].default:
+            require_admin(http.scope, field)
+    worker, arrived = _worker(), time.perf_counter()
+    try:
+        async with worker.admission.turn(worker.engine.cascade.settings.api.queue_ms) as overloaded:
+            reply, trace = await run_in_threadpool(worker.engine.answer, request, overloaded=overloaded)
+    except RefusedError:
+        worker.metrics.refused.inc()
+        raise
+    worker.metrics.observe(request, reply, trace, arrived)
+    if http.scope.get("ltr.role") == "admin":
+        return reply
+    # The reasons name files, columns and rules.
+    reasons = [*trace.fallbacks] or ["degraded"] * bool(reply.degraded)
+    return reply.model_copy(update={"degraded": reasons})
+
+
+@app.post("/feedback")
+def feedback(event: Feedback, http: Request) -> Stored:
     """Report what a visitor did with a result. Answers once the event is on disk."""
-    _engine().events.record_feedback(event)
+    if event.action == "purchase" or event.value is not None:
+        require_admin(http.scope, "action" if event.action == "purchase" else "value")
+    _worker().engine.events.record_feedback(event)
+    _worker().metrics.feedback.labels(event.action).inc()
     return Stored()
 
 
-@app.post("/seen", responses={404: {"model": Refusal}, 503: {"model": Refusal}})
+@app.post("/seen")
 def seen(report: Seen) -> Stored:
     """Say which hits were displayed, so that the rest are not taken for skipped."""
-    _engine().events.record_seen(report)
+    _worker().engine.events.record_seen(report)
     return Stored()
 
 
-@app.exception_handler(RequestValidationError)
-def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-    problem = error.errors()[0]
-    field = ".".join(map(str, problem["loc"][1:]))
-    if not field or problem["type"] == "json_invalid":
-        return _refuse(422, "body", "body: send one JSON object, with the content type application/json")
-    return _refuse(422, field, f"{field}: {problem['msg']}")
+@app.put("/documents/{id:path}")
+def put_document(id: DocumentId, fields: Fields) -> Stored:
+    """Add or replace a document."""
+    _worker().engine.edit(put={id: fields})
+    return Stored()
 
 
-@app.exception_handler(RequestError)
-def _mistaken(request: Request, error: RequestError) -> JSONResponse:
-    return _refuse(404 if isinstance(error, UnknownSearchError) else 422, error.field, str(error))
+@app.patch("/documents/{id:path}")
+def patch_document(id: DocumentId, fields: Fields) -> Stored:
+    """Change some of a document's columns."""
+    _worker().engine.edit(patch={id: fields})
+    return Stored()
 
 
-@app.exception_handler(sqlite3.Error)
-@app.exception_handler(OSError)
-def _not_stored(request: Request, error: Exception) -> JSONResponse:
-    return _refuse(503, None, f"the event was not stored ({error}); send it again")
+@app.delete("/documents/{id:path}")
+def delete_document(id: DocumentId) -> Stored:
+    """Remove a document, if there is one."""
+    _worker().engine.edit(delete=[id])
+    return Stored()
 
 
-def _refuse(status: int, field: str | None, message: str) -> JSONResponse:
-    return JSONResponse(Refusal(error=message, field=field).model_dump(), status)
+@app.post("/documents")
+def change_documents(changes: Changes) -> Stored:
+    """Many changes at once, all or none: the puts, then the patches, then the deletions."""
+    _worker().engine.edit(put=changes.put, patch=changes.patch, delete=changes.delete)
+    return Stored()
+
+
+@app.get("/info")
+def info(http: Request) -> Info:
+    """What can be asked of this service, and what is live."""
+    return info_of(_worker(), admin=http.scope.get("ltr.role") == "admin")
+
+
+@app.get("/", include_in_schema=False)
+@app.get("/page/{name}", include_in_schema=False)
+def page(name: str = "index.html") -> Response:
+    if name not in [file.name for file in PAGE.iterdir()]:
+        raise RefusedError(404, None, "no such file")
+    return FileResponse(PAGE / name, headers=_PAGE_HEADERS)
+
+
+@app.get("/docs", include_in_schema=False)
+def docs() -> Response:
+    # BentoML's own copy of Swagger UI, so that no outside host is needed.
+    return get_swagger_ui_html(
+        openapi_url="/openapi.json",
+        title="ltr",
+        swagger_js_url="/static_content/swagger-ui-bundle.js",
+        swagger_css_url="/static_content/swagger-ui.css",
+        swagger_favicon_url="/static_content/favicon-light-32x32.png",
+        swagger_ui_parameters={"validatorUrl": None},
+    )

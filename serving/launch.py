@@ -10,10 +10,13 @@ from ltr.neural.cache import prepare
 from ltr.ports import require_free_port
 from ltr.progress import note
 from ltr.releases import read_release
+from ltr.serving.access import ADMIN_KEY, PUBLIC_KEY, Keys, is_loopback
 from ltr.workspace import Workspace
 
 
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
+    if not Keys.from_environment() and not is_loopback(host):
+        raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")
     if (index := read_release(workspace).index) is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
     EmbeddedIndex(workspace.indexes / index)

@@ -34,7 +34,7 @@ CLEAN_ENVIRONMENT = dict(os.environ)
 def _configure(folder, **sections):
     settings = Workspace.open(folder).settings.model_dump()
     for name, values in sections.items():
-        settings[name] |= values
+        settings[name] = values if name == "rules" else settings[name] | values
     write_settings(folder, Settings.model_validate(settings))
     return Workspace.open(folder)
 
@@ -58,7 +58,10 @@ def make_workspace(tmp_path_factory):
         base = {
             "catalog": {"path": "catalog.jsonl", "id": "id", "columns": columns},
             "models": {} if neural else {"encoder": "", "cross_encoder": ""},
-            "api": {"fields": [name for name in columns if name == "title"]},
+            "api": {
+                "fields": [name for name in columns if name == "title"],
+                "filters": [name for name, role in columns.items() if role in ("keyword", "number", "date")],
+            },
         }
         write_settings(folder, Settings.model_validate(base))
         workspace = _configure(folder, **sections)

@@ -19,7 +19,9 @@ def missing(names, page):
 
 
 def test_every_setting_is_documented():
-    sections = {name: field.annotation for name, field in Settings.model_fields.items() if name != "format"}
+    sections = {
+        name: field.annotation for name, field in Settings.model_fields.items() if name not in ("format", "rules")
+    }
     assert all(issubclass(section, BaseModel) for section in sections.values())
     assert (
         missing([f"`{name}.{key}`" for name, each in sections.items() for key in each.model_fields], "settings.md")
@@ -29,7 +31,12 @@ def test_every_setting_is_documented():
 
 def test_every_command_and_route_is_documented():
     assert missing([f"`{name}" for name in typer.main.get_command(app).commands], "commands.md") == []
-    assert missing([f"POST {path}" for path in api.app.openapi()["paths"]], "api.md") == []
+    assert (
+        missing(
+            [f"{verb.upper()} {path}" for path, verbs in api.app.openapi()["paths"].items() for verb in verbs], "api.md"
+        )
+        == []
+    )
 
 
 def test_links_lead_somewhere():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
+from ltr.catalog.past import compact
 from ltr.errors import InputError, LtrError
 from ltr.features.events.erasure import erase_before
 from ltr.features.events.ingest import Ingested
@@ -53,6 +54,8 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
                 night.trained = train(workspace, unattended=True)
         with _step(night):
             night.pruned_models = prune_models(workspace)
+            with workspace.indexing():
+                compact(workspace.past_values)
         with _step(night):
             record(workspace, Night(problems=list(map(str, night.failures))))
     return night

@@ -100,7 +100,12 @@ def _fit(
     verdict = result.verdict.model_copy(update={"passed": False, "reason": objection}) if objection else result.verdict
     note("Fitting on all the data")
     model, verdict = drop_losing_cross_encoder(result.winner.final(), verdict, summary, live)
-    recorded = {"passed": verdict.passed, "reason": verdict.reason, "run_id": run_id}
+    recorded = {
+        "passed": verdict.passed,
+        "reason": verdict.reason,
+        "run_id": run_id,
+        "experiment_id": tracker.experiment_id,
+    }
     model = replace(model, version=version, manifest=model.manifest.model_copy(update=recorded))
     notes += filter(None, [model.manifest.no_cross_encoder])
     result = replace(result, verdict=verdict)

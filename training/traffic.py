@@ -29,6 +29,8 @@ class Traffic:
 
 def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints) -> Traffic:
     """A search is `new` unless its fingerprint is among those that the live model `learnt` from."""
+    # On a page sorted by price, a click says little about relevance and the order nothing.
+    impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
     searches = impressions.group_by("search", maintain_order=True).agg(
         pl.first("search_id", "timestamp", "query", "key"),

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,7 +9,6 @@ import polars as pl
 from pydantic import BaseModel
 
 from ltr.catalog.documents import ID, document_schema, read_documents
-from ltr.errors import InputError
 from ltr.settings import CatalogSettings, Role
 from ltr.storage import read_record
 
@@ -32,23 +30,19 @@ class Edit(BaseModel, frozen=True):
 class Edits(BaseModel, frozen=True):
     format: Literal[1] = 1
     by_id: dict[str, Edit] = {}
+    applied: int = 0  # the last change taken from the service's queue
 
     @classmethod
     def read(cls, path: Path) -> Self:
         return read_record(path, cls, "delete it to drop the edits made by hand")
 
-    def updated(
-        self, catalog: pl.DataFrame, settings: CatalogSettings, replace: pl.DataFrame, delete: Sequence[str]
-    ) -> "Edits":
-        """Without the edits that the catalog has overtaken, and with the new ones."""
-        documents = _rows(replace)
-        now = _rows(catalog.filter(pl.col(ID).is_in([*self.by_id, *documents, *delete])))
-        if unknown := [each for each in delete if each not in now and each not in self.by_id and each not in documents]:
-            raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
+    def updated(self, catalog: pl.DataFrame, settings: CatalogSettings, changes: dict[str, Row | None]) -> "Edits":
+        """Without the edits that the catalog has overtaken, and with the new ones. None deletes."""
+        now = by_id(catalog.filter(pl.col(ID).is_in([*self.by_id, *changes])))
         kept = {doc_id: edit for doc_id, edit in self.by_id.items() if edit.stands(now.get(doc_id), settings.stored)}
-        for doc_id, document in (documents | dict.fromkeys(delete)).items():
+        for doc_id, document in changes.items():
             kept[doc_id] = Edit(document=document, catalog_row=now.get(doc_id), roles=settings.stored)
-        return Edits(by_id=kept)
+        return Edits(by_id=kept, applied=self.applied)
 
     def taken_from(self, documents: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
         """The catalog that these edits turned into `documents`."""
@@ -79,8 +73,12 @@ class Edits(BaseModel, frozen=True):
         return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), edited])
 
 
-def _rows(documents: pl.DataFrame) -> dict[str, Row]:
-    return {row.pop(ID): row for row in json.loads(documents.write_json())}
+def rows_of(documents: pl.DataFrame) -> list[Row]:
+    return list(json.loads(documents.write_json()))
+
+
+def by_id(documents: pl.DataFrame) -> dict[str, Row]:
+    return {row.pop(ID): row for row in rows_of(documents)}
 
 
 def _read_again(rows: dict[str, Row], settings: CatalogSettings) -> dict[str, Row]:
@@ -90,4 +88,4 @@ def _read_again(rows: dict[str, Row], settings: CatalogSettings) -> dict[str, Ro
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "edited-documents.jsonl"
         path.write_text("\n".join(json.dumps(row | {settings.id: doc_id}) for doc_id, row in rows.items()))
-        return _rows(read_documents(path, settings, partial=True))
+        return by_id(read_documents(path, settings, partial=True))

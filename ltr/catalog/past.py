@@ -30,6 +30,14 @@ def record_changes(folder: Path, before: pl.DataFrame, after: pl.DataFrame) -> N
         write_batch(folder / f"{new_version()}.parquet", rows)
 
 
+def compact(folder: Path) -> None:
+    """Each of the service's edits leaves a small file. A crash here leaves repeats, which are harmless."""
+    if len(paths := versions_in(folder)) > 1:
+        write_batch(folder / f"{new_version()}.parquet", pl.concat(map(read_batch, paths)).unique())
+        for path in paths:
+            path.unlink()
+
+
 class PastValues:
     """Before the workspace first saw a document, its first known values stand."""
 

@@ -39,6 +39,14 @@ _PROSE = _hint(
     "description|desc|body|text|content|summary|abstract|overview|detail|plot", "描述|简介|详情|正文|内容|摘要"
 )
 _LABEL = _hint("brand|category|categories|tag|keyword|genre|author|director|vendor|type", "品牌|分类|类目|标签|作者")
+_QUALITY = _hint(
+    "rating|star|vote|review|popularity|sale|sold|order|view|like|download|citation",
+    "评分|评价|评论|销量|人气|热度|好评",
+)
+_SHOWN_TO_SHOPPERS = _hint(
+    "price|stock|discount|size|weight|width|height|length|depth|capacity|volume|duration|runtime|page|year|age",
+    "价格|售价|单价|^价|库存|折扣|尺寸|尺码|重量|容量|时长|年",
+)
 _LINK = r"(?i)^(?:https?://|//|www\.|s3://|data:image/)\S+(?:[\s,]+https?://\S+)*$|\.(?:jpe?g|png|gif|webp|svg|avif)$"
 
 
@@ -49,6 +57,8 @@ class CatalogGuess:
     language: Language
     snippet: str  # the main descriptive column, or ""
     documents: int
+    public: list[str]  # safe to filter by: a number is only if its name says that shoppers see it
+    quality: list[str]  # higher is better
 
 
 def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
@@ -67,7 +77,14 @@ def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
         texts, key=lambda c: (bool(_PROSE.search(_words(c))), table.text(c).str.len_chars().sum()), default=""
     )
     language = _language(table, searched)
-    return CatalogGuess(id_column, roles, language, snippet, table.ids(id_column).n_unique())
+    numbers = {column: _words(column) for column, role in roles.items() if role == "number"}
+    shown = [column for column, name in numbers.items() if _SHOWN_TO_SHOPPERS.search(name)]
+    quality = [column for column, name in numbers.items() if _QUALITY.search(name) and column not in shown]
+    quality = [column for column in quality if not re.search("rank|排名", numbers[column])]
+    rated = [column for column in quality if not re.search("sale|sold|order|销量", numbers[column])]
+    public = [column for column, role in roles.items() if role in ("keyword", "date") or column in shown + rated]
+    quality = quality or [column for column, role in roles.items() if role == "date"][:1]
+    return CatalogGuess(id_column, roles, language, snippet, table.ids(id_column).n_unique(), public, quality)
 
 
 def _language(table: Table, searched: list[str]) -> Language:

@@ -14,6 +14,7 @@ from ltr.settings import (
     DEFAULT_MODELS,
     ApiSettings,
     CatalogSettings,
+    FunnelSettings,
     Language,
     ModelSettings,
     Settings,
@@ -21,6 +22,13 @@ from ltr.settings import (
 )
 from ltr.storage import staged_file
 from ltr.workspace import SETTINGS_FILE, Workspace
+
+_RULES = """
+# Business rules follow the model, and can boost, bury, pin or hide. For example:
+# [[rules]]
+# action = "bury"
+# where = { stock = 0 }
+"""
 
 
 def create_workspace(
@@ -41,8 +49,11 @@ def create_workspace(
         models=ModelSettings(encoder=encoder, cross_encoder=cross_encoder),
         # Workspaces that share an MLflow server must not share a champion.
         training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name}").strip("-")),
+        funnel=FunnelSettings(browse=[f"-{column}" for column in guess.quality]),
         api=ApiSettings(
-            fields=[name for name, role in guess.columns.items() if role == "title"], snippet=guess.snippet
+            fields=[name for name, role in guess.columns.items() if role == "title"],
+            snippet=guess.snippet,
+            filters=guess.public,
         ),
     )
     write_settings(root, settings)
@@ -52,13 +63,18 @@ def create_workspace(
 def write_settings(root: Path, settings: Settings) -> None:
     document = tomlkit.document()
     _fill(document, settings)
+    rules = [rule.model_dump(mode="json", exclude_defaults=True) for rule in settings.rules]
     with staged_file(root / SETTINGS_FILE) as path:
-        path.write_text(tomlkit.dumps(document), encoding="utf-8")
+        path.write_text(
+            tomlkit.dumps(document) + _RULES + (tomlkit.dumps({"rules": rules}) if rules else ""), encoding="utf-8"
+        )
 
 
 def _fill(table: Any, section: BaseModel) -> None:
     values = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
+        if name == "rules":  # an empty list here would forbid adding any below
+            continue
         if isinstance(child := getattr(section, name), BaseModel):
             _fill(inner := tomlkit.table(), child)
             table.add(name, inner)

@@ -29,7 +29,10 @@ def init(
     chosen, models = workspace.settings.catalog, workspace.settings.models
     if as_json:
         return print_json({"id": chosen.id, "columns": chosen.columns, **models.model_dump()})
-    print_table(["Column", "Role"], [(chosen.id, "id"), *chosen.columns.items()])
+    api = workspace.settings.api
+    uses = {"returned": api.fields, "snippets": [api.snippet], "filters": api.filters}
+    rows = [(name, role, ", ".join(use for use in uses if name in uses[use])) for name, role in chosen.columns.items()]
+    print_table(["Column", "Role", "Open to callers"], [(chosen.id, "id", "returned"), *rows])
     say(f"Encoder: {models.encoder}", f"Cross-encoder: {models.cross_encoder}")
     say(f"Wrote {workspace.root / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
 

@@ -40,6 +40,8 @@ def _print_status(now: "Status") -> None:
     )
     if now.last_nightly:
         say(f"Nightly    last finished at {now.last_nightly:{_MINUTE}}")
+    if now.edits_waiting:
+        say(f"Edits      {now.edits_waiting:,} from the service are not in the index yet")
     if now.experiment:
         say(f"Experiment {now.experiment} is running")
     say_notes([*([_PAUSED] if now.paused else []), *now.warnings])

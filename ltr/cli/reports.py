@@ -12,6 +12,9 @@ def print_report(report: Report) -> None:
     if report.summary:
         say(f"{report.summary.queries:,} queries of {report.judgments}; ± is a 95% interval.", style="bold")
         _print_summary(report.summary)
+    if report.rules:
+        rows = [(cost.rule, cost.change, f"{cost.changed_pages:.0%}") for cost in report.rules]
+        print_table(["Rule", "Change in nDCG@10", "First pages changed"], rows)
     if report.probes:
         print_table(
             ["Probes", "Drawn", "Found first", "On the first page"],

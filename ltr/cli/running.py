@@ -37,7 +37,9 @@ def search(
 
 def _describe(hit: dict[str, Any]) -> str:
     lines = [" · ".join(str(value) for value in hit["fields"].values() if value is not None) or hit["snippet"]]
-    if why := hit.get("explain"):
+    if (why := hit.get("explain")) and why["rules"]:
+        lines.append(f"  rules: {', '.join(why['rules'])} (rank {why['rank_before_rules'] or '-'} without them)")
+    if why and why["bm25"] is not None:
         legs = f"BM25 {why['bm25']:.2f} (rank {why['bm25_rank'] or '-'}), "
         lines.append(f"  {legs}cosine {why['cosine']:.2f} (rank {why['vector_rank'] or '-'})")
         parts = sorted(why["features"], key=lambda name: -abs(why["contributions"][name]))[:_REASONS_SHOWN]

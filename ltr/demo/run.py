@@ -16,7 +16,7 @@ from ltr.index.build import update_index
 from ltr.progress import note
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker, SearchRequest
-from ltr.settings import ApiSettings, Language, QuerySettings
+from ltr.settings import Language, QuerySettings
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import summarise
@@ -87,7 +87,7 @@ def _open_shop(folder: Path, shop: Shop) -> Workspace:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / CATALOG).write_bytes(catalog)
     inferred = create_workspace(folder, folder / CATALOG).settings
-    api = ApiSettings(fields=[*inferred.api.fields, "price", "rating", "stock"], snippet=inferred.api.snippet)
+    api = inferred.api.model_copy(update={"fields": [*inferred.api.fields, "price", "rating", "stock"]})
     write_settings(folder, inferred.model_copy(update={"queries": QuerySettings(synonyms=shop.synonyms), "api": api}))
     return Workspace.open(folder)
 

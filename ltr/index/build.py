@@ -1,4 +1,4 @@
-"""`ltr index`: a new index version from the catalog and its edits, reusing every vector it can."""
+"""`ltr index`: bringing the index up to date with the catalog, its edits and the settings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,19 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.batches import write_parquet
 from ltr.catalog.documents import ID, read_documents
-from ltr.catalog.edits import Edits
-from ltr.catalog.past import record_changes
+from ltr.catalog.edits import Edits, Row, by_id
+from ltr.catalog.queue import EditQueue
 from ltr.errors import InputError
-from ltr.index.embedded import DOCUMENTS, EDITS, MANIFEST, IndexManifest, sound_index
+from ltr.index.embedded import sound_index
 from ltr.index.guard import accepted_catalog
 from ltr.index.interface import Signature
-from ltr.index.lexical import write_lexical
-from ltr.index.vectors import write_vectors
+from ltr.index.publish import publish
 from ltr.neural.encoder import Encoder
-from ltr.releases import read_release, release_index
-from ltr.storage import checksum, new_version, remove_folder, staged_folder, versions_in, write_record
+from ltr.releases import read_release
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
@@ -39,7 +36,7 @@ def update_index(
 ) -> IndexReport:
     """Unless `confirmed`, a catalog that has lost much of itself is refused."""
     settings = workspace.settings
-    with workspace.writing():
+    with workspace.writing(), workspace.indexing():
         release, stored_edits, refusal = read_release(workspace), Edits.read(workspace.edits), None
         earlier = sound_index(workspace, release.index)
         try:
@@ -50,44 +47,27 @@ def update_index(
                 raise
             catalog, source = stored_edits.taken_from(earlier.table, settings.catalog), earlier.manifest.catalog
             refusal = f"only your edits were made, since the catalog was refused: {error}"
-        replacements = read_documents(file, settings.catalog, partial=True) if file else catalog.clear()
-        edits = stored_edits.updated(catalog, settings.catalog, replacements, delete)
+        edits = EditQueue(workspace.edit_queue).made(stored_edits, catalog, settings.catalog)
+        changes: dict[str, Row | None] = {**by_id(read_documents(file, settings.catalog, partial=True))} if file else {}
+        if unknown := [each for each in delete if each not in changes | edits.by_id and each not in catalog[ID]]:
+            raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
+        edits = edits.updated(catalog, settings.catalog, changes | dict.fromkeys(delete))
         documents = edits.applied_to(catalog, settings.catalog).sort(ID)
-        if documents.is_empty():
-            raise InputError(f"{workspace.catalog} would leave the index with no documents, so nothing was changed.")
+        if documents.is_empty() and not confirmed:
+            raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
 
-        encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
         signature = Signature(
             kind="embedded",
             analyzer=ANALYZER_VERSION,
-            encoder=encoder.identity if encoder else None,
+            encoder=Encoder.load(settings.models, workspace.root).identity if settings.models.encoder else None,
             columns=settings.catalog.stored,
             bm25=settings.bm25,
         )
-        if earlier and earlier.signature == signature and earlier.table.equals(documents):
-            write_record(workspace.edits, edits)
-            _prune(workspace)
-            return IndexReport(earlier.version, len(earlier), added=0, updated=0, removed=0, embedded=0, note=refusal)
-
-        version, embedded = new_version(), 0
-        with staged_folder(workspace.indexes / version) as folder:
-            write_parquet(folder / DOCUMENTS, documents)
-            write_record(folder / EDITS, edits)
-            write_lexical(folder, documents, signature)
-            if encoder:
-                reusable = earlier.vectors if earlier and earlier.signature.encoder == signature.encoder else None
-                embedded = write_vectors(folder, documents, signature, encoder, reusable)
-            checksums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
-            manifest = IndexManifest(
-                signature=signature, documents=documents.height, catalog=source, checksums=checksums
-            )
-            (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-        if earlier:
-            record_changes(workspace.past_values, earlier.table, documents)
-        write_record(workspace.edits, edits)
-        before_this = earlier.version if earlier else release.earlier_index
-        release_index(workspace, version, before_this, release.undone_catalog if refusal else None)
-        _prune(workspace)
+        version, embedded = publish(
+            *(workspace, documents, edits, signature, source, earlier),
+            undo_to=earlier.version if earlier else release.earlier_index,
+            undone_catalog=release.undone_catalog if refusal else None,
+        )
 
     before = earlier.table if earlier else documents.clear()
     kept = documents.join(before, ID, "semi")
@@ -102,10 +82,3 @@ def update_index(
         embedded,
         refusal,
     )
-
-
-def _prune(workspace: Workspace) -> None:
-    release = read_release(workspace)
-    for folder in versions_in(workspace.indexes):
-        if folder.name not in (release.index, release.earlier_index):
-            remove_folder(folder)

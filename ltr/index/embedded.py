@@ -1,6 +1,7 @@
 """The index that lives in the workspace: one immutable folder for each version."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,12 +9,12 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from ltr.arrays import Flags, Ints
+from ltr.arrays import Flags, Ints, best_first
 from ltr.catalog.documents import ID
 from ltr.errors import DamagedError, LtrError
+from ltr.index.columns import passing, standing, value_counts
 from ltr.index.evidence import Evidence
-from ltr.index.filters import filter_expression
-from ltr.index.interface import Scope, Signature, Similarities
+from ltr.index.interface import Counts, Matches, Scope, Selection, Signature, Similarities
 from ltr.index.lexical import LexicalIndex
 from ltr.index.vectors import VectorIndex
 from ltr.neural.encoder import QueryVector
@@ -22,6 +23,7 @@ from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
 MANIFEST, DOCUMENTS, EDITS = "manifest.json", "documents.parquet", "edits.json"
+CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
 
 
 class IndexManifest(BaseModel, frozen=True):
@@ -29,6 +31,7 @@ class IndexManifest(BaseModel, frozen=True):
     signature: Signature
     documents: int
     catalog: str  # a digest of the catalog's documents, before any edits
+    edits_applied: int = 0  # the last of the service's edits that it holds
     checksums: dict[str, str]
 
     @classmethod
@@ -43,7 +46,7 @@ class EmbeddedIndex:
     def __init__(self, folder: Path) -> None:
         self.version = folder.name
         self.manifest = IndexManifest.read(folder)
-        self.signature = self.manifest.signature
+        self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
         try:
             self.table = pl.read_parquet(folder / DOCUMENTS).rechunk()
             self._lexical = LexicalIndex(folder, self.signature)
@@ -54,6 +57,7 @@ class EmbeddedIndex:
             raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
         self._ids: list[str] = self.table[ID].to_list()
         self._row_of = {doc_id: row for row, doc_id in enumerate(self._ids)}
+        self._selected = lru_cache(CACHED_MASKS)(self._select)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -82,6 +86,24 @@ class EmbeddedIndex:
         allowed = self._allowed(scope)
         return [doc_id for doc_id in ids if doc_id in self and (allowed is None or allowed[self._row_of[doc_id]])]
 
+    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+        rows = np.flatnonzero(self._matching(matches, scope))
+        rows = rows[best_first(self._lexical.scores(matches.weights if matches else {})[rows])]
+        if keys:
+            columns = self.table[list(dict.fromkeys(key.removeprefix("-") for key in keys))]
+            rows = rows[best_first(standing(columns[rows], keys), count)]
+        return [self._ids[row] for row in rows[:count].tolist()]
+
+    def count(
+        self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
+    ) -> Counts:
+        mask = self._matching(matches, scope)
+        return Counts(
+            total=int(mask.sum()),
+            facets={column: value_counts(self.table[column].filter(mask), values) for column in facets},
+            matching={doc_id for doc_id in ids if doc_id in self and mask[self._row_of[doc_id]]},
+        )
+
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
         return self._lexical.evidence(self._rows(ids), terms)
 
@@ -102,13 +124,29 @@ class EmbeddedIndex:
             raise LtrError("The index has no vectors. Name an encoder in ltr.toml and run `ltr index`.")
         return self.vectors
 
+    def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
+        mask = np.ones(len(self), bool)
+        if matches is not None:
+            mask = self._lexical.covering(matches.parts, matches.share) | self._among(matches.ids)
+        return mask if (allowed := self._allowed(scope)) is None else mask & allowed
+
     def _allowed(self, scope: Scope) -> Flags | None:
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
         masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
-        if scope.filters:
-            expression = filter_expression(scope.filters, self.signature.columns)
-            masks.append(self.table.select(expression).to_series().to_numpy())
+        masks += [~self._selected(selection) for selection in scope.hidden]
+        if scope.only:
+            masks.append(self._selected(scope.only))
+        if scope.filter:
+            masks.append(self._selected(Selection(scope.filter)))
         return np.all(masks, axis=0) if masks else None
+
+    def _select(self, selection: Selection) -> Flags:
+        return passing(self.table, selection.filter) & (self._among(selection.ids) if selection.ids else True)
+
+    def _among(self, ids: Sequence[str]) -> Flags:
+        mask = np.zeros(len(self), bool)
+        mask[self._rows([doc_id for doc_id in ids if doc_id in self])] = True
+        return mask
 
 
 def sound_index(workspace: Workspace, version: str | None) -> EmbeddedIndex | None:

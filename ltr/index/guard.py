@@ -28,10 +28,10 @@ def accepted_catalog(
     size = 0
     with suppress(DamagedError):
         size = IndexManifest.read(workspace.indexes / release.index).documents
-    after = edits.updated(catalog, settings, catalog.clear(), ()).applied_to(catalog, settings)
+    after = edits.updated(catalog, settings, {}).applied_to(catalog, settings)
     if source == release.undone_catalog:
         fault = "is the catalog whose index was undone"
-    elif 0 < after.height <= SMALLEST_SHARE * size:
+    elif size and after.height <= SMALLEST_SHARE * size:
         fault = f"would take the index from {size:,} documents to {after.height:,}"
     elif live and (emptied := _emptied_columns(live.table, after)):
         fault = f"has almost nothing left in the column {', '.join(emptied)}"

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import polars as pl
 from pydantic import BaseModel
 
 from ltr.arrays import Floats
+from ltr.filters import Filter
 from ltr.index.evidence import Evidence
 from ltr.neural.encoder import EncoderIdentity, QueryVector
 from ltr.settings import Bm25Settings, Role
@@ -41,12 +42,55 @@ class Signature(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The documents that pass `filter` and, if there are any `ids`, are among them."""
+
+    filter: Filter = ()
+    ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Scope:
     """Which documents may be returned."""
 
-    filters: Mapping[str, Any] = field(default_factory=dict)
+    filter: Filter = ()
+    only: Selection | None = None
+    hidden: tuple[Selection, ...] = ()
     required: tuple[Phrase, ...] = ()
     excluded: tuple[Phrase, ...] = ()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a cache may keep it as a key."""
+        return sum(len(keyword) + 50 for each in self.filter for keyword in each.keywords or ()) < 5000
+
+
+EVERYTHING = Scope()
+
+
+@dataclass(frozen=True)
+class Part:
+    """One word of a query. A document has it if it has all the terms of any spelling."""
+
+    weight: float
+    spellings: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The documents whose parts weigh at least `share` of the most that any document's do, and those in `ids`."""
+
+    weights: Mapping[str, float] = field(default_factory=dict)  # for BM25, which breaks ties
+    parts: tuple[Part, ...] = ()
+    share: float = 1
+    ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Counts:
+    total: int
+    facets: dict[str, list[tuple[str, int]]]
+    matching: set[str]  # of the ids that were asked about
 
 
 @dataclass(frozen=True)
@@ -66,6 +110,10 @@ class Index(Vocabulary, Protocol):
     @property
     def signature(self) -> Signature: ...
 
+    @property
+    def edits_applied(self) -> int:
+        """The last of the service's queued edits that it holds."""
+
     def __len__(self) -> int: ...
 
     def __contains__(self, doc_id: str) -> bool: ...
@@ -77,6 +125,13 @@ class Index(Vocabulary, Protocol):
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         """Those of `ids` that exist and are in scope."""
+
+    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+        """The first matches by the sum of their ranks under `keys`, such as `-rating`. None matches everything."""
+
+    def count(
+        self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
+    ) -> Counts: ...
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence: ...
 

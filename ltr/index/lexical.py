@@ -21,7 +21,7 @@ from ltr.batches import write_parquet
 from ltr.catalog.documents import ID
 from ltr.index import bm25
 from ltr.index.evidence import NO_MATCH, Evidence, Tokens, terms_of
-from ltr.index.interface import Signature
+from ltr.index.interface import Part, Signature
 from ltr.progress import track
 from ltr.text.analyzer import OVERLAY, VALUE_START, tokens_of, whole_term, words_of
 from ltr.text.identifiers import Phrase, is_identifier
@@ -120,7 +120,7 @@ class LexicalIndex:
         self._filled = (self._lengths > 0).sum(axis=0)
         self._average_lengths = share(self._lengths.sum(axis=0, dtype=np.float64), self._filled)
         self._boosted_lengths = self._lengths @ bm25.boosts_of(signature.bm25, signature.fields)
-        self._average_length = float(self._boosted_lengths.mean())
+        self._average_length = float(self._boosted_lengths.sum()) / max(self._size, 1)
 
     def idf(self, term: str) -> float:
         return float(self._idf[self._terms[term]] if term in self._terms else bm25.idf(0, self._size))
@@ -133,14 +133,24 @@ class LexicalIndex:
         choices = [choice for length in lengths for choice in self._words_by_length.get(length, ())]
         return [hit[0] for hit in process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=20)]
 
-    def search(self, weights: Mapping[str, float], depth: int, allowed: Flags | None) -> Ints:
+    def scores(self, weights: Mapping[str, float]) -> Floats:
         scores = np.zeros(self._size)
         for term, weight in weights.items():
             rows, counts = self._postings(term)
             saturated = bm25.saturate(counts, self._boosted_lengths[rows], self._average_length, self._settings)
             scores[rows] += weight * self.idf(term) * saturated
+        return scores
+
+    def search(self, weights: Mapping[str, float], depth: int, allowed: Flags | None) -> Ints:
+        scores = self.scores(weights)
         rows = np.flatnonzero(scores > 0 if allowed is None else (scores > 0) & allowed)
         return rows[best_first(scores[rows], depth)]
+
+    def covering(self, parts: Sequence[Part], least_share: float) -> Flags:
+        covered = np.zeros(self._size)
+        for part in parts:
+            covered[np.unique(np.concatenate([self._rows_with_all(terms) for terms in part.spellings]))] += part.weight
+        return covered >= max(least_share * float(covered.max(initial=0)), 1e-9)
 
     def containing(self, phrase: Phrase) -> Flags:
         """A mask over the catalog."""
@@ -172,7 +182,7 @@ class LexicalIndex:
             ),
             lengths=self._lengths[rows].astype(np.float64),
             average_lengths=self._average_lengths,
-            filled=self._filled / self._size,
+            filled=self._filled / max(self._size, 1),
             idf=np.array([self.idf(term) for term in terms]),
             field_idf=bm25.idf(frequencies, np.maximum(self._filled[:, None], frequencies)),
             known=known,

@@ -3,7 +3,8 @@
 from ltr.catalog.edits import Edits
 from ltr.catalog.past import record_changes
 from ltr.errors import InputError
-from ltr.index.embedded import EDITS, sound_index
+from ltr.index.catch_up import catch_up
+from ltr.index.embedded import EDITS, IndexManifest, sound_index
 from ltr.releases import read_release, release_index
 from ltr.storage import write_record
 from ltr.workspace import Workspace
@@ -11,7 +12,7 @@ from ltr.workspace import Workspace
 
 def undo_index(workspace: Workspace) -> tuple[str, int]:
     """Return the index that is live now, and its size."""
-    with workspace.writing():
+    with workspace.writing(), workspace.indexing():
         release = read_release(workspace)
         if (earlier := sound_index(workspace, release.earlier_index)) is None:
             raise InputError("There is no earlier index to go back to. Mend the catalog and run `ltr index`.")
@@ -22,4 +23,6 @@ def undo_index(workspace: Workspace) -> tuple[str, int]:
             undone_catalog = undone.manifest.catalog if undone.manifest.catalog != earlier.manifest.catalog else None
         write_record(workspace.edits, Edits.read(workspace.indexes / earlier.version / EDITS))
         release_index(workspace, earlier.version, None, undone_catalog)
-        return earlier.version, len(earlier)
+        catch_up(workspace)  # what the service has changed since was not the mistake
+        version = str(read_release(workspace).index)
+        return version, IndexManifest.read(workspace.indexes / version).documents

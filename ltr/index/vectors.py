@@ -49,9 +49,12 @@ def write_vectors(
     encoded = encoder.encode_passages([text for text, _ in missing.values()])
     for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
         vectors[digest] = _towards(vector, vectors[_digest((title, ""))]) if title else vector
+    width = len(encoder.encode_query("").values)
     for name, group in texts.items():
         digests = list(map(_digest, group))
-        np.save(folder / f"{name}.npy", np.array([vectors[digest] for digest in digests], np.float32))
+        np.save(
+            folder / f"{name}.npy", np.array([vectors[digest] for digest in digests], np.float32).reshape(-1, width)
+        )
         np.save(folder / f"{name}_digests.npy", np.array(digests, np.uint64))
     np.save(folder / "passage_offsets.npy", np.cumsum([0, *map(len, passages)]))
     return sum(any(_digest(passage) in missing for passage in document) for document in passages)

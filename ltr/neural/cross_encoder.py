@@ -13,7 +13,7 @@ from ltr.neural.encoder import CORES
 
 # Longest first. Past 160 tokens, depth is the better use of the time.
 TEXT_LENGTHS = (160, 128, 96, 64, 48)
-WANTED_DEPTH, MAX_DEPTH, MIN_DEPTH = 20, 30, 5
+WANTED_DEPTH, MIN_DEPTH = 20, 5
 BUDGET_SHARE = 0.7  # the plan leaves room for a slower moment
 MAX_QUERY_TOKENS = 64
 MAX_THREADS = 4
@@ -21,6 +21,10 @@ MAX_THREADS = 4
 
 class UnavailableError(Exception):
     """The cross-encoder cannot answer this request; the message says why."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class CrossEncoder:
@@ -40,10 +44,10 @@ class CrossEncoder:
         deadline = time.perf_counter() + self._budget_ms / 1000
         # A second request would halve both, and neither would finish.
         if not self._turn.acquire(blocking=False):
-            raise UnavailableError("the cross-encoder is busy")
+            raise UnavailableError("busy", "the cross-encoder is busy")
         try:
             query, query_tokens = self._cut(query, MAX_QUERY_TOKENS)
-            cut = [[self._cut(text, self.text_tokens) for text in texts] for texts in documents[:MAX_DEPTH]]
+            cut = [[self._cut(text, self.text_tokens) for text in texts] for texts in documents]
             costs = np.array([sum(tokens + query_tokens for _, tokens in texts) for texts in cut])
             depth = max(int((costs.cumsum() <= self._tokens_a_request).sum()), min(MIN_DEPTH, len(cut)))
 
@@ -53,11 +57,13 @@ class CrossEncoder:
                 return [float(self._model.network.run((query, text))[0]) for text, _ in cut[place]]
 
             scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
+        except Exception as error:  # onnxruntime raises plain Exceptions, and search must go on
+            raise UnavailableError("failed", f"the cross-encoder failed ({type(error).__name__})") from error
         finally:
             self._turn.release()
         done = int(np.isfinite(scores[:, 0].cumsum()).sum())
         if done < min(MIN_DEPTH, len(cut)):
-            raise UnavailableError(f"the cross-encoder ran out of its {self._budget_ms} ms")
+            raise UnavailableError("timeout", f"the cross-encoder ran out of its {self._budget_ms} ms")
         return scores[:done]
 
     def _cut(self, text: str, limit: int) -> tuple[str, int]:

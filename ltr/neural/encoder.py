@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ltr.arrays import Floats
+from ltr.errors import DamagedError
 from ltr.neural.cache import PreparedModel, load_model
 from ltr.progress import track
 from ltr.settings import ModelSettings
@@ -51,6 +52,15 @@ class Encoder:
             document_prefix=models.document_prefix,
         )
         return cls(model, identity)
+
+    @classmethod
+    def of(cls, wanted: EncoderIdentity, root: Path) -> Self:
+        """An index's own encoder, whatever ltr.toml says by now."""
+        prefixes = {"query_prefix": wanted.query_prefix, "document_prefix": wanted.document_prefix}
+        encoder = cls.load(ModelSettings.model_validate({"encoder": wanted.name} | prefixes), root)
+        if encoder.identity != wanted:
+            raise DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
+        return encoder
 
     def encode_query(self, text: str) -> QueryVector:
         known = self._remembered.get(text)

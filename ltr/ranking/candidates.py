@@ -10,8 +10,9 @@ import polars as pl
 from ltr.arrays import Flags, Floats, Ints, share
 from ltr.index.bm25 import boosts_of
 from ltr.index.evidence import Evidence
-from ltr.index.interface import Signature, Similarities
+from ltr.index.interface import Scope, Signature, Similarities
 from ltr.neural.encoder import QueryVector
+from ltr.ranking.trace import Trace
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
 from ltr.text.query import Query
 
@@ -29,6 +30,7 @@ class Candidates:
     typed: str
     query: Query
     vector: QueryVector | None
+    scope: Scope
     signature: Signature
     ids: list[str]
     recalled: int
@@ -37,6 +39,7 @@ class Candidates:
     evidence: Evidence
     similarities: Similarities
     documents: pl.DataFrame
+    trace: Trace
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,28 +1,30 @@
 """The funnel, top to bottom. Serving, the command line and evaluation all rank with this object."""
 
-import time
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ltr.arrays import Floats, Ints, best_first
-from ltr.errors import RequestError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.diversity import diversified
 from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
-from ltr.ranking.hits import explain_legs, hits_of
-from ltr.ranking.messages import Explanation, Ranker, SearchReply, SearchRequest
+from ltr.ranking.matches import Matcher
+from ltr.ranking.messages import Answerer, Explanation, Ranker, SearchReply, SearchRequest
+from ltr.ranking.order import Order, browse_keys
+from ltr.ranking.reply import reply_to
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
+from ltr.ranking.rules import Rules
+from ltr.ranking.scope import scope_of
 from ltr.settings import Settings
 
 
 class Scorer(Protocol):
-    def score(self, candidates: Candidates) -> Floats: ...
+    def score(self, candidates: Candidates, places: Ints | None = None) -> Floats: ...
 
     def explain(self, candidates: Candidates, places: Sequence[int]) -> list[Explanation]: ...
 
@@ -39,8 +41,15 @@ class Learnt:
 
 
 @dataclass(frozen=True)
+class Extras:
+    diversity: float | None = None  # None leaves it to the settings
+    cross_encoder: bool = False  # on top of LambdaMART
+    overloaded: bool = False
+
+
+@dataclass(frozen=True)
 class Ranking:
-    ranker: Ranker | Literal["interleaved"]
+    ranker: Answerer
     scores: Floats  # for every candidate; minus infinity where it is not ranked
     order: Ints
     degraded: list[str]
@@ -49,77 +58,122 @@ class Ranking:
 @dataclass(frozen=True)
 class Cascade:
     retriever: Retriever
+    matcher: Matcher
     reranker: Reranker
     learnt: Learnt
+    rules: Rules
     settings: Settings
     problems: tuple[str, ...] = ()  # true of every reply
 
     def search(self, request: SearchRequest) -> SearchReply:
-        started = time.perf_counter()
         candidates = self.gather(request)
-        return self.reply(request, candidates, self.rank(candidates, request.ranker, request.given), started)
+        return self.reply(request, candidates, self.order(request, candidates))
 
     def gather(self, request: SearchRequest) -> Candidates:
-        if request.given is None and request.ranker == "given":
-            raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
-        return self.retriever.gather(request.query, request.given or (), request.filters)
+        index = self.retriever.index
+        scope = scope_of(request, self.settings, index.signature, self.rules)
+        candidates = self.retriever.gather(request.query, request.given or (), scope)
+        if candidates.query.text or request.given is not None or request.sort:
+            return candidates
+        best = index.select(None, candidates.scope, browse_keys(self.settings, index), sum(self.retriever.depths))
+        return self.retriever.gather(request.query, best, scope)
 
-    def reply(self, request: SearchRequest, candidates: Candidates, ranking: Ranking, started: float) -> SearchReply:
-        ids = [candidates.ids[place] for place in ranking.order]
-        if (given := request.given) is not None:
-            ids = self._with_new_arrivals(ids, given, candidates)
-        page = ids[request.offset : request.offset + request.limit]
-
-        explained = self._explain(candidates, ranking, page) if request.explain else {}
-        return SearchReply(
-            search_id=uuid.uuid4().hex,
-            ranker=ranking.ranker,
-            model=self.model_behind(ranking),
-            corrected_query=candidates.query.corrected,
-            hits=hits_of(page, candidates, ranking.scores, self.settings.api, explained),
-            degraded=[*self.problems, *ranking.degraded],
-            took_ms=round((time.perf_counter() - started) * 1000, 2),
-        )
-
-    def model_behind(self, ranking: Ranking) -> str | None:
-        return self.learnt.model if ranking.ranker in ("lambdamart", "cross-encoder", "blend") else None
-
-    def rank(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None = None) -> Ranking:
-        """Order the recalled documents or, with `given`, those ids. Ties keep the order they came in."""
-        if given is None:
-            places: Ints = np.arange(candidates.recalled)
+    def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool = False) -> Order:
+        """Ranked, then ruled."""
+        if request.sort:
+            return Order(ranker="sort")
+        if request.given is None and not candidates.query.text:
+            places = np.arange(len(candidates))
+            ranking = Ranking("quality", 1 - places / max(len(places), 1), places, [])
         else:
-            places = np.array([candidates.places[doc_id] for doc_id in given if doc_id in candidates.places], np.int64)
+            extras = Extras(request.diversity, request.cross_encoder, overloaded)
+            ranking = self.rank(candidates, request.ranker, request.given, extras)
+        ids = [candidates.ids[place] for place in ranking.order]
+        uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "blend"))
+        order = Order(
+            ranker=ranking.ranker,
+            model=self.learnt.model if uses_model else None,
+            ids=ids,
+            scores=ranking.scores[ranking.order].tolist(),
+            degraded=ranking.degraded,
+        )
+        if not self.rules or ranking.ranker == "given":
+            return order
+        with candidates.trace.timing("rules"):
+            ruled = self.rules.apply(candidates, ranking.scores, ranking.order, add_pins=request.given is None)
+        before = {doc_id: rank for rank, doc_id in enumerate(ids, start=1) if doc_id in ruled.rules}
+        return order.model_copy(update=vars(ruled) | {"rank_before_rules": before})
+
+    def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
+        by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
+        explain = self.learnt.scorer.explain if self.learnt.scorer and by_trees else None
+        parts = self.retriever.index, self.matcher, self.rules, self.settings
+        return reply_to(request, candidates, order, explain, *parts, [*self.problems, *self.rules.problems])
+
+    def rank(
+        self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None = None, extras: Extras = Extras()
+    ) -> Ranking:
+        """Order the recalled documents or, with `given`, those ids. Ties keep the order they came in."""
         if candidates.query.literal and ranker not in ("vector", "given"):
             ranker = "bm25"
-        if given is None and ranker in ("bm25", "vector"):
-            places = np.flatnonzero(np.isfinite(candidates.bm25_ranks if ranker == "bm25" else candidates.vector_ranks))
-
-        degraded: list[str] = []
-        ranker, scores = self._score(candidates, places, ranker, degraded)
-        if ranker not in ("vector", "given") and not candidates.query.literal:
-            scores = protect_exact_matches(candidates, scores)
-        return Ranking(ranker, scores, places[best_first(scores[places])], degraded)
-
-    def _score(self, candidates: Candidates, places: Ints, asked: Ranker, degraded: list[str]) -> tuple[Ranker, Floats]:
-        """LambdaMART, or else the cross-encoder, or else the blend; each step down leaves its reason."""
+        places = self._places(candidates, ranker, given)
         unranked = np.full(len(candidates), -np.inf)
         unranked[places] = 0
-        if asked in ("bm25", "vector", "rrf", "given"):
-            return asked, self._untrained(candidates, places, asked) + unranked
-        if asked in ("auto", "lambdamart"):
-            if self.learnt.scorer:
-                return "lambdamart", self.learnt.scorer.score(candidates) + unranked
+        degraded: list[str] = []
+        if ranker in ("bm25", "vector", "rrf", "given"):
+            answerer: Answerer = ranker
+            scores = self._untrained(candidates, places, ranker) + unranked
+        else:
+            answerer, scores = self._learnt(candidates, unranked, ranker, extras, degraded)
+        if ranker not in ("vector", "given") and not candidates.query.literal:
+            scores = protect_exact_matches(candidates, scores)
+        return Ranking(answerer, scores, places[best_first(scores[places])], degraded)
+
+    def _places(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None) -> Ints:
+        if given is not None:
+            return np.array([candidates.places[doc_id] for doc_id in given if doc_id in candidates.places], np.int64)
+        if self.matcher.finds_nothing(candidates):
+            return np.zeros(0, np.int64)
+        if ranker in ("bm25", "vector"):
+            return np.flatnonzero(np.isfinite(candidates.bm25_ranks if ranker == "bm25" else candidates.vector_ranks))
+        return np.arange(candidates.recalled)
+
+    def _learnt(
+        self, candidates: Candidates, unranked: Floats, asked: Ranker, extras: Extras, degraded: list[str]
+    ) -> tuple[Answerer, Floats]:
+        """LambdaMART, or else the cross-encoder, or else the blend; each step down leaves its reason."""
+        trace, funnel, anything = candidates.trace, self.settings.funnel, bool(np.isfinite(unranked).any())
+        answerer: Answerer = "blend"
+        scores: Floats = self.learnt.blend.score(candidates) + unranked
+        if asked in ("auto", "lambdamart") and self.learnt.scorer:
+            with trace.timing("lambdamart"):
+                answerer, scores = (
+                    "lambdamart",
+                    _rescored(self.learnt.scorer, candidates, scores, funnel.lambdamart_depth),
+                )
+        elif asked in ("auto", "lambdamart"):
             degraded.append(self.learnt.no_scorer)
-        fused = self.learnt.blend.score(candidates) + unranked
-        if asked != "blend":
-            try:
-                if asked != "cross-encoder" and self.learnt.no_cross_encoder:
-                    raise UnavailableError(self.learnt.no_cross_encoder)
-                return "cross-encoder", self.reranker.rescore(candidates, fused)
-            except UnavailableError as reason:
-                degraded.append(str(reason))
-        return "blend", fused
+            trace.fallbacks.append("no_model")
+
+        diversity = funnel.diversity if extras.diversity is None else extras.diversity
+        if diversity and candidates.vector:
+            with trace.timing("diversity"):
+                scores = diversified(scores, candidates.similarities.vectors, diversity, funnel.diversity_depth)
+
+        if not anything or not (extras.cross_encoder or (answerer == "blend" and asked != "blend")):
+            return answerer, scores
+        try:
+            if self.learnt.no_cross_encoder and not (asked == "cross-encoder" or extras.cross_encoder):
+                raise UnavailableError("dropped", self.learnt.no_cross_encoder)
+            if extras.overloaded:
+                raise UnavailableError("shed", "the cross-encoder is left out while the service is under load")
+            with trace.timing("cross_encoder"):
+                scores = self.reranker.rescore(candidates, scores, funnel.cross_encoder_depth)
+        except UnavailableError as reason:
+            degraded.append(str(reason))
+            trace.fallbacks.append(f"cross_encoder_{reason.kind}")
+            return answerer, scores
+        return "lambdamart+cross-encoder" if answerer == "lambdamart" else "cross-encoder", scores
 
     def _untrained(self, candidates: Candidates, places: Ints, ranker: Ranker) -> Floats:
         if ranker == "bm25":
@@ -135,18 +189,13 @@ class Cascade:
         scores[places] = np.arange(len(places), 0, -1)
         return scores
 
-    def _with_new_arrivals(self, ranked: list[str], given: list[str], candidates: Candidates) -> list[str]:
-        """Ids that the index has never seen keep their places; those out of scope are dropped."""
-        known = iter(ranked)
-        return [
-            next(known) if doc_id in candidates.places else doc_id
-            for doc_id in given
-            if doc_id in candidates.places or doc_id not in self.retriever.index
-        ]
 
-    def _explain(self, candidates: Candidates, ranking: Ranking, page: list[str]) -> dict[str, Explanation]:
-        known = [doc_id for doc_id in page if doc_id in candidates.places]
-        places = [candidates.places[doc_id] for doc_id in known]
-        if ranking.ranker == "lambdamart" and self.learnt.scorer:
-            return dict(zip(known, self.learnt.scorer.explain(candidates, places), strict=True))
-        return {doc_id: explain_legs(candidates, place) for doc_id, place in zip(known, places, strict=True)}
+def _rescored(scorer: Scorer, candidates: Candidates, fused: Floats, depth: int) -> Floats:
+    """The trees order the best `depth`; the rest stay below them, in the fused order."""
+    top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
+    if not len(top):
+        return fused
+    learnt = scorer.score(candidates, top)
+    scores: Floats = fused.astype(np.float64) - fused[top[-1]] + learnt.min() - 1
+    scores[top] = learnt
+    return scores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ltr.arrays import Floats
+from ltr.arrays import Flags, Floats
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
 from ltr.text.identifiers import Phrase
@@ -23,6 +23,8 @@ def literal_scores(candidates: Candidates, literal: Phrase) -> Floats:
 
 def protect_exact_matches(candidates: Candidates, scores: Floats) -> Floats:
     """Scores of minus infinity mark documents that are not being ranked."""
+    if literal := candidates.query.literal:
+        return _lifted(scores, candidates.evidence.phrase_match(literal).max(axis=1) == EXACT)
     return _hold_down_near_misses(candidates, _lift_rare_word(candidates, scores))
 
 
@@ -31,9 +33,13 @@ def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
     if (term := candidates.query.lone_term) is None:
         return scores
     has_word = candidates.evidence.counts[..., candidates.evidence.slots[term]].sum(axis=1) > 0
-    lifted = has_word & np.isfinite(scores)
     # With a synonym, the word is not the only way to say it.
-    if candidates.query.alternatives or has_word.sum() > RARE_WORD_DOCUMENTS or not lifted.any():
+    rare = has_word.sum() <= RARE_WORD_DOCUMENTS and not candidates.query.alternatives
+    return _lifted(scores, has_word) if rare else scores
+
+
+def _lifted(scores: Floats, chosen: Flags) -> Floats:
+    if not (lifted := chosen & np.isfinite(scores)).any():
         return scores
     gap = scores[~lifted].max(initial=-np.inf) - scores[lifted].min()
     return np.where(lifted, scores + max(gap + _JUST_BELOW, 0), scores)

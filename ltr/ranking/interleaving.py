@@ -2,17 +2,19 @@
 
 import random
 from collections.abc import Sequence
+from typing import TypeVar
 
 NO_TEAM = "-"
+Item = TypeVar("Item")
 
 
-def team_draft(a: Sequence[int], b: Sequence[int], coins: random.Random) -> tuple[list[int], str]:
+def team_draft(a: Sequence[Item], b: Sequence[Item], coins: random.Random) -> tuple[list[Item], str]:
     """The merged order, and for each place the team (`a`, `b` or none) that a click there speaks for.
 
     Teams pick in pairs, a coin deciding who goes first, so each is as likely as the other to hold any place.
     A result that both want next, or one picked after the other team ran out, speaks for neither.
     """
-    teams: dict[int, str] = {}
+    teams: dict[Item, str] = {}
     left = {team: (item for item in order if item not in teams) for team, order in (("a", a), ("b", b))}
     while picks := [(item, team) for team, rest in left.items() if (item := next(rest, None)) is not None]:
         if len(dict(picks)) == 1:

@@ -6,13 +6,20 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Ranker = Literal["auto", "lambdamart", "cross-encoder", "blend", "rrf", "bm25", "vector", "given"]
 
+Answerer = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort"]
+
 MAX_QUERY_CHARACTERS = 2000
+MAX_RESULTS = 10_000  # how deep paging goes
 MAX_IDS = 2000
 
 
 def _storable(text: str) -> str:
     text.encode()  # JSON can spell half a surrogate pair, which no file or tokenizer takes
     return text
+
+
+def _is_none(value: object) -> bool:
+    return value is None
 
 
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_storable)]
@@ -26,9 +33,16 @@ class Message(BaseModel):
 class SearchRequest(Message):
     query: QueryText
     limit: int = Field(10, ge=1, le=MAX_IDS)
-    offset: int = Field(0, ge=0, le=100_000)
+    offset: int = Field(0, ge=0, le=MAX_RESULTS - 1)
+    continues: Name | None = Field(None, description="For a later page: the first page's search_id.")
     filters: dict[Name, Any] | None = Field(None, description="A value, a list or a range for each field.")
+    facets: list[Name] = Field([], max_length=20, description="Keyword fields whose values to count.")
+    count: bool = Field(False, description="Give `total` even with no facets.")
+    sort: Name | None = Field(None, description="A number or date field; `-price` is from high to low.")
+    collapse: str | None = Field(None, max_length=512, description='One hit for each value of this field; "" for all.')
+    diversity: float | None = Field(None, ge=0, le=0.9, description="Push near-duplicates down; 0 is off.")
     ranker: Ranker = "auto"
+    cross_encoder: bool = Field(False, description="Rerank LambdaMART's best with the cross-encoder too.")
     explain: bool = False
     session_id: Name | None = None
     user_id: Name | None = None
@@ -51,20 +65,35 @@ class RerankRequest(SearchRequest):
 
 
 class Explanation(BaseModel, frozen=True):
-    bm25: float
-    bm25_rank: int | None  # None when the leg did not recall the document
-    cosine: float
-    vector_rank: int | None
+    bm25: float | None = None  # None for a hit from beyond the candidates
+    bm25_rank: int | None = None  # None when the leg did not recall the document
+    cosine: float | None = None
+    vector_rank: int | None = None
     features: dict[str, float | None] = {}
     contributions: dict[str, float] = {}
+    rules: list[str] = []
+    rank_before_rules: int | None = None
+
+
+class Highlight(BaseModel, frozen=True):
+    html: str = Field("", description="The text, escaped, with <mark> around what matched.")
+    offsets: list[tuple[int, int]] = Field([], description="The start and end of each match, in code points.")
+
+
+class FacetValue(BaseModel, frozen=True):
+    value: str
+    count: int
 
 
 class Hit(BaseModel, frozen=True):
     id: str
     score: float | None = Field(description="Comparable within one reply only. Null for an id that is in no index.")
     fields: dict[str, Any]
-    snippet: str
-    explain: Explanation | None = Field(None, exclude_if=lambda value: value is None)
+    highlights: dict[str, Highlight] = Field({}, description="For each title or text among the fields.")
+    snippet: str = ""
+    snippet_highlight: Highlight = Highlight()
+    related: bool | None = Field(None, exclude_if=_is_none, description="With `total`: near the query, but no match.")
+    explain: Explanation | None = Field(None, exclude_if=_is_none)
 
 
 class Enrolment(BaseModel, frozen=True):
@@ -78,10 +107,13 @@ class Enrolment(BaseModel, frozen=True):
 
 class SearchReply(BaseModel, frozen=True):
     search_id: str
-    ranker: Ranker | Literal["interleaved"] = Field(description="The one that made this order.")
+    ranker: Answerer = Field(description="The one that made this order.")
     model: str | None
     corrected_query: str | None = Field(description="What was searched for, when a misspelling was corrected.")
     hits: list[Hit]
+    more: bool = Field(description="Whether there is a next page.")
+    total: int | None = Field(None, exclude_if=_is_none, description="How many documents match.")
+    facets: dict[str, list[FacetValue]] | None = Field(None, exclude_if=_is_none)
     degraded: list[str] = Field(description="Why a better ranker did not answer.")
     took_ms: float
-    experiment: Enrolment | None = Field(None, exclude_if=lambda value: value is None)
+    experiment: Enrolment | None = Field(None, exclude_if=_is_none)

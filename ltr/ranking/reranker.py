@@ -9,7 +9,7 @@ from ltr.arrays import Floats, best_first, z_scores
 from ltr.errors import LtrError
 from ltr.index.vectors import titles_and_bodies
 from ltr.neural.cache import load_model
-from ltr.neural.cross_encoder import MAX_DEPTH, CrossEncoder, UnavailableError
+from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.ranking.candidates import Candidates
 from ltr.settings import ModelSettings
 
@@ -35,11 +35,11 @@ class Reranker:
                     self._problem = f"the cross-encoder is missing: {error}"
         return self._cross_encoder
 
-    def rescore(self, candidates: Candidates, fused: Floats) -> Floats:
+    def rescore(self, candidates: Candidates, fused: Floats, depth: int) -> Floats:
         """A mix of both z-scores, which beats either alone. The rest stay below, in the fused order."""
         if (cross_encoder := self.load()) is None:
-            raise UnavailableError(self._problem)
-        top = best_first(fused)[: min(MAX_DEPTH, int(np.isfinite(fused).sum()))]
+            raise UnavailableError("missing" if self._models.cross_encoder else "off", str(self._problem))
+        top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
         if len(top) < 2 or not candidates.query.text:
             return fused
         documents = []

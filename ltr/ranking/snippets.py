@@ -1,26 +1,103 @@
-"""The stretch of a document's text that shows best why it matched."""
+"""The stretch of a document's text that shows best why it matched, and the words to mark in it."""
 
-from collections.abc import Mapping
+import html
+from bisect import bisect_right
+from collections.abc import Callable
 
 import regex
 
-from ltr.text.analyzer import analyze
+from ltr.ranking.messages import Highlight
+from ltr.text.analyzer import HAN
+from ltr.text.identifiers import FUNCTION_WORDS
+from ltr.text.offsets import Occurrence, occurrences
+from ltr.text.query import Query
 
-SNIPPET_CHARACTERS = 200
-_SENTENCES_READ = 200
-_SENTENCE = regex.compile(rf"\S.{{0,{SNIPPET_CHARACTERS - 2}}}?(?:[.!?](?=\s)|[。！？\n]|$)|\S.{{0,99}}", regex.S)
+SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
+CHARACTERS_READ = 100_000
+CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
+_OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
+_SENTENCE_END = regex.compile(r"(?r)[.!?]\s+|[。！？\n]\s*")
+_WORD_BREAK = regex.compile(r"\s+|\p{Han}\K|\p{P}\K(?=\p{Han})")
+_LAST_WORD_BREAK = regex.compile(r"(?r)\s|(?=\p{Han})")
+
+Span = tuple[int, int]
 
 
-def snippet(text: str, weights: Mapping[str, float]) -> str:
-    """Plain text, from the sentence with the most and rarest query terms onwards."""
-    if len(text) <= SNIPPET_CHARACTERS:
-        return text
-    best, start = 0.0, 0
-    for _, sentence in zip(range(_SENTENCES_READ), _SENTENCE.finditer(text), strict=False):
-        weight = sum(weights.get(term, 0.0) for term in {token.term for token in analyze(sentence[0])})
-        if weight > best + 1e-9:
-            best, start = weight, sentence.start()
-    window = text[start : start + SNIPPET_CHARACTERS]
-    if start + SNIPPET_CHARACTERS < len(text):
-        window = regex.sub(r"\s+\S{0,20}$", "", window) + "…"
-    return "…" + window if start else window
+class Highlighter:
+    def __init__(self, query: Query, idf: Callable[[str], float]) -> None:
+        terms = [term for term in query.weights if term not in FUNCTION_WORDS or query.required] or query.weights
+        self._weights = {term: query.weights[term] * idf(term) for term in terms}
+
+    def highlight(self, text: str) -> Highlight:
+        return _marked(text, _joined(self._found(text)))
+
+    def snippet(self, text: str) -> tuple[str, Highlight]:
+        found = self._found(text)
+        size = CHINESE_SNIPPET_CHARACTERS if len(HAN.findall(text[:100])) > 30 else SNIPPET_CHARACTERS
+        start, end = _widened(text, self._best_window(found, size), size) if len(text) > size else (0, len(text))
+        lead = "…" * (start > 0)
+        snippet = lead + text[start:end] + "…" * (end < len(text))
+        shift = len(lead) - start
+        return snippet, _marked(
+            snippet,
+            [(a + shift, b + shift) for a, b in _joined([o for o in found if start <= o.start and o.end <= end])],
+        )
+
+    def _found(self, text: str) -> list[Occurrence]:
+        found = sorted(occurrences(text[:CHARACTERS_READ], self._weights)) if self._weights else []
+        # Where the text has a Chinese word of the query, its characters elsewhere are mostly other words.
+        in_pairs = {
+            character for each in found if len(each.term) == 2 and HAN.match(each.term) for character in each.term
+        }
+        return [each for each in found if each.term not in in_pairs]
+
+    def _best_window(self, found: list[Occurrence], size: int) -> Span:
+        """The span of the most and rarest distinct terms that fits, and of equals the tightest and first."""
+        best, best_span, tried = 0.0, (0, 0), dict.fromkeys(self._weights, 0)
+        starts = [each.start for each in found]
+        for place, first in enumerate(found):
+            tried[first.term] += 1
+            if tried[first.term] > _OCCURRENCES_WEIGHED:
+                continue
+            seen, weight, end = set(), 0.0, first.end
+            for each in found[place : bisect_right(starts, first.start + size)]:
+                if each.term not in seen and each.end - first.start <= size:
+                    seen.add(each.term)
+                    weight, end = weight + self._weights[each.term], max(end, each.end)
+                    score = weight * (1 - CLOSENESS * (end - first.start) / size)
+                    if score > best + 1e-9:
+                        best, best_span = score, (first.start, end)
+        return best_span
+
+
+def _widened(text: str, span: Span, size: int) -> Span:
+    """To `size`, from the start of its sentence if there is room, and never through a word."""
+    earliest = max(min(span[1], len(text)) - size, 0)
+    if sentence := _SENTENCE_END.search(text, earliest, span[0]):
+        start = sentence.end()
+    elif earliest and (word := _WORD_BREAK.search(text, (earliest + span[0]) // 2, span[0])):
+        start = word.end()
+    else:
+        start = span[0] if earliest else 0
+    if start + size >= len(text):
+        return start, len(text)
+    last = _LAST_WORD_BREAK.search(text, max(span[1], start + size // 2), start + size + 1)
+    return start, min(last.start(), start + size) if last else start + size
+
+
+def _joined(found: list[Occurrence]) -> list[Span]:
+    spans: list[Span] = []
+    for start, end, _ in found:
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        else:
+            spans.append((start, end))
+    return spans
+
+
+def _marked(text: str, spans: list[Span]) -> Highlight:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    pieces = (html.escape(text[edges[n] : edges[n + 1]]) for n in range(len(edges) - 1))
+    return Highlight(
+        html="".join(f"<mark>{piece}</mark>" if n % 2 else piece for n, piece in enumerate(pieces)), offsets=spans
+    )

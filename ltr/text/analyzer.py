@@ -22,9 +22,9 @@ OVERLAY, WORD_START, WORD_END, VALUE_START = 1, 2, 4, 8
 HAN = regex.compile(r"\p{Han}")
 _RUN = r"[[\p{L}\p{N}\p{M}]--\p{Han}]+"
 WORD = regex.compile(rf"\p{{Han}}+|{_RUN}(?:(?:[-_.]+|::){_RUN})*(?:(?<=[a-zA-Z])(?:\+\+|#(?!\w)))?", regex.V1)
-_PART = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+|#)?")
+PART = regex.compile(r"\d+(?:\.\d+)*|[\p{L}\p{M}]+(?:\+\+|#)?")
 _ACCENT = regex.compile(r"(?<=\p{Latin})\p{Mn}+")
-_SILENT = regex.compile(r"(?<=[a-z])['’](?:s\b|(?=[a-z]))|(?<=\d),(?=\d{3}(?!\d))")
+SILENT = regex.compile(r"(?<=[a-z])['’](?:s\b|(?=[a-z]))|(?<=\d),(?=\d{3}(?!\d))")
 _TYPOGRAPHY = str.maketrans({"™": " ", "℠": " ", "\u2010": "-", "\u2011": "-", "\u00ad": "", "\u200b": ""})
 
 # "Rocky II", "Rocky Two" and "Rocky 2" are one name. Lone I, V and X are too often something else.
@@ -49,9 +49,13 @@ class Token(NamedTuple):
 def normalize(text: str) -> str:
     """Fold case, width, accents and Traditional characters."""
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.translate(_TYPOGRAPHY)))
-        text = simplify(text)
-    return str(_SILENT.sub("", text.casefold().replace(" & ", " and ")))
+        text = simplify(fold_forms(text))
+    return str(SILENT.sub("", text.casefold().replace(" & ", " and ")))
+
+
+def fold_forms(text: str) -> str:
+    """Fold only width, accents and typography."""
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text.translate(_TYPOGRAPHY))))
 
 
 def simplify(text: str) -> str:
@@ -83,7 +87,7 @@ def tokens_of(word: str) -> tuple[Token, ...]:
             if place:
                 tokens.append(Token(word[place - 1 : place + 1], OVERLAY))
         return tuple(tokens)
-    parts = _PART.findall(word)
+    parts = PART.findall(word)
     for place, part in enumerate(parts):
         marks = WORD_START * (place == 0) | WORD_END * (place == len(parts) - 1)
         tokens.append(Token(_NUMERALS.get(word) or _stem(part), marks))
@@ -95,7 +99,7 @@ def tokens_of(word: str) -> tuple[Token, ...]:
 
 def whole_term(word: str) -> str:
     """The one term that stands for a normalised word, however its parts are separated."""
-    return _stem("".join(_PART.findall(word)))
+    return _stem("".join(PART.findall(word)))
 
 
 def _stem(part: str) -> str:

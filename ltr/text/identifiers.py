@@ -12,7 +12,7 @@ _CODE = regex.compile(r"\p{L}.*\d|\d.*\p{L}|_|::|\+\+|#|\p{L}{2}\.\p{L}{2}|\d\.\
 # Ordinals, decades and "3-way" mix digits and letters, and a title or a dot may sit between two words.
 _PROSE = regex.compile(r"\d+(?:st|nd|rd|th|s|d)|\d{1,2}(?:-\p{L}{3,})+|(?:mrs?|ms|dr|st|vs)\.\p{L}+")
 _NUMBER = regex.compile(r"\d+(?:\.\d+)*")
-_NOT_A_NAME = frozenset(
+FUNCTION_WORDS = frozenset(
     "a an and are as at by for from in is of on or over than the to top under up was with".split()  # noqa: SIM905
 )
 
@@ -46,6 +46,6 @@ def model_numbers(words: list[str]) -> list[Phrase]:
     found += [
         [name, number]
         for name, number in pairwise(words)
-        if name.isalpha() and name not in _NOT_A_NAME and _NUMBER.fullmatch(number)
+        if name.isalpha() and name not in FUNCTION_WORDS and _NUMBER.fullmatch(number)
     ]
     return list(dict.fromkeys(map(Phrase.of, found)))

@@ -27,10 +27,10 @@ def serve(ltr_command, environment, free_port, eventually):
     """The real BentoML service, with two workers. MLflow is down throughout."""
 
     @contextmanager
-    def running(workspace):
+    def running(workspace, **variables):
         port = free_port()
         command = [ltr_command, "serve", "--port", str(port), "--workers", "2"]
-        variables = environment | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
+        variables |= environment | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
         # A connection for each request, so that both workers get some.
         headers = {"connection": "close"}
         with (

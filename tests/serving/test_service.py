@@ -1,9 +1,16 @@
 """The real BentoML service, with two workers, started beside a user's own features.py and serving.py."""
 
+import re
+from collections import Counter
+from pathlib import Path
+
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import ltr
 from ltr.features.events.log import EventLog
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +84,45 @@ def test_an_unlogged_search_leaves_no_event_and_takes_no_feedback(client):
 def test_a_bad_request_names_its_field(client, route, body, field):
     refusal = client.post(f"/{route}", content=body, headers={"content-type": "application/json"})
     assert (refusal.status_code, refusal.json()["field"]) == (422, field)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"origin": "https://another.example"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "rebound.example"}, 403),
+        ({"host": "localhost:1", "origin": "http://localhost:1"}, 200),
+    ],
+)
+def test_another_sites_page_cannot_call_a_service_with_no_keys(client, headers, status):
+    reply = client.post("/search", json={"query": "kettle", "log": False}, headers=headers)
+    assert (reply.status_code, "access-control-allow-origin" in reply.headers) == (status, False)
+
+
+def test_the_metrics_add_up_both_workers(client):
+    def read():
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        return Counter({(s.name, *s.labels.values()): s.value for family in families for s in family.samples})
+
+    before = read()
+    for query in ["a lamp for counting"] * 30 + ["xqzvwk"] * 10:
+        client.post("/search", json={"query": query, "log": False})
+    now = read()
+    added = now - before
+    assert added["ltr_searches_total", "lambdamart"] == added["ltr_stage_seconds_count", "total"] == 40
+    assert added["ltr_zero_results_total",] == added["ltr_leg_hits_bucket", "bm25", "0.0"] == 10
+    assert 36 <= added["ltr_recall_cache_total", "hit"] <= 38
+    assert (now["ltr_documents",], now["ltr_model_age_seconds",] > 0) == (400, True)
+
+
+def test_the_alerts_and_the_dashboard_use_only_metrics_that_exist(client):
+    client.post("/search", json={"query": "kettle", "ranker": "cross-encoder", "log": False})
+    exposed = set(re.findall(r"ltr_\w+", client.get("/metrics").text + (ROOT / "serving/metrics.py").read_text()))
+    for file in (ROOT / "monitoring").iterdir():
+        used = set(re.findall(r"ltr_\w+", file.read_text()))
+        assert used
+        assert {name for name in used if not {name, name.removesuffix("_total")} & exposed} == set()
 
 
 def test_a_huge_body_is_refused(client):

@@ -48,9 +48,9 @@ def test_every_worker_takes_up_each_release_and_no_request_fails(serve, champion
     model, best = read_release(workspace).model, ltr.load(workspace.root).search("kettle")["hits"][0]["id"]
     with serve(workspace) as service, visitors(service.client) as acknowledged:
 
-        def everywhere(holds):
+        def everywhere(holds, **options):
             def replies():
-                return (service.client.post("/search", json={"query": "kettle"}).json() for _ in range(30))
+                return (service.client.post("/search", json={"query": "kettle"} | options).json() for _ in range(30))
 
             return eventually(lambda: all(map(holds, replies())))
 
@@ -66,6 +66,13 @@ def test_every_worker_takes_up_each_release_and_no_request_fails(serve, champion
         stop_experiment(workspace)
         assert everywhere(lambda reply: reply["ranker"] == "lambdamart")
 
+        service.client.put("/documents/new/1", json={"title": "Zorblax kettle", "price": "$5"}).raise_for_status()
+        service.client.patch("/documents/new/1", json={"price": 0.25}).raise_for_status()
+        with workspace.writing():  # as during a night's training
+            service.client.delete(f"/documents/{best}").raise_for_status()
+            assert everywhere(lambda reply: reply["hits"][0]["id"] != best)
+        assert everywhere(lambda reply: [hit["id"] for hit in reply["hits"]] == ["new/1"], filters={"price": 0.25})
+
         before_backup = set(acknowledged)
         back_up(workspace, tmp_path / "copy")
     assert before_backup <= set(clicks_in(Workspace.open(tmp_path / "copy")))
@@ -76,8 +83,27 @@ def test_killing_the_service_loses_no_acknowledged_feedback(serve, plain_shop, c
     workspace = copy_of(plain_shop)
     with serve(workspace) as service, pytest.raises(httpx.TransportError), visitors(service.client) as acknowledged:
         assert eventually(lambda: len(acknowledged) > 200)
+        service.client.put("/documents/last", json={"title": "Zorblax"}).raise_for_status()
         for process in [service.process, *service.process.children(recursive=True)]:
             process.kill()
     stored = clicks_in(workspace)
     assert set(acknowledged) <= set(stored)
     assert len(stored) == len(set(stored))
+    assert update_index(workspace).documents == 401
+
+
+def test_a_burst_on_a_workspace_with_no_model_is_answered_or_refused_cleanly(
+    serve, indexed_shop, copy_of, configure, eventually
+):
+    workspace = configure(copy_of(indexed_shop).root, api={"queue_ms": 100})
+    with serve(workspace) as service, ThreadPoolExecutor(64) as pool:
+
+        def search(number):
+            return service.client.post("/search", json={"query": f"quiet fan for room {number}"})
+
+        replies = list(pool.map(search, range(256)))
+        answers = [reply.json() for reply in replies if reply.status_code == 200]
+        assert {(reply.status_code, reply.headers.get("retry-after")) for reply in replies} <= {(200, None), (503, "1")}
+        assert all(answer["hits"] for answer in answers)
+        assert any("under load" in answer["degraded"][-1] for answer in answers)
+        assert eventually(lambda: search(0).json().get("ranker") == "cross-encoder")

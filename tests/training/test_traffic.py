@@ -14,7 +14,12 @@ def traffic_of(searches, **columns):
     rows = pl.select(search=n, search_id=n.cast(pl.String), query=n.cast(pl.String), clicked=n % 2 == 0)
     nobody = pl.lit(None, pl.String)
     rows = rows.with_columns(
-        timestamp=pl.from_epoch("search"), doc_id=pl.lit("a"), position=1, user_id=nobody, session_id=nobody
+        timestamp=pl.from_epoch("search"),
+        doc_id=pl.lit("a"),
+        position=1,
+        user_id=nobody,
+        session_id=nobody,
+        ranker=nobody,
     )
     return usable_traffic(with_query_keys(rows.with_columns(**columns)), {"a"}, NOTHING_LEARNT)
 
@@ -35,6 +40,10 @@ def half(name, otherwise=None):
 )
 def test_one_visitor_with_half_the_traffic_is_a_bot(ids, bots):
     assert traffic_of(1000, **ids).shown.height == 1000 - bots
+
+
+def test_a_sorted_page_teaches_nothing():
+    assert traffic_of(100, ranker=half("sort")).shown.height == 50
 
 
 def test_repeating_a_search_does_not_vote_its_result_up():

@@ -11,6 +11,7 @@ from ltr.features.model import Model
 from ltr.ranking.cascade import Cascade
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
+from ltr.training.evaluation.rule_costs import rule_costs
 from ltr.training.evaluation.runs import available_rankers, run_rankers, traffic_bands
 from ltr.training.evaluation.summary import summarise
 from ltr.training.judged import JudgedQuery, judged_queries, judgments_version
@@ -50,6 +51,7 @@ def evaluate(
         judgments_version=judgments_version(judgments),
         notes=notes,
         summary=summarise(run_rankers(cascade, queries, rankers, bands, cross_encoder_queries)),
+        rules=rule_costs(cascade, queries),
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.learnt.scorer else "blend"),
     )
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ltr.training import plots
 from ltr.training.evaluation.probes import ProbeKind, ProbeScores
+from ltr.training.evaluation.rule_costs import RuleCost
 from ltr.training.evaluation.summary import BASELINE, Summary
 
 
@@ -18,6 +19,7 @@ class Report(BaseModel, frozen=True):
     judgments_version: str | None = None
     notes: list[str] = []
     summary: Summary | None = None
+    rules: list[RuleCost] = []
     probes: dict[ProbeKind, ProbeScores] | None = None
 
     def html(self, figures: Mapping[str, bytes] = {}) -> str:

@@ -12,7 +12,7 @@ from ltr.progress import track
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
-from ltr.ranking.snippets import snippet
+from ltr.ranking.snippets import Highlighter
 from ltr.storage import staged_file
 from ltr.training.evaluation.runs import CUTOFF, label_of
 
@@ -43,7 +43,7 @@ def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) ->
         for place in sorted(places, key=candidates.ids.__getitem__):  # not by rank, which would sway the labels
             if (key, candidates.ids[place]) not in judged:
                 body = candidates.documents.row(place, named=True).get(cascade.settings.api.snippet) or ""
-                excerpt = snippet(body, candidates.query.weights)
+                excerpt = Highlighter(candidates.query, cascade.retriever.index.idf).snippet(body)[0]
                 rows.append((text, candidates.kind, candidates.ids[place], label_of(candidates, place), excerpt))
         if rows:
             by_kind.setdefault(candidates.kind, []).append(rows)

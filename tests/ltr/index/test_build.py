@@ -64,6 +64,13 @@ def test_a_refused_deletion_changes_nothing(make_workspace, titles, ids, message
     assert titles(workspace, "lamp") == ["red lamp"]
 
 
+@pytest.mark.parametrize("neural", [False, True])
+def test_an_index_may_be_emptied_once_that_is_confirmed(make_workspace, neural):
+    workspace = make_workspace(["red lamp"], neural=neural)
+    update_index(workspace, delete=["0"], confirmed=True)
+    assert [ltr.load(workspace.root).search(query, count=True)["total"] for query in ("lamp", "")] == [0, 0]
+
+
 def test_indexing_again_mends_a_damaged_index(make_workspace, titles):
     workspace = make_workspace(["red lamp"])
     (workspace.indexes / read_release(workspace).index / "posting_rows.npy").write_bytes(b"")

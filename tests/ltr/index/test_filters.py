@@ -1,4 +1,10 @@
+import random
+from collections import Counter
+
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ltr
 from ltr.errors import RequestError
@@ -43,3 +49,85 @@ def test_a_bad_filter_names_its_field(engine, filters):
     with pytest.raises(RequestError) as error:
         engine.search("lamp", filters=filters)
     assert error.value.field == f"filters.{next(iter(filters))}"
+
+
+DRAW = random.Random(0)
+MANY = [
+    {
+        "title": DRAW.choice(["lamp", "desk lamp", "chair"]),
+        "tags": DRAW.sample(["Red", "red", "blue", "新品", "a|b"], DRAW.randrange(3)),
+        "price": DRAW.choice([None, *range(20)]),
+        "margin": DRAW.random(),
+    }
+    for _ in range(300)
+]
+PRICES = st.integers(-1, 21)
+FILTERS = st.fixed_dictionaries(
+    {},
+    optional={
+        "tags": st.lists(st.sampled_from(["RED", "blue", "新品", "a|b", "none"])),
+        "price": st.lists(PRICES) | st.dictionaries(st.sampled_from(["gt", "gte", "lt", "lte"]), PRICES, min_size=1),
+    },
+)
+
+
+@pytest.fixture(scope="module")
+def many(make_workspace):
+    columns = {"title": "title", "tags": "keyword", "price": "number", "margin": "number"}
+    sections = {"recall": {"bm25_depth": 25}, "api": {"filters": ["tags", "price"]}, "funnel": {"browse": ["-price"]}}
+    return ltr.load(make_workspace(MANY, columns=columns, **sections).root)
+
+
+def passes(row, filters):
+    price, wanted = row["price"], filters.get("price")
+    if "tags" in filters and not {tag.lower() for tag in row["tags"]} & {tag.lower() for tag in filters["tags"]}:
+        return False
+    if not isinstance(wanted, dict):
+        return wanted is None or price in wanted
+    signs = {"gt": [1], "gte": [0, 1], "lt": [-1], "lte": [-1, 0]}
+    return price is not None and all((price > to) - (price < to) in signs[bound] for bound, to in wanted.items())
+
+
+@given(FILTERS, st.sampled_from(["lamp", ""]), st.sampled_from([None, "price", "-price"]))
+def test_hits_counts_and_sorting_equal_brute_force(many, filters, query, sort):
+    expected = {str(n): row for n, row in enumerate(MANY) if query in row["title"] and passes(row, filters)}
+    reply = many.search(query, filters=filters, facets=["tags"], sort=sort, limit=1000)
+    assert sorted(hit["id"] for hit in reply["hits"]) == sorted(expected)
+    counts = Counter(tag for row in expected.values() for tag in {tag.lower() for tag in row["tags"]})
+    assert ({each["value"].lower(): each["count"] for each in reply["facets"]["tags"]}, reply["total"]) == (
+        counts,
+        len(expected),
+    )
+    if sort or not query:
+        prices = [expected[hit["id"]]["price"] for hit in reply["hits"]]
+        known = sorted((price for price in prices if price is not None), reverse=sort != "price")
+        assert prices == known + [None] * (len(prices) - len(known))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"filters": {"margin": {"gt": 0.5}}}, {"sort": "-margin"}, {"facets": ["title"]}, {"collapse": "margin"}],
+)
+def test_an_unmarked_column_cannot_be_probed(many, options):
+    with pytest.raises(RequestError, match=r"these can: (tags|price)"):
+        many.search("lamp", **options)
+
+
+def test_a_tight_filter_still_fills_the_page(indexed_shop, shop):
+    rarest = shop.catalog["brand"].value_counts().filter(pl.col("count") >= 10).sort("count", "brand")["brand"][0]
+    hits = ltr.load(indexed_shop.root).search("kettle", filters={"brand": rarest}, ranker="blend")["hits"]
+    assert len(hits) == 10
+
+
+def test_sorting_orders_the_matches_and_not_their_neighbours(make_workspace):
+    rows = [("Red kettle", 30), ("Large red kettle", 20), ("Red sock", 1), ("Garden hose", 2)]
+    documents = [{"title": title, "price": price} for title, price in rows]
+    engine = ltr.load(make_workspace(documents, columns={"title": "title", "price": "number"}, neural=True).root)
+    assert [hit["id"] for hit in engine.search("red kettle", sort="price")["hits"]] == ["1", "0"]
+    assert [hit["related"] for hit in engine.search("red kettle", count=True)["hits"]] == [False, False, True, True]
+    assert [hit["id"] for hit in engine.rerank("", ["0", "new", "2", "1"], sort="price")["hits"]] == [
+        "2",
+        "new",
+        "1",
+        "0",
+    ]

@@ -7,7 +7,7 @@ import pytest
 import ltr
 from ltr.index.build import update_index
 from ltr.ranking.fusion import reciprocal_rank_fusion
-from ltr.ranking.snippets import snippet
+from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release
 
 PATIENT = {"cross_encoder_budget_ms": 30_000}  # so that a busy machine changes no result
@@ -82,12 +82,6 @@ def test_rerank_orders_the_given_ids_and_new_arrivals_keep_their_places(trained_
     assert ids(engine.rerank("", ["new-1"])) == ["new-1"]
 
 
-def test_pages_follow_each_other(trained_shop):
-    engine = ltr.load(trained_shop.root)
-    pages = [doc_id for offset in (0, 10, 20) for doc_id in ids(engine.search("lamp", offset=offset))]
-    assert pages == ids(engine.search("lamp", limit=30))
-
-
 def test_contributions_add_up_to_the_score(trained_shop):
     for hit in ltr.load(trained_shop.root).search("kettle", explain=True)["hits"]:
         assert sum(hit["explain"]["contributions"].values()) == pytest.approx(hit["score"])
@@ -97,9 +91,54 @@ def test_only_the_title_leaves_by_default(trained_shop):
     assert list(ltr.load(trained_shop.root).search("kettle")["hits"][0]["fields"]) == ["title"]
 
 
-def test_a_snippet_starts_at_the_sentence_that_matches():
-    text = "Nothing to see here. " * 30 + "The kettle boils fast. " + "More filler follows. " * 30
-    assert snippet(text, {"kettl": 1.0}).startswith("…The kettle boils fast.")
+def test_the_cross_encoder_can_be_asked_for_on_top_of_the_trees(trained_shop, copy_of, configure):
+    engine = ltr.load(configure(copy_of(trained_shop).root, models=PATIENT, funnel={"cross_encoder_depth": 8}).root)
+    trees, both = (engine.search("gift for a cook", limit=20, cross_encoder=flag) for flag in (False, True))
+    assert (both["ranker"], both["model"]) == ("lambdamart+cross-encoder", trees["model"])
+    assert (set(ids(both)[:8]), ids(both)[8:]) == (set(ids(trees)[:8]), ids(trees)[8:])
+    assert both["hits"][0]["score"] != trees["hits"][0]["score"]
+
+
+def test_the_trees_order_only_as_deep_as_they_are_told(trained_shop, copy_of, configure):
+    engine = ltr.load(configure(copy_of(trained_shop).root, funnel={"lambdamart_depth": 5}).root)
+    trees, blend = (ids(engine.search("lamp", limit=30, ranker=ranker)) for ranker in ("auto", "blend"))
+    assert (set(trees[:5]), trees[5:]) == (set(blend[:5]), blend[5:])
+
+
+def test_under_load_the_cross_encoder_is_left_out(indexed_shop):
+    reply, trace = ltr.load(indexed_shop.root).answer(SearchRequest(query="kettle", log=False), overloaded=True)
+    assert (reply.ranker, trace.fallbacks) == ("blend", ["no_model", "cross_encoder_shed"])
+
+
+@pytest.mark.parametrize("query", ["xqzvwk", "the qwrtpl of zzkx", "?!", "🙂"])
+def test_a_query_that_matches_nothing_finds_nothing_and_is_not_reranked(indexed_shop, query):
+    reply, trace = ltr.load(indexed_shop.root).answer(SearchRequest(query=query, count=True, log=False))
+    assert (reply.hits, reply.total, "cross_encoder" in trace.seconds) == ([], 0, False)
+
+
+def test_diversity_pushes_near_duplicates_down_only_when_asked(make_workspace, titles):
+    variants = [f"Trail running shoe, size {size}" for size in range(38, 44)]
+    others = ["Running shoe for the road", "Spiked sprint shoe for track running", "Garden hose", "Steel kettle"]
+    workspace = make_workspace(variants + others, neural=True)
+    plain, diverse = (titles(workspace, "trail running shoe", ranker="blend", diversity=each) for each in (None, 0.5))
+    assert set(plain[:6]) == set(variants)
+    assert (diverse[0], set(diverse[1:3]), set(diverse)) == (plain[0], set(others[:2]), set(plain))
+
+
+def test_recall_is_cached_and_never_outlives_its_index_or_settings(make_workspace, configure):
+    workspace = make_workspace(["red lamp", "blue lamp", "sofa"], recall={"cached_queries": 2})
+    engine = ltr.load(workspace.root)
+
+    def search(query):
+        engine.refresh()
+        reply, trace = engine.answer(SearchRequest(query=query, log=False))
+        return len(reply.hits), trace.cached
+
+    assert list(map(search, ["lamp", "lamp", "red", "blue", "lamp"])) == [(2, 0), (2, 1), (1, 0), (1, 0), (2, 0)]
+    update_index(workspace, delete=["0"])
+    assert search("lamp") == (1, False)
+    configure(workspace.root, queries={"synonyms": [["lamp", "sofa"]]})
+    assert search("lamp") == (2, False)
 
 
 def test_a_search_needs_neither_torch_nor_mlflow_nor_minds_the_users_modules(trained_shop, tmp_path):

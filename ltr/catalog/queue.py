@@ -1,0 +1,126 @@
+"""Edits that the service has acknowledged, in order, until an index holds them."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import BaseModel
+
+from ltr.catalog.cells import read_column
+from ltr.catalog.documents import ID
+from ltr.catalog.edits import Edits, Row, by_id, rows_of
+from ltr.errors import DamagedError, InputError, RequestError
+from ltr.files.tables import Table
+from ltr.settings import CatalogSettings, Role
+
+FORMAT = 1
+Cell = str | int | float | bool | list[str | int | float] | None
+
+
+class Change(BaseModel, frozen=True):
+    doc_id: str
+    action: Literal["put", "patch", "delete"]
+    fields: Row = {}
+    roles: dict[str, Role] = {}  # under which the fields were read
+
+
+class UnknownDocumentError(RequestError):
+    pass
+
+
+class EditQueue:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def add(self, changes: Sequence[Change], is_indexed: Callable[[str], bool], applied: int) -> None:
+        """All or none, and on disk when this returns. `is_indexed` speaks of the time of change `applied`."""
+        with self._open() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for change in changes:
+                latest = "SELECT action FROM changes WHERE doc_id = ? AND number > ? ORDER BY number DESC LIMIT 1"
+                queued = connection.execute(latest, (change.doc_id, applied)).fetchone()
+                if change.action == "patch" and not (queued[0] != "delete" if queued else is_indexed(change.doc_id)):
+                    raise UnknownDocumentError("id", f"no document has the id {change.doc_id!r}; PUT adds one")
+                row = change.doc_id, change.action, change.model_dump_json()
+                connection.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?)", row)
+            connection.execute("COMMIT")
+
+    def made(self, edits: Edits, catalog: pl.DataFrame, settings: CatalogSettings) -> Edits:
+        """`edits`, with the changes that were queued since."""
+        rows = self._read("SELECT number, body FROM changes WHERE number > ? ORDER BY number", edits.applied)
+        if not (changes := [Change.model_validate_json(body) for _, body in rows]):
+            return edits
+        touched = pl.col(ID).is_in([change.doc_id for change in changes])
+        before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
+        blank: Row = {name: [] if role == "keyword" else None for name, role in settings.stored.items()}
+        after: dict[str, Row | None] = {}
+        for change in changes:
+            fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
+            base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
+            if base is not None:
+                after[change.doc_id] = None if change.action == "delete" else base | fields
+        return edits.updated(catalog, settings, after).model_copy(update={"applied": rows[-1][0]})
+
+    def waiting(self, applied: int) -> int:
+        return sum(count for (count,) in self._read("SELECT count(*) FROM changes WHERE number > ?", applied))
+
+    def drop_until(self, applied: int) -> None:
+        self._read("DELETE FROM changes WHERE number <= ?", applied)
+
+    def _read(self, statement: str, number: int) -> list[Any]:
+        if not self._path.exists():
+            return []
+        with self._open() as connection:
+            return connection.execute(statement, [number]).fetchall()
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path, timeout=10, isolation_level=None)) as connection:
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) == 0:
+                connection.executescript(f"""
+                    BEGIN IMMEDIATE;
+                    CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY AUTOINCREMENT, doc_id, action, body);
+                    CREATE INDEX IF NOT EXISTS changes_by_document ON changes (doc_id);
+                    PRAGMA user_version = {FORMAT};
+                    COMMIT;""")
+            elif version != FORMAT:
+                raise DamagedError(f"{self._path} has format {version}, from a newer ltr. Upgrade ltr.")
+            yield connection
+
+
+def read_changes(
+    action: Literal["put", "patch"], documents: Mapping[str, Mapping[str, Cell]], settings: CatalogSettings
+) -> Iterator[Change]:
+    for doc_id, written in documents.items():
+        fields = _read_fields(doc_id, written, settings)
+        yield Change(
+            doc_id=doc_id, action=action, fields=fields, roles={name: settings.columns[name] for name in fields}
+        )
+
+
+def _read_fields(doc_id: str, written: Mapping[str, Cell], settings: CatalogSettings) -> Row:
+    """As the same cells would be read from the catalog."""
+    cells = []
+    for name, value in written.items():
+        if name == settings.id and str(value) != doc_id:
+            raise RequestError(name, f"is {value!r}, but the document's id is {doc_id!r}")
+        if name == settings.id or settings.columns.get(name) == "ignored":
+            continue
+        if name not in settings.columns:
+            raise RequestError(name, f"is no column of the catalog, which has {', '.join(settings.stored)}")
+        role, texts = settings.columns[name], list(map(_text, value)) if isinstance(value, list) else _text(value)
+        try:
+            column = pl.Series(name, [texts], pl.List(pl.String) if isinstance(value, list) else pl.String)
+            cells.append(read_column(Table(Path(), column.to_frame(), pl.Series([1])), name, role, settings.timezone))
+        except (InputError, UnicodeError):
+            raise RequestError(
+                name, f"{ascii(value)[:80]} cannot be read as a {role} column's value, in {doc_id!r}"
+            ) from None
+    return rows_of(pl.DataFrame(cells))[0] if cells else {}
+
+
+def _text(value: Cell) -> str | None:
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip() or None

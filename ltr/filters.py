@@ -1,0 +1,72 @@
+"""Filters as users write them, checked and turned into plain data that any index can run."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ltr.errors import RequestError
+
+FILTERED_ROLES = ("keyword", "number", "date")
+BOUNDS = ("gt", "gte", "lt", "lte")
+MAX_KEYWORDS, MAX_NUMBERS = 2000, 200  # in one list
+
+Bound = tuple[str, float | datetime]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The column has one of `keywords`, or lies within one of `ranges`."""
+
+    column: str
+    keywords: tuple[str, ...] | None = None  # in lower case
+    ranges: tuple[tuple[Bound, ...], ...] = ()
+
+
+Filter = tuple[Condition, ...]  # all must hold
+
+
+def parse_filter(written: Mapping[str, Any], roles: Mapping[str, str], place: str = "filters") -> Filter:
+    allowed = [column for column, role in roles.items() if role in FILTERED_ROLES]
+    conditions = []
+    for column, wanted in sorted(written.items()):
+        if column not in allowed:
+            raise RequestError(f"{place}.{column}", f"cannot be filtered; these can: {', '.join(allowed) or 'none'}")
+        try:
+            conditions.append(_condition(column, roles[column], wanted))
+        except (TypeError, ValueError, OverflowError) as error:
+            cause = str(error).encode(errors="replace").decode()[:200]
+            raise RequestError(f"{place}.{column}", f"is a {roles[column]} column: {cause}") from None
+    return tuple(conditions)
+
+
+def _condition(column: str, role: str, wanted: Any) -> Condition:
+    values = wanted if isinstance(wanted, list) else [wanted]
+    if len(values) > (most := MAX_KEYWORDS if role == "keyword" else MAX_NUMBERS):
+        raise ValueError(f"a list may have {most:,} values")
+    if role == "keyword":
+        if not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError("give a value or a list of values")
+        return Condition(column, keywords=tuple(str(value).encode().decode().lower() for value in values))
+    if isinstance(wanted, dict):
+        if not wanted or not set(wanted) <= set(BOUNDS):
+            raise ValueError(f"a range takes {', '.join(BOUNDS)}")
+        bounds = tuple((bound, _extent(value, role)[bound in ("gt", "lte")]) for bound, value in wanted.items())
+        return Condition(column, ranges=(bounds,))
+    extents = (_extent(value, role) for value in values)
+    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents))
+
+
+def _extent(value: Any, role: str) -> tuple[Any, Any]:
+    """The first and last value that `value` stands for: a year or a day is all of it."""
+    if role == "number":
+        if not math.isfinite(number := float(value)):
+            raise ValueError(f"{value!r} is not a number")
+        return number, number
+    text, instant = str(value).removesuffix(".0"), timedelta(microseconds=1)
+    if text.isdigit() and len(text) <= 4:
+        return datetime(int(text), 1, 1, tzinfo=UTC), datetime(int(text), 12, 31, tzinfo=UTC) + (timedelta(1) - instant)
+    start = datetime.fromisoformat(text)
+    start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
+    return start, start + (timedelta(1) - instant) * (len(text) <= len("2000-01-01"))

@@ -1,0 +1,74 @@
+"""Which documents match a query, as against merely being its nearest. No filter changes the answer."""
+
+import random
+from dataclasses import replace
+from functools import cached_property
+from string import ascii_lowercase
+
+import numpy as np
+
+from ltr.index.interface import EVERYTHING, Matches, Part, Scope
+from ltr.neural.encoder import QueryVector
+from ltr.ranking.candidates import Candidates
+from ltr.ranking.retriever import Retriever
+from ltr.text.analyzer import HAN
+from ltr.text.identifiers import FUNCTION_WORDS
+
+COVERAGE_SHARE = 0.75  # of the best in the catalog: a blue kettle is no match for `red kettle` if a red one exists
+COSINE_SHARE = 0.9
+NONSENSE_QUERIES = 40
+NOISE_DEVIATIONS = 2.5  # past their mean, which about one nonsense query in a hundred exceeds
+
+
+class Matcher:
+    def __init__(self, retriever: Retriever, min_similarity: float | None) -> None:
+        self._retriever, self._index, self._min_similarity = retriever, retriever.index, min_similarity
+
+    def finds_nothing(self, candidates: Candidates) -> bool:
+        """No telling word of the query is in the catalog, and no document is nearer to it than to nonsense."""
+        query = candidates.query
+        scraps = {term for term in query.weights if len(term) == 1 or (len(term) == 2 and not HAN.match(term))}
+        # Without vectors, a lone Chinese character is all that there is to go by.
+        telling = set(query.weights) - FUNCTION_WORDS - (scraps if candidates.vector else set())
+        if any(candidates.evidence.known[candidates.evidence.slots[term]] for term in telling):
+            return False
+        return not (candidates.evidence.known[candidates.typed_slots].all() and query.sequence) and not self._near(
+            candidates
+        )
+
+    def matches(self, candidates: Candidates) -> Matches | None:
+        """None when the query has no words, so that everything matches."""
+        query = candidates.query
+        if not query.text:
+            return None
+        typed = list(dict.fromkeys(query.sequence))
+        terms = (
+            [] if self.finds_nothing(candidates) else [term for term in typed if term not in FUNCTION_WORDS] or typed
+        )
+        parts = tuple(
+            Part(self._index.idf(term), ((term,), *(each.terms for each in query.alternatives if term in each.covers)))
+            for term in terms
+        )
+        return Matches(query.weights, parts, COVERAGE_SHARE, () if query.literal else self._near(candidates))
+
+    def _near(self, candidates: Candidates) -> tuple[str, ...]:
+        if (vector := candidates.vector) is None or not candidates.query.sequence:
+            return ()
+        ids, cosines = self._nearest(vector, self._retriever.depths[1], replace(candidates.scope, filter=()))
+        least = max(self.noise, COSINE_SHARE * max(cosines, default=0))
+        return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)
+
+    @cached_property
+    def noise(self) -> float:
+        """How near nonsense gets to this catalog. It differs too much by encoder and size to be a constant."""
+        if self._min_similarity is not None or (encoder := self._retriever.encoder) is None:
+            return self._min_similarity or 0
+        draw, best = random.Random(0), []
+        for _ in range(NONSENSE_QUERIES):
+            words = ("".join(draw.choices(ascii_lowercase, k=draw.randint(4, 9))) for _ in range(draw.randint(1, 3)))
+            best += self._nearest(encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
+        return float(np.mean(best) + NOISE_DEVIATIONS * np.std(best)) if best else 0
+
+    def _nearest(self, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
+        ids = self._index.recall({}, vector, (0, depth), scope)[1]
+        return ids, self._index.similarities(ids, vector).best_passage.tolist()

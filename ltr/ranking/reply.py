@@ -1,0 +1,132 @@
+"""One page of an order, as a reply. Only the columns named under [api] leave."""
+
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ltr.index.interface import Index, Matches
+from ltr.ranking.candidates import Candidates
+from ltr.ranking.matches import Matcher
+from ltr.ranking.messages import Explanation, FacetValue, Hit, SearchReply, SearchRequest
+from ltr.ranking.order import Order, results_of
+from ltr.ranking.rules import Rules
+from ltr.ranking.snippets import Highlighter
+from ltr.settings import ApiSettings, Settings
+
+Explainer = Callable[[Candidates, Sequence[int]], list[Explanation]]
+
+
+def reply_to(
+    request: SearchRequest,
+    candidates: Candidates,
+    order: Order,
+    explain: Explainer | None,
+    index: Index,
+    matcher: Matcher,
+    rules: Rules,
+    settings: Settings,
+    problems: list[str],
+) -> SearchReply:
+    trace, given, end = candidates.trace, request.given, request.offset + request.limit
+    matches = cache(lambda: matcher.matches(candidates) if given is None else Matches(ids=tuple(given)))
+    with trace.timing("page"):
+        results = results_of(order, request, candidates, index, matches, rules, settings)
+        # An order that was kept from the first page may name what has since been deleted or hidden.
+        in_scope = set(index.admit(results[request.offset : end], candidates.scope))
+        page = [each for each in results[request.offset : end] if each in in_scope or (given and each not in index)]
+    with trace.timing("snippets"):
+        explained = _explanations(page, candidates, order, explain) if request.explain else {}
+        hits = _hits(page, candidates, order, index, settings.api, explained)
+
+    total, facets = None, None
+    if request.count or request.facets:
+        with trace.timing("facets"):
+            counts = index.count(matches(), candidates.scope, request.facets, settings.api.facet_values, page)
+        total = counts.total
+        facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
+        hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
+
+    if (experiment := order.experiment) and experiment.teams is not None:
+        team_of = dict(zip(order.ids, experiment.teams, strict=True))
+        experiment = experiment.model_copy(update={"teams": "".join(team_of.get(doc_id, "-") for doc_id in page)})
+    return SearchReply(
+        search_id=uuid.uuid4().hex,
+        ranker=order.ranker,
+        model=order.model,
+        corrected_query=candidates.query.corrected,
+        hits=hits,
+        more=len(results) > end,
+        total=total,
+        facets=facets or None,
+        degraded=[*problems, *order.degraded],
+        took_ms=round((time.perf_counter() - trace.started) * 1000, 2),
+        experiment=experiment,
+    )
+
+
+def _hits(
+    page: list[str],
+    candidates: Candidates,
+    order: Order,
+    index: Index,
+    api: ApiSettings,
+    explained: dict[str, Explanation],
+) -> list[Hit]:
+    known = [doc_id for doc_id in page if doc_id in index]
+    rows = dict(zip(known, index.documents(known).iter_rows(named=True), strict=True))
+    scores = dict(zip(order.ids, order.scores, strict=True))
+    unranked = min(order.scores[: len(order.scores) - order.buried], default=1) - 1
+    highlighter = Highlighter(candidates.query, index.idf)
+    searched = [name for name in api.fields if name in index.signature.named("title", "text")]
+
+    def hit(doc_id: str) -> Hit:
+        if (row := rows.get(doc_id)) is None:
+            return Hit(id=doc_id, score=None, fields={})
+        snippet, marks = highlighter.snippet(str(row.get(api.snippet) or ""))
+        return Hit(
+            id=doc_id,
+            score=scores.get(doc_id, unranked),
+            fields={name: _plain(row.get(name)) for name in api.fields},
+            highlights={name: highlighter.highlight(row[name]) for name in searched if row[name]},
+            snippet=snippet,
+            snippet_highlight=marks,
+            explain=explained.get(doc_id),
+        )
+
+    return [hit(doc_id) for doc_id in page]
+
+
+def _explanations(
+    page: list[str], candidates: Candidates, order: Order, explain: Explainer | None
+) -> dict[str, Explanation]:
+    recalled = [doc_id for doc_id in page if doc_id in candidates.places]
+    places = [candidates.places[doc_id] for doc_id in recalled]
+    found = explain(candidates, places) if explain else [explain_legs(candidates, place) for place in places]
+    by_id = dict(zip(recalled, found, strict=True))
+    return {
+        doc_id: by_id.get(doc_id, Explanation()).model_copy(
+            update={"rules": order.rules.get(doc_id, []), "rank_before_rules": order.rank_before_rules.get(doc_id)}
+        )
+        for doc_id in page
+    }
+
+
+def explain_legs(candidates: Candidates, place: int) -> Explanation:
+    bm25_rank, vector_rank = (
+        int(ranks[place]) if np.isfinite(ranks[place]) else None
+        for ranks in (candidates.bm25_ranks, candidates.vector_ranks)
+    )
+    return Explanation(
+        bm25=candidates.bm25[place], bm25_rank=bm25_rank, cosine=candidates.cosine[place], vector_rank=vector_rank
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return (value.date() if value.time() == datetime.min.time() else value).isoformat()
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,61 @@
+"""Where each term stands in the text as it was written, before any folding."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, simplify, tokens_of
+
+_CHARACTER = regex.compile(r"\X")  # as a reader sees one, accents and all
+
+
+class Occurrence(NamedTuple):
+    start: int
+    end: int
+    term: str
+
+
+def occurrences(text: str, terms: Collection[str]) -> Iterator[Occurrence]:
+    """Those of `terms` that the analyzer finds in `text`. Overlays overlap their parts."""
+    folded, starts, ends = _folded(text)
+    for match in WORD.finditer(folded):
+        for start, end, term in _spans(match[0]):
+            if term in terms:
+                yield Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
+
+
+@lru_cache(maxsize=100_000)
+def _spans(word: str) -> tuple[Occurrence, ...]:
+    tokens = tokens_of(word)
+    if HAN.match(word):
+        pairs = [Occurrence(place, place + 2, word[place : place + 2]) for place in range(len(word) - 1)]
+        return (*(Occurrence(place, place + 1, character) for place, character in enumerate(word)), *pairs)
+    spans = [*(part.span() for part in PART.finditer(word)), (0, len(word))]  # any overlay comes last
+    return tuple(Occurrence(start, end, token.term) for (start, end), token in zip(spans, tokens, strict=False))
+
+
+def _folded(text: str) -> tuple[str, Sequence[int], Sequence[int]]:
+    """The normalised text, and the original span behind each of its characters."""
+    starts: Sequence[int] = range(len(text))
+    ends: Sequence[int] = range(1, len(text) + 1)
+    folded = text
+    if not text.isascii():
+        pieces = [(_fold_one(match[0]), *match.span()) for match in _CHARACTER.finditer(text)]
+        folded = "".join(piece for piece, _, _ in pieces)
+        starts = [start for piece, start, _ in pieces for _ in piece]
+        ends = [end for piece, _, end in pieces for _ in piece]
+        # Traditional characters are converted by phrase, so as a whole where that keeps them in step.
+        whole = simplify(folded)
+        folded = whole if len(whole) == len(folded) else "".join(simplify(each)[:1] or " " for each in folded)
+    folded = folded.lower() if len(folded.lower()) == len(folded) else folded
+    if silent := {place for match in SILENT.finditer(folded) for place in range(*match.span())}:
+        kept = [place for place in range(len(folded)) if place not in silent]
+        return "".join(folded[place] for place in kept), [starts[p] for p in kept], [ends[p] for p in kept]
+    return folded, starts, ends
+
+
+@lru_cache(maxsize=20_000)
+def _fold_one(character: str) -> str:
+    return fold_forms(character).casefold()

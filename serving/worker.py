@@ -1,0 +1,64 @@
+"""What one worker process holds, and what it does between requests."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from filelock import FileLock, Timeout
+
+from ltr.errors import DamagedError, LtrError
+from ltr.features.engine import Engine, logger
+from ltr.features.model import ModelManifest
+from ltr.index.catch_up import edits_waiting
+from ltr.serving.admission import Admission
+from ltr.serving.metrics import Metrics
+
+LOOK_SECONDS, RETRY_SECONDS = 0.5, 5
+
+
+class Worker:
+    def __init__(self, folder: str, threads: int) -> None:
+        self.engine = Engine(folder, threads)
+        self.admission = Admission(self.engine.cascade.settings.api.concurrency)
+        self.metrics = Metrics()
+        self._follow_releases()
+        self.engine.search("warm up", ranker="blend")
+        for duty in (self._follow_releases, self._index_edits):
+            threading.Thread(target=_repeat, args=[duty], daemon=True).start()
+
+    def live_manifest(self) -> ModelManifest | None:
+        with suppress(DamagedError):
+            if model := self.engine.cascade.learnt.model:
+                return ModelManifest.read(self.engine.workspace.models / model)
+        return None
+
+    def _follow_releases(self) -> None:
+        self.engine.refresh()
+        # Even with a trained model: a rollback may need it at any moment.
+        self.engine.cascade.reranker.load()
+        manifest = self.live_manifest()
+        self.metrics.model_age.set((datetime.now(UTC) - manifest.created).total_seconds() if manifest else 0)
+        self.metrics.documents.set(len(self.engine.cascade.retriever.index))
+
+    def _index_edits(self) -> None:
+        workspace = self.engine.workspace
+        self.metrics.edits_waiting.set(waiting := edits_waiting(workspace))
+        if waiting:
+            with suppress(Timeout), FileLock(workspace.state / "catch-up.lock", timeout=0):  # one worker is enough
+                command = [sys.executable, "-P", "-m", "ltr.index.catch_up", str(workspace.root)]
+                if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+                    raise LtrError(f"Edits are waiting: {done.stderr.strip()[-500:]}")
+
+
+def _repeat(duty: Callable[[], None]) -> None:
+    while True:
+        time.sleep(LOOK_SECONDS)
+        try:
+            duty()
+        except Exception as error:  # or this worker would miss every later release, a rollback included
+            logger.warning("Will try again: %s", error)
+            time.sleep(RETRY_SECONDS)

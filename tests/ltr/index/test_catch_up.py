@@ -1,0 +1,67 @@
+"""Edits as the service takes them."""
+
+import pytest
+
+import ltr
+from ltr.errors import RequestError
+from ltr.index.build import update_index
+from ltr.index.catch_up import catch_up, edits_waiting
+from ltr.index.undo import undo_index
+
+
+@pytest.fixture
+def workspace(make_workspace):
+    rows = [{"title": f"{colour} lamp", "price": 5, "tags": ["old"], "cost": 1} for colour in ("red", "blue", "pink")]
+    columns = {"title": "title", "price": "number", "tags": "keyword", "cost": "ignored"}
+    return make_workspace(rows, columns=columns, api={"fields": ["title", "price", "tags"]})
+
+
+def documents(workspace):
+    return {hit["id"]: list(hit["fields"].values()) for hit in ltr.load(workspace.root).search("")["hits"]}
+
+
+def test_edits_are_made_in_order_and_outlast_the_catalog(workspace):
+    engine = ltr.load(workspace.root)
+    engine.edit(put={"007": {"title": "<p>Tall lamp</p>", "price": "$1,200", "cost": 3}}, delete=["1", "never was"])
+    engine.edit(patch={"007": {"tags": "new|tall"}, "0": {"price": None}})
+    expected = {
+        "0": ["red lamp", None, ["old"]],
+        "007": ["Tall lamp", 1200, ["new", "tall"]],
+        "2": ["pink lamp", 5, ["old"]],
+    }
+    for step in (catch_up, update_index):
+        step(workspace)
+        assert (documents(workspace), edits_waiting(workspace)) == (expected, 0)
+
+
+@pytest.mark.parametrize(
+    ("patch", "field"),
+    [
+        ({"0": {"price": "cheap"}}, "price"),
+        ({"0": {"prise": 1}}, "prise"),
+        ({"9": {"price": 1}}, "id"),
+        ({"0": {"id": "1"}}, "id"),
+    ],
+)
+def test_one_bad_change_makes_none(workspace, patch, field):
+    with pytest.raises(RequestError) as error:
+        ltr.load(workspace.root).edit(put={"new": {"title": "lamp"}}, patch=patch)
+    assert (error.value.field, edits_waiting(workspace)) == (field, 0)
+
+
+def test_an_edit_publishes_neither_a_new_catalog_nor_new_settings(workspace, configure):
+    workspace.catalog.write_text("half an export")
+    changed = configure(workspace.root, catalog={"columns": workspace.settings.catalog.columns | {"cost": "number"}})
+    ltr.load(workspace.root).edit(patch={"0": {"price": 6, "cost": 2}})
+    catch_up(changed)
+    assert [price for _, price, _ in documents(workspace).values()] == [6, 5, 5]
+
+
+def test_undoing_a_bad_catalog_keeps_the_edits_made_since(workspace):
+    workspace.catalog.write_text(workspace.catalog.read_text().replace("lamp", "#REF!"))
+    update_index(workspace)
+    for change in ({"delete": ["1"]}, {"patch": {"0": {"price": 6}}}):
+        ltr.load(workspace.root).edit(**change)
+        catch_up(workspace)
+    undo_index(workspace)
+    assert documents(workspace) == {"0": ["red lamp", 6, ["old"]], "2": ["pink lamp", 5, ["old"]]}

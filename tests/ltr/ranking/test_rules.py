@@ -1,0 +1,92 @@
+import pytest
+
+import ltr
+from ltr.errors import InputError
+from ltr.features.assembly import assemble
+from ltr.training.evaluation.rule_costs import rule_costs
+from ltr.training.judged import JudgedQuery
+
+ROWS = [
+    {"id": "best", "title": "steel kettle", "stock": 0, "margin": 1},
+    {"id": "close", "title": "steel kettle set", "stock": 3, "margin": 5},
+    *({"id": f"far{n}", "title": f"steel sink number {'one ' * n}", "stock": 3, "margin": 10**n} for n in range(5)),
+    {"id": "RTX-4090", "title": "RTX-4090 card", "stock": 0, "margin": 0},
+    {"id": "RTX-4070", "title": "RTX-4070 card", "stock": 9, "margin": 99},
+]
+BURY = {"action": "bury", "where": {"stock": 0}, "name": "sold out"}
+
+
+@pytest.fixture
+def ruled(make_workspace):
+    columns = {"title": "title", "stock": "number", "margin": "number"}
+    return lambda *rules: make_workspace(ROWS, columns=columns, rules=list(rules))
+
+
+def ids(workspace, query="steel kettle", **options):
+    return [hit["id"] for hit in ltr.load(workspace.root).search(query, **options)["hits"]]
+
+
+def test_a_boost_settles_a_close_call_and_no_pile_of_them_drowns_relevance(ruled):
+    assert ids(ruled())[:2] == ["best", "close"]
+    assert ids(ruled({"action": "boost", "ids": ["close"], "strength": 1}))[:2] == ["close", "best"]
+    greedy = ids(ruled(*[{"action": "boost", "by": "margin", "strength": 1}] * 20))
+    assert set(greedy[:2]) == {"best", "close"}
+
+
+def test_what_is_buried_goes_last_and_explain_says_why(ruled):
+    hits = ltr.load(ruled(BURY).root).search("steel kettle", explain=True)["hits"]
+    assert (hits[-1]["id"], hits[-1]["explain"]["rules"], hits[-1]["explain"]["rank_before_rules"]) == (
+        "best",
+        ["sold out"],
+        1,
+    )
+    assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)
+
+
+@pytest.mark.parametrize("query", ["RTX-4090", "rtx 4090 card"])
+def test_no_boost_or_burial_puts_a_near_miss_over_the_exact_match(ruled, query):
+    assert ids(ruled(BURY, {"action": "boost", "by": "margin", "strength": 1}), query)[0] == "RTX-4090"
+
+
+def test_a_pin_is_for_its_queries_and_yields_to_filters_and_hiding(ruled):
+    pin = {"action": "pin", "ids": ["RTX-4070", "gone", "far4"], "queries": ["Steel  Kettle"]}
+    workspace = ruled(pin)
+    assert (ids(workspace)[:3], ids(workspace, "kettle")[0]) == (["RTX-4070", "far4", "best"], "best")
+    assert ids(workspace, filters={"stock": 3})[0] == "far4"
+    assert ids(ruled(pin, {"action": "hide", "where": {"stock": 9}}))[0] == "far4"
+    assert ids(ruled({"action": "pin", "where": {"margin": {"gt": 99}}}))[:2] == ["far2", "best"]
+    assert [hit["id"] for hit in ltr.load(workspace.root).rerank("steel kettle", ["best", "far4"])["hits"]] == [
+        "far4",
+        "best",
+    ]
+
+
+def test_what_is_hidden_is_in_no_list_or_count(ruled):
+    engine = ltr.load(ruled({"action": "hide", "ids": ["best"]}).root)
+    replies = [engine.search("kettle", count=True), engine.search("kettle", sort="stock"), engine.search("")]
+    replies.append(engine.rerank("kettle", ["best", "close"], ranker="given"))
+    assert all(reply["hits"] and "best" not in [hit["id"] for hit in reply["hits"]] for reply in replies)
+    assert replies[0]["total"] == 1
+
+
+def test_evaluation_shows_what_each_rule_costs(ruled):
+    cascade = assemble(ruled(BURY, {"action": "hide", "ids": ["RTX-4070"]}))
+    costs = {
+        cost.rule: cost.change.mean for cost in rule_costs(cascade, [JudgedQuery("", "steel kettle", {"best": 1})])
+    }
+    assert costs == pytest.approx({"sold out": 1 / 3 - 1, "hide RTX-4070": 0, "all together": 1 / 3 - 1})
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("where = {stok = 0}", "rules.0.where.stok"),
+        ("where = {stock = 'none'}", "number column"),
+        ("", "which documents"),
+    ],
+)
+def test_a_mistake_in_a_rule_typed_into_the_settings_is_named(ruled, rule, message):
+    path = ruled().root / "ltr.toml"
+    path.write_text(f"{path.read_text()}\n[[rules]]\naction = 'bury'\n{rule}\n")
+    with pytest.raises(InputError, match=message):
+        ltr.load(path.parent)

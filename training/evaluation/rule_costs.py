@@ -1,0 +1,46 @@
+"""What each business rule costs in relevance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from ltr.metrics import ndcg
+from ltr.progress import track
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.messages import SearchRequest
+from ltr.ranking.rules import Rules
+from ltr.settings import Rule
+from ltr.statistics import Estimate
+from ltr.training.judged import JudgedQuery
+
+MAX_SEARCHES = 10_000  # over all rules; past it, the queries are an even sample
+
+
+class RuleCost(BaseModel, frozen=True):
+    rule: str
+    change: Estimate
+    changed_pages: float
+
+
+def rule_costs(cascade: Cascade, queries: Sequence[JudgedQuery]) -> list[RuleCost]:
+    """Each rule alone and, if there are several, all together; on the trees, or else the blend."""
+    if not (rules := cascade.settings.rules):
+        return []
+    variants = [(rule.label, [rule]) for rule in rules] + [("all together", rules)] * (len(rules) > 1)
+    queries = queries[:: 1 + len(queries) * len(variants) // MAX_SEARCHES]
+
+    def first_pages(chosen: list[Rule]) -> list[list[str]]:
+        ruled = replace(cascade, rules=Rules(chosen, cascade.settings.catalog.stored, cascade.retriever.index))
+        requests = (
+            SearchRequest(query=query.text, ranker="auto" if cascade.learnt.scorer else "blend") for query in queries
+        )
+        return [[hit.id for hit in ruled.search(request).hits] for request in requests]
+
+    plain, costs = first_pages([]), []
+    for label, chosen in track(variants, "Weighing the rules"):
+        pages = list(zip(queries, plain, first_pages(chosen), strict=True))
+        change = Estimate.of([ndcg(after, query.grades) - ndcg(before, query.grades) for query, before, after in pages])
+        changed = sum(before != after for _, before, after in pages) / len(pages)
+        costs.append(RuleCost(rule=label, change=change, changed_pages=changed))
+    return costs
