@@ -183,9 +183,9 @@ class Settings(Section):
             except RequestError as error:
                 raise ValueError(str(error)) from None
         for setting, named, allowed in (
-            ("api.filters", self.api.filters, self.catalog.named("keyword") + ordered),
+            ("api.filters", self.api.filters, list(self.catalog.columns)),
             ("funnel.collapse", [self.funnel.collapse] if self.funnel.collapse else [], self.catalog.named("keyword")),
-            ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], ordered),
+            ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], list(self.catalog.columns)),
             ("a rule's by", [rule.by.removeprefix("-") for rule in self.rules if rule.by], ordered),
             ("bm25.boosts", list(self.bm25.boosts), searched),
             ("api.fields", self.api.fields, searched + self.catalog.named("number")),

@@ -60,8 +60,10 @@ class Prefers:
     def __init__(self, *ids):
         self.ids = ids
 
-    def score(self, candidates):
-        return np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in candidates.ids])
+    def score(self, candidates, places):
+        return (np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in candidates.ids]))[
+            places
+        ]
 
 
 @pytest.mark.parametrize(
