@@ -61,9 +61,8 @@ class Prefers:
         self.ids = ids
 
     def score(self, candidates, places):
-        return (np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in candidates.ids]))[
-            places
-        ]
+        ids = [candidates.ids[place] for place in places]
+        return np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in ids])
 
 
 @pytest.mark.parametrize(
