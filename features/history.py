@@ -84,7 +84,7 @@ class PairRecord:
 
     @classmethod
     def load(cls, stem: Path) -> Self:
-        return cls(pl.read_parquet(stem.with_suffix(".parquet")), np.load(stem.with_suffix(".npy")))
+        return cls(pl.read_parquet(stem.with_suffix(".parquet"), glob=False), np.load(stem.with_suffix(".npy")))
 
     def save(self, stem: Path) -> None:
         write_parquet(stem.with_suffix(".parquet"), self.pairs)

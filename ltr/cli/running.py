@@ -95,7 +95,8 @@ def demo(
         say(result.verdict)
         say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
         if serve:
-            say(f'Try:  curl http://127.0.0.1:{port}/search --json \'{{"query": "{result.example}"}}\'')
+            say(f"Search page:       http://127.0.0.1:{port}/")
+            say(f'Or:                curl http://127.0.0.1:{port}/search --json \'{{"query": "{result.example}"}}\'')
     if serve:
         launch.serve(Workspace.open(result.workspace), "127.0.0.1", port, workers=1)
 

@@ -48,7 +48,7 @@ class EmbeddedIndex:
         self.manifest = IndexManifest.read(folder)
         self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
         try:
-            self.table = pl.read_parquet(folder / DOCUMENTS).rechunk()
+            self.table = pl.read_parquet(folder / DOCUMENTS, glob=False).rechunk()
             self._lexical = LexicalIndex(folder, self.signature)
             self.vectors = VectorIndex(folder, self.signature) if self.signature.encoder else None
         except (OSError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
@@ -169,6 +169,6 @@ def is_intact(folder: Path) -> bool:
 def indexed_ids(folder: Path) -> pl.Series:
     """Without loading the index; none if it is damaged."""
     try:
-        return pl.read_parquet(folder / DOCUMENTS, columns=[ID])[ID]
+        return pl.read_parquet(folder / DOCUMENTS, columns=[ID], glob=False)[ID]
     except (OSError, pl.exceptions.PolarsError):
         return pl.Series(ID, dtype=pl.String)

@@ -4,7 +4,6 @@ Postings answer "which documents?" for recall. Each document's tokens are kept i
 per-field counts, phrases and match features of a few hundred candidates are one gather.
 """
 
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +16,10 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from ltr.arrays import Flags, Floats, Ints, best_first, share, spans
-from ltr.batches import write_parquet
-from ltr.catalog.documents import ID
 from ltr.index import bm25
 from ltr.index.evidence import NO_MATCH, Evidence, Tokens, terms_of
 from ltr.index.interface import Part, Signature
-from ltr.progress import track
-from ltr.text.analyzer import OVERLAY, VALUE_START, tokens_of, whole_term, words_of
-from ltr.text.identifiers import Phrase, is_identifier
+from ltr.text.identifiers import Phrase
 
 _PHRASE_BATCH = 5000  # documents whose tokens are gathered at once
 
@@ -43,69 +38,13 @@ def field_values(documents: pl.DataFrame, signature: Signature, field: str) -> p
     return documents.select(pl.concat_list(text).list.drop_nulls()).to_series()
 
 
-def write_lexical(folder: Path, documents: pl.DataFrame, signature: Signature) -> None:
-    from scipy import sparse
-
-    terms: dict[str, int] = {}
-    spelled: dict[str, tuple[array[int], bytes]] = {}
-    tokens, marks, cell_ends = array("i"), bytearray(), [0]
-
-    def add(text: str) -> None:
-        start = len(marks)
-        for word in words_of(text):
-            if word not in spelled:
-                parts = tokens_of(word)
-                numbers = array("i", [terms.setdefault(token.term, len(terms)) for token in parts])
-                spelled[word] = numbers, bytes(token.marks for token in parts)
-            tokens.extend(spelled[word][0])
-            marks.extend(spelled[word][1])
-        if len(marks) > start:
-            marks[start] |= VALUE_START
-
-    fields = signature.fields
-    id_field = fields.index(signature.title or fields[0])
-    rows = pl.DataFrame([documents[ID], *(field_values(documents, signature, field) for field in fields)])
-    for doc_id, *cells in track(rows.iter_rows(), "Analysing", rows.height):
-        for field, values in enumerate(cells):
-            for value in values:
-                add(value)
-            # An id that is a code, such as a SKU, finds its document when typed whole.
-            if field == id_field and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
-                tokens.append(terms.setdefault(whole_term(words[0]), len(terms)))
-                marks.append(OVERLAY)
-            cell_ends.append(len(tokens))
-
-    term_of, marks_of = np.array(tokens, np.int32), np.array(marks, np.uint8)
-    cell_of = np.repeat(np.arange(rows.height * len(fields)), np.diff(cell_ends))
-    row_of, field_of = np.divmod(cell_of, len(fields))
-    boosted = bm25.boosts_of(signature.bm25, fields)[field_of].astype(np.float32)
-    postings = sparse.csr_array((boosted, (term_of, row_of)), shape=(len(terms), rows.height))
-    in_cells = sparse.csr_array((boosted, (term_of, cell_of)), shape=(len(terms), len(cell_ends) - 1)).tocoo()
-    frequencies = np.bincount(in_cells.row * len(fields) + in_cells.col % len(fields), None, len(terms) * len(fields))
-    lengths = np.bincount(cell_of[marks_of & OVERLAY == 0], minlength=len(cell_ends) - 1)
-    arrays = {
-        "token_terms": term_of,
-        "token_marks": marks_of,
-        "token_fields": field_of.astype(np.uint16),
-        "token_offsets": np.array(cell_ends[:: len(fields)], np.int64),
-        "lengths": lengths.reshape(-1, len(fields)).astype(np.float32),
-        "posting_offsets": postings.indptr.astype(np.int64),
-        "posting_rows": postings.indices.astype(np.int32),
-        "posting_counts": postings.data,
-        "field_frequencies": frequencies.reshape(-1, len(fields)).astype(np.int32),
-    }
-    for name, values in arrays.items():
-        np.save(folder / f"{name}.npy", values)
-    write_parquet(folder / "terms.parquet", pl.DataFrame({"term": list(terms)}, {"term": pl.String}))
-    plain = sorted(word for word in spelled if word.isascii() and word.isalpha())
-    write_parquet(folder / "words.parquet", pl.DataFrame({"word": plain}, {"word": pl.String}))
-
-
 class LexicalIndex:
     def __init__(self, folder: Path, signature: Signature) -> None:
         self._settings = signature.bm25
-        self._terms = {term: number for number, term in enumerate(pl.read_parquet(folder / "terms.parquet")["term"])}
-        self._words = pl.read_parquet(folder / "words.parquet")["word"]
+        self._terms = {
+            term: number for number, term in enumerate(pl.read_parquet(folder / "terms.parquet", glob=False)["term"])
+        }
+        self._words = pl.read_parquet(folder / "words.parquet", glob=False)["word"]
         self._token_terms = load_array(folder, "token_terms")
         self._token_marks = load_array(folder, "token_marks")
         self._token_fields = load_array(folder, "token_fields")

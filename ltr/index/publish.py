@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 
+from ltr.arrays import Ints
 from ltr.batches import write_parquet
 from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits
@@ -12,9 +14,8 @@ from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
 from ltr.index.embedded import DOCUMENTS, EDITS, MANIFEST, EmbeddedIndex, IndexManifest
 from ltr.index.interface import Signature
-from ltr.index.lexical import write_lexical
+from ltr.index.postings import write_lexical
 from ltr.index.vectors import write_vectors
-from ltr.neural.encoder import Encoder
 from ltr.releases import read_release, release_index
 from ltr.storage import checksum, new_version, remove_folder, staged_folder, versions_in, write_record
 from ltr.workspace import Workspace
@@ -48,11 +49,11 @@ def publish(
             for name in checksums:
                 (folder / name).hardlink_to(workspace.indexes / live.version / name)
         else:
-            write_lexical(folder, documents, signature)
+            rows = _rows_with_same_text(live, documents, signature)
+            write_lexical(folder, documents, signature, workspace.indexes / live.version if live else None, rows)
             if signature.encoder:
                 reusable = live.vectors if live and live.signature.encoder == signature.encoder else None
-                encoder = Encoder.of(signature.encoder, workspace.root)
-                embedded = write_vectors(folder, documents, signature, encoder, reusable)
+                embedded = write_vectors(folder, documents, signature, workspace.root, reusable, rows)
         manifest = IndexManifest(
             signature=signature,
             documents=documents.height,
@@ -67,6 +68,20 @@ def publish(
     release_index(workspace, version, undo_to, undone_catalog)
     _prune(workspace)
     return version, embedded
+
+
+def _rows_with_same_text(live: EmbeddedIndex | None, documents: pl.DataFrame, signature: Signature) -> Ints:
+    """Each document's row in `live`, or -1."""
+    if live is None or live.signature != signature:
+        return np.full(documents.height, -1)
+    searched = [ID, *signature.fields]
+    now, before = (table[searched].to_struct("text").to_frame() for table in (documents, live.table))
+    return (
+        now.join(before.with_row_index(), "text", "left", maintain_order="left")["index"]
+        .cast(int)
+        .fill_null(-1)
+        .to_numpy()
+    )
 
 
 def _prune(workspace: Workspace) -> None:

@@ -33,31 +33,29 @@ def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator
 
 
 def write_vectors(
-    folder: Path, documents: pl.DataFrame, signature: Signature, encoder: Encoder, earlier: "VectorIndex | None"
+    folder: Path, documents: pl.DataFrame, signature: Signature, root: Path, earlier: "VectorIndex | None", rows: Ints
 ) -> int:
-    """Embed the texts that `earlier` lacks, and return how many documents had one."""
-    titles: list[_Text] = []
-    passages: list[list[_Text]] = []
-    for title, body in titles_and_bodies(documents, signature):
-        first, *rest = encoder.passages(title, body)
-        titles.append((title or first, ""))
-        passages.append([(first, title), *((passage, "") for passage in rest)])
-    texts = {"titles": titles, "passages": [passage for document in passages for passage in document]}
+    """Embed the texts that `earlier` lacks, and return how many documents had one. `rows` is as for the postings."""
     vectors = dict(earlier.by_digest()) if earlier else {}
-    # Titles come first, so each is there by the time that a passage leans on it.
-    missing = {digest: text for text in titles + texts["passages"] if (digest := _digest(text)) not in vectors}
-    encoded = encoder.encode_passages([text for text, _ in missing.values()])
-    for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
-        vectors[digest] = _towards(vector, vectors[_digest((title, ""))]) if title else vector
-    width = len(encoder.encode_query("").values)
-    for name, group in texts.items():
-        digests = list(map(_digest, group))
-        np.save(
-            folder / f"{name}.npy", np.array([vectors[digest] for digest in digests], np.float32).reshape(-1, width)
-        )
-        np.save(folder / f"{name}_digests.npy", np.array(digests, np.uint64))
-    np.save(folder / "passage_offsets.npy", np.cumsum([0, *map(len, passages)]))
-    return sum(any(_digest(passage) in missing for passage in document) for document in passages)
+    digests = [earlier.digests_of(row) if earlier and row >= 0 else [] for row in rows.tolist()]  # the title's first
+    missing: dict[int, _Text] = {}
+    if signature.encoder and len(changed := np.flatnonzero(rows < 0)):
+        encoder = Encoder.of(signature.encoder, root)
+        for row, (title, body) in zip(changed, titles_and_bodies(documents[changed], signature), strict=True):
+            first, *rest = encoder.passages(title, body)
+            texts = [(title or first, ""), (first, title), *((passage, "") for passage in rest)]
+            digests[row] = list(map(_digest, texts))
+            missing |= {digest: text for digest, text in zip(digests[row], texts, strict=True) if digest not in vectors}
+        encoded = encoder.encode_passages([text for text, _ in missing.values()])
+        for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
+            vectors[digest] = _towards(vector, vectors[_digest((title, ""))]) if title else vector
+
+    groups = {"titles": [each[0] for each in digests], "passages": [digest for each in digests for digest in each[1:]]}
+    for name, group in groups.items():
+        np.save(folder / f"{name}.npy", np.array([vectors[each] for each in group] or np.zeros((0, 1)), np.float32))
+        np.save(folder / f"{name}_digests.npy", np.array(group, np.uint64))
+    np.save(folder / "passage_offsets.npy", np.cumsum([0, *(len(each) - 1 for each in digests)]))
+    return sum(any(digest in missing for digest in each[1:]) for each in digests)
 
 
 def _towards(passage: Floats, title: Floats) -> Floats:
@@ -81,6 +79,10 @@ class VectorIndex:
         for digests, vectors in zip(self._digests, (self._passages, self._titles), strict=True):
             yield from zip(digests.tolist(), vectors, strict=True)
 
+    def digests_of(self, row: int) -> list[int]:
+        passages, titles = self._digests
+        return [int(titles[row]), *passages[self._offsets[row] : self._offsets[row + 1]].tolist()]
+
     def search(self, vector: QueryVector, depth: int, allowed: Flags | None) -> Ints:
         query = self._checked(vector)[None]
         passages, owners = self._passages, self._owners
@@ -98,6 +100,8 @@ class VectorIndex:
 
     def similarities(self, rows: Ints, vector: QueryVector) -> Similarities:
         query = self._checked(vector)
+        if not len(rows):
+            return Similarities(*np.zeros((2, 0)), *np.zeros((2, 0, len(query))))
         places, owners = spans(self._offsets, rows)
         best = np.full(len(rows), -1.0, np.float32)
         np.maximum.at(best, owners, np.vecdot(self._passages[places], query))

@@ -11,11 +11,12 @@ from ltr.index.interface import EVERYTHING, Matches, Part, Scope
 from ltr.neural.encoder import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.retriever import Retriever
-from ltr.text.analyzer import HAN
+from ltr.text.analyzer import HAN, words_of
 from ltr.text.identifiers import FUNCTION_WORDS
 
 COVERAGE_SHARE = 0.75  # of the best in the catalog: a blue kettle is no match for `red kettle` if a red one exists
-COSINE_SHARE = 0.9
+COSINE_SHARE = 0.85
+UNRELATED_COSINE = 0.3  # in a small catalog, unrelated words reach this although nonsense does not
 NONSENSE_QUERIES = 40
 NOISE_DEVIATIONS = 2.5  # past their mean, which about one nonsense query in a hundred exceeds
 
@@ -32,9 +33,9 @@ class Matcher:
         telling = set(query.weights) - FUNCTION_WORDS - (scraps if candidates.vector else set())
         if any(candidates.evidence.known[candidates.evidence.slots[term]] for term in telling):
             return False
-        return not (candidates.evidence.known[candidates.typed_slots].all() and query.sequence) and not self._near(
-            candidates
-        )
+        if query.sequence and candidates.evidence.known[candidates.typed_slots].all():  # "it", or "猫"
+            return False
+        return not self._near(candidates)
 
     def matches(self, candidates: Candidates) -> Matches | None:
         """None when the query has no words, so that everything matches."""
@@ -55,19 +56,27 @@ class Matcher:
         if (vector := candidates.vector) is None or not candidates.query.sequence:
             return ()
         ids, cosines = self._nearest(vector, self._retriever.depths[1], replace(candidates.scope, filter=()))
-        least = max(self.noise, COSINE_SHARE * max(cosines, default=0))
+        least = max(self._noise_floor(candidates.query.text), COSINE_SHARE * max(cosines, default=0))
         return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)
 
-    @cached_property
-    def noise(self) -> float:
-        """How near nonsense gets to this catalog. It differs too much by encoder and size to be a constant."""
+    def _noise_floor(self, text: str) -> float:
+        """Random letters come nearer to a catalog's odd names than unrelated words do, so they must pass more."""
         if self._min_similarity is not None or (encoder := self._retriever.encoder) is None:
             return self._min_similarity or 0
+        words = [word for word in words_of(text) if word not in FUNCTION_WORDS]
+        has_meaning = any(not word.isascii() or (len(word) > 2 and encoder.knows_word(word)) for word in words)
+        mean, deviation = self._nonsense
+        return max(mean + NOISE_DEVIATIONS * deviation * (not has_meaning), UNRELATED_COSINE)
+
+    @cached_property
+    def _nonsense(self) -> tuple[float, float]:
+        """How near it gets to this catalog, which differs too much by encoder and size to be a constant."""
         draw, best = random.Random(0), []
         for _ in range(NONSENSE_QUERIES):
             words = ("".join(draw.choices(ascii_lowercase, k=draw.randint(4, 9))) for _ in range(draw.randint(1, 3)))
-            best += self._nearest(encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
-        return float(np.mean(best) + NOISE_DEVIATIONS * np.std(best)) if best else 0
+            if encoder := self._retriever.encoder:
+                best += self._nearest(encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
+        return float(np.mean(best or 0)), float(np.std(best or 0))
 
     def _nearest(self, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
         ids = self._index.recall({}, vector, (0, depth), scope)[1]

@@ -8,7 +8,7 @@ import regex
 
 from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, simplify, tokens_of
 
-_CHARACTER = regex.compile(r"\X")  # as a reader sees one, accents and all
+_CHARACTER = regex.compile(r"(?P<plain>[ -~]+(?!\p{M}))|\X")  # a run of ASCII, or a character with its accents
 
 
 class Occurrence(NamedTuple):
@@ -42,10 +42,13 @@ def _folded(text: str) -> tuple[str, Sequence[int], Sequence[int]]:
     ends: Sequence[int] = range(1, len(text) + 1)
     folded = text
     if not text.isascii():
-        pieces = [(_fold_one(match[0]), *match.span()) for match in _CHARACTER.finditer(text)]
-        folded = "".join(piece for piece, _, _ in pieces)
-        starts = [start for piece, start, _ in pieces for _ in piece]
-        ends = [end for piece, _, end in pieces for _ in piece]
+        pieces, firsts, lasts = [], list[int](), list[int]()
+        for match in _CHARACTER.finditer(text):
+            (start, end), plain = match.span(), match["plain"]
+            pieces.append(plain.lower() if plain else _fold_one(match[0]))
+            firsts += range(start, end) if plain else [start] * len(pieces[-1])
+            lasts += range(start + 1, end + 1) if plain else [end] * len(pieces[-1])
+        folded, starts, ends = "".join(pieces), firsts, lasts
         # Traditional characters are converted by phrase, so as a whole where that keeps them in step.
         whole = simplify(folded)
         folded = whole if len(whole) == len(folded) else "".join(simplify(each)[:1] or " " for each in folded)

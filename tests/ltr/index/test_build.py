@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -78,3 +79,30 @@ def test_indexing_again_mends_a_damaged_index(make_workspace, titles):
         ltr.load(workspace.root)
     update_index(workspace)
     assert titles(workspace, "lamp") == ["red lamp"]
+
+
+def test_an_index_that_was_updated_answers_as_one_built_from_nothing(make_workspace):
+    draw, words = random.Random(0), ["red", "lamp", "kettle", "RTX-4090", "水壶", "steel", "quokka"]
+    columns = {"title": "title", "tags": "keyword", "body": "text"}
+
+    def catalog():
+        return [
+            {
+                "id": f"A-{n}",
+                "title": draw.choice(words),
+                "tags": draw.sample(words, n % 2),
+                "body": None if n % 3 else "red " * 150 * n,
+            }
+            for n in draw.sample(range(7), 6)
+        ]
+
+    updated = make_workspace(catalog(), columns=columns, neural=True)
+    for _ in range(5):
+        rewrite(updated.catalog, rows := catalog())
+        update_index(updated)
+        ours, fresh = (ltr.load(each.root) for each in (updated, make_workspace(rows, columns=columns, neural=True)))
+        for query in [*words, "quoka", "A-3", "red lamp"]:
+            assert (
+                ours.search(query, ranker="blend", explain=True)["hits"]
+                == fresh.search(query, ranker="blend", explain=True)["hits"]
+            )

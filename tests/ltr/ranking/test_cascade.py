@@ -110,10 +110,14 @@ def test_under_load_the_cross_encoder_is_left_out(indexed_shop):
     assert (reply.ranker, trace.fallbacks) == ("blend", ["no_model", "cross_encoder_shed"])
 
 
-@pytest.mark.parametrize("query", ["xqzvwk", "the qwrtpl of zzkx", "?!", "🙂"])
+@pytest.mark.parametrize("query", ["xqzvwk", "the qwrtpl of zzkx", "?!", "🙂", "mortgage refinancing"])
 def test_a_query_that_matches_nothing_finds_nothing_and_is_not_reranked(indexed_shop, query):
     reply, trace = ltr.load(indexed_shop.root).answer(SearchRequest(query=query, count=True, log=False))
     assert (reply.hits, reply.total, "cross_encoder" in trace.seconds) == ([], 0, False)
+
+
+def test_a_word_that_the_catalog_lacks_still_finds_what_it_means(indexed_shop, titles):
+    assert "Coffee" in titles(indexed_shop, "caffeine", ranker="blend")[0]
 
 
 def test_diversity_pushes_near_duplicates_down_only_when_asked(make_workspace, titles):
