@@ -1,0 +1,38 @@
+// Calls to the service. The key and the session's id last as long as the tab does.
+
+const KEY = "ltr.key";
+const SESSION = "ltr.session";
+
+/** The service said no. */
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
+export const setKey = (key) => sessionStorage.setItem(KEY, key);
+
+export function sessionId() {
+  if (!sessionStorage.getItem(SESSION)) {
+    // Not randomUUID, which is missing when the page comes over plain HTTP from another machine.
+    const words = Array.from(crypto.getRandomValues(new Uint32Array(3)), (word) => word.toString(36));
+    sessionStorage.setItem(SESSION, `page-${words.join("")}`);
+  }
+  return sessionStorage.getItem(SESSION);
+}
+
+/** A GET, or with a body a POST. */
+export async function call(path, body, signal) {
+  const headers = new Headers(body && { "content-type": "application/json" });
+  try {
+    if (hasKey()) headers.set("authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+  } catch {
+    throw new Refusal(401, ""); // no header can carry it, so it is no key
+  }
+  const response = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
+  if (response.ok) return response.json();
+  const refusal = await response.json().catch(() => null); // a proxy's errors are not JSON
+  throw new Refusal(response.status, refusal?.error ?? `HTTP ${response.status}`);
+}
