@@ -17,7 +17,7 @@ from ltr.ranking.messages import SearchRequest
 from ltr.ranking.order import Order
 
 KEPT_ORDERS, KEPT_SECONDS = 20_000, 1800
-_PAGE_FIELDS = {"offset", "limit", "explain", "facets", "count", "continues"}
+_PAGE_FIELDS = {"offset", "limit", "explain", "facets", "multi_select", "count", "continues"}
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;

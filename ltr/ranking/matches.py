@@ -46,10 +46,17 @@ class Matcher:
         terms = (
             [] if self.finds_nothing(candidates) else [term for term in typed if term not in FUNCTION_WORDS] or typed
         )
-        parts = tuple(
-            Part(self._index.idf(term), ((term,), *(each.terms for each in query.alternatives if term in each.covers)))
-            for term in terms
-        )
+        pairs = [term for term in query.weights if HAN.match(term) and len(term) == 2]
+        pairs = [pair for pair in pairs if candidates.evidence.known[candidates.evidence.slots[pair]]]
+
+        def part(term: str) -> Part:
+            # A Chinese character counts only within a word of the query, where the catalog has one.
+            own = [(pair,) for pair in pairs if term in pair] or [(term,)]
+            return Part(
+                self._index.idf(term), (*own, *(each.terms for each in query.alternatives if term in each.covers))
+            )
+
+        parts = tuple(map(part, terms))
         return Matches(query.weights, parts, COVERAGE_SHARE, () if query.literal else self._near(candidates))
 
     def _near(self, candidates: Candidates) -> tuple[str, ...]:

@@ -37,6 +37,7 @@ class SearchRequest(Message):
     continues: Name | None = Field(None, description="For a later page: the first page's search_id.")
     filters: dict[Name, Any] | None = Field(None, description="A value, a list or a range for each field.")
     facets: list[Name] = Field([], max_length=20, description="Keyword fields whose values to count.")
+    multi_select: bool = Field(False, description="Count each facet as if its own filter were not set.")
     count: bool = Field(False, description="Give `total` even with no facets.")
     sort: Name | None = Field(None, description="A number or date field; `-price` is from high to low.")
     collapse: str | None = Field(None, max_length=512, description='One hit for each value of this field; "" for all.')

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -47,6 +48,9 @@ def reply_to(
     if request.count or request.facets:
         with trace.timing("facets"):
             counts = index.count(matches(), candidates.scope, request.facets, settings.api.facet_values, page)
+            for name in set(request.facets) & set(request.filters or ()) if request.multi_select else ():
+                others = replace(candidates.scope, filter=tuple(c for c in candidates.scope.filter if c.column != name))
+                counts.facets[name] = index.count(matches(), others, [name], settings.api.facet_values, ()).facets[name]
         total = counts.total
         facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
         hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]

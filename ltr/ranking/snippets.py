@@ -14,6 +14,7 @@ from ltr.text.query import Query
 
 SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
 CHARACTERS_READ = 100_000
+TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
 _SENTENCE_END = regex.compile(r"(?r)[.!?]\s+|[。！？\n]\s*")
@@ -25,7 +26,9 @@ Span = tuple[int, int]
 
 class Highlighter:
     def __init__(self, query: Query, idf: Callable[[str], float]) -> None:
-        terms = [term for term in query.weights if term not in FUNCTION_WORDS or query.required] or query.weights
+        terms = [term for term in query.weights if term not in FUNCTION_WORDS or query.required] or [*query.weights]
+        in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
+        terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
 
     def highlight(self, text: str) -> Highlight:

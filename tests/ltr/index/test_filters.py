@@ -113,6 +113,17 @@ def test_an_unmarked_column_cannot_be_probed(many, options):
         many.search("lamp", **options)
 
 
+def test_a_multi_select_facet_ignores_its_own_filter_only(many):
+    chosen = many.search("lamp", filters={"tags": "blue", "price": [1, 2]}, facets=["tags"], multi_select=True)
+    unchosen = many.search("lamp", filters={"price": [1, 2]}, facets=["tags"])
+    assert (chosen["facets"], chosen["total"] < unchosen["total"]) == (unchosen["facets"], True)
+
+
+def test_chinese_characters_match_only_within_the_querys_words(make_workspace):
+    engine = ltr.load(make_workspace(["无线耳机", "耳机 无线", "无把手 木耳 机器 电线"]).root)
+    assert engine.search("无线耳机", count=True)["total"] == 2
+
+
 def test_a_tight_filter_still_fills_the_page(indexed_shop, shop):
     rarest = shop.catalog["brand"].value_counts().filter(pl.col("count") >= 10).sort("count", "brand")["brand"][0]
     hits = ltr.load(indexed_shop.root).search("kettle", filters={"brand": rarest}, ranker="blend")["hits"]

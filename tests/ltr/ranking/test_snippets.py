@@ -98,3 +98,4 @@ def test_the_window_has_the_most_rarest_and_closest_terms(passages, wanted):
 def test_a_chinese_word_is_marked_and_its_characters_in_other_words_are_not():
     text = "手工制作的蘋果手機壳，机洗"
     assert marked(text, highlighter("苹果手机").highlight(text)) == ["蘋果手機"]
+    assert highlighter("耳机").highlight(text).offsets == []
