@@ -17,6 +17,7 @@ from ltr.progress import track
 from ltr.settings import ModelSettings
 
 PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole in the next
+LETTERS_A_PIECE = 2.6
 MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -99,6 +100,11 @@ class Encoder:
         """Whether the model's vocabulary has `word` in one piece, as it has most everyday words."""
         tokens = self._model.tokenizer.encode(word, add_special_tokens=False).tokens
         return len(tokens) == 1 or (len(tokens) == 2 and tokens[1].lstrip("#") in ("s", "es"))
+
+    def is_wordlike(self, word: str) -> bool:
+        """Whether the vocabulary covers `word` in a few long pieces, as it does rare words and not random letters."""
+        pieces = self._model.tokenizer.encode(word, add_special_tokens=False).tokens
+        return len(word) > LETTERS_A_PIECE * len(pieces)
 
     def _encode(self, text: str) -> Floats:
         vector = self._model.network.run(text).astype(np.float32)

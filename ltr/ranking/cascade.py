@@ -106,7 +106,7 @@ class Cascade:
 
     def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
         by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
-        explain = self.learnt.scorer.explain if self.learnt.scorer and by_trees else None
+        explain = self.learnt.scorer.explain if request.explain and by_trees and self.learnt.scorer else None
         parts = self.retriever.index, self.matcher, self.rules, self.settings
         return reply_to(request, candidates, order, explain, *parts, [*self.problems, *self.rules.problems])
 

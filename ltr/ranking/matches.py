@@ -71,7 +71,7 @@ class Matcher:
         if self._min_similarity is not None or (encoder := self._retriever.encoder) is None:
             return self._min_similarity or 0
         words = [word for word in words_of(text) if word not in FUNCTION_WORDS]
-        has_meaning = any(not word.isascii() or (len(word) > 2 and encoder.knows_word(word)) for word in words)
+        has_meaning = any(not word.isascii() or encoder.is_wordlike(word) for word in words)
         mean, deviation = self._nonsense
         return max(mean + NOISE_DEVIATIONS * deviation * (not has_meaning), UNRELATED_COSINE)
 

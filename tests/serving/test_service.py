@@ -103,7 +103,13 @@ def test_another_sites_page_cannot_call_a_service_with_no_keys(client, headers, 
 def test_the_metrics_add_up_both_workers(client):
     def read():
         families = text_string_to_metric_families(client.get("/metrics").text)
-        return Counter({(s.name, *s.labels.values()): s.value for family in families for s in family.samples})
+        return Counter(
+            {
+                (s.name, *(value for _, value in sorted(s.labels.items(), reverse=True))): s.value
+                for family in families
+                for s in family.samples
+            }
+        )
 
     before = read()
     for query in ["a lamp for counting"] * 30 + ["xqzvwk"] * 10:

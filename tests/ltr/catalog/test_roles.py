@@ -26,7 +26,13 @@ def write(tmp_path):
 def test_a_shop_is_understood(write):
     path = write(SKU=["a-1", "a-2"], Name=["Oak table", "Lamp"], About=[PROSE, PROSE], Price=["$5", "$7.50"])
     roles = {"Name": "title", "About": "text", "Price": "number"}
-    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2)
+    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2, ["Price"], [])
+
+
+def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
+    numbers = {name: [1.5, 2] for name in ("price", "avg_rating", "units sold", "landed_px", "sales_rank", "库存")}
+    guess = infer_catalog(write(id=["a", "b"], title=["Oak table", "Lamp"], **numbers), None)
+    assert (guess.public, guess.quality) == (["price", "avg_rating", "库存"], ["avg_rating", "units sold"])
 
 
 @pytest.mark.parametrize(

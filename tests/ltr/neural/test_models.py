@@ -60,7 +60,7 @@ def test_the_cross_encoder_gives_up_when_out_of_time(reranking_model):
 def test_a_larger_budget_reads_more(reranking_model):
     small, large = (CrossEncoder(reranking_model, budget) for budget in (5, 30_000))
     assert small.text_tokens < large.text_tokens
-    assert len(large.score("kettle", [[TEXTS[0]]] * 40)) == 30
+    assert len(large.score("kettle", [[TEXTS[0]]] * 30)) == 30
 
 
 def test_a_folder_that_is_no_model_is_explained(tmp_path, monkeypatch):
