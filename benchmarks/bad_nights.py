@@ -3,11 +3,13 @@
 There are no judgments, and the cross-encoder is off: the blend is the easier rival to be promoted over.
 """
 
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 import typer
@@ -25,22 +27,29 @@ HARMLESS = 0.005
 Pages = Callable[[str], list[str]]
 
 
-def main(data: Data, work: Path = WORK, seeds: int = 3) -> None:
+def main(data: Data, work: Path = WORK, seeds: int = 3, live: Literal["blend", "champion"] | None = None) -> None:
     movies, work = data / "movies", work / "movies"
     truth, settings = judgments(movies, "train"), {"models": {"cross_encoder": ""}, "nightly": {"sources": ["*.csv"]}}
     plain = fresh_copy(indexed(movies, work), work / "no-champion", **settings)
-    champion, old_pages = fresh_copy(plain, work / "champion"), pages_of(plain, "bm25")
-    if not run_night(champion, "good", simulate([old_pages], truth, SEARCHES, STEADY_VISITORS, days=1)).promoted:
-        raise SystemExit("The good night was refused, so there is no champion to defend.")
+    old_pages = pages_of(plain, "bm25")
+    starts = [("blend", plain, old_pages)] if live != "champion" else []
+    if live != "blend":
+        champion = fresh_copy(plain, work / "champion")
+        if not run_night(champion, "good", simulate([old_pages], truth, SEARCHES, STEADY_VISITORS, days=1)).promoted:
+            raise SystemExit("The good night was refused, so there is no champion to defend.")
+        starts.append(("champion", champion, pages_of(champion, "auto")))
 
     print("| Live | Night | Seed | Promoted | Change in test nDCG@10 | Reason |\n|---|---|---|---|---|---|")
     changes = []
-    for name, base, pages in (("blend", plain, old_pages), ("champion", champion, pages_of(champion, "auto"))):
+    for name, base, pages in starts:
         before = live_ndcg(base, movies)
         for seed in range(1, seeds + 1):
             for kind, log in bad_logs(pages, truth, seed).items():
-                trained = run_night(workspace := fresh_copy(base, work / "bad-night"), "bad", log)
+                # A new path each time, since MLflow keeps its connection to a database that was deleted.
+                workspace = fresh_copy(base, work / f"bad-night-{len(changes)}")
+                trained = run_night(workspace, "bad", log)
                 changes.append(live_ndcg(workspace, movies) - before if trained.promoted else 0)
+                shutil.rmtree(workspace.root)
                 outcome = f"yes | {changes[-1]:+.4f}" if trained.promoted else "no |"
                 print(f"| {name} {before:.4f} | {kind} | {seed} | {outcome} | {trained.reason} |", flush=True)
     print(f"\n{sum(change < -HARMLESS for change in changes)} of {len(changes)} runs cost more than {HARMLESS}.")
