@@ -40,7 +40,7 @@ def assemble(workspace: Workspace, earlier: Cascade | None = None, threads: int 
     cascade = Cascade(
         retriever=retriever,
         matcher=Matcher(retriever, None if least == "auto" else least),
-        rules=Rules(settings.rules, settings.catalog.stored, index),
+        rules=Rules(settings.rules, settings.catalog.timezone, index),
         reranker=earlier.reranker if earlier and same_models else Reranker(settings.models, workspace.root, threads),
         learnt=Learnt(Blend(vector_weight=settings.recall.vector_weight)),
         settings=settings,

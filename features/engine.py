@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ltr.catalog.queue import Cell, Change, EditQueue, read_changes
+from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
 from ltr.errors import InputError, LtrError
 from ltr.features.assembly import assemble
 from ltr.features.events.feedback import Feedback, Seen
@@ -82,7 +82,13 @@ class Engine:
         catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
         changes = [*read_changes("put", put, catalog), *read_changes("patch", patch, catalog)]
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
-        EditQueue(self._workspace.edit_queue).add(changes, index.__contains__, index.edits_applied)
+        queue = EditQueue(self._workspace.edit_queue)
+        try:
+            queue.add(changes, index.__contains__, index.edits_applied)
+        except UnknownDocumentError:  # it may have just left the queue, for an index that this worker has yet to load
+            self.refresh()
+            index = self.cascade.retriever.index
+            queue.add(changes, index.__contains__, index.edits_applied)
 
     def answer(self, request: SearchRequest, *, overloaded: bool = False) -> tuple[SearchReply, Trace]:
         cascade, experiment = self._live
@@ -92,8 +98,9 @@ class Engine:
             order = experiment.order(request, candidates, overloaded=overloaded)
         if order is None:
             order = cascade.order(request, candidates, overloaded=overloaded)
+        order = cascade.completed(request, candidates, order)
         reply = cascade.reply(request, candidates, order)
-        if reply.more and order.ids and kept is None:
+        if reply.more and order != kept:
             self._pages.keep(request, request.continues or reply.search_id, order)
         if request.log:
             try:

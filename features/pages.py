@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ltr.ranking.messages import SearchRequest
 from ltr.ranking.order import Order
 
-KEPT_ORDERS, KEPT_SECONDS = 20_000, 1800
+KEPT_ORDERS, KEPT_SECONDS = 10_000, 1800
 _PAGE_FIELDS = {"offset", "limit", "explain", "facets", "multi_select", "count", "continues"}
 _SCHEMA = """
 PRAGMA journal_mode = WAL;

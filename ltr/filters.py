@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from ltr.errors import RequestError
 
-FILTERED_ROLES = ("keyword", "number", "date")
+FILTERED_ROLES = ("keyword", "private", "number", "date")
+LISTED_ROLES = ("keyword", "private")
 BOUNDS = ("gt", "gte", "lt", "lte")
 MAX_KEYWORDS, MAX_NUMBERS = 2000, 200  # in one list
 
@@ -22,43 +24,47 @@ class Condition:
     column: str
     keywords: tuple[str, ...] | None = None  # in lower case
     ranges: tuple[tuple[Bound, ...], ...] = ()
+    zone: str | None = None  # for dates, whose bounds are times on that zone's clocks
 
 
 Filter = tuple[Condition, ...]  # all must hold
 
 
-def parse_filter(written: Mapping[str, Any], roles: Mapping[str, str], place: str = "filters") -> Filter:
+def parse_filter(
+    written: Mapping[str, Any], roles: Mapping[str, str], zone: ZoneInfo, place: str = "filters"
+) -> Filter:
     allowed = [column for column, role in roles.items() if role in FILTERED_ROLES]
     conditions = []
     for column, wanted in sorted(written.items()):
         if column not in allowed:
             raise RequestError(f"{place}.{column}", f"cannot be filtered; these can: {', '.join(allowed) or 'none'}")
         try:
-            conditions.append(_condition(column, roles[column], wanted))
+            conditions.append(_condition(column, roles[column], wanted, zone))
         except (TypeError, ValueError, OverflowError) as error:
             cause = str(error).encode(errors="replace").decode()[:200]
             raise RequestError(f"{place}.{column}", f"is a {roles[column]} column: {cause}") from None
     return tuple(conditions)
 
 
-def _condition(column: str, role: str, wanted: Any) -> Condition:
+def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition:
     values = wanted if isinstance(wanted, list) else [wanted]
-    if len(values) > (most := MAX_KEYWORDS if role == "keyword" else MAX_NUMBERS):
+    if len(values) > (most := MAX_KEYWORDS if role in LISTED_ROLES else MAX_NUMBERS):
         raise ValueError(f"a list may have {most:,} values")
-    if role == "keyword":
+    if role in LISTED_ROLES:
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError("give a value or a list of values")
         return Condition(column, keywords=tuple(str(value).encode().decode().lower() for value in values))
+    clocks = zone.key if role == "date" else None
     if isinstance(wanted, dict):
         if not wanted or not set(wanted) <= set(BOUNDS):
             raise ValueError(f"a range takes {', '.join(BOUNDS)}")
-        bounds = tuple((bound, _extent(value, role)[bound in ("gt", "lte")]) for bound, value in wanted.items())
-        return Condition(column, ranges=(bounds,))
-    extents = (_extent(value, role) for value in values)
-    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents))
+        bounds = tuple((bound, _extent(value, role, zone)[bound in ("gt", "lte")]) for bound, value in wanted.items())
+        return Condition(column, ranges=(bounds,), zone=clocks)
+    extents = (_extent(value, role, zone) for value in values)
+    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents), zone=clocks)
 
 
-def _extent(value: Any, role: str) -> tuple[Any, Any]:
+def _extent(value: Any, role: str, zone: ZoneInfo) -> tuple[Any, Any]:
     """The first and last value that `value` stands for: a year or a day is all of it."""
     if role == "number":
         if not math.isfinite(number := float(value)):
@@ -66,7 +72,7 @@ def _extent(value: Any, role: str) -> tuple[Any, Any]:
         return number, number
     text, instant = str(value).removesuffix(".0"), timedelta(microseconds=1)
     if text.isdigit() and len(text) <= 4:
-        return datetime(int(text), 1, 1, tzinfo=UTC), datetime(int(text), 12, 31, tzinfo=UTC) + (timedelta(1) - instant)
+        return datetime(int(text), 1, 1), datetime(int(text), 12, 31) + (timedelta(1) - instant)
     start = datetime.fromisoformat(text)
-    start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
+    start = start.astimezone(zone).replace(tzinfo=None) if start.tzinfo else start
     return start, start + (timedelta(1) - instant) * (len(text) <= len("2000-01-01"))

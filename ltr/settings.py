@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ltr.errors import InputError, RequestError
 from ltr.filters import parse_filter
 
-Role = Literal["title", "text", "keyword", "number", "date", "ignored"]
+Role = Literal["title", "text", "keyword", "private", "number", "date", "ignored"]
 Language = Literal["en", "zh"]
 
 DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
@@ -32,7 +32,8 @@ class CatalogSettings(Section):
     timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
     columns: dict[str, Role] = Field(
         description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
-        "from as quality. ignored: never stored. Run `ltr index` and `ltr train` after a change."
+        "from as quality. private: for rules alone. ignored: never stored. "
+        "Run `ltr index` and `ltr train` after a change."
     )
 
     @property
@@ -179,7 +180,7 @@ class Settings(Section):
         ordered = self.catalog.named("number", "date")
         for number, rule in enumerate(self.rules):
             try:
-                parse_filter(rule.where, self.catalog.stored, f"rules.{number}.where")
+                parse_filter(rule.where, self.catalog.stored, self.catalog.timezone, f"rules.{number}.where")
             except RequestError as error:
                 raise ValueError(str(error)) from None
         for setting, named, allowed in (

@@ -40,7 +40,7 @@ def without_total(table: Table) -> Table:
 
 
 def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Series:
-    if role == "keyword":
+    if role in ("keyword", "private"):
         return _keywords(table, column)
     values = table.text(column)
     if role in ("title", "text"):

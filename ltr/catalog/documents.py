@@ -15,6 +15,7 @@ _TYPES: dict[Role, pl.DataType] = {
     "title": pl.String(),
     "text": pl.String(),
     "keyword": pl.List(pl.String),
+    "private": pl.List(pl.String),
     "number": pl.Float64(),
     "date": pl.Datetime("us", "UTC"),
 }

@@ -19,12 +19,23 @@ class Edit(BaseModel, frozen=True):
     document: Row | None  # None deletes
     catalog_row: Row | None  # as it stood at the edit; None if the catalog had no such id
     roles: dict[str, Role]  # under which both were read
+    listed: bool = True  # the catalog still has that row
 
-    def stands(self, row: Row | None, roles: dict[str, Role]) -> bool:
-        if row is None or self.catalog_row is None:
-            return row is None  # one short export must not bring a deleted product back with the next
+    def beside(self, row: Row | None, roles: dict[str, Role]) -> "Edit | None":
+        """The edit as it stands beside today's catalog row, or None if that row has overtaken it."""
+        if row is None:  # kept, or one short export would bring a deleted product back with the next
+            return self.model_copy(update={"listed": False})
         # A column whose role changed is read differently, but is no change to the row.
-        return all(row[name] == self.catalog_row[name] for name, role in roles.items() if self.roles.get(name) == role)
+        before, same = self.catalog_row, [name for name, role in roles.items() if self.roles.get(name) == role]
+        if before is None or any(row[name] != before[name] for name in same):
+            return None
+        edited = {name for name, value in (self.document or {}).items() if value != before.get(name)}
+        fresh = {name: row[name] for name in roles if name not in edited}
+        return Edit(
+            document=self.document and self.document | fresh,
+            catalog_row=before | fresh,
+            roles=self.roles | {name: roles[name] for name in fresh},
+        )
 
 
 class Edits(BaseModel, frozen=True):
@@ -39,27 +50,25 @@ class Edits(BaseModel, frozen=True):
     def updated(self, catalog: pl.DataFrame, settings: CatalogSettings, changes: dict[str, Row | None]) -> "Edits":
         """Without the edits that the catalog has overtaken, and with the new ones. None deletes."""
         now = by_id(catalog.filter(pl.col(ID).is_in([*self.by_id, *changes])))
-        kept = {doc_id: edit for doc_id, edit in self.by_id.items() if edit.stands(now.get(doc_id), settings.stored)}
+        standing = {doc_id: edit.beside(now.get(doc_id), settings.stored) for doc_id, edit in self.by_id.items()}
+        kept = {doc_id: edit for doc_id, edit in standing.items() if edit}
         for doc_id, document in changes.items():
             kept[doc_id] = Edit(document=document, catalog_row=now.get(doc_id), roles=settings.stored)
         return Edits(by_id=kept, applied=self.applied)
 
     def taken_from(self, documents: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
         """The catalog that these edits turned into `documents`."""
-        present = set(documents[ID].filter(documents[ID].is_in(list(self.by_id))))
         rows = {
-            doc_id: Edit(document=edit.catalog_row, catalog_row=None, roles=edit.roles)
+            doc_id: Edit(document=edit.catalog_row if edit.listed else None, catalog_row=None, roles=edit.roles)
             for doc_id, edit in self.by_id.items()
-            if edit.document is None or doc_id in present
         }
         return Edits(by_id=rows).applied_to(documents, settings)
 
     def applied_to(self, catalog: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
         rows: dict[str, Row] = {}
         recast: dict[str, Row] = {}
-        listed = set(catalog[ID].filter(catalog[ID].is_in(list(self.by_id))))
         for doc_id, edit in self.by_id.items():
-            if edit.document is not None and (edit.catalog_row is None or doc_id in listed):
+            if edit.document is not None and (edit.catalog_row is None or edit.listed):
                 rows[doc_id] = {name: edit.document[name] for name, _ in edit.roles.items() & settings.stored.items()}
                 if len(rows[doc_id]) < len(settings.stored):
                     recast[doc_id] = edit.document

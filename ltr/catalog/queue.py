@@ -55,7 +55,7 @@ class EditQueue:
             return edits
         touched = pl.col(ID).is_in([change.doc_id for change in changes])
         before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
-        blank: Row = {name: [] if role == "keyword" else None for name, role in settings.stored.items()}
+        blank: Row = {name: [] if role in ("keyword", "private") else None for name, role in settings.stored.items()}
         after: dict[str, Row | None] = {}
         for change in changes:
             fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}

@@ -23,6 +23,9 @@ def _test(condition: Condition) -> pl.Expr:
     column = pl.selectors.by_name(condition.column).as_expr()
     if condition.keywords is not None:
         return column.list.eval(pl.element().str.to_lowercase().is_in(list(condition.keywords))).list.any()
+    if condition.zone:  # a day with no time is stored as midnight UTC, and is that day everywhere
+        local = column.dt.convert_time_zone(condition.zone).dt.replace_time_zone(None)
+        column = pl.when(column == column.dt.truncate("1d")).then(column.dt.replace_time_zone(None)).otherwise(local)
     within = (pl.all_horizontal(_COMPARE[name](column, value) for name, value in bounds) for bounds in condition.ranges)
     return pl.any_horizontal(column.is_null() & False, *within)
 

@@ -104,7 +104,8 @@ class Encoder:
     def is_wordlike(self, word: str) -> bool:
         """Whether the vocabulary covers `word` in a few long pieces, as it does rare words and not random letters."""
         pieces = self._model.tokenizer.encode(word, add_special_tokens=False).tokens
-        return len(word) > LETTERS_A_PIECE * len(pieces)
+        readable = not {"[UNK]", "<unk>"} & set(pieces)
+        return readable and (not word.isascii() or len(word) > LETTERS_A_PIECE * len(pieces))
 
     def _encode(self, text: str) -> Floats:
         vector = self._model.network.run(text).astype(np.float32)

@@ -14,7 +14,7 @@ from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
 from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import Answerer, Explanation, Ranker, SearchReply, SearchRequest
-from ltr.ranking.order import Order, browse_keys
+from ltr.ranking.order import Order, browse_keys, completed
 from ltr.ranking.reply import reply_to
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
@@ -67,7 +67,7 @@ class Cascade:
 
     def search(self, request: SearchRequest) -> SearchReply:
         candidates = self.gather(request)
-        return self.reply(request, candidates, self.order(request, candidates))
+        return self.reply(request, candidates, self.completed(request, candidates, self.order(request, candidates)))
 
     def gather(self, request: SearchRequest) -> Candidates:
         index = self.retriever.index
@@ -104,10 +104,14 @@ class Cascade:
         before = {doc_id: rank for rank, doc_id in enumerate(ids, start=1) if doc_id in ruled.rules}
         return order.model_copy(update=vars(ruled) | {"rank_before_rules": before})
 
+    def completed(self, request: SearchRequest, candidates: Candidates, order: Order) -> Order:
+        with candidates.trace.timing("page"):
+            return completed(order, request, candidates, self.retriever.index, self.matcher, self.rules, self.settings)
+
     def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
         by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
         explain = self.learnt.scorer.explain if request.explain and by_trees and self.learnt.scorer else None
-        parts = self.retriever.index, self.matcher, self.rules, self.settings
+        parts = self.retriever.index, self.matcher, self.settings
         return reply_to(request, candidates, order, explain, *parts, [*self.problems, *self.rules.problems])
 
     def rank(

@@ -15,7 +15,7 @@ from ltr.text.analyzer import HAN, words_of
 from ltr.text.identifiers import FUNCTION_WORDS
 
 COVERAGE_SHARE = 0.75  # of the best in the catalog: a blue kettle is no match for `red kettle` if a red one exists
-COSINE_SHARE = 0.85
+COSINE_SHARE, STRICT_COSINE_SHARE = 0.85, 0.95  # the second where some document has every word
 UNRELATED_COSINE = 0.3  # in a small catalog, unrelated words reach this although nonsense does not
 NONSENSE_QUERIES = 40
 NOISE_DEVIATIONS = 2.5  # past their mean, which about one nonsense query in a hundred exceeds
@@ -63,7 +63,8 @@ class Matcher:
         if (vector := candidates.vector) is None or not candidates.query.sequence:
             return ()
         ids, cosines = self._nearest(vector, self._retriever.depths[1], replace(candidates.scope, filter=()))
-        least = max(self._noise_floor(candidates.query.text), COSINE_SHARE * max(cosines, default=0))
+        share = STRICT_COSINE_SHARE if self._index.document_frequency(candidates.query.sequence) else COSINE_SHARE
+        least = max(self._noise_floor(candidates.query.text), share * max(cosines, default=0))
         return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)
 
     def _noise_floor(self, text: str) -> float:
@@ -71,7 +72,7 @@ class Matcher:
         if self._min_similarity is not None or (encoder := self._retriever.encoder) is None:
             return self._min_similarity or 0
         words = [word for word in words_of(text) if word not in FUNCTION_WORDS]
-        has_meaning = any(not word.isascii() or encoder.is_wordlike(word) for word in words)
+        has_meaning = any(map(encoder.is_wordlike, words))
         mean, deviation = self._nonsense
         return max(mean + NOISE_DEVIATIONS * deviation * (not has_meaning), UNRELATED_COSINE)
 

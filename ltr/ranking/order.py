@@ -1,14 +1,16 @@
 """A request's results from first to last: the ranked candidates, then the matches that recall did not reach."""
 
-from collections.abc import Callable
-
 from pydantic import BaseModel
 
 from ltr.index.interface import Index, Matches, Scope
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.interleaving import NO_TEAM
+from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import MAX_RESULTS, Answerer, Enrolment, SearchRequest
 from ltr.ranking.rules import Rules
 from ltr.settings import Settings
+
+KEPT_AHEAD = 500  # results past the requested page whose places are fixed with it
 
 
 class Order(BaseModel, frozen=True):
@@ -24,50 +26,61 @@ class Order(BaseModel, frozen=True):
     degraded: list[str] = []
     experiment: Enrolment | None = None  # with a team for each of `ids`
 
+    def with_ids(self, ids: list[str], buried: int = 0) -> "Order":
+        """Those that were not ranked score below all that were."""
+        scores = dict(zip(self.ids, self.scores, strict=True))
+        unranked = min(self.scores[: len(self.scores) - self.buried], default=1) - 1
+        update = {"ids": ids, "scores": [scores.get(doc_id, unranked) for doc_id in ids], "buried": buried}
+        if self.experiment and (teams := self.experiment.teams) is not None:
+            team_of = dict(zip(self.ids, teams, strict=True))
+            teams = "".join(team_of.get(doc_id, NO_TEAM) for doc_id in ids)
+            return self.model_copy(update=update | {"experiment": self.experiment.model_copy(update={"teams": teams})})
+        return self.model_copy(update=update)
 
-def results_of(
+
+def completed(
     order: Order,
     request: SearchRequest,
     candidates: Candidates,
     index: Index,
-    matches: Callable[[], Matches | None],
+    matcher: Matcher,
     rules: Rules,
     settings: Settings,
-) -> list[str]:
-    """The ids in their final order, reaching at least one past the requested page if that many exist."""
+) -> Order:
+    """Collapsed, and reaching past the requested page if that many results exist. No earlier page is changed."""
     collapse = settings.funnel.collapse if request.collapse is None else request.collapse
 
     def collapsed(ids: list[str]) -> list[str]:
         if collapse not in index.signature.named("keyword"):
             return ids
-        families = index.documents(ids)[collapse].list.first().str.to_lowercase()
-        return [
-            doc_id
-            for doc_id, first in zip(ids, families.is_first_distinct() | families.is_null(), strict=True)
-            if first
-        ]
+        known = [doc_id for doc_id in ids if doc_id in index]
+        families = index.documents(known)[collapse].list.first().str.to_lowercase()
+        firsts = families.is_first_distinct() | families.is_null()
+        repeats = {doc_id for doc_id, first in zip(known, firsts, strict=True) if not first}
+        return [doc_id for doc_id in ids if doc_id not in repeats]
 
-    cut = len(order.ids) - order.buried
+    cut, end = len(order.ids) - order.buried, request.offset + request.limit
     firm, buried = order.ids[:cut], order.ids[cut:]
     if (given := request.given) is not None:
-        ranked = (
-            index.select(Matches(ids=tuple(given)), candidates.scope, [request.sort], len(given))
-            if request.sort
-            else order.ids
-        )
-        return _with_new_arrivals(collapsed(ranked), given, index)
-    if len(results := collapsed(firm)) > request.offset + request.limit:
-        return results
+        if request.sort:
+            order = order.with_ids(
+                index.select(Matches(ids=tuple(given)), candidates.scope, [request.sort], len(given))
+            )
+        return order.with_ids(_with_new_arrivals(collapsed(order.ids), given, index))
+    if len(results := collapsed(firm)) > end:
+        return order if len(results) == len(firm) else order.with_ids(results + buried, len(buried))
     if order.ranker == "vector":
-        return collapsed(order.ids)
+        return order.with_ids(collapsed(order.ids))
 
     keys = [request.sort] if request.sort else [] if candidates.query.text else browse_keys(settings, index)
     burying = () if request.sort else rules.selections("bury", request.query)
-    count = MAX_RESULTS if collapse or burying else len(order.ids) + request.offset + request.limit + 1
+    count = MAX_RESULTS if collapse or burying else len(order.ids) + end + KEPT_AHEAD
     listed = set(order.ids)
-    rest = [doc_id for doc_id in index.select(matches(), candidates.scope, keys, count) if doc_id not in listed]
+    rest = [
+        each for each in index.select(matcher.matches(candidates), candidates.scope, keys, count) if each not in listed
+    ]
     unburied = index.admit(rest, Scope(hidden=burying))
-    return collapsed(list(dict.fromkeys(firm + unburied + buried + rest)))
+    return order.with_ids(collapsed(list(dict.fromkeys(firm + unburied + buried + rest)))[: end + KEPT_AHEAD])
 
 
 def browse_keys(settings: Settings, index: Index) -> list[str]:

@@ -13,9 +13,8 @@ import numpy as np
 from ltr.index.interface import Index, Matches
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import Explanation, FacetValue, Hit, SearchReply, SearchRequest
-from ltr.ranking.order import Order, results_of
-from ltr.ranking.rules import Rules
+from ltr.ranking.messages import MAX_RESULTS, Explanation, FacetValue, Hit, SearchReply, SearchRequest
+from ltr.ranking.order import Order
 from ltr.ranking.snippets import Highlighter
 from ltr.settings import ApiSettings, Settings
 
@@ -29,17 +28,14 @@ def reply_to(
     explain: Explainer | None,
     index: Index,
     matcher: Matcher,
-    rules: Rules,
     settings: Settings,
     problems: list[str],
 ) -> SearchReply:
     trace, given, end = candidates.trace, request.given, request.offset + request.limit
     matches = cache(lambda: matcher.matches(candidates) if given is None else Matches(ids=tuple(given)))
-    with trace.timing("page"):
-        results = results_of(order, request, candidates, index, matches, rules, settings)
-        # An order that was kept from the first page may name what has since been deleted or hidden.
-        in_scope = set(index.admit(results[request.offset : end], candidates.scope))
-        page = [each for each in results[request.offset : end] if each in in_scope or (given and each not in index)]
+    # An order that was kept from the first page may name what has since been deleted or hidden.
+    in_scope = set(index.admit(order.ids[request.offset : end], candidates.scope))
+    page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}
         hits = _hits(page, candidates, order, index, settings.api, explained)
@@ -55,21 +51,18 @@ def reply_to(
         facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
         hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
 
-    if (experiment := order.experiment) and experiment.teams is not None:
-        team_of = dict(zip(order.ids, experiment.teams, strict=True))
-        experiment = experiment.model_copy(update={"teams": "".join(team_of.get(doc_id, "-") for doc_id in page)})
     return SearchReply(
         search_id=uuid.uuid4().hex,
         ranker=order.ranker,
         model=order.model,
         corrected_query=candidates.query.corrected,
         hits=hits,
-        more=len(results) > end,
+        more=end < min(len(order.ids), MAX_RESULTS),
         total=total,
         facets=facets or None,
         degraded=[*problems, *order.degraded],
         took_ms=round((time.perf_counter() - trace.started) * 1000, 2),
-        experiment=experiment,
+        experiment=order.with_ids(page).experiment if order.experiment else None,
     )
 
 
@@ -84,7 +77,6 @@ def _hits(
     known = [doc_id for doc_id in page if doc_id in index]
     rows = dict(zip(known, index.documents(known).iter_rows(named=True), strict=True))
     scores = dict(zip(order.ids, order.scores, strict=True))
-    unranked = min(order.scores[: len(order.scores) - order.buried], default=1) - 1
     highlighter = Highlighter(candidates.query, index.idf)
     searched = [name for name in api.fields if name in index.signature.named("title", "text")]
 
@@ -94,7 +86,7 @@ def _hits(
         snippet, marks = highlighter.snippet(str(row.get(api.snippet) or ""))
         return Hit(
             id=doc_id,
-            score=scores.get(doc_id, unranked),
+            score=scores[doc_id],
             fields={name: _plain(row.get(name)) for name in api.fields},
             highlights={name: highlighter.highlight(row[name]) for name in searched if row[name]},
             snippet=snippet,

@@ -1,11 +1,13 @@
 """Business rules, applied after the model has had its say."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from ltr.arrays import Flags, Floats, Ints, best_first, share
+from ltr.errors import RequestError
 from ltr.filters import parse_filter
 from ltr.index.interface import Index, Scope, Selection
 from ltr.ranking.candidates import Candidates
@@ -26,15 +28,18 @@ class Ruled:
 
 
 class Rules:
-    def __init__(self, rules: Sequence[Rule], roles: Mapping[str, str], index: Index) -> None:
+    def __init__(self, rules: Sequence[Rule], zone: ZoneInfo, index: Index) -> None:
         self._index = index
         self._rules: list[tuple[Rule, Selection, set[str]]] = []
         self.problems: list[str] = []
         for rule in rules:
-            if missing := [name for name in rule.columns if index.signature.columns.get(name) != roles[name]]:
-                self.problems.append(f"the rule {rule.label!r} needs {missing[0]} in the index; run `ltr index`")
+            try:  # under the index's roles, so that a rule holds while new settings await `ltr index`
+                selection = Selection(parse_filter(rule.where, index.signature.columns, zone), tuple(rule.ids))
+                if rule.by and rule.by.removeprefix("-") not in index.signature.named("number", "date"):
+                    raise RequestError(rule.by, "is not in the index")
+            except RequestError:
+                self.problems.append(f"the rule {rule.label!r} is off until `ltr index` has stored its columns")
                 continue
-            selection = Selection(parse_filter(rule.where, index.signature.columns), tuple(rule.ids))
             self._rules.append((rule, selection, set(map(query_key, rule.queries))))
 
     def __bool__(self) -> bool:
@@ -68,10 +73,9 @@ class Rules:
         ids, ranked_scores = [candidates.ids[place] for place in order], scores[order].tolist()
         pinned = []
         for rule, selection in self._in_force("pin", candidates.typed):
-            wanted = self._index.admit(
-                rule.ids if add_pins else [each for each in rule.ids if each in ids], candidates.scope
-            )
-            for doc_id in wanted if rule.ids else self._index.admit(ids, Scope(only=selection))[: rule.most]:
+            named = [doc_id for doc_id in rule.ids if add_pins or doc_id in ids] if rule.ids else ids
+            chosen = self._index.admit(named, replace(candidates.scope, only=selection))
+            for doc_id in chosen if rule.ids else chosen[: rule.most]:
                 moved_by.setdefault(doc_id, []).append(rule.label)
                 pinned.append(doc_id)
         top = max(ranked_scores, default=0)

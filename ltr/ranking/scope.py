@@ -27,4 +27,7 @@ def scope_of(request: SearchRequest, settings: Settings, signature: Signature, r
         if unknown := [column for column in named if column not in allowed]:
             raise RequestError(field, f"{unknown[0]!r} cannot be used; these can: {', '.join(allowed) or 'none'}")
     roles = {column: signature.columns[column] for column in keywords + sortable}
-    return Scope(filter=parse_filter(request.filters or {}, roles), hidden=rules.selections("hide", request.query))
+    return Scope(
+        filter=parse_filter(request.filters or {}, roles, settings.catalog.timezone),
+        hidden=rules.selections("hide", request.query),
+    )

@@ -13,7 +13,7 @@ from ltr.text.offsets import Occurrence, occurrences
 from ltr.text.query import Query
 
 SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
-CHARACTERS_READ = 100_000
+CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is left
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
@@ -30,6 +30,7 @@ class Highlighter:
         in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
         terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
+        self._unread = CHARACTERS_READ
 
     def highlight(self, text: str) -> Highlight:
         return _marked(text, _joined(self._found(text)))
@@ -47,7 +48,9 @@ class Highlighter:
         )
 
     def _found(self, text: str) -> list[Occurrence]:
-        found = sorted(occurrences(text[:CHARACTERS_READ], self._weights)) if self._weights else []
+        read = text[: max(self._unread // 2, SNIPPET_CHARACTERS)]
+        self._unread -= len(read)
+        found = sorted(occurrences(read, self._weights)) if self._weights else []
         # Where the text has a Chinese word of the query, its characters elsewhere are mostly other words.
         in_pairs = {
             character for each in found if len(each.term) == 2 and HAN.match(each.term) for character in each.term

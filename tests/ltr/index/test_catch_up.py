@@ -65,3 +65,32 @@ def test_undoing_a_bad_catalog_keeps_the_edits_made_since(workspace):
         catch_up(workspace)
     undo_index(workspace)
     assert documents(workspace) == {"0": ["red lamp", 6, ["old"]], "2": ["pink lamp", 5, ["old"]]}
+
+
+def test_a_patched_document_gets_a_column_that_is_turned_on_later(workspace, configure):
+    ltr.load(workspace.root).edit(patch={"0": {"price": 6}})
+    catch_up(workspace)
+    columns = workspace.settings.catalog.columns | {"cost": "number"}
+    update_index(
+        workspace := configure(workspace.root, catalog={"columns": columns}, api={"fields": ["price", "cost"]})
+    )
+    assert documents(workspace)["0"] == [6, 1]
+
+
+def test_a_document_put_back_after_the_catalog_dropped_it_stays(workspace):
+    update_index(workspace, delete=["2"])
+    workspace.catalog.write_text("\n".join(workspace.catalog.read_text().splitlines()[:2]))
+    update_index(workspace)
+    ltr.load(workspace.root).edit(put={"2": {"title": "new lamp"}})
+    for step in (catch_up, update_index):
+        step(workspace)
+        assert documents(workspace)["2"][0] == "new lamp"
+
+
+def test_a_worker_that_is_a_moment_behind_still_takes_a_patch(workspace):
+    engine = ltr.load(workspace.root)
+    engine.edit(put={"new": {"title": "lamp"}})
+    catch_up(workspace)
+    engine.edit(patch={"new": {"price": 3}})
+    catch_up(workspace)
+    assert documents(workspace)["new"][1] == 3

@@ -142,3 +142,15 @@ def test_sorting_orders_the_matches_and_not_their_neighbours(make_workspace):
         "1",
         "0",
     ]
+
+
+@pytest.mark.parametrize("zone", ["Asia/Shanghai", "America/New_York"])
+def test_a_day_is_the_catalogs_own(make_workspace, zone):
+    days = ["2020-12-31 23:00", "2021-01-01 00:30", "2021-01-01", "2021-01-01 23:30", "2021-01-02"]
+    rows = [{"title": "lamp", "sold": day} for day in days]
+    workspace = make_workspace(rows, columns={"title": "title", "sold": "date"}, catalog={"timezone": zone})
+    assert [hit["id"] for hit in ltr.load(workspace.root).search("lamp", filters={"sold": "2021-01-01"})["hits"]] == [
+        "1",
+        "2",
+        "3",
+    ]

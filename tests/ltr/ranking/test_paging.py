@@ -75,3 +75,13 @@ def test_later_pages_keep_the_first_pages_ranker_in_any_worker(champion_shop, co
     logged = EventLog(workspace.events).impressions().filter(search_id=third["search_id"])
     assert logged["position"].to_list() == [11, 12, 13, 14, 15]
     assert other.search("steel", offset=5, log=True, user_id="another")["ranker"] == "blend"
+
+
+@pytest.mark.parametrize("options", [{"collapse": "family"}, {"sort": "stock"}, {"limit": 30}], ids=str)
+def test_a_deletion_between_pages_shifts_nothing(make_workspace, options):
+    columns = {"title": "title", "family": "keyword", "stock": "number"}
+    workspace = make_workspace(ROWS, columns=columns, recall={"bm25_depth": 20})
+    engine, options = ltr.load(workspace.root), {"limit": 4} | options
+    whole, size = ids(engine.search("lamp", **options | {"limit": 100})), options["limit"]
+    update_index(workspace, delete=ids(engine.search("lamp", **options))[-1:])
+    assert ids(engine.search("lamp", offset=size, **options)) == whole[size : 2 * size]

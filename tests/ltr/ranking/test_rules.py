@@ -54,6 +54,7 @@ def test_a_pin_is_for_its_queries_and_yields_to_filters_and_hiding(ruled):
     assert (ids(workspace)[:3], ids(workspace, "kettle")[0]) == (["RTX-4070", "far4", "best"], "best")
     assert ids(workspace, filters={"stock": 3})[0] == "far4"
     assert ids(ruled(pin, {"action": "hide", "where": {"stock": 9}}))[0] == "far4"
+    assert ids(ruled(pin | {"where": {"stock": {"lt": 5}}}))[:2] == ["far4", "best"]
     assert ids(ruled({"action": "pin", "where": {"margin": {"gt": 99}}}))[:2] == ["far2", "best"]
     assert [hit["id"] for hit in ltr.load(workspace.root).rerank("steel kettle", ["best", "far4"])["hits"]] == [
         "far4",
@@ -90,3 +91,13 @@ def test_a_mistake_in_a_rule_typed_into_the_settings_is_named(ruled, rule, messa
     path.write_text(f"{path.read_text()}\n[[rules]]\naction = 'bury'\n{rule}\n")
     with pytest.raises(InputError, match=message):
         ltr.load(path.parent)
+
+
+def test_a_private_column_serves_rules_and_cannot_be_searched_or_filtered(make_workspace):
+    rows = [{"title": "lamp", "supplier": name} for name in ("Hushcorp", "Secretco")]
+    rules = [{"action": "hide", "where": {"supplier": "hushcorp"}}]
+    columns = {"title": "title", "supplier": "private"}
+    workspace = make_workspace(rows, columns=columns, rules=rules, api={"filters": ["supplier"]})
+    assert (ids(workspace, "lamp"), ids(workspace, "secretco"), ids(workspace, "secretko")) == (["1"], [], [])
+    with pytest.raises(InputError, match="cannot be filtered"):
+        ids(workspace, filters={"supplier": "secretco"})
