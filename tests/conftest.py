@@ -15,6 +15,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests must never write to someone's real server
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # two test processes share the cores
 
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.shop import generate_shop

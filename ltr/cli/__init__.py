@@ -50,6 +50,8 @@ def choose_workspace(
 def main() -> None:
     # Our matrices are small: BLAS threads would only spin, on cores that LightGBM and the encoder need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # LightGBM's idle threads must sleep too: a service may be running on the same cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app()
     except (LtrError, OSError, sqlite3.Error) as error:

@@ -13,6 +13,7 @@ from ltr.progress import track
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
+from ltr.ranking.retriever import Retriever
 from ltr.training.judged import JudgedQuery
 
 Band = Literal["head", "tail", "unseen"]
@@ -66,10 +67,11 @@ def run_rankers(
 ) -> list[Outcome]:
     """The cross-encoder is a hundred times slower than the rest, so it runs on an even sample."""
     sampled = set(np.random.default_rng(0).permutation(len(queries))[:cross_encoder_queries].tolist())
-    outcomes = []
+    # Its own, so that no query is timed on a cache that earlier work has filled.
+    retriever, outcomes = Retriever(cascade.retriever.index, cascade.retriever.encoder, cascade.settings), []
     for number, query in enumerate(track(queries, "Evaluating")):
         started = time.perf_counter()
-        candidates = cascade.retriever.gather(query.text, list(query.grades))
+        candidates = retriever.gather(query.text, list(query.grades))
         recall_seconds = time.perf_counter() - started
         for ranker in rankers:
             if ranker != "cross-encoder" or number in sampled:
