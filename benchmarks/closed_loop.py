@@ -5,13 +5,8 @@ Simulated visitors type the movies' training queries into the real service and c
 """
 
 import json
-import socket
 import subprocess
-import sys
-import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,12 +16,11 @@ import polars as pl
 import typer
 from matplotlib.figure import Figure
 
+from benchmarks.service import LTR, service
 from benchmarks.workspaces import STEADY_VISITORS, WORK, Data, fresh_copy, indexed, judgments, live_ndcg
 from ltr.demo.visitors import plan_searches, visit
 from ltr.progress import track
-from ltr.workspace import Workspace
 
-LTR = str(Path(sys.executable).with_name("ltr"))
 CLIENTS = 4
 
 
@@ -75,24 +69,6 @@ def live_a_day(client: httpx.Client, day: pl.DataFrame, truth: pl.DataFrame, ran
     clicks = visit(pages, truth, STEADY_VISITORS, random).filter("clicked")
     post("/feedback", clicks.select("search_id", "doc_id", action=pl.lit("click")).to_dicts())
     return clicks["search_id"].n_unique() / day.height
-
-
-@contextmanager
-def service(workspace: Workspace, workers: int) -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [LTR, "-C", str(workspace.root), "serve", "--port", str(port), "--workers", str(workers)]
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
-    with subprocess.Popen(command, stdout=sys.stderr, start_new_session=True) as process, client:
-        try:
-            while process.poll() is None:
-                with suppress(httpx.TransportError):
-                    if client.get("/readyz").is_success:
-                        break
-                time.sleep(0.5)
-            yield client
-        finally:
-            process.terminate()
 
 
 def draw(curve: list[float], searches: int, path: Path) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features
-from ltr.features.model import LambdaMart
+from ltr.features.trees import LambdaMart, Stage
 from ltr.progress import track
 from ltr.ranking.cascade import Cascade
 from ltr.training.lambdamart import shared_parameters
@@ -34,7 +34,7 @@ def train_recipes(logs: Mapping[str, pl.DataFrame], untrained: Cascade) -> dict[
                 position=rows["position"].to_numpy() if recipe == POSITION else None,
             )
             parameters = shared_parameters(features, seed=0) | PRESETS[-1].model_dump() | {"objective": "lambdarank"}
-            scorer = LambdaMart(lightgbm.train(parameters, dataset), features.names, History())
+            scorer = LambdaMart(Stage(lightgbm.train(parameters, dataset), features.names), History())
             cascades[name, recipe] = replace(untrained, learnt=replace(untrained.learnt, scorer=scorer))
     return cascades
 

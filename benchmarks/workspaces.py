@@ -12,13 +12,13 @@ from platformdirs import user_cache_path
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.visitors import Visitors
 from ltr.features.assembly import assemble
-from ltr.features.events.judgment_files import read_judgments
 from ltr.features.events.log import by_query_key
+from ltr.features.events.schema import JUDGMENTS
 from ltr.index.build import update_index
-from ltr.settings import Settings
+from ltr.settings import SETTINGS_FILE, Settings
 from ltr.training.judged import judged_queries
 from ltr.training.trials import score_judged
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.workspace import Workspace
 
 Data = Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")]
 WORK = user_cache_path("ltr") / "benchmarks"
@@ -26,9 +26,9 @@ WORK = user_cache_path("ltr") / "benchmarks"
 STEADY_VISITORS = Visitors(decay=1, falloff=1, relevant_click=0.65, irrelevant_click=0.08)
 
 
-def indexed(data: Path, work: Path) -> Workspace:
+def indexed(data: Path, work: Path, catalog: str = "catalog.jsonl.gz") -> Workspace:
     if not (work / "indexed" / SETTINGS_FILE).exists():
-        create_workspace(work / "indexed", data / "catalog.jsonl.gz")
+        create_workspace(work / "indexed", data / catalog)
     update_index(workspace := Workspace.open(work / "indexed"))
     return workspace
 
@@ -44,7 +44,7 @@ def fresh_copy(workspace: Workspace, folder: Path, **sections: dict[str, Any]) -
 
 
 def judgments(data: Path, part: str) -> pl.DataFrame:
-    return read_judgments(next(data.glob(f"judgments-{part}.*"))).rows
+    return pl.read_csv(next(data.glob(f"judgments-{part}.*")), schema_overrides=JUDGMENTS)
 
 
 def live_ndcg(workspace: Workspace, data: Path) -> float:

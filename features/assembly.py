@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from ltr.errors import DamagedError, InputError, LtrError
+from ltr.features.events.log import EventLog
 from ltr.features.matrix import compute_features
 from ltr.features.model import Model
 from ltr.index.embedded import EmbeddedIndex
 from ltr.neural.encoder import CORES, Encoder
 from ltr.ranking.cascade import Cascade, Learnt
+from ltr.ranking.context import Context
 from ltr.ranking.fusion import Blend
 from ltr.ranking.matches import Matcher
 from ltr.ranking.reranker import Reranker
@@ -36,7 +38,10 @@ def assemble(workspace: Workspace, earlier: Cascade | None = None, threads: int 
             encoder, problems = None, [f"vector search is off: {error}"]
 
     same_models = earlier and earlier.settings.models == settings.models
-    retriever, least = Retriever(index, encoder, settings), settings.recall.min_similarity
+    retriever, least = (
+        Retriever(index, encoder, settings, EventLog(workspace.events).visitors),
+        settings.recall.min_similarity,
+    )
     cascade = Cascade(
         retriever=retriever,
         matcher=Matcher(retriever, None if least == "auto" else least),
@@ -63,8 +68,14 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
     model.require(signature)
     if signature.encoder and cascade.retriever.encoder is None:
         raise DamagedError(f"model {model.version} needs the encoder")
-    if model.trees:
-        computed = compute_features(cascade.retriever.gather(""), model.trees.history).names
-        if missing := sorted(set(model.trees.features) - set(computed)):
-            raise DamagedError(f"model {model.version} needs features that no longer exist: {', '.join(missing)}")
+    blank = replace(cascade.retriever.gather(""), context=Context(lambda: cascade.retriever.visitor_with({})))
+    needed = {
+        name
+        for trees in model.parts.values()
+        for subject, stage in trees.stages.items()
+        if subject != "engine"  # whose names are the caller's
+        for name in set(stage.features) - set(compute_features(blank, trees.history, subject).names)
+    }
+    if needed:
+        raise DamagedError(f"model {model.version} needs features that no longer exist: {', '.join(sorted(needed))}")
     return replace(cascade, learnt=model.learnt(default))

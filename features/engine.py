@@ -7,15 +7,17 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
-from ltr.errors import InputError, LtrError
+from ltr.errors import InputError, LtrError, RequestError
 from ltr.features.assembly import assemble
 from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
 from ltr.features.experiments import RunningExperiment
 from ltr.features.pages import Pages
@@ -23,8 +25,8 @@ from ltr.neural.encoder import CORES
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
-from ltr.settings import describe
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.settings import SETTINGS_FILE, describe
+from ltr.workspace import Workspace
 
 RETRY_SECONDS = 10  # after a release that would not load
 
@@ -75,12 +77,18 @@ class Engine:
         put: Mapping[str, Mapping[str, Cell]] = {},
         patch: Mapping[str, Mapping[str, Cell]] = {},
         delete: Sequence[str] = (),
+        merge: Mapping[str, Mapping[str, Cell]] = {},
     ) -> None:
         """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
         index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
         ignored = dict.fromkeys(catalog.columns, "ignored")
         catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
         changes = [*read_changes("put", put, catalog), *read_changes("patch", patch, catalog)]
+        changes += read_changes("merge", merge, catalog)
+        if own := index.signature.own_vectors:
+            for change in changes:
+                if (vector := change.fields.get(own.column)) and len(vector) != own.size:
+                    raise RequestError(own.column, f"has {len(vector)} numbers in {change.doc_id!r}, not {own.size}")
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
         queue = EditQueue(self._workspace.edit_queue)
         try:
@@ -90,9 +98,12 @@ class Engine:
             index = self.cascade.retriever.index
             queue.add(changes, index.__contains__, index.edits_applied)
 
-    def answer(self, request: SearchRequest, *, overloaded: bool = False) -> tuple[SearchReply, Trace]:
-        cascade, experiment = self._live
-        candidates = cascade.gather(request)
+    def answer(
+        self, request: SearchRequest, *, at: datetime | None = None, overloaded: bool = False
+    ) -> tuple[SearchReply, Trace]:
+        """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
+        (cascade, experiment), at = self._live, at or datetime.now(UTC)
+        candidates = cascade.gather(request, at)
         order = kept = self._pages.kept(request) if request.offset else None
         if order is None and experiment:
             order = experiment.order(request, candidates, overloaded=overloaded)
@@ -105,7 +116,7 @@ class Engine:
         if request.log:
             try:
                 with candidates.trace.timing("log"):
-                    self.events.record_search(request, reply)
+                    self.events.record_search(_shown(request, reply, at))
             except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
                 reply.degraded.append(f"this search was not logged: {error}")
                 candidates.trace.fallbacks.append("not_logged")
@@ -142,6 +153,18 @@ class Engine:
             with suppress(FileNotFoundError):
                 stats.append(file.stat())
         return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
+
+
+def _shown(request: SearchRequest, reply: SearchReply, at: datetime) -> Shown:
+    return Shown(
+        *(reply.search_id, at, request.query, request.session_id, request.user_id),
+        ids=[hit.id for hit in reply.hits],
+        scores=request.engine_scores,
+        ranker=reply.ranker,
+        model=reply.model,
+        first_position=request.offset + 1,
+        experiment=reply.experiment,
+    )
 
 
 def _parse(kind: type[Request], fields: dict[str, Any]) -> Request:

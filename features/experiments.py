@@ -113,7 +113,7 @@ def _why_unusable(workspace: Workspace, arm: str) -> str | None:
     if arm == "lambdamart":
         if problem := model_problem(workspace):
             return problem
-        return None if live and ModelManifest.read(workspace.models / live).features else "no LambdaMART model is live"
+        return None if live and ModelManifest.read(workspace.models / live).parts else "no LambdaMART model is live"
     if arm in RANKERS:
         return None
     if arm not in [folder.name for folder in versions_in(workspace.models)]:
@@ -145,7 +145,8 @@ class RunningExperiment:
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool) -> Order | None:
         """None for a request that takes no part."""
         experiment, visitor = self.experiment, visitor_of(request.user_id, request.session_id)
-        ranked = bool(candidates.query.text or request.given is not None) and not request.sort
+        learnt_lists = any(cascade.learnt.list_scorer for cascade, _ in self.arms.values())
+        ranked = not request.sort and (candidates.query.text or request.given is not None or learnt_lists)
         if (
             request.ranker != "auto"
             or not request.log

@@ -8,7 +8,7 @@ import numpy as np
 import ltr.features.definitions  # noqa: F401  (registers them)
 from ltr.arrays import Floats
 from ltr.features.history import History
-from ltr.features.registry import DEFINITIONS, Trend
+from ltr.features.registry import DEFINITIONS, Subject, Trend
 from ltr.ranking.candidates import Candidates
 
 
@@ -19,12 +19,22 @@ class FeatureMatrix:
     values: Floats  # [row, feature]
 
     def select(self, names: Sequence[str]) -> Floats:
+        """A name that the matrix lacks is unknown."""
+        if tuple(names) == self.names:
+            return self.values
         place = {name: number for number, name in enumerate(self.names)}
-        return self.values[:, [place[name] for name in names]]
+        padded = np.column_stack([self.values, np.full(len(self.values), np.nan, np.float32)])
+        return padded[:, [place.get(name, -1) for name in names]]
 
 
-def compute_features(candidates: Candidates, history: History) -> FeatureMatrix:
-    columns = [column for definition in DEFINITIONS for column in definition(candidates, history)]
+def has_subject(candidates: Candidates, subject: Subject) -> bool:
+    return subject == "general" or bool(
+        candidates.context.visitor if subject == "visitor" else candidates.context.scores.by_name
+    )
+
+
+def compute_features(candidates: Candidates, history: History, subject: Subject = "general") -> FeatureMatrix:
+    columns = [column for definition in DEFINITIONS[subject] for column in definition(candidates, history)]
     values = np.empty((len(candidates), len(columns)), np.float32)
     for number, column in enumerate(columns):
         values[:, number] = column.values

@@ -8,6 +8,7 @@ from ltr.arrays import Flags, Floats, Ints
 from ltr.features.history import History
 from ltr.ranking.candidates import Candidates
 
+Subject = Literal["general", "engine", "visitor"]
 Trend = Literal[-1, 0, 1]
 RISING: Trend = 1
 FALLING: Trend = -1
@@ -21,10 +22,19 @@ class Column:
 
 
 Definition = Callable[[Candidates, History], Iterator[Column]]
-DEFINITIONS: list[Definition] = []
+DEFINITIONS: dict[Subject, list[Definition]] = {"general": [], "engine": [], "visitor": []}
 
 
-def feature(definition: Definition) -> Definition:
-    """The names yielded may depend on the column roles and on which records exist, never on the query."""
-    DEFINITIONS.append(definition)
-    return definition
+def _about(subject: Subject) -> Callable[[Definition], Definition]:
+    def register(definition: Definition) -> Definition:
+        DEFINITIONS[subject].append(definition)
+        return definition
+
+    return register
+
+
+# The names yielded may depend on the column roles and on which records exist, never on the query.
+feature = _about("general")
+# These two run only for a request that has a known visitor, or the caller's scores. Neither may read the query,
+# or compare candidates: training gives them just the results that were shown.
+visitor_feature, engine_feature = _about("visitor"), _about("engine")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ltr.batches import batch_lock
 from ltr.errors import InputError
+from ltr.settings import SETTINGS_FILE
 from ltr.storage import STAGING_PREFIX, staged_folder
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.workspace import Workspace
 
 _DATABASES = (".sqlite", ".db")
 _TRANSIENT = shutil.ignore_patterns(f"{STAGING_PREFIX}*", "*.lock", "*-wal", "*-shm", "*-journal", "*.cache", "bentoml")

@@ -9,6 +9,10 @@ class InputError(LtrError):
     """A user's mistake. The message names the file, the place, the cause and the fix. Exit status 2."""
 
 
+class AmbiguousError(InputError):
+    """A value that can be read in two ways. The message names the setting that settles it."""
+
+
 class RequestError(InputError):
     """A mistake in one field of a search or feedback request."""
 

@@ -10,8 +10,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ltr.errors import InputError, RequestError
 from ltr.filters import parse_filter
 
-Role = Literal["title", "text", "keyword", "private", "number", "date", "ignored"]
+SETTINGS_FILE, STATE_FOLDER = "ltr.toml", "ltr-state"
+
+Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
 Language = Literal["en", "zh"]
+DateOrder = Literal["auto", "day-first", "month-first"]
+DecimalMark = Literal["auto", ".", ","]
+Duplicates = Literal["refuse", "first", "last"]
+Action = Literal["impression", "click", "add_to_cart", "purchase", "ignored"]
+EventColumn = Literal[
+    "search_id", "timestamp", "query", "doc_id", "doc_ids", "position", "clicked", "action", "session_id", "user_id",
+    "dwell_seconds", "carted", "converted", "value", "query_id", "grade",
+]  # fmt: skip
 
 DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
     "en": ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"),
@@ -27,12 +37,13 @@ class Section(BaseModel):
 
 
 class CatalogSettings(Section):
-    path: str = Field(description="The catalog file, absolute or relative to this folder.")
+    path: str = Field(description="The catalog's file or folder, absolute or relative to this folder.")
     id: str = Field(description="The column that identifies a document.")
     timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
+    duplicates: Duplicates = Field("refuse", description="Where rows differ but share an id: refuse, first or last.")
     columns: dict[str, Role] = Field(
         description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
-        "from as quality. private: for rules alone. ignored: never stored. "
+        "from as quality. vector: your own embeddings. private: for rules alone. ignored: never stored. "
         "Run `ltr index` and `ltr train` after a change."
     )
 
@@ -47,9 +58,29 @@ class CatalogSettings(Section):
     def _searchable(self) -> Self:
         if len(self.named("title")) > 1:
             raise ValueError(f"only one column can be the title, not {self.named('title')}")
+        if len(self.named("vector")) > 1:
+            raise ValueError(f"only one column can hold vectors, not {self.named('vector')}")
         if not self.named("title", "text", "keyword"):
             raise ValueError("no column is searchable: give one the role title, text or keyword")
         return self
+
+
+class FileSettings(Section):
+    date_order: DateOrder = Field(
+        "auto", description="How to read 03/04/2026 where its column does not settle it: day-first or month-first."
+    )
+    decimal_mark: DecimalMark = Field("auto", description='Likewise for 1,234 in a CSV file: "." or ",".')
+    sheets: list[str] = Field([], description="The sheets to read in a workbook that has several.")
+
+
+class IngestSettings(Section):
+    scores: list[str] = Field([], description="Columns of a click log that hold your own engine's scores.")
+    columns: dict[str, EventColumn] = Field(
+        {}, description='Your names for the columns of logs and judgments, such as "搜索词" = "query".'
+    )
+    actions: dict[str, Action] = Field(
+        {}, description='Your names for impression, click, add_to_cart and purchase, such as like = "click".'
+    )
 
 
 class ModelSettings(Section):
@@ -135,6 +166,7 @@ class TrainingSettings(Section):
     window_searches: int = Field(
         100_000, ge=1, description="The window reaches further back until it has this many searches."
     )
+    personalise: bool = Field(True, description="Rank by each visitor's earlier clicks, where that is shown to help.")
     registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
 
 
@@ -164,6 +196,8 @@ class ApiSettings(Section):
 class Settings(Section):
     format: Literal[1] = Field(1, description="The version of this file's layout.")
     catalog: CatalogSettings
+    files: FileSettings = FileSettings()
+    ingest: IngestSettings = IngestSettings()
     models: ModelSettings = ModelSettings()
     bm25: Bm25Settings = Bm25Settings()
     recall: RecallSettings = RecallSettings()

@@ -9,10 +9,8 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError
-from ltr.settings import Settings, read_settings
+from ltr.settings import SETTINGS_FILE, STATE_FOLDER, Settings, read_settings
 from ltr.storage import sweep
-
-SETTINGS_FILE = "ltr.toml"
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Workspace:
 
     @property
     def state(self) -> Path:
-        return self.root / "ltr-state"
+        return self.root / STATE_FOLDER
 
     @property
     def indexes(self) -> Path:

@@ -1,8 +1,10 @@
 """Who may call what. It wraps BentoML's own routes too."""
 
+import base64
 import hmac
 import ipaddress
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -36,9 +38,12 @@ class Keys:
     def __bool__(self) -> bool:
         return bool(self.public or self.admin)
 
-    def role_of(self, headers: Headers) -> Role:
+    def role_of(self, headers: Headers, path: str) -> Role:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         offered = given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+        if scheme.lower() == "basic" and path.startswith("/metarank/"):  # its clients have only a URL to put a key in
+            with suppress(ValueError):
+                offered = base64.b64decode(given).partition(b":")[2]
         if self.admin and hmac.compare_digest(offered, self.admin.encode()):
             return "admin"
         return "public" if self.public and hmac.compare_digest(offered, self.public.encode()) else "nobody"
@@ -68,7 +73,7 @@ class Doorkeeper:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
-        role = scope["ltr.role"] = self._keys.role_of(headers) if self._keys else "admin"
+        role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else "admin"
         app = self._app
         if not self._keys and not _is_local(headers):
             app = refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")

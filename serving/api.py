@@ -1,13 +1,11 @@
 """The routes. Each hands its request to the worker's engine."""
 
-import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Body, Depends, FastAPI, Request
 from fastapi import Path as InPath
-from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
@@ -17,10 +15,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from ltr.catalog.queue import Cell
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
+from ltr.serving import cohere, metarank
 from ltr.serving.access import require_admin
 from ltr.serving.info import Info, info_of
 from ltr.serving.refusals import RESPONSES, RefusedError, explain_refusals
-from ltr.serving.worker import Worker
+from ltr.serving.worker import worker_of
 
 MAX_BODY_BYTES = 2_000_000
 MAX_CHANGES = 1000
@@ -57,11 +56,6 @@ app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
 explain_refusals(app)
 
 
-def _worker() -> Worker:
-    worker: Worker = app.state.worker
-    return worker
-
-
 @app.post("/search")
 async def search(request: SearchRequest, http: Request) -> SearchReply:
     """Search the catalog."""
@@ -78,14 +72,7 @@ async def _answer(request: SearchRequest, http: Request) -> SearchReply:
     for field in ("explain", "ranker", "cross_encoder"):
         if getattr(request, field) != SearchRequest.model_fields[field].default:
             require_admin(http.scope, field)
-    worker, arrived = _worker(), time.perf_counter()
-    try:
-        async with worker.admission.turn(worker.engine.cascade.settings.api.queue_ms) as overloaded:
-            reply, trace = await run_in_threadpool(worker.engine.answer, request, overloaded=overloaded)
-    except RefusedError:
-        worker.metrics.refused.inc()
-        raise
-    worker.metrics.observe(request, reply, trace, arrived)
+    reply, trace = await worker_of(http).answer(request)
     if http.scope.get("ltr.role") == "admin":
         return reply
     # The reasons name files, columns and rules.
@@ -98,50 +85,50 @@ def feedback(event: Feedback, http: Request) -> Stored:
     """Report what a visitor did with a result. Answers once the event is on disk."""
     if event.action == "purchase" or event.value is not None:
         require_admin(http.scope, "action" if event.action == "purchase" else "value")
-    _worker().engine.events.record_feedback(event)
-    _worker().metrics.feedback.labels(event.action).inc()
+    worker_of(http).engine.events.record_feedback(event)
+    worker_of(http).metrics.feedback.labels(event.action).inc()
     return Stored()
 
 
 @app.post("/seen")
-def seen(report: Seen) -> Stored:
+def seen(report: Seen, http: Request) -> Stored:
     """Say which hits were displayed, so that the rest are not taken for skipped."""
-    _worker().engine.events.record_seen(report)
+    worker_of(http).engine.events.record_seen(report)
     return Stored()
 
 
 @app.put("/documents/{id:path}")
-def put_document(id: DocumentId, fields: Fields) -> Stored:
+def put_document(id: DocumentId, fields: Fields, http: Request) -> Stored:
     """Add or replace a document."""
-    _worker().engine.edit(put={id: fields})
+    worker_of(http).engine.edit(put={id: fields})
     return Stored()
 
 
 @app.patch("/documents/{id:path}")
-def patch_document(id: DocumentId, fields: Fields) -> Stored:
+def patch_document(id: DocumentId, fields: Fields, http: Request) -> Stored:
     """Change some of a document's columns."""
-    _worker().engine.edit(patch={id: fields})
+    worker_of(http).engine.edit(patch={id: fields})
     return Stored()
 
 
 @app.delete("/documents/{id:path}")
-def delete_document(id: DocumentId) -> Stored:
+def delete_document(id: DocumentId, http: Request) -> Stored:
     """Remove a document, if there is one."""
-    _worker().engine.edit(delete=[id])
+    worker_of(http).engine.edit(delete=[id])
     return Stored()
 
 
 @app.post("/documents")
-def change_documents(changes: Changes) -> Stored:
+def change_documents(changes: Changes, http: Request) -> Stored:
     """Many changes at once, all or none: the puts, then the patches, then the deletions."""
-    _worker().engine.edit(put=changes.put, patch=changes.patch, delete=changes.delete)
+    worker_of(http).engine.edit(put=changes.put, patch=changes.patch, delete=changes.delete)
     return Stored()
 
 
 @app.get("/info")
 def info(http: Request) -> Info:
     """What can be asked of this service, and what is live."""
-    return info_of(_worker(), admin=http.scope.get("ltr.role") == "admin")
+    return info_of(worker_of(http), admin=http.scope.get("ltr.role") == "admin")
 
 
 @app.get("/", include_in_schema=False)
@@ -163,3 +150,7 @@ def docs() -> Response:
         swagger_favicon_url="/static_content/favicon-light-32x32.png",
         swagger_ui_parameters={"validatorUrl": None},
     )
+
+
+app.include_router(cohere.router)
+app.include_router(metarank.router)

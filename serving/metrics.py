@@ -16,6 +16,7 @@ class Metrics:
         from prometheus_client import Counter, Gauge, Histogram
 
         self._searches = Counter("ltr_searches", "Searches answered.", ["ranker"])
+        self._texts = Counter("ltr_text_reranks", "Requests to Cohere's routes.", ["ranker"])
         self._seconds = Histogram("ltr_stage_seconds", "Time in each stage, and in all.", ["stage"], buckets=SECONDS)
         self._leg_hits = Histogram(
             "ltr_leg_hits", "Candidates from a leg.", ["leg"], buckets=(0, 1, 5, 10, 25, 50, 100)
@@ -37,6 +38,10 @@ class Metrics:
         self.edits_waiting = Gauge(
             "ltr_edits_waiting", "Acknowledged, but not in the index yet.", multiprocess_mode=live
         )
+
+    def observe_texts(self, ranker: str, arrived: float) -> None:
+        self._texts.labels(ranker).inc()
+        self._seconds.labels("texts").observe(time.perf_counter() - arrived)
 
     def observe(self, request: SearchRequest, reply: SearchReply, trace: Trace, arrived: float) -> None:
         self._searches.labels(reply.ranker).inc()

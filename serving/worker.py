@@ -7,17 +7,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TypeVar
 
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from filelock import FileLock, Timeout
 
 from ltr.errors import DamagedError, LtrError
 from ltr.features.engine import Engine, logger
 from ltr.features.model import ModelManifest
 from ltr.index.catch_up import edits_waiting
+from ltr.ranking.messages import SearchReply, SearchRequest
+from ltr.ranking.trace import Trace
 from ltr.serving.admission import Admission
 from ltr.serving.metrics import Metrics
+from ltr.serving.refusals import RefusedError
 
 LOOK_SECONDS, RETRY_SECONDS = 0.5, 5
+Result = TypeVar("Result")
 
 
 class Worker:
@@ -29,6 +36,21 @@ class Worker:
         self.engine.search("warm up", ranker="blend")
         for duty in (self._follow_releases, self._index_edits):
             threading.Thread(target=_repeat, args=[duty], daemon=True).start()
+
+    async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
+        arrived = time.perf_counter()
+        reply, trace = await self.in_turn(lambda busy: self.engine.answer(request, at=at, overloaded=busy))
+        self.metrics.observe(request, reply, trace, arrived)
+        return reply, trace
+
+    async def in_turn(self, work: Callable[[bool], Result]) -> Result:
+        """`work` is told whether the worker is overloaded."""
+        try:
+            async with self.admission.turn(self.engine.cascade.settings.api.queue_ms) as overloaded:
+                return await run_in_threadpool(work, overloaded)
+        except RefusedError:
+            self.metrics.refused.inc()
+            raise
 
     def live_manifest(self) -> ModelManifest | None:
         with suppress(DamagedError):
@@ -52,6 +74,11 @@ class Worker:
                 command = [sys.executable, "-P", "-m", "ltr.index.catch_up", str(workspace.root)]
                 if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
                     raise LtrError(f"Edits are waiting: {done.stderr.strip()[-500:]}")
+
+
+def worker_of(http: Request) -> Worker:
+    worker: Worker = http.app.state.worker
+    return worker
 
 
 def _repeat(duty: Callable[[], None]) -> None:

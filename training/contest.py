@@ -1,7 +1,7 @@
 """Fit the contenders, and let held-out data choose between them and judge the winner."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -13,11 +13,20 @@ from ltr.training.contenders import Contender, Trees, TunedBlend
 from ltr.training.dataset import HELD_OUT, Dataset, stable_hash
 from ltr.training.evaluation.probes import draw_probes
 from ltr.training.fallback import meet_cross_encoder, serves_cross_encoder
-from ltr.training.gate import Evidence, Rival, Verdict, judge
+from ltr.training.gate import LIVE, Evidence, Rival, Verdict, judge
 from ltr.training.judged import JudgedQuery
+from ltr.training.pages import Replay
 from ltr.training.table import build_table
 from ltr.training.tree_search import Trial
-from ltr.training.trials import ClickTrial, JudgedTrial, rank_logged, score_judged
+from ltr.training.trials import (
+    MAX_JUDGING_PAGES,
+    ClickTrial,
+    JudgedTrial,
+    held_out_of,
+    rank_logged,
+    score_judged,
+    try_pages,
+)
 
 MIN_QUERIES_FOR_TREES = 20
 MAX_QUERIES_FOR_BLEND = 1000  # past this, trees have always won
@@ -26,7 +35,6 @@ CROSS_VALIDATED_QUERIES = 2000
 MAX_JUDGED_QUERIES = 2500  # narrows nDCG to about 0.005
 MAX_LOGGED_QUERIES = 5000
 PROBES_A_KIND = 100
-LIVE = "live model"
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ def hold_contest(
     if learnable >= MIN_QUERIES_FOR_TREES:
         table = build_table(data, retriever)
         if table.rows["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
-            contenders["lambdamart"] = trees = Trees(data, table, retriever.index.signature, tuning_trials, on_trial)
+            contenders["lambdamart"] = trees = Trees(data, table, retriever, tuning_trials, on_trial)
     if learnable <= MAX_QUERIES_FOR_BLEND or trees is None:
         note("Tuning the blend")
         contenders["tuned_blend"] = TunedBlend(data, retriever, untrained.learnt.blend)
@@ -60,10 +68,15 @@ def hold_contest(
         fold: rivals | {name: with_model(untrained, each.challenger(fold)) for name, each in contenders.items()}
         for fold in folds
     }
-    held_out = data.shown.filter(pl.col("period") == HELD_OUT)
-    live_has_seen_all = not held_out["new"].any()
-    held_out = held_out if live_has_seen_all else held_out.filter("new")
+    held_out, live_has_seen_all = held_out_of(data.shown)
     evidence = _gather_evidence(data, held_out, by_fold, trees)
+    if (trees and trees.adjusts) or (live and live.trees and live.trees.adjustments):
+        replay, click_model = (
+            Replay(retriever, data.past, data.personal),
+            evidence.clicks.model if evidence.clicks else None,
+        )
+        pages = replay.with_context(held_out, MAX_JUDGING_PAGES)
+        evidence = replace(evidence, pages=try_pages(pages, held_out, replay, by_fold[0], click_model))
     to_meet = [Rival(LIVE, True, live_has_seen_all, set(live.sources.judged_keys))] if live else []
     to_meet.append(Rival("blend", to_beat=live is None))
     verdicts = {name: judge(name, to_meet, evidence) for name in contenders}

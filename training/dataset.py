@@ -31,12 +31,15 @@ MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct
 @dataclass(frozen=True)
 class Dataset:
     shown: pl.DataFrame  # with `key`, `slot`, `new`, `period` and `epoch`; empty when nothing was clicked
+    lists: pl.DataFrame  # likewise, for those with no query
     traffic: Traffic
     past: PastValues
     profile: pl.DataFrame
     judged: list[JudgedQuery]
     golden: list[JudgedQuery]
     histories: Sequence[History]  # at each period's start, then after the last event
+    list_histories: Sequence[History]
+    personal: bool
     bands: dict[str, Band]
     folds: int
     seed: int
@@ -61,15 +64,19 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
     judgments, golden = events.judgments(), events.judgments(golden=True)
     if impressions.is_empty() and judgments.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
-    traffic = usable_traffic(impressions, retriever.index, (live.sources if live else Sources()).searches)
+    learnt = live.sources if live else Sources()
+    traffic = usable_traffic(impressions, retriever.index, np.concatenate([learnt.searches, learnt.lists]))
+    events.visitors.catch_up()
     indexed = pl.col("doc_id").is_in([doc_id for doc_id in judgments["doc_id"].unique() if doc_id in retriever.index])
     usable = judgments.filter(indexed)
 
     keys = sorted({*traffic.shown["key"].unique(), *usable["key"]}, key=lambda key: stable_hash(key, ~settings.seed))
     shown, usable = (rows.filter(pl.col("key").is_in(keys[:MAX_QUERIES])) for rows in (traffic.shown, usable))
-    shown = _with_periods(shown if shown["clicked"].any() else shown.clear(), settings.holdout)
-    past = PastValues.read(workspace.past_values, shown["timestamp"][0] if shown.height else None)
-    shown = past.with_epochs(shown)
+    past = PastValues.read(workspace.past_values, traffic.shown["timestamp"][0] if traffic.shown.height else None)
+    shown, lists = (
+        past.with_epochs(_with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout))
+        for rows in (shown.filter(pl.col("key") != ""), traffic.shown.filter(key=""))
+    )
     judged = judged_queries(usable)
     vectors = _query_vectors(retriever, pl.concat([rows.select("key", "query") for rows in (usable, shown)]))
     by_judges = PairRecord.build(count_grades(usable), vectors) if judged else None
@@ -78,6 +85,7 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
     clicks_version = digest(impressions.drop("search", "key"))
     return Dataset(
         shown=shown,
+        lists=lists,
         traffic=traffic,
         past=past,
         profile=profile_of(shown.unique("search", maintain_order=True)["query"], retriever),
@@ -87,6 +95,8 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
             History(moment, clicks_before(shown, moment, vectors) if moment else None, by_judges)
             for moment in _period_starts(shown)
         ],
+        list_histories=[History(at, clicks_before(lists, at, {}) if at else None) for at in _period_starts(lists)],
+        personal=settings.personalise,
         bands=traffic_bands(impressions),
         folds=round(1 / settings.holdout),
         seed=settings.seed,
@@ -97,6 +107,7 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
             "odd_searches": int(traffic.searches["odd"].sum()),
             "unknown_results": int(traffic.searches["unknown"].sum()),
             "logged_queries": shown["key"].n_unique(),
+            "lists": lists["search"].n_unique(),
             "judged_queries": len(judged),
             "unknown_judged_documents": judgments.filter(~indexed).height,
         },

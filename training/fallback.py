@@ -53,6 +53,7 @@ def meet_cross_encoder(
             judged=JudgedTrial.of(scored),
             golden=JudgedTrial.of(golden),
             probes=None,
+            pages=None,
         )
         verdict = judge(CHALLENGER, [Rival(CROSS_ENCODER, to_beat=True)], evidence, LOOK_CONFIDENCE)
         exhausted = max(len(ranked), len(scored), len(golden)) < size
@@ -71,6 +72,6 @@ def drop_losing_cross_encoder(
     why = f"the cross-encoder is not used: it loses to the blend on this catalog's judgments (nDCG {gain})"
     in_use = live is None or not (live.trees or live.manifest.no_cross_encoder)
     if in_use and not verdict.passed:
-        model = live or Model("", model.manifest.model_copy(update={"features": (), "blend": None}), None)
+        model = live or Model("", model.manifest.model_copy(update={"blend": None}))
         verdict = Verdict(passed=True, reason=f"the blend stays as it is, and {why}", findings=verdict.findings)
     return replace(model, manifest=model.manifest.model_copy(update={"no_cross_encoder": why})), verdict

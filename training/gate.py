@@ -11,6 +11,7 @@ from ltr.statistics import CONFIDENCE, Estimate
 from ltr.training.trials import ClickTrial, JudgedTrial
 
 MIN_QUERIES = 20
+LIVE = "live model"
 # Several parts are each checked, so one alarm by chance must be rare.
 PART_CONFIDENCE = 0.99
 
@@ -20,6 +21,7 @@ class Finding(BaseModel, frozen=True):
     rival: str
     gain: Estimate
     can_promote: bool  # otherwise it can only refuse
+    unit: str = "queries"
 
     @property
     def strength(self) -> float:
@@ -27,7 +29,7 @@ class Finding(BaseModel, frozen=True):
         return self.gain.mean / max(self.gain.mean - self.gain.low, 1e-9) if self.gain.low is not None else 0.0
 
     def __str__(self) -> str:
-        return f"{self.measure} {self.gain} against the {self.rival}, over {self.gain.queries:,} queries"
+        return f"{self.measure} {self.gain} against the {self.rival}, over {self.gain.queries:,} {self.unit}"
 
 
 class Verdict(BaseModel, frozen=True):
@@ -55,11 +57,12 @@ class Rival:
 
 @dataclass(frozen=True)
 class Evidence:
-    clicks: ClickTrial | None
-    judged: JudgedTrial | None
-    golden: JudgedTrial | None
-    logged_before: Collection[str]
+    clicks: ClickTrial | None = None
+    judged: JudgedTrial | None = None
+    golden: JudgedTrial | None = None
+    logged_before: Collection[str] = ()
     probes: JudgedTrial | None = None
+    pages: ClickTrial | None = None  # each ranked for its own visitor, with its own scores
 
 
 def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confidence: float = CONFIDENCE) -> Verdict:
@@ -102,6 +105,14 @@ def _findings(challenger: str, rival: Rival, evidence: Evidence, confidence: flo
         seen = ["seen" if key in evidence.logged_before else "unseen" for key in clicks.keys]
         for parts in (clicks.kinds, seen):
             yield from by_part("click likelihood", compared.likelihood, parts)
+
+    if (pages := evidence.pages) and not rival.learnt_from_clicks:
+        compared = pages.compare(challenger, rival.name)
+        for finding in (
+            overall("page likelihood", compared.likelihood, rival.to_beat),
+            overall("page value", compared.first_page, can_promote=False),
+        ):
+            yield finding.model_copy(update={"unit": "visits"})
 
     for measure, trial in (("held-out nDCG", evidence.judged), ("golden nDCG", evidence.golden)):
         if trial and (fair := [place for place, key in enumerate(trial.keys) if key not in rival.judged_keys]):

@@ -1,7 +1,7 @@
 """Fitting LambdaMART (Burges, 2010) with LightGBM."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import lightgbm
@@ -41,6 +41,11 @@ def shared_parameters(features: FeatureMatrix, seed: int) -> dict[str, Any]:
     }
 
 
+def plain_names(names: Sequence[str]) -> list[str]:
+    """LightGBM refuses some characters that a column's name may have. The model's manifest keeps the real names."""
+    return [f"{number}_{re.sub(r'[^0-9A-Za-z_.]', '_', name)}" for number, name in enumerate(names)]
+
+
 def grades_of(gains: Floats) -> Ints:
     grades: Ints = np.rint(gains * GRADES).astype(np.int32)
     return grades
@@ -65,8 +70,7 @@ def fit_trees(
         "eval_at": [10],
     }
 
-    # LightGBM refuses some characters that a column's name may have. The model's manifest keeps the real names.
-    names = [f"{number}_{re.sub(r'[^0-9A-Za-z_.]', '_', name)}" for number, name in enumerate(features.names)]
+    names = plain_names(features.names)
 
     def dataset(chosen: Flags, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         sizes = np.unique_counts(groups[chosen]).counts

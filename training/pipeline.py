@@ -15,7 +15,9 @@ from ltr.training.contest import hold_contest
 from ltr.training.dataset import Dataset, load_dataset
 from ltr.training.fallback import drop_losing_cross_encoder
 from ltr.training.gate import Verdict
-from ltr.training.run_report import held_out_summary, log_data, log_result, log_trial
+from ltr.training.lists import hold_list_contest
+from ltr.training.parts import combine
+from ltr.training.run_report import Run, held_out_summary, log_data, log_result, log_trial
 from ltr.training.tracking import Tracker
 from ltr.workspace import Workspace
 
@@ -56,7 +58,7 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         tracker.close_abandoned_runs()
         with tracker.run(version) as run_id:
             log_data(tracker, workspace, data, serving, checks)
-            if (data.shown.is_empty() and not data.judged) or (objection and unattended):
+            if not (data.shown.height or data.lists.height or data.judged) or (objection and unattended):
                 outcome = _Outcome(Verdict(passed=False, reason=objection or _why_nothing_to_learn(data)))
             else:
                 outcome = _fit(tracker, run_id, version, data, serving, live, tuning_trials, objection, notes)
@@ -80,7 +82,7 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
             tracker.mirror_champion()
         except LtrError as error:
             notes.append(f"the champion alias was not moved: {error}")
-        kind = model.manifest.kind if model else None
+        kind = model.kind if model else None
         return Trained(promoted, reason, name, run_id, kind, checks, notes, outcome.metrics)
 
 
@@ -95,11 +97,16 @@ def _fit(
     objection: str,
     notes: list[str],
 ) -> _Outcome:
-    result = hold_contest(data, serving, live, tuning_trials, lambda trial: log_trial(tracker, trial))
-    summary = held_out_summary(data, result)
-    verdict = result.verdict.model_copy(update={"passed": False, "reason": objection}) if objection else result.verdict
-    note("Fitting on all the data")
-    model, verdict = drop_losing_cross_encoder(result.winner.final(), verdict, summary, live)
+    result, searches, summary = None, None, None
+    if data.shown.height or data.judged:
+        result = hold_contest(data, serving, live, tuning_trials, lambda trial: log_trial(tracker, trial))
+        summary = held_out_summary(data, result)
+        note("Fitting on all the data")
+        searches = drop_losing_cross_encoder(result.winner.final(), result.verdict, summary, live)
+    lists = hold_list_contest(data, serving) if data.lists.height else None
+    model, verdict = combine(data, serving.retriever.index.signature, live, searches, lists, objection)
+    if model is None:
+        return _Outcome(verdict)
     recorded = {
         "passed": verdict.passed,
         "reason": verdict.reason,
@@ -107,11 +114,14 @@ def _fit(
         "experiment_id": tracker.experiment_id,
     }
     model = replace(model, version=version, manifest=model.manifest.model_copy(update=recorded))
-    notes += filter(None, [model.manifest.no_cross_encoder])
-    result = replace(result, verdict=verdict)
-    return _Outcome(
-        verdict, model, log_result(tracker, data, result, with_model(serving, model), model, summary, notes)
-    )
+    notes += filter(None, [model.manifest.no_cross_encoder, *_adjustments(model)])
+    run = Run(result, lists, verdict, summary, notes)
+    return _Outcome(verdict, model, log_result(tracker, data, run, with_model(serving, model), model))
+
+
+def _adjustments(model: Model) -> list[str]:
+    uses = {"visitor": "each visitor's earlier clicks", "engine": "the caller's scores"}
+    return [f"for {name} it uses {uses[each]}" for name, trees in model.parts.items() for each in trees.adjustments]
 
 
 def _left_out(data: Dataset) -> list[str]:

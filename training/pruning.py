@@ -2,7 +2,6 @@
 
 from ltr.features.experiments import Experiments
 from ltr.features.journal import Journal
-from ltr.features.model import TREES
 from ltr.releases import held_release
 from ltr.storage import remove_folder, versions_in
 from ltr.workspace import Workspace
@@ -19,7 +18,7 @@ def prune_models(workspace: Workspace) -> list[str]:
         for folder in old:
             # The run's copy holds the click counters, which are most of a model's size.
             copy = workspace.mlflow / "artifacts" / runs.get(folder.name, folder.name) / "artifacts" / "ltr-model"
-            if (copy / TREES).exists():
+            if any(copy.glob("*-general.txt")):
                 remove_folder(copy)
             remove_folder(folder)
     return sorted(folder.name for folder in old)

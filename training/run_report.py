@@ -1,6 +1,7 @@
 """What a training run shows in MLflow: metrics beside the baselines, plots and the report."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,30 @@ from ltr.ranking.cascade import Cascade
 from ltr.training import plots
 from ltr.training.checks import Check
 from ltr.training.click_model import POSITIONS
+from ltr.training.contenders import Trees
 from ltr.training.contest import Result
 from ltr.training.dataset import Dataset, stable_hash
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import Summary, summarise
+from ltr.training.gate import Verdict
+from ltr.training.lists import ListResult
 from ltr.training.tracking import Tracker
 from ltr.training.tree_search import Trial
 from ltr.workspace import Workspace
 
 REPORTED_QUERIES = 600
 CROSS_ENCODER_QUERIES = 100
+
+
+@dataclass(frozen=True)
+class Run:
+    searches: Result | None
+    lists: ListResult | None
+    verdict: Verdict
+    summary: Summary | None
+    notes: list[str]
 
 
 def held_out_summary(data: Dataset, result: Result) -> Summary | None:
@@ -59,15 +72,8 @@ def log_trial(tracker: Tracker, trial: Trial) -> None:
         tracker.log(trial.settings.model_dump(), {"validation_score": float(trial.scores.mean())})
 
 
-def log_result(
-    tracker: Tracker,
-    data: Dataset,
-    result: Result,
-    cascade: Cascade,
-    model: Model,
-    summary: Summary | None,
-    notes: list[str],
-) -> dict[str, float]:
+def log_result(tracker: Tracker, data: Dataset, run: Run, cascade: Cascade, model: Model) -> dict[str, float]:
+    summary, notes, trees = run.summary, run.notes, run.searches.trees if run.searches else None
     manifest, index = model.manifest, cascade.retriever.index
     report = Report(
         index=index.version,
@@ -78,18 +84,18 @@ def log_result(
         summary=summary,
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if model.trees else "blend"),
     )
-    chosen: dict[str, Any] = {"kind": manifest.kind}
-    if result.trees and (click_model := result.trees.labels.click_model):
+    chosen: dict[str, Any] = {"kind": model.kind} | {name: list(part.stages) for name, part in model.parts.items()}
+    if trees and (click_model := trees.labels.click_model):
         chosen["correction"] = click_model.correction
     if manifest.blend:
         chosen |= manifest.blend.model_dump()
-    elif result.trees:
-        chosen |= result.trees.chosen.settings.model_dump()
-    metrics, figures = _metrics(result, report), _figures(data, result, model)
+    elif trees:
+        chosen |= trees.chosen.settings.model_dump()
+    metrics, figures = _metrics(run, trees, report), _figures(data, trees, model)
     tracker.log({"chosen": chosen}, metrics)
     files = {f"plots/{name}.png": image for name, image in figures.items()}
     files["report.html"] = report.html(figures).encode()
-    files["gate.json"] = result.verdict.model_dump_json(indent=1).encode()
+    files["gate.json"] = run.verdict.model_dump_json(indent=1).encode()
     tracker.attach(str(manifest.run_id), files)
     return _data_metrics(data) | metrics
 
@@ -98,33 +104,36 @@ def _data_metrics(data: Dataset) -> dict[str, float]:
     return {f"data/{name}": float(count) for name, count in data.facts.items()}
 
 
-def _metrics(result: Result, report: Report) -> dict[str, float]:
+def _metrics(run: Run, trees: Trees | None, report: Report) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    evidence = result.evidence
-    if evidence.clicks:
-        metrics |= {f"click_ndcg/{name}": value for name, value in evidence.clicks.click_ndcg().items()}
+    if run.searches and (clicks := run.searches.evidence.clicks):
+        metrics |= {f"click_ndcg/{name}": value for name, value in clicks.click_ndcg().items()}
+    if run.lists and run.lists.trial:
+        metrics |= {f"list_ndcg/{name}": value for name, value in run.lists.trial.click_ndcg().items()}
     for ranker, scores in report.summary.rankers.items() if report.summary else ():
         for metric in ("ndcg", "mrr", "recall"):
             metrics[f"{metric}/{ranker}"] = getattr(scores, metric).mean
-    for finding in result.verdict.findings:
+    for finding in run.verdict.findings:
         if finding.gain.low is not None and " on " not in finding.measure:
             name = f"gate/{finding.measure} over {finding.rival}"
             metrics |= {name: finding.gain.mean, f"{name} low": finding.gain.low}
-    for correction, fit in ((result.trees.labels.likelihoods if result.trees else None) or {}).items():
+    for correction, fit in ((trees.labels.likelihoods if trees else None) or {}).items():
         metrics[f"correction_log_likelihood/{correction}"] = fit
     for kind, probes in (report.probes or {}).items():
         metrics[f"probes_first/{kind}"] = probes.first
     return {re.sub(r"[ -]", "_", name).lower(): value for name, value in metrics.items()}
 
 
-def _figures(data: Dataset, result: Result, model: Model) -> dict[str, bytes]:
+def _figures(data: Dataset, trees: Trees | None, model: Model) -> dict[str, bytes]:
     figures = {}
-    if result.trees and (click_model := result.trees.labels.click_model):
+    if trees and (click_model := trees.labels.click_model):
         rates = data.shown.group_by(pl.col("slot") % len(POSITIONS)).agg(pl.mean("clicked")).sort("slot")
         figures["position_curve"] = plots.position_curve(click_model, dict(rates.iter_rows()))
-    if model.trees:
-        gains = model.trees.booster.feature_importance("gain")
-        figures["feature_importance"] = plots.feature_importance(dict(zip(model.trees.features, gains, strict=True)))
-    if result.trees and result.trees.chosen.curves:
-        figures["learning_curve"] = plots.learning_curve(result.trees.chosen.curves)
+    for name, part in model.parts.items():
+        for subject, stage in part.stages.items():
+            gains = dict(zip(stage.features, stage.booster.feature_importance("gain"), strict=True))
+            whose = [each for each in (name, subject) if each not in ("searches", "general")]
+            figures["_".join(["feature_importance", *whose])] = plots.feature_importance(gains)
+    if trees and trees.chosen.curves:
+        figures["learning_curve"] = plots.learning_curve(trees.chosen.curves)
     return figures

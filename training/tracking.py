@@ -103,16 +103,16 @@ class Tracker:
             self._client.log_artifacts(run_id, folder)
 
     def register(self, run_id: str, model: Model, folder: Path) -> None:
-        """`folder` is the model as ltr stores it; trees are also logged in MLflow's LightGBM flavour."""
+        """`folder` is the model as ltr stores it; the general trees are also logged in MLflow's LightGBM flavour."""
         self._client.log_artifacts(run_id, str(folder), "ltr-model")
         source, model_id = f"{mlflow.get_artifact_uri()}/ltr-model", None
-        if model.trees:
+        if trees := model.trees or model.lists:
             requirements = [f"lightgbm=={version('lightgbm')}"]  # otherwise MLflow imports everything to guess them
-            logged = mlflow.lightgbm.log_model(model.trees.booster, name="lambdamart", pip_requirements=requirements)
+            logged = mlflow.lightgbm.log_model(trees.general.booster, name="lambdamart", pip_requirements=requirements)
             source, model_id = logged.model_uri, logged.model_id
         if not self._is_registered():
             self._client.create_registered_model(self._name, description="Ranking models trained by ltr.")
-        tags = {"ltr_model": model.version, "kind": model.manifest.kind}
+        tags = {"ltr_model": model.version, "kind": model.kind}
         self._client.create_model_version(
             self._name, source, run_id, tags, description=model.manifest.reason, model_id=model_id
         )

@@ -11,13 +11,18 @@ from scipy.special import expit
 from ltr.arrays import Floats, Ints, ranks_of
 from ltr.catalog.past import PastValues
 from ltr.metrics import ndcg
+from ltr.progress import track
+from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.training.click_model import ClickModel, Views
 from ltr.training.click_tests import PAGE, ClickComparison, compare_on_clicks, grouped_ndcg
+from ltr.training.dataset import HELD_OUT
 from ltr.training.judged import JudgedQuery
+from ltr.training.pages import Page, Replay
 
 BASELINES: tuple[Ranker, ...] = ("bm25", "vector", "rrf")
+MAX_JUDGING_PAGES = 3000
 
 
 @dataclass(frozen=True)
@@ -47,15 +52,47 @@ def rank_logged(
         if not len(candidates := first.retriever.gather(text, ids)):
             continue
         candidates = replace(candidates, documents=past.at(moment, candidates.documents))
-        ranks = {
-            name: ranks_of(cascade.rank(candidates, _ranker(cascade, slow), candidates.ids).scores)
-            for name, cascade in cascades.items()
-        }
-        kept = np.isin(candidates.ids, ids) | (np.min(list(ranks.values()), axis=0) <= PAGE)
-        for baseline in BASELINES if first.retriever.encoder else BASELINES[:1]:
-            ranks[baseline] = ranks_of(first.rank(candidates, baseline, candidates.ids).scores)
-        ids = [candidates.ids[place] for place in np.flatnonzero(kept)]
-        yield RankedQuery(key, candidates.kind, ids, {name: each[kept] for name, each in ranks.items()})
+        yield _ranked(key, candidates, ids, cascades, slow)
+
+
+def held_out_of(shown: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    """The last period, less what the live model has learnt; and whether it has learnt all of it."""
+    held_out = shown.filter(pl.col("period") == HELD_OUT)
+    return (held_out.filter("new"), False) if held_out["new"].any() else (held_out, True)
+
+
+def try_pages(
+    pages: Sequence[Page],
+    shown: pl.DataFrame,
+    replay: Replay,
+    cascades: Mapping[str, Cascade],
+    model: ClickModel | None,
+) -> "ClickTrial | None":
+    """Each page on its own, ranked as it would have been for its visitor."""
+    ranked = [
+        _ranked(str(page.search), replay.candidates(page, page.query, page.ids), page.ids, cascades, slow=False)
+        for page in track(pages, "Judging pages")
+    ]
+    trial = ClickTrial.of(shown.with_columns(key=pl.col("search").cast(pl.String)), ranked, model)
+    return trial and replace(trial, units=np.unique_inverse([page.unit for page in pages]).inverse_indices)
+
+
+def _ranked(
+    key: str, candidates: Candidates, ids: list[str], cascades: Mapping[str, Cascade], slow: bool
+) -> RankedQuery:
+    first = next(iter(cascades.values()))
+    ranks = {
+        name: ranks_of(
+            cascade.rank(candidates, _ranker(cascade, slow or not candidates.query.text), candidates.ids).scores
+        )
+        for name, cascade in cascades.items()
+    }
+    kept = np.isin(candidates.ids, ids) | (np.min(list(ranks.values()), axis=0) <= PAGE)
+    baselines = BASELINES if first.retriever.encoder else BASELINES[:1]
+    for baseline in baselines if candidates.typed.strip() else ():
+        ranks[baseline] = ranks_of(first.rank(candidates, baseline, candidates.ids).scores)
+    ids = [candidates.ids[place] for place in np.flatnonzero(kept)]
+    return RankedQuery(key, candidates.kind, ids, {name: each[kept] for name, each in ranks.items()})
 
 
 def score_judged(
@@ -84,6 +121,7 @@ class ClickTrial:
     views: Views
     model: ClickModel
     ranks: dict[str, Ints]
+    units: Ints | None = None  # for each query, where some are too alike to count apart
 
     @classmethod
     def of(cls, shown: pl.DataFrame, queries: Sequence[RankedQuery], model: ClickModel | None) -> Self | None:
@@ -100,7 +138,8 @@ class ClickTrial:
         return cls(keys, kinds, numbered["number"].to_numpy(), views, model or ClickModel.fit(views, "position"), ranks)
 
     def compare(self, challenger: str, rival: str) -> ClickComparison:
-        return compare_on_clicks(self.views, self.query_of, self.ranks[challenger], self.ranks[rival], self.model)
+        unit_of = self.query_of if self.units is None else self.units[self.query_of]
+        return compare_on_clicks(self.views, unit_of, self.ranks[challenger], self.ranks[rival], self.model)
 
     def click_ndcg(self) -> dict[str, float]:
         """nDCG on the shown results, with their position-corrected chance of relevance as the gain."""

@@ -19,15 +19,20 @@ def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFr
         return listed.select("search_id", doc_id=column, position=places).explode("doc_id", "position")
 
     result = ["search_id", "doc_id"]
-    about = searches.drop("doc_ids", "seen").with_columns(reported=searches["seen"].is_not_null())
+    scores = searches.drop_nulls("scores").select("search_id", "scores", doc_id="doc_ids").explode("scores", "doc_id")
+    about = searches.drop("doc_ids", "seen", "scores").with_columns(reported=searches["seen"].is_not_null())
     rows = results("doc_ids").join(results("seen"), result, "left", suffix="_seen").join(actions, result, "left")
-    rows = rows.join(about, "search_id").with_columns(
-        pl.col("carted", "converted").fill_null(False),
-        clicked=pl.col("acted_at").is_not_null(),
-        # A visitor may sign in between the search and the click.
-        user_id=pl.coalesce(somebody("user_id"), "acting_user", "user_id"),
-        session_id=pl.coalesce("session_id", "acting_session"),
-        position=pl.coalesce("position_seen", "position"),
+    rows = (
+        rows.join(scores, result, "left")
+        .join(about, "search_id")
+        .with_columns(
+            pl.col("carted", "converted").fill_null(False),
+            clicked=pl.col("acted_at").is_not_null(),
+            # A visitor may sign in between the search and the click.
+            user_id=pl.coalesce(somebody("user_id"), "acting_user", "user_id"),
+            session_id=pl.coalesce("session_id", "acting_session"),
+            position=pl.coalesce("position_seen", "position"),
+        )
     )
     seen = ~pl.col("reported") | pl.col("position_seen").is_not_null() | pl.col("clicked")
     return rows.filter(seen).select(IMPRESSIONS.names()).cast(IMPRESSIONS)

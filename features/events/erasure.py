@@ -26,16 +26,14 @@ def forget(log: EventLog, user_id: str) -> int:
         acting = log.live.actions().select("search_id", user_id="acting_user", session_id="acting_session")
         live = pl.concat([searches[_WHO], acting.join(searches, "search_id").select(_WHO)])
         stored = pl.concat([live, *(read_batch(path, columns=_WHO) for path in _batches(log))])
-        # A purchase may be all that ties a session to its user.
-        purchases = log.live.purchases().with_columns(
-            search_id=pl.format("purchase {}", pl.row_index()), query=pl.lit("")
-        )
+        # An action with no search may be all that ties a session to its user.
+        acts = log.live.acting_visitors().with_columns(search_id=pl.format("act {}", pl.row_index()), query=pl.lit(""))
         known = Forgotten.read(log.forgotten)
-        person = known.of_user(user_id, pl.concat([stored, purchases[_WHO]]))
+        person = known.of_user(user_id, pl.concat([stored, acts[_WHO]]))
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
 
         theirs = stored.filter(person.covers(stored))
-        sessions = pl.concat([theirs["session_id"], purchases.filter(user_id=user_id)["session_id"]]).drop_nulls()
+        sessions = pl.concat([theirs["session_id"], acts.filter(user_id=user_id)["session_id"]]).drop_nulls()
         log.live.erase(live.filter(person.covers(live))["search_id"].to_list(), user_id, sessions.unique().to_list())
         _rewrite(log, person.covers)
     return with_starts(theirs).select(SEARCH).unique().height
@@ -61,3 +59,4 @@ def _rewrite(log: EventLog, doomed: Callable[[pl.DataFrame], pl.Series]) -> None
     for path in paths:
         if (erased := doomed(read_batch(path, columns=_WHO))).any():
             write_batch(path, read_batch(path).filter(~erased), **batch_notes(path))
+    log.visitors.catch_up()

@@ -23,5 +23,6 @@ def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
 def merged(rows: pl.DataFrame) -> pl.DataFrame:
     """One row for each result, with all that any of its rows said. `rows` has `started`."""
     return rows.group_by(RESULT).agg(
-        pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model"), pl.max(*GROWING)
+        pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores"),
+        pl.max(*GROWING),
     )

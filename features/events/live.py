@@ -3,10 +3,10 @@
 import json
 import sqlite3
 import threading
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -14,18 +14,27 @@ import polars as pl
 from filelock import FileLock
 
 from ltr.errors import DamagedError, LtrError, RequestError
+from ltr.features.events.bots import VISITOR_IDS, is_somebody
 from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
 from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, TIME
-from ltr.ranking.messages import SearchReply, SearchRequest
+from ltr.features.events.scores import stored_scores
+from ltr.ranking.context import EngineScores
+from ltr.ranking.messages import Enrolment
 
 FORMAT = 1
+BY_VISITOR = "".join(
+    f"CREATE INDEX IF NOT EXISTS {table}_by_{who} ON {table} ({who}, timestamp) WHERE {who} IS NOT NULL;"
+    for table in ("searches", "actions")
+    for who in VISITOR_IDS
+)
+NO_SEARCH = ""  # the search_id of an action elsewhere on the site, which tells only of the visitor
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE searches (
     search_id TEXT PRIMARY KEY, timestamp INTEGER NOT NULL, query TEXT NOT NULL, session_id TEXT, user_id TEXT,
-    ranker TEXT NOT NULL, model TEXT, first_position INTEGER NOT NULL, doc_ids TEXT NOT NULL, seen TEXT,
-    experiment TEXT, arm TEXT, teams TEXT, found_by TEXT
+    ranker TEXT, model TEXT, first_position INTEGER NOT NULL, doc_ids TEXT NOT NULL, seen TEXT,
+    experiment TEXT, arm TEXT, teams TEXT, found_by TEXT, scores TEXT
 );
 CREATE INDEX searches_by_time ON searches (timestamp);
 CREATE TABLE actions (
@@ -36,16 +45,34 @@ CREATE TABLE actions (
 CREATE TABLE purchases (
     user_id TEXT, session_id TEXT, doc_id TEXT NOT NULL, event_id TEXT, timestamp INTEGER NOT NULL, value REAL
 );
+{BY_VISITOR}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _ACTIONS = """
 SELECT search_id, doc_id, min(timestamp), max(action = 'add_to_cart'), max(action = 'purchase'), max(dwell_seconds),
     sum(iif(action = 'purchase', value, NULL)), min(user_id), min(session_id)
-FROM actions WHERE timestamp >= ? GROUP BY search_id, doc_id
+FROM actions WHERE timestamp >= ? AND search_id != '' GROUP BY search_id, doc_id
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _LIST = pl.List(pl.String)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One page of results."""
+
+    search_id: str
+    at: datetime
+    query: str
+    session_id: str | None
+    user_id: str | None
+    ids: list[str]
+    scores: EngineScores
+    ranker: str | None = None  # unknown where the caller reports a page of its own
+    model: str | None = None
+    first_position: int = 1
+    experiment: Enrolment | None = None
 
 
 class LiveEvents:
@@ -53,36 +80,28 @@ class LiveEvents:
         self.path = path
         self._thread = threading.local()
 
-    def record_search(self, request: SearchRequest, reply: SearchReply) -> None:
+    def record_search(self, page: Shown) -> None:
         """Survives the process being killed; a power cut may lose the last moment's searches."""
-        trial = reply.experiment
-        self._connection("NORMAL").execute(
-            "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?)",
-            (
-                *(reply.search_id, _now(), request.query, request.session_id, request.user_id),
-                *(reply.ranker, reply.model, request.offset + 1, json.dumps([hit.id for hit in reply.hits])),
-                *((trial.name, trial.arm, trial.teams, trial.found_by) if trial else [None] * 4),
-            ),
-        )
+        _insert_page(self._connection("NORMAL"), page)
 
     def record_feedback(self, feedback: Feedback) -> None:
         """On disk, with its search, when this returns. Sending it again changes nothing but a longer dwell."""
-        connection, fields = self._connection("FULL"), feedback.model_dump() | {"now": _now()}
-        if feedback.search_id is None:
-            if feedback.action != "purchase" or not (feedback.user_id or feedback.session_id):
-                raise RequestError("search_id", "needed, except for a purchase that has a user_id or session_id")
-            connection.execute(
-                "INSERT INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :now, :value)", fields
-            )
-            return
-        self._require_shown(feedback.search_id, "doc_id", [feedback.doc_id])
-        connection.execute(
-            """INSERT INTO actions VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :now,
-                :dwell_seconds, :value, :user_id, :session_id)
-            ON CONFLICT DO UPDATE SET value = coalesce(value, :value),
-                dwell_seconds = coalesce(max(dwell_seconds, :dwell_seconds), dwell_seconds, :dwell_seconds)""",
-            fields,
-        )
+        if feedback.search_id is not None:
+            self._require_shown(feedback.search_id, "doc_id", [feedback.doc_id])
+        elif feedback.action != "purchase" or not (feedback.user_id or feedback.session_id):
+            raise RequestError("search_id", "needed, except for a purchase that has a user_id or session_id")
+        self.record_reported([], [(feedback, datetime.now(UTC))])
+
+    def record_reported(self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> None:
+        """All or none, and on disk when this returns. An action may come before its page, or have none."""
+        with self._connection("FULL") as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for page in pages:
+                _insert_page(connection, page)
+            for feedback, at in actions:
+                _insert_action(connection, feedback, at)
+            for search_id in {*(page.search_id for page in pages), *(feedback.search_id for feedback, _ in actions)}:
+                _name_visitor(connection, search_id)
 
     def record_seen(self, seen: Seen) -> None:
         """The longest report stands, so those of a scrolling page may arrive in any order."""
@@ -96,19 +115,24 @@ class LiveEvents:
     def searches(self, since: datetime | None = None, ids: Sequence[str] | None = None) -> pl.DataFrame:
         select = f"SELECT {', '.join(LIVE_SEARCHES)} FROM searches WHERE timestamp >= ?"
         if ids is None:
-            return self._select(LIVE_SEARCHES, select, _micros(since))
-        return self._select(LIVE_SEARCHES, f"{select} AND search_id {_AMONG}", _micros(since), json.dumps(ids))
+            return self._select(LIVE_SEARCHES, select, micros(since))
+        return self._select(LIVE_SEARCHES, f"{select} AND search_id {_AMONG}", micros(since), json.dumps(ids))
 
     def search_times(self) -> pl.Series:
         return self._select(pl.Schema({"timestamp": TIME}), "SELECT timestamp FROM searches").to_series()
 
     def actions(self, since: datetime | None = None) -> pl.DataFrame:
-        return self._select(ACTIONS, _ACTIONS, _micros(since))
+        return self._select(ACTIONS, _ACTIONS, micros(since))
 
     def purchases(self, since: datetime | None = None) -> pl.DataFrame:
         """Those that came with no search, as they arrived: repeats are still in."""
         select = f"SELECT {', '.join(PURCHASES)} FROM purchases WHERE timestamp >= ? ORDER BY timestamp"
-        return self._select(PURCHASES, select, _micros(since))
+        return self._select(PURCHASES, select, micros(since))
+
+    def acting_visitors(self) -> pl.DataFrame:
+        """Who did anything, and when; with no search too."""
+        schema = pl.Schema({name: PURCHASES[name] for name in (*VISITOR_IDS, "timestamp")})
+        return self._select(schema, f"SELECT {', '.join(schema)} FROM actions")
 
     def counts(self) -> tuple[int, ...]:
         """Changes whenever an event is added."""
@@ -117,20 +141,26 @@ class LiveEvents:
         return rows.row(0) if rows.height else (0, 0, 0)
 
     def erase(self, search_ids: Sequence[str], user_id: str, session_ids: Collection[str]) -> None:
-        """These searches, and the purchases of this user or of these sessions."""
+        """These searches, and the actions and purchases of this user or of these sessions."""
         self._delete(
             (f"DELETE FROM actions WHERE search_id {_AMONG}", json.dumps(search_ids)),
             (f"DELETE FROM searches WHERE search_id {_AMONG}", json.dumps(search_ids)),
-            ("DELETE FROM purchases WHERE user_id = ?", user_id),
-            (f"DELETE FROM purchases WHERE user_id IS NULL AND session_id {_AMONG}", json.dumps(list(session_ids))),
+            *((f"DELETE FROM {table} WHERE user_id = ?", user_id) for table in ("purchases", "actions")),
+            *(
+                (f"DELETE FROM {table} WHERE user_id IS NULL AND session_id {_AMONG}", json.dumps(list(session_ids)))
+                for table in ("purchases", "actions")
+            ),
         )
 
     def erase_before(self, moment: datetime) -> None:
         old = "WHERE timestamp < ?"
         self._delete(
-            (f"DELETE FROM actions WHERE search_id IN (SELECT search_id FROM searches {old})", _micros(moment)),
-            *((f"DELETE FROM {table} {old}", _micros(moment)) for table in ("searches", "purchases")),
+            (f"DELETE FROM actions WHERE search_id IN (SELECT search_id FROM searches {old})", micros(moment)),
+            *((f"DELETE FROM {table} {old}", micros(moment)) for table in ("searches", "actions", "purchases")),
         )
+
+    def reader(self) -> sqlite3.Connection:
+        return self._connection("NORMAL")
 
     def _delete(self, *statements: tuple[str, object]) -> None:
         if not self.path.exists():
@@ -196,9 +226,47 @@ class LiveEvents:
         return connection
 
 
-def _now() -> int:
-    return time.time_ns() // 1000
+def _insert_page(connection: sqlite3.Connection, page: Shown) -> None:
+    trial, scores = page.experiment, [stored_scores(page.scores, doc_id) for doc_id in page.ids]
+    connection.execute(
+        "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (
+            *(page.search_id, micros(page.at), page.query, page.session_id, page.user_id),
+            *(page.ranker, page.model, page.first_position, json.dumps(page.ids)),
+            *((trial.name, trial.arm, trial.teams, trial.found_by) if trial else [None] * 4),
+            json.dumps(scores) if any(scores) else None,
+        ),
+    )
 
 
-def _micros(moment: datetime | None) -> int:
+def _insert_action(connection: sqlite3.Connection, feedback: Feedback, at: datetime) -> None:
+    fields = feedback.model_dump() | {"at": micros(at)}
+    if feedback.search_id is None:
+        if feedback.action == "purchase":
+            insert = "INSERT INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :at, :value)"
+            connection.execute(insert, fields)
+        # With no search to tell two visitors' actions apart, their ids do.
+        who = json.dumps([feedback.user_id, feedback.session_id, feedback.event_id])
+        fields |= {"search_id": NO_SEARCH, "event_id": who}
+    connection.execute(
+        """INSERT INTO actions VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :at,
+            :dwell_seconds, :value, :user_id, :session_id)
+        ON CONFLICT DO UPDATE SET value = coalesce(value, :value),
+            dwell_seconds = coalesce(max(dwell_seconds, :dwell_seconds), dwell_seconds, :dwell_seconds)""",
+        fields,
+    )
+
+
+def _name_visitor(connection: sqlite3.Connection, search_id: str | None) -> None:
+    """Give a search's ids to its actions, by which a visitor's clicks are looked up."""
+    for ids in connection.execute(
+        "SELECT user_id, session_id FROM searches WHERE search_id = ?", [search_id]
+    ).fetchall():
+        for column, visitor in zip(VISITOR_IDS, ids, strict=True):
+            if is_somebody(visitor):
+                update = f"UPDATE actions SET {column} = ? WHERE search_id = ? AND {column} IS NULL"
+                connection.execute(update, (visitor, search_id))
+
+
+def micros(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1e6) if moment else 0

@@ -14,6 +14,7 @@ from ltr.features.events.identity import GROWING, RESULT, SEARCH, merged, with_s
 from ltr.features.events.live import LiveEvents
 from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
 from ltr.features.events.store import KINDS, BatchStore
+from ltr.features.events.visitors import Visitors
 from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
@@ -24,7 +25,7 @@ _STORED_JUDGMENTS = pl.Schema({**JUDGMENTS, "golden": pl.Boolean()})
 class Added:
     searches: int
     clicks: int
-    repeats: int  # rows that said nothing new
+    repeats: int  # results of which nothing new was said
     forgotten: int  # rows of people who asked to be forgotten
 
 
@@ -46,6 +47,7 @@ class EventLog:
         self.store = BatchStore(folder)
         self.forgotten = folder / "forgotten.json"
         self.live = LiveEvents(folder / "live.sqlite")
+        self.visitors = Visitors(folder / "visitors.sqlite", self.store, self.live)
 
     def impressions(self, since: datetime | None = None) -> pl.DataFrame:
         """Every result shown, once, in time order, with `search` numbering the searches."""
@@ -76,14 +78,14 @@ class EventLog:
         return repr((files, self.live.counts()))
 
     def has_searches(self, search_ids: pl.Series) -> pl.Series:
-        return search_ids.is_in(self._known(search_ids)["search_id"].implode())
+        return search_ids.is_in(self.known(search_ids)["search_id"].implode())
 
     def add_impressions(self, rows: pl.DataFrame, source: str) -> Added:
         """Store what is new: unseen results, and later actions on known ones. `rows` names each one's `file`."""
         with self.store.lock():
             forgotten = Forgotten.read(self.forgotten).covers(rows)
             both = with_starts(
-                pl.concat([self._known(rows["search_id"].unique()), rows.filter(~forgotten)], how="diagonal")
+                pl.concat([self.known(rows["search_id"].unique()), rows.filter(~forgotten)], how="diagonal")
             )
             known, incoming = (merged(both.filter(pl.col("file").is_null() == old)) for old in (True, False))
             compared = incoming.join(known, RESULT, "left", suffix="_known")
@@ -93,10 +95,11 @@ class EventLog:
             files = both.group_by(RESULT).agg(pl.min("file"))
             stored = news.join(files, RESULT).select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position")
             self.store.append("clicks", stored, source)
+            self.visitors.catch_up()
         return Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
-            repeats=int((~forgotten).sum()) - news.height,
+            repeats=incoming.height - news.height,
             forgotten=int(forgotten.sum()),
         )
 
@@ -133,7 +136,7 @@ class EventLog:
         rows = with_query_keys(self.store.read("judgments", _STORED_JUDGMENTS))
         return rows.unique(["key", "doc_id", "golden"], keep="last", maintain_order=True)
 
-    def _known(self, search_ids: pl.Series) -> pl.DataFrame:
+    def known(self, search_ids: pl.Series) -> pl.DataFrame:
         stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(search_ids.implode()))
         served = self.live.searches(ids=search_ids.to_list())
         return pl.concat([stored, live_impressions(served, self.live.actions())]) if served.height else stored

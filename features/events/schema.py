@@ -25,6 +25,7 @@ IMPRESSIONS = pl.Schema(
         "user_id": pl.String(),
         "ranker": pl.String(),
         "model": pl.String(),
+        "scores": pl.String(),  # the caller's own, by name, as JSON
     }
 )
 
@@ -40,6 +41,7 @@ LIVE_SEARCHES = pl.Schema(
         "doc_ids": pl.List(pl.String),
         "seen": pl.List(pl.String),  # null unless the caller reported it
         **dict.fromkeys(["experiment", "arm", "teams", "found_by"], pl.String()),  # as in `Enrolment`
+        "scores": pl.List(pl.String),  # for each of `doc_ids`, if the caller gave any
     }
 )
 

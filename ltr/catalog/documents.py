@@ -4,10 +4,11 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.catalog.cells import read_column, without_total
+from ltr.catalog.cells import read_column
+from ltr.catalog.items import read_catalog
 from ltr.errors import InputError
-from ltr.files.tables import read_table
-from ltr.settings import CatalogSettings, Role
+from ltr.files.tables import Table
+from ltr.settings import CatalogSettings, Duplicates, FileSettings, Role
 
 ID = "_id"
 
@@ -18,6 +19,7 @@ _TYPES: dict[Role, pl.DataType] = {
     "private": pl.List(pl.String),
     "number": pl.Float64(),
     "date": pl.Datetime("us", "UTC"),
+    "vector": pl.List(pl.Float32),
 }
 
 
@@ -28,10 +30,12 @@ def document_schema(catalog: CatalogSettings) -> pl.Schema:
     return pl.Schema({ID: pl.String(), **stored})
 
 
-def read_documents(path: Path, catalog: CatalogSettings, *, partial: bool = False) -> pl.DataFrame:
+def read_documents(
+    path: Path, catalog: CatalogSettings, files: FileSettings = FileSettings(), *, partial: bool = False
+) -> pl.DataFrame:
     """The documents in the file's order. With `partial`, a configured column that the file lacks is left empty."""
     columns = document_schema(catalog).names()[1:]
-    table = without_total(read_table(path, [catalog.id, *catalog.columns]))
+    table, _ = read_catalog(path, [catalog.id, *catalog.columns], files)
     needed = [catalog.id] if partial else [catalog.id, *columns]
     if missing := [column for column in needed if column not in table.frame.columns]:
         raise InputError(
@@ -42,15 +46,24 @@ def read_documents(path: Path, catalog: CatalogSettings, *, partial: bool = Fals
     if ids.has_nulls():
         raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
     documents = pl.DataFrame([ids, *(read_column(table, c, catalog.columns[c], catalog.timezone) for c in columns)])
-    if ids.is_unique().all():
-        return documents
+    kept = table.filter(rows := distinct_rows(documents, ID, catalog.duplicates))
+    require_unique(kept, kept.ids(catalog.id))
+    return documents.filter(rows)
 
-    distinct = documents.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    documents, lines = documents.filter(distinct), table.lines.filter(distinct)
-    if (clashing := documents[ID].filter(documents[ID].is_duplicated())).len():
-        first, second = lines.filter(documents[ID] == clashing[0])[:2]
+
+def distinct_rows(rows: pl.DataFrame, id_column: str, duplicates: Duplicates) -> pl.Series:
+    if rows[id_column].is_unique().all() or duplicates == "first":
+        return rows[id_column].is_first_distinct()
+    if duplicates == "last":
+        return rows[id_column].is_last_distinct()
+    return rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+
+
+def require_unique(table: Table, ids: pl.Series, advice: str = "") -> None:
+    if (clashing := ids.filter(ids.is_duplicated())).len():
+        first, second = (ids == clashing[0]).arg_true()[:2]
+        earlier = table.where(first).removeprefix(f"{table.path}, ")
         raise InputError(
-            f"{path}, {table.unit}s {first} and {second}: {catalog.id} {clashing[0]!r} is used for different "
-            "documents. Remove one, or give each its own id."
+            f"{table.where(second)}: {ids.name} {clashing[0]!r} is also at {earlier}, on a different document. "
+            f"Give each its own id, or keep the first or last with --duplicates, or in catalog.duplicates.{advice}"
         )
-    return documents

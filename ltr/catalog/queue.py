@@ -22,7 +22,7 @@ Cell = str | int | float | bool | list[str | int | float] | None
 
 class Change(BaseModel, frozen=True):
     doc_id: str
-    action: Literal["put", "patch", "delete"]
+    action: Literal["put", "patch", "merge", "delete"]  # a merge patches the document, or else adds it
     fields: Row = {}
     roles: dict[str, Role] = {}  # under which the fields were read
 
@@ -60,6 +60,7 @@ class EditQueue:
         for change in changes:
             fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
             base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
+            base = blank if base is None and change.action == "merge" else base
             if base is not None:
                 after[change.doc_id] = None if change.action == "delete" else base | fields
         return edits.updated(catalog, settings, after).model_copy(update={"applied": rows[-1][0]})
@@ -92,7 +93,7 @@ class EditQueue:
 
 
 def read_changes(
-    action: Literal["put", "patch"], documents: Mapping[str, Mapping[str, Cell]], settings: CatalogSettings
+    action: Literal["put", "patch", "merge"], documents: Mapping[str, Mapping[str, Cell]], settings: CatalogSettings
 ) -> Iterator[Change]:
     for doc_id, written in documents.items():
         fields = _read_fields(doc_id, written, settings)

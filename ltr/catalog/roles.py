@@ -2,18 +2,19 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from ltr.catalog.cells import read_column, without_total
-from ltr.catalog.documents import ID
-from ltr.errors import InputError
-from ltr.files.tables import Table, read_table
+from ltr.catalog.cells import read_column
+from ltr.catalog.documents import ID, distinct_rows, require_unique
+from ltr.catalog.items import ITEM, read_catalog
+from ltr.errors import AmbiguousError, InputError
+from ltr.files.tables import Table
 from ltr.files.values import without_placeholders
-from ltr.settings import Language, Role
+from ltr.settings import Duplicates, FileSettings, Language, Role
 
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
@@ -47,6 +48,7 @@ _SHOWN_TO_SHOPPERS = _hint(
     "price|stock|discount|size|weight|width|height|length|depth|capacity|volume|duration|runtime|page|year|age",
     "价格|售价|单价|^价|库存|折扣|尺寸|尺码|重量|容量|时长|年",
 )
+_VECTOR = r"^[\[({]?\s*(?:[-+\d.eE]+[\s,;|]+){7,}[-+\d.eE]+\s*[\])}]?$"
 _LINK = r"(?i)^(?:https?://|//|www\.|s3://|data:image/)\S+(?:[\s,]+https?://\S+)*$|\.(?:jpe?g|png|gif|webp|svg|avif)$"
 
 
@@ -61,12 +63,15 @@ class CatalogGuess:
     quality: list[str]  # higher is better
 
 
-def infer_catalog(path: Path, id_column: str | None) -> CatalogGuess:
-    table = without_total(read_table(path, [id_column] if id_column else []))
+def infer_catalog(
+    path: Path, id_column: str | None, files: FileSettings = FileSettings(), duplicates: Duplicates = "refuse"
+) -> CatalogGuess:
+    table, from_events = read_catalog(path, [id_column] if id_column else [], files)
     if table.frame.is_empty():
         raise InputError(f"{path} has a header and no documents. Export it again.")
-    id_column = _choose_id(table, id_column)
+    id_column = _choose_id(table, id_column or (ITEM if from_events else None), duplicates)
     roles = {column: _role(table, column) for column in table.frame.columns if column != id_column}
+    roles |= dict.fromkeys([column for column, role in roles.items() if role == "vector"][1:], "ignored")
     searched = [column for column, role in roles.items() if role in ("text", "keyword")]
     if not searched:
         raise InputError(f"{path} has no text to search beside its id, {id_column!r}. Add a title or a description.")
@@ -105,9 +110,8 @@ def _length(values: pl.Series) -> float:
     return float(values.str.count_matches(r"\p{Han}{1,2}|[^\s\p{Han}]+").sum()) / max(values.count(), 1)
 
 
-def _choose_id(table: Table, asked: str | None) -> str:
-    distinct = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    table = replace(table, frame=table.frame.filter(distinct), lines=table.lines.filter(distinct))
+def _choose_id(table: Table, asked: str | None, duplicates: Duplicates) -> str:
+    table = table.filter(table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series())
     rows = table.frame
     single = [column for column, dtype in table.frame.schema.items() if dtype == pl.String]
     unique = [c for c in single if not rows[c].has_nulls() and rows[c].is_unique().all()]
@@ -124,12 +128,10 @@ def _choose_id(table: Table, asked: str | None) -> str:
     choices = [asked] if asked else [c for c in named if c in unique] or named or _named(_IDS[1:], unique) or codes
     if not choices:
         raise InputError(f"{table.path}: no column looks like an id. {fix}")
-    if (chosen := choices[0]) not in unique:
-        ids = rows[chosen]
-        row = (ids.is_null() | ~ids.is_first_distinct()).arg_true()[0]
-        earlier = table.lines[ids.index_of(ids[row]) or 0]
-        cause = "is blank" if ids[row] is None else f"{ids[row]!r} is also on {table.unit} {earlier}"
-        raise InputError(f"{table.where(row)}: {chosen} {cause}. Mend the row, or choose another column. {fix}")
+    if (ids := rows[chosen := choices[0]]).has_nulls():
+        raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {chosen} is blank. Mend the row. {fix}")
+    kept = table.filter(distinct_rows(rows, chosen, duplicates))
+    require_unique(kept, kept.frame[chosen], f" {fix}" if candidates else "")
     return chosen
 
 
@@ -141,6 +143,11 @@ def _role(table: Table, column: str) -> Role:
     if not name or column == ID or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
         return "ignored"
     if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"Unnamed: \d+|column_\d+", column):
+        return "ignored"
+    if (first := values.head(100)).str.contains(_VECTOR).all() and first.str.contains(r"\.\d\d").any():
+        with suppress(InputError):
+            read_column(table, column, "vector", ZoneInfo("UTC"))
+            return "vector"
         return "ignored"
     if listed and items.cast(pl.Float64, strict=False).count() == len(items) and items.str.contains(r"\.").any():
         return "ignored"
@@ -176,9 +183,13 @@ def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
     order: list[Role] = ["date", "number"] if numeric else ["number", "date"]
     roles = [role for role in order if (dates if role == "date" else not codes)]
     for role in roles:
-        with suppress(InputError):
+        try:
             read_column(table, column, role, ZoneInfo("UTC"))
-            return role
+        except AmbiguousError:
+            raise
+        except InputError:
+            continue
+        return role
     return None
 
 

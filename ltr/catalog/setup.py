@@ -12,8 +12,11 @@ from ltr.catalog.roles import infer_catalog
 from ltr.errors import InputError
 from ltr.settings import (
     DEFAULT_MODELS,
+    SETTINGS_FILE,
     ApiSettings,
     CatalogSettings,
+    Duplicates,
+    FileSettings,
     FunnelSettings,
     Language,
     ModelSettings,
@@ -21,7 +24,7 @@ from ltr.settings import (
     TrainingSettings,
 )
 from ltr.storage import staged_file
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.workspace import Workspace
 
 _RULES = """
 # Business rules follow the model, and can boost, bury, pin or hide. For example:
@@ -32,20 +35,27 @@ _RULES = """
 
 
 def create_workspace(
-    folder: Path, catalog: Path, id_column: str | None = None, language: Language | None = None
+    folder: Path,
+    catalog: Path,
+    id_column: str | None = None,
+    language: Language | None = None,
+    files: FileSettings = FileSettings(),
+    duplicates: Duplicates = "refuse",
 ) -> Workspace:
     root, source = folder.resolve(), catalog.absolute()
     if (root / SETTINGS_FILE).exists():
         raise InputError(f"{root / SETTINGS_FILE} already exists. Edit it, or delete it to start again.")
-    guess = infer_catalog(catalog, id_column)
+    guess = infer_catalog(catalog, id_column, files, duplicates)
     encoder, cross_encoder = DEFAULT_MODELS[language or guess.language]
     source = source.parent.resolve() / source.name  # a link to the latest export stays a link
     settings = Settings(
         catalog=CatalogSettings(
             path=str(source.relative_to(root) if source.is_relative_to(root) else source),
             id=guess.id,
+            duplicates=duplicates,
             columns=guess.columns,
         ),
+        files=files,
         models=ModelSettings(encoder=encoder, cross_encoder=cross_encoder),
         # Workspaces that share an MLflow server must not share a champion.
         training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name}").strip("-")),

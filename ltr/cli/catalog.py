@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ltr.cli import reading
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError
 
@@ -17,15 +18,21 @@ Confirm = Annotated[bool, typer.Option("--confirm", help="Accept a catalog that 
 
 def init(
     context: typer.Context,
-    catalog: Annotated[Path, typer.Argument(help="CSV, JSON Lines or Parquet, gzipped or not.")],
+    catalog: Annotated[Path, typer.Argument(help="CSV, xlsx, JSON, Parquet or Metarank events; or a folder.")],
     id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id column.")] = None,
     language: Annotated[LanguageOption | None, typer.Option(help="Of the queries; zh reads English too.")] = None,
+    date_order: reading.DateOrder = None,
+    decimal_mark: reading.DecimalMark = None,
+    sheets: reading.Sheets = None,
+    duplicates: reading.Duplicates = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a workspace, with each column's role and the models inferred from the catalog."""
     from ltr.catalog.setup import create_workspace
+    from ltr.settings import FileSettings
 
-    workspace = create_workspace(context.obj, catalog, id_column, language)
+    files = FileSettings(**reading.file_options(date_order, decimal_mark, sheets))
+    workspace = create_workspace(context.obj, catalog, id_column, language, files, duplicates or "refuse")
     chosen, models = workspace.settings.catalog, workspace.settings.models
     if as_json:
         return print_json({"id": chosen.id, "columns": chosen.columns, **models.model_dump()})
@@ -45,6 +52,10 @@ def index(
     delete: Annotated[list[str] | None, typer.Option(metavar="ID...", help="Documents to remove.")] = None,
     confirm: Confirm = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the index before this one.")] = False,
+    date_order: reading.DateOrder = None,
+    decimal_mark: reading.DecimalMark = None,
+    sheets: reading.Sheets = None,
+    duplicates: reading.Duplicates = None,
     as_json: AsJson = False,
 ) -> None:
     """Bring the index up to date with the catalog. Only what changed is embedded."""
@@ -52,7 +63,8 @@ def index(
     from ltr.index.build import update_index
     from ltr.index.undo import undo_index
 
-    workspace = workspace_of(context)
+    options = reading.file_options(date_order, decimal_mark, sheets)
+    workspace = reading.with_options(workspace_of(context), options, duplicates=duplicates)
     if undo:
         if arguments or delete:
             raise InputError("--undo takes no file and no --delete.")
@@ -64,7 +76,7 @@ def index(
 
     # An option takes one value, so the ids after `--delete`'s first arrive here, behind any file.
     rest = arguments or []
-    file = Path(rest.pop(0)) if rest and (not delete or Path(rest[0]).is_file()) else None
+    file = Path(rest.pop(0)) if rest and (not delete or Path(rest[0]).exists()) else None
     if rest and not delete:
         raise InputError("Name one file at a time.")
     report = update_index(workspace, file, [*(delete or []), *rest], confirmed=confirm)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ltr.cli import reading
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError
 
@@ -15,32 +16,50 @@ if TYPE_CHECKING:
 
 def ingest(
     context: typer.Context,
-    files: Annotated[list[Path] | None, typer.Argument(help="Click logs, or judgments.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="Click logs or judgments, or folders of them.")] = None,
     judgments: Annotated[bool, typer.Option("--judgments", help="The files hold query, doc_id and grade.")] = False,
     golden: Annotated[bool, typer.Option("--golden", help="Judge models with them, but never learn them.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="List the batches that have been ingested.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take the latest batch out of the log.")] = False,
     batch: Annotated[int | None, typer.Option(metavar="NUMBER", help="With --undo: this batch instead.")] = None,
+    skipped: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the skipped rows here, as CSV.")] = None,
+    queries: reading.Queries = None,
+    columns: reading.Columns = None,
+    actions: reading.Actions = None,
+    date_order: reading.DateOrder = None,
+    decimal_mark: reading.DecimalMark = None,
+    sheets: reading.Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Add click logs or judgments to the event log. The same events twice change nothing."""
     from ltr.features.events.ingest import ingest
 
-    if golden and not judgments:
-        raise InputError("--golden goes with --judgments.")
+    if (golden or queries) and not judgments:
+        raise InputError("--golden and --queries go with --judgments.")
+    if skipped and skipped.exists() and any(skipped.samefile(file) for file in files or () if file.exists()):
+        raise InputError(f"--skipped would overwrite {skipped}, which is being ingested. Name another file.")
     if bool(files) + listing + undo != 1 or (batch is not None and not undo):
         raise InputError("Name the files to ingest, or give --list, or --undo with or without --batch.")
-    workspace = workspace_of(context)
+    options = reading.file_options(date_order, decimal_mark, sheets)
+    workspace = reading.with_options(workspace_of(context), options, columns, actions)
     if not files:
         return _list(workspace, as_json) if listing else _undo(workspace, batch, as_json)
-    added = ingest(workspace, files, judgments=judgments, golden=golden)
-    print_json(added) if as_json else print_ingested(added, judgments=judgments)
+    added = ingest(workspace, files, judgments=judgments, golden=golden, queries=queries, skipped_to=skipped)
+    if as_json:
+        return print_json(added)
+    print_ingested(added, judgments=judgments)
+    if added.skipped:
+        say(f"The skipped rows are in {skipped}." if skipped else "To see them all, run it again with --skipped FILE.")
 
 
 def print_ingested(added: "Ingested", lead: str = "Added", *, judgments: bool = False) -> None:
+    from ltr.features.events.ingest import NAME_THEM
+
     what = f"{added.judgments:,} judgments" if judgments else f"{added.searches:,} searches and {added.clicks:,} clicks"
-    say(f"{lead} {what}." + (f" {added.repeats:,} rows were already in the log." if added.repeats else ""))
+    say(f"{lead} {what}." + (f" {added.repeats:,} results were already in the log." if added.repeats else ""))
     say_notes(f"skipped {n:,} rows: {why} (first at {added.first_skipped[why]})" for why, n in added.skipped.items())
+    if added.other_actions:
+        say_notes([f"the other actions are {', '.join(added.other_actions)}. {NAME_THEM}"])
     if added.forgotten:
         say_notes([f"left out {added.forgotten:,} rows of people who were forgotten"])
     if unknown := added.unknown_documents:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ltr.cli import reading
 from ltr.cli.catalog import Confirm, print_indexed
 from ltr.cli.events import print_ingested
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
@@ -81,7 +82,12 @@ def nightly(context: typer.Context, confirm: Confirm = False, as_json: AsJson = 
 
 
 def print_trained(trained: "Trained") -> None:
-    for prefix, heading in (("click_ndcg/", "nDCG@10 estimated from held-out clicks"), ("ndcg/", "nDCG@10, held out")):
+    headings = {
+        "click_ndcg/": "nDCG@10 estimated from held-out clicks",
+        "list_ndcg/": "nDCG@10 estimated from held-out lists",
+        "ndcg/": "nDCG@10, held out",
+    }
+    for prefix, heading in headings.items():
         if scores := {name: value for name, value in trained.metrics.items() if name.startswith(prefix)}:
             rows = sorted(scores.items(), key=lambda item: item[1])
             print_table(["Ranker", heading], [(name.removeprefix(prefix), f"{value:.3f}") for name, value in rows])
@@ -98,14 +104,21 @@ def evaluate(
     judgments: Annotated[Path | None, typer.Argument(help="Default: the golden judgments.")] = None,
     probes: Annotated[bool, typer.Option("--probes", help="Search for identifiers and rare terms.")] = False,
     sample: Annotated[bool, typer.Option("--sample", help="Write a sheet of logged queries to label.")] = False,
-    queries: Annotated[int, typer.Option(min=1, help="How many queries --sample draws.")] = 50,
+    size: Annotated[int, typer.Option(min=1, help="How many queries --sample draws.")] = 50,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where the report or sheet goes.")] = None,
     model: Annotated[str | None, typer.Option(help="A stored model instead of the live one.")] = None,
     cross_encoder_queries: Annotated[int, typer.Option(min=0, help="It is slow, so it gets a sample.")] = 200,
+    queries: reading.Queries = None,
+    columns: reading.Columns = None,
+    date_order: reading.DateOrder = None,
+    decimal_mark: reading.DecimalMark = None,
+    sheets: reading.Sheets = None,
     as_json: AsJson = False,
 ) -> None:
     """Every ranker side by side, with an HTML report of where ranking fails."""
-    workspace = workspace_of(context)
+    workspace = reading.with_options(
+        workspace_of(context), reading.file_options(date_order, decimal_mark, sheets), columns
+    )
     from ltr.cli.reports import print_report
     from ltr.features.assembly import assemble, with_model
     from ltr.features.events.log import EventLog
@@ -124,14 +137,21 @@ def evaluate(
         cascade = with_model(cascade, Model.read(model_folder(workspace, model)))
     if sample:
         path = out or workspace.root / "to-label.csv"
-        sheet = write_sheet(cascade, EventLog(workspace.events), path, queries)
+        sheet = write_sheet(cascade, EventLog(workspace.events), path, size)
         drawn = {"path": path, "queries": sheet["query"].n_unique(), "rows": sheet.height}
         if as_json:
             return print_json(drawn)
         say(f"Wrote {drawn['rows']:,} results of {drawn['queries']} queries to {path}.")
         return say(f"Fill in each grade (0 is irrelevant), then: ltr ingest --judgments {path} --golden")
 
-    report = evaluate(workspace, cascade, judgments, probes_only=probes, cross_encoder_queries=cross_encoder_queries)
+    report = evaluate(
+        workspace,
+        cascade,
+        judgments,
+        probes_only=probes,
+        cross_encoder_queries=cross_encoder_queries,
+        queries_file=queries,
+    )
     path, page = out or workspace.state / "report.html", report.html().encode()
     with staged_file(path) as staging:
         staging.write_bytes(page)

@@ -8,6 +8,7 @@ import typer
 
 from ltr.cli.catalog import LanguageOption
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.errors import InputError
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 _REASONS_SHOWN = 4
@@ -15,8 +16,9 @@ _REASONS_SHOWN = 4
 
 def search(
     context: typer.Context,
-    query: str,
-    limit: int = 10,
+    query: Annotated[str | None, typer.Argument()] = None,
+    queries: Annotated[Path | None, typer.Option(metavar="FILE", help="Search for each, and print a TREC run.")] = None,
+    limit: Annotated[int | None, typer.Option(help="10, or for a run 100.")] = None,
     ranker: Annotated[str, typer.Option(help="auto, lambdamart, cross-encoder, blend, rrf, bm25 or vector.")] = "auto",
     explain: Annotated[bool, typer.Option("--explain", help="Show why each hit ranks where it does.")] = False,
     as_json: AsJson = False,
@@ -24,7 +26,13 @@ def search(
     """One search, as the service would answer it. It leaves no event."""
     import ltr
 
-    reply = ltr.load(context.obj).search(query, limit=limit, ranker=ranker, explain=explain)
+    if (query is None) == (queries is None):
+        raise InputError("Give a query, or a file of them with --queries.")
+    if queries:
+        return _print_run(context.obj, queries, 100 if limit is None else limit, ranker, as_json)
+    reply = ltr.load(context.obj).search(
+        str(query), limit=10 if limit is None else limit, ranker=ranker, explain=explain
+    )
     if as_json:
         return print_json(reply)
     if reply["corrected_query"]:
@@ -33,6 +41,16 @@ def search(
     print_table(["", "Id", "Score", "Result"], rows) if rows else say("Nothing was found.")
     say(f"Ranked by {reply['ranker']}.")
     say_notes(reply["degraded"])
+
+
+def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool) -> None:
+    import ltr
+    from ltr.features.runs import run_lines
+    from ltr.files.queries import read_queries
+
+    queries = read_queries(file)
+    lines = list(run_lines(ltr.load(folder), queries, limit, ranker))
+    print_json({"queries": len(queries), "run": "".join(lines)}) if as_json else sys.stdout.writelines(lines)
 
 
 def _describe(hit: dict[str, Any]) -> str:

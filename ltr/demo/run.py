@@ -16,13 +16,13 @@ from ltr.index.build import update_index
 from ltr.progress import note
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker, SearchRequest
-from ltr.settings import Language, QuerySettings
+from ltr.settings import SETTINGS_FILE, Language, QuerySettings
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import summarise
 from ltr.training.judged import judged_queries
 from ltr.training.pipeline import train
-from ltr.workspace import SETTINGS_FILE, Workspace
+from ltr.workspace import Workspace
 
 SEARCHES = 20_000
 HELD_OUT_QUERIES = 200

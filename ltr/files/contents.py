@@ -13,10 +13,23 @@ MAX_BYTES = 2 * 2**30  # about 30 million rows of a click log
 # Logs pack about 10 to 1. Far beyond that a small file would only fill the memory.
 MAX_PACKING, ALWAYS_UNPACKED = 200, 256 * 2**20
 
+ZIP = b"PK\x03\x04"
 _UNSUPPORTED = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a spreadsheet or zip file, which is not supported yet. Save it as CSV",
+    (b"\xd0\xcf\x11\xe0",): "is an old or password-protected workbook. Save it as xlsx with no password, or as CSV",
     (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x1f\x8b"): "is packed in a way that is not supported. Unpack it",
 }
+
+
+def unpacked_limit(packed: int) -> int:
+    return min(MAX_BYTES, max(ALWAYS_UNPACKED, MAX_PACKING * packed))
+
+
+def is_parquet(data: bytes) -> bool:
+    return data.startswith(b"PAR1\x15") or (data.startswith(b"PAR1") and data.endswith(b"PAR1"))
+
+
+def is_binary(data: bytes) -> bool:
+    return is_parquet(data) or data.startswith(ZIP)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -26,7 +39,7 @@ def read_bytes(path: Path) -> bytes:
         limit = MAX_BYTES
         data = path.read_bytes() if path.stat().st_size <= limit else None
         if data and data.startswith(b"\x1f\x8b"):
-            limit = min(limit, max(ALWAYS_UNPACKED, MAX_PACKING * len(data)))
+            limit = unpacked_limit(len(data))
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{path} is a gzip file that is cut short or damaged. Copy or export it again.") from None

@@ -1,13 +1,20 @@
-"""Column names as people spell them."""
+"""Header rows: where one stands, and column names as people spell them."""
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from statistics import median
+
+import polars as pl
 
 from ltr.errors import InputError
 
 MAX_COLUMNS = 5000
+SAMPLE_ROWS = 60
+
+_DAY = re.compile(r"\d[-/.]\d\d?[-/.]\d")
 
 
 def header_key(name: str) -> str:
@@ -18,6 +25,40 @@ def header_key(name: str) -> str:
 def usable_names(names: Sequence[str]) -> list[str]:
     """Number the columns that have no name, or one that polars would take for a pattern."""
     return [f"column_{n}" if re.fullmatch(r"\*?|\^.*\$", name) else name for n, name in enumerate(names, 1)]
+
+
+def find_header(rows: list[list[str]], expected: set[str]) -> tuple[tuple[float, ...], int]:
+    """How much these rows look like a table, and how many title rows stand above its header."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        return (0, 0, 0), 0
+    known = [len(expected.intersection(map(header_key, row))) for row in rows]
+    usual = median(count for count in filled if count)
+    # A title row is mostly empty, a comment, or short and dated.
+    wide = [
+        count > max(1, usual / 2) and not row[0].startswith("# ") and (count >= usual or not any(map(_DAY.search, row)))
+        for count, row in zip(filled, rows, strict=True)
+    ]
+    start = known.index(max(known)) if any(known) else wide.index(True) if any(wide) else filled.index(max(filled))
+    widths = [len(row) for row in rows[start:] if row]
+    return (known[start], widths.count(widths[0]) / len(rows) * (filled[start] > 1), filled[start]), start
+
+
+def column_names(path: Path, place: str, header: Sequence[str]) -> list[str]:
+    names = usable_names(header)
+    check_width(path, len(names))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}, {place}: two columns are named {repeated[0]!r}. Rename or remove one.")
+    return names
+
+
+def without_repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Files joined end to end repeat their header, which is blanked. Columns with no name and no value go."""
+    named = dict(zip(frame.columns, header, strict=True))
+    if named:
+        repeats = [pl.col(name).str.strip_chars(" \ufeff") == cell for name, cell in named.items()]
+        frame = frame.select(pl.when(~pl.all_horizontal(repeats)).then(pl.all()))
+    return frame.drop(name for name, cell in named.items() if not cell and not (frame[name] != "").any())
 
 
 def match_headers(path: Path, found: Sequence[str], expect: Collection[str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.files.envelopes import named_values, unwrapped
 from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
@@ -106,7 +107,7 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
 def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
     count = 0
-    for row, record in enumerate(records):
+    for row, record in enumerate(unwrapped(records)):
         if not isinstance(record, dict):
             place = lines[row] if lines else row + 1
             raise InputError(f'{path}, {unit} {place}: not a JSON object. Write each record as {{"name": value}}.')
@@ -133,6 +134,8 @@ def _flatten(value: Any, name: str, cells: dict[str, Any], depth: int, listed: b
                 cells[key] = item
             else:
                 _flatten(item, f"{name}.{key}" if name else key, cells, depth + 1, listed)
+    elif isinstance(value, list) and value and isinstance(value[0], dict) and (named := named_values(value)):
+        _flatten(named, name, cells, depth + 1, listed)
     elif isinstance(value, list):
         if not value:
             cells.setdefault(name, [])

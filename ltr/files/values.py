@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from ltr.errors import InputError
+from ltr.errors import AmbiguousError
+from ltr.settings import DateOrder, DecimalMark
 
 Where = Callable[[int], str]  # names a row's place in its file
 
@@ -40,23 +41,24 @@ def without_placeholders(values: pl.Series) -> pl.Series:
     return values.set(values.str.contains(_PLACEHOLDER).fill_null(False), None)
 
 
-def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "") -> pl.Series:
-    """The column's values vote on the decimal mark. With no votes it is the point, so `1,234` is a thousand and more.
+def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "", mark: DecimalMark = "auto") -> pl.Series:
+    """The column's values vote on the decimal mark. With no votes it is `mark`, or else the point.
 
-    That default is unsafe where semicolons separate the cells, a sign of decimal commas, so there it is an error.
+    The point is unsafe where semicolons separate the cells, a sign of decimal commas, so there it is an error.
     """
     bare = values.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.+)\)$", "-$1")
     bare = bare.str.replace_all(rf"^([+-]?){_CURRENCY}\s*|\s*(?:{_CURRENCY}|%)$", "$1")
     bare = bare.str.replace_all(r"[\s'’](\d{3})\b", "$1")
     point, comma = bare.str.contains(_POINT), bare.str.contains(_COMMA)
     for_point, for_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
-    if separator == ";" and not for_point + for_comma and (unsure := point & bare.str.contains("[.,]")).any():
+    unsure = point & bare.str.contains("[.,]")
+    if separator == ";" and mark == "auto" and not for_point + for_comma and unsure.any():
         row = unsure.arg_true()[0]
-        raise InputError(
+        raise AmbiguousError(
             f"{where(row)}: {values.name} {values[row]!r} could hold a decimal mark or a thousands separator. "
-            "Save the column with no thousands separators, or with two or four decimals."
+            'Name the decimal mark, "." or ",", with --decimal-mark or in files.decimal_mark.'
         )
-    if for_comma > for_point:
+    if for_comma > for_point or (for_comma == for_point and mark == ","):
         readable, bare = comma, bare.str.replace_all(".", "", literal=True).str.replace(",", ".")
     else:
         readable, bare = point, bare.str.replace_all(",", "")
@@ -71,7 +73,9 @@ def parse_flags(values: pl.Series) -> pl.Series:
     return words.fill_null(counts > 0)
 
 
-def parse_times(values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calendar: bool = False) -> pl.Series:
+def parse_times(
+    values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calendar: bool = False, order: DateOrder = "auto"
+) -> pl.Series:
     """Times in UTC; those written with no zone are in `zone`.
 
     With `calendar`, a year or a month alone is its first day, and a day with no time is midnight UTC in any zone.
@@ -83,13 +87,13 @@ def parse_times(values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calen
         local = iso.str.to_datetime(_ISO, time_unit="us", strict=False)
         times = times.fill_null(pl.select(_in_zone(pl.lit(local), zone)).to_series())
     if (rest := values.filter(times.is_null()).drop_nulls().unique(maintain_order=True)).len():
-        parsed = _spelled(rest, zone, calendar, lambda row: where(values.index_of(rest[row]) or 0))
+        parsed = _spelled(rest, zone, calendar, order, lambda row: where(values.index_of(rest[row]) or 0))
         times = times.fill_null(values.replace_strict(rest, parsed, default=None, return_dtype=times.dtype))
     # Python's datetime cannot hold other years.
     return pl.select(pl.when(times.dt.year().is_between(1, 9999)).then(times)).to_series().alias(values.name)
 
 
-def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, where: Where) -> pl.Series:
+def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, order: DateOrder, where: Where) -> pl.Series:
     text = values.str.normalize("NFKC").str.to_lowercase()
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)t?(\d\d)(\d\d)(\d\dz?)$", "$1-$2-$3 $4:$5:$6")
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
@@ -97,24 +101,26 @@ def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, where: Where) ->
         text = text.str.replace(r"^([12]\d{3})(?:\.0|年)?$", "$1-01-01")
         text = text.str.replace(r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01").str.replace(r"^([a-z]+ \d{4})$", "1 $1")
     parts = text.str.extract_groups(_SPELLED_TIME).struct.unnest()
-    day_first = _day_first(parts, lambda row: f"{where(row)}: {values.name} {values[row]!r}")
+    day_first = _day_first(parts, order, lambda row: f"{where(row)}: {values.name} {values[row]!r}")
     # 24-01-31 is written with the year at either end.
     readable = ~text.str.contains(r"^\d\d-\d\d-\d\d\b")
     times = _assemble(parts, day_first, zone, calendar).fill_null(_counted(text, zone, calendar))
     return pl.select(pl.when(readable).then(times)).to_series()
 
 
-def _day_first(parts: pl.DataFrame, describe: Where) -> bool:
+def _day_first(parts: pl.DataFrame, order: DateOrder, describe: Where) -> bool:
     a, b = (parts[name].cast(pl.Int32, strict=False) for name in "ab")
     unsettled = (parts["a"].str.len_chars() <= 2) & (a != b)
     days, months = (unsettled & (a > 12) & (b <= 12)).sum(), (unsettled & (b > 12) & (a <= 12)).sum()
     if days != months:
         return days > months
+    if order != "auto":
+        return order == "day-first"
     # Nobody writes the month first with points.
     if (unsure := unsettled & (parts["mark"] != ".") & ((a <= 12) | (b <= 12))).any():
-        raise InputError(
+        raise AmbiguousError(
             f"{describe(unsure.arg_true()[0])} could have the day or the month first, and the rest of the column "
-            "does not settle it. Write the dates as YYYY-MM-DD."
+            "does not settle it. Say day-first or month-first with --date-order, or in files.date_order."
         )
     return True
 

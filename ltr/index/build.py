@@ -13,11 +13,17 @@ from ltr.errors import InputError
 from ltr.index.embedded import sound_index
 from ltr.index.guard import accepted_catalog
 from ltr.index.interface import Signature
+from ltr.index.own_vectors import describe_own
 from ltr.index.publish import publish
 from ltr.neural.encoder import Encoder
 from ltr.releases import read_release
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
+
+_FOREIGN = (
+    "the vectors in {} were not made by models.encoder, so they serve only to personalise. "
+    "To search by them too, name the sentence-transformers model that made them"
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,8 @@ def update_index(
             catalog, source = stored_edits.taken_from(earlier.table, settings.catalog), earlier.manifest.catalog
             refusal = f"only your edits were made, since the catalog was refused: {error}"
         edits = EditQueue(workspace.edit_queue).made(stored_edits, catalog, settings.catalog)
-        changes: dict[str, Row | None] = {**by_id(read_documents(file, settings.catalog, partial=True))} if file else {}
+        given = read_documents(file, settings.catalog, settings.files, partial=True) if file else catalog.clear()
+        changes: dict[str, Row | None] = {**by_id(given)}
         if unknown := [each for each in delete if each not in changes | edits.by_id and each not in catalog[ID]]:
             raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
         edits = edits.updated(catalog, settings.catalog, changes | dict.fromkeys(delete))
@@ -56,13 +63,16 @@ def update_index(
         if documents.is_empty() and not confirmed:
             raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
 
+        encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
         signature = Signature(
             kind="embedded",
             analyzer=ANALYZER_VERSION,
-            encoder=Encoder.load(settings.models, workspace.root).identity if settings.models.encoder else None,
+            encoder=encoder.identity if encoder else None,
             columns=settings.catalog.stored,
             bm25=settings.bm25,
         )
+        own = describe_own(documents, signature, encoder, earlier.signature if earlier else None)
+        signature = signature.model_copy(update={"own_vectors": own})
         version, embedded = publish(
             *(workspace, documents, edits, signature, source, earlier),
             undo_to=earlier.version if earlier else release.earlier_index,
@@ -80,5 +90,5 @@ def update_index(
         updated,
         before.height - kept.height,
         embedded,
-        refusal,
+        refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
     )

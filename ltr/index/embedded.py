@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from ltr.arrays import Flags, Ints, best_first
+from ltr.arrays import Flags, Floats, Ints, best_first
 from ltr.catalog.documents import ID
 from ltr.errors import DamagedError, LtrError
 from ltr.index.columns import passing, standing, value_counts
 from ltr.index.evidence import Evidence
 from ltr.index.interface import Counts, Matches, Scope, Selection, Signature, Similarities
 from ltr.index.lexical import LexicalIndex
+from ltr.index.own_vectors import unit_vectors
 from ltr.index.vectors import VectorIndex
 from ltr.neural.encoder import QueryVector
 from ltr.storage import checksum
@@ -109,6 +110,11 @@ class EmbeddedIndex:
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
         return self._vectors().similarities(self._rows(ids), vector)
+
+    def vectors_of(self, ids: Sequence[str]) -> Floats:
+        if own := self.signature.own_vectors:
+            return unit_vectors(self.documents(ids), own)
+        return self.vectors.first_passages(self._rows(ids)) if self.vectors else np.zeros((len(ids), 0))
 
     def documents(self, ids: Sequence[str]) -> pl.DataFrame:
         return self.table[self._rows(ids)]

@@ -21,7 +21,7 @@ def accepted_catalog(
 ) -> tuple[pl.DataFrame, str]:
     """The catalog's documents and their digest. `live` is None if there is no index, or it is damaged."""
     settings, release = workspace.settings.catalog, read_release(workspace)
-    catalog = read_documents(workspace.catalog, settings)
+    catalog = read_documents(workspace.catalog, settings, workspace.settings.files)
     source = digest(catalog.sort(ID))
     if confirmed or release.index is None:
         return catalog, source

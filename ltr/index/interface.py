@@ -16,6 +16,12 @@ from ltr.text.identifiers import Phrase
 from ltr.text.spelling import Vocabulary
 
 
+class OwnVectors(BaseModel, frozen=True):
+    column: str
+    size: int
+    searched: bool  # otherwise they only tell which documents are alike
+
+
 class Signature(BaseModel, frozen=True):
     """All that feature values depend on. A model is only ever used with the signature it learnt on."""
 
@@ -24,6 +30,7 @@ class Signature(BaseModel, frozen=True):
     encoder: EncoderIdentity | None
     columns: dict[str, Role]
     bm25: Bm25Settings
+    own_vectors: OwnVectors | None = None
 
     def named(self, *roles: Role) -> list[str]:
         return [column for column, role in self.columns.items() if role in roles]
@@ -36,6 +43,11 @@ class Signature(BaseModel, frozen=True):
     def fields(self) -> list[str]:
         """The searched columns. A date is searched by its year."""
         return sorted(self.named("title", "text", "keyword", "date"))
+
+    @property
+    def analysed(self) -> list[str]:
+        """The columns that postings and searched vectors are made from."""
+        return self.fields + ([own.column] if (own := self.own_vectors) and own.searched else [])
 
     def differences(self, other: "Signature") -> list[str]:
         return [name for name in Signature.model_fields if getattr(self, name) != getattr(other, name)]
@@ -136,6 +148,9 @@ class Index(Vocabulary, Protocol):
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence: ...
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities: ...
+
+    def vectors_of(self, ids: Sequence[str]) -> Floats:
+        """Unit vectors for comparing documents: the catalog's own, or else the encoder's, or else of no dimensions."""
 
     def documents(self, ids: Sequence[str]) -> pl.DataFrame: ...
 

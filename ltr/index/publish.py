@@ -33,7 +33,7 @@ def publish(
     undone_catalog: str | None,
 ) -> tuple[str, int]:
     """Return the version that is live afterwards, and how many documents were embedded."""
-    searched = [ID, *signature.fields]
+    searched = [ID, *signature.analysed]
     same_text = live and live.signature == signature and live.table[searched].equals(documents[searched])
     if live and same_text and live.table.equals(documents) and live.manifest.edits_applied == edits.applied:
         write_record(workspace.edits, edits)
@@ -74,7 +74,7 @@ def _rows_with_same_text(live: EmbeddedIndex | None, documents: pl.DataFrame, si
     """Each document's row in `live`, or -1."""
     if live is None or live.signature != signature:
         return np.full(documents.height, -1)
-    searched = [ID, *signature.fields]
+    searched = [ID, *signature.analysed]
     now, before = (table[searched].to_struct("text").to_frame() for table in (documents, live.table))
     return (
         now.join(before.with_row_index(), "text", "left", maintain_order="left")["index"]

@@ -11,25 +11,15 @@ import polars as pl
 from ltr.arrays import Flags, Floats, Ints, spans
 from ltr.errors import LtrError
 from ltr.index.interface import Signature, Similarities
-from ltr.index.lexical import field_values, load_array
+from ltr.index.lexical import load_array
+from ltr.index.own_vectors import unit_vectors
+from ltr.index.passages import titles_and_bodies
 from ltr.neural.encoder import Encoder, QueryVector
-from ltr.text.analyzer import simplify
 
-EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
 # A title is a few words among a passage's hundreds, yet says most. More helps short queries and hurts long ones.
 TITLE_WEIGHT = 0.3
 
 _Text = tuple[str, str]  # what is embedded, and the title (if any) that its vector is drawn towards
-
-
-def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:
-    """What the neural models read: the title, then the short facts, then the prose."""
-    columns = [*sorted(signature.named("date")), *sorted(signature.named("keyword")), *sorted(signature.named("text"))]
-    cells = [field_values(documents, signature, field).to_list() for field in columns]
-    titles = documents[signature.title] if signature.title else [None] * documents.height
-    for title, *row in zip(titles, *cells, strict=True):
-        body = ". ".join(", ".join(values[:EMBEDDED_LIST_VALUES]) for values in row if values)
-        yield simplify(title or ""), simplify(body)
 
 
 def write_vectors(
@@ -39,7 +29,15 @@ def write_vectors(
     vectors = dict(earlier.by_digest()) if earlier else {}
     digests = [earlier.digests_of(row) if earlier and row >= 0 else [] for row in rows.tolist()]  # the title's first
     missing: dict[int, _Text] = {}
-    if signature.encoder and len(changed := np.flatnonzero(rows < 0)):
+    changed = np.flatnonzero(rows < 0)
+    if (own := signature.own_vectors) and own.searched:
+        brought = unit_vectors(documents[changed], own)
+        filled = brought.any(axis=1)
+        for row, vector in zip(changed[filled], brought[filled], strict=True):
+            digests[row] = [digest := _digest((vector.tobytes().hex(), ""))] * 2
+            vectors[digest] = vector
+        changed = changed[~filled]
+    if signature.encoder and len(changed):
         encoder = Encoder.of(signature.encoder, root)
         for row, (title, body) in zip(changed, titles_and_bodies(documents[changed], signature), strict=True):
             first, *rest = encoder.passages(title, body)
@@ -106,7 +104,10 @@ class VectorIndex:
         best = np.full(len(rows), -1.0, np.float32)
         np.maximum.at(best, owners, np.vecdot(self._passages[places], query))
         titles = self._titles[rows]
-        return Similarities(best, np.vecdot(titles, query), self._passages[self._offsets[rows]], titles)
+        return Similarities(best, np.vecdot(titles, query), self.first_passages(rows), titles)
+
+    def first_passages(self, rows: Ints) -> Floats:
+        return self._passages.take(self._offsets[rows], axis=0)
 
     def _checked(self, vector: QueryVector) -> Floats:
         if vector.encoder != self._encoder:

@@ -13,6 +13,7 @@ from ltr.neural.encoder import CORES
 
 # Longest first. Past 160 tokens, depth is the better use of the time.
 TEXT_LENGTHS = (160, 128, 96, 64, 48)
+WHOLE_LENGTHS = (440, 320, 224, 160, 128, 96)  # where every text must be read, and nothing else has read them
 WANTED_DEPTH, MIN_DEPTH = 20, 5
 BUDGET_SHARE = 0.7  # the plan leaves room for a slower moment
 MAX_QUERY_TOKENS = 64
@@ -39,15 +40,15 @@ class CrossEncoder:
         self.text_tokens = next((n for n in TEXT_LENGTHS if n * WANTED_DEPTH <= affordable), TEXT_LENGTHS[-1])
         self._tokens_a_request = affordable
 
-    def score(self, query: str, documents: Sequence[Sequence[str]]) -> Floats:
+    def score(self, query: str, documents: Sequence[Sequence[str]], text_tokens: int | None = None) -> Floats:
         """[document, text], for as many of the leading documents as the budget allows."""
         deadline = time.perf_counter() + self._budget_ms / 1000
         # A second request would halve both, and neither would finish.
         if not self._turn.acquire(blocking=False):
             raise UnavailableError("busy", "the cross-encoder is busy")
         try:
-            query, query_tokens = self._cut(query, MAX_QUERY_TOKENS)
-            cut = [[self._cut(text, self.text_tokens) for text in texts] for texts in documents]
+            query, query_tokens = self.cut(query, MAX_QUERY_TOKENS)
+            cut = [[self.cut(text, text_tokens or self.text_tokens) for text in texts] for texts in documents]
             costs = np.array([sum(tokens + query_tokens for _, tokens in texts) for texts in cut])
             depth = max(int((costs.cumsum() <= self._tokens_a_request).sum()), min(MIN_DEPTH, len(cut)))
 
@@ -66,13 +67,23 @@ class CrossEncoder:
             raise UnavailableError("timeout", f"the cross-encoder ran out of its {self._budget_ms} ms")
         return scores[:done]
 
-    def _cut(self, text: str, limit: int) -> tuple[str, int]:
+    def affordable_length(self, query: str, texts: Sequence[str]) -> int:
+        """The most tokens of each text with which all of them fit the budget."""
+        left = self._tokens_a_request - len(texts) * self.cut(query, MAX_QUERY_TOKENS)[1]
+        if left >= len(texts):  # or there are too many to be worth counting
+            sizes = np.array([self.cut(text, WHOLE_LENGTHS[0])[1] for text in texts])
+            for length in WHOLE_LENGTHS:
+                if np.minimum(sizes, length).sum() <= left:
+                    return length
+        raise UnavailableError("budget", f"the cross-encoder cannot read {len(texts):,} texts in {self._budget_ms} ms")
+
+    def cut(self, text: str, limit: int) -> tuple[str, int]:
         text = text[: limit * 20]
         offsets = self._model.tokenizer.encode(text, add_special_tokens=False).offsets
         return (text, len(offsets)) if len(offsets) <= limit else (text[: offsets[limit - 1][1]], limit)
 
     def _measure(self) -> float:
-        text, tokens = self._cut("The quick brown fox jumps over the lazy dog. " * 20, 100)
+        text, tokens = self.cut("The quick brown fox jumps over the lazy dog. " * 20, 100)
         timings = []
         for _ in range(5):
             start = time.perf_counter()

@@ -72,6 +72,9 @@ class Encoder:
         vectors = self._encode_all([self.identity.query_prefix + text for text in texts])
         self._remembered = dict(zip(texts, vectors, strict=True))
 
+    def encode_passage(self, text: str) -> Floats:
+        return self._encode(self.identity.document_prefix + text)
+
     def encode_passages(self, texts: Sequence[str]) -> Floats:
         return self._encode_all([self.identity.document_prefix + text for text in texts])
 

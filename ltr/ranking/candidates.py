@@ -1,6 +1,6 @@
 """One query's candidates, as arrays: the shape that fusion, features and every ranker work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +12,7 @@ from ltr.index.bm25 import boosts_of
 from ltr.index.evidence import Evidence
 from ltr.index.interface import Scope, Signature, Similarities
 from ltr.neural.encoder import QueryVector
+from ltr.ranking.context import Context
 from ltr.ranking.trace import Trace
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
 from ltr.text.query import Query
@@ -40,6 +41,7 @@ class Candidates:
     similarities: Similarities
     documents: pl.DataFrame
     trace: Trace
+    context: Context = field(default_factory=Context)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,14 +1,18 @@
 """The funnel, top to bottom. Serving, the command line and evaluation all rank with this object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from ltr.arrays import Floats, Ints, best_first
+from ltr.errors import LtrError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.context import Context, Visitor
 from ltr.ranking.diversity import diversified
 from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
@@ -20,6 +24,7 @@ from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.ranking.rules import Rules
 from ltr.ranking.scope import scope_of
+from ltr.ranking.trace import Trace
 from ltr.settings import Settings
 
 
@@ -36,8 +41,12 @@ class Learnt:
     blend: Blend
     model: str | None = None
     scorer: Scorer | None = None
+    list_scorer: Scorer | None = None  # for requests with no query
     no_scorer: str = "no model has been trained yet"
     no_cross_encoder: str | None = None  # why `auto` must not use it
+
+    def scorer_for(self, candidates: Candidates) -> Scorer | None:
+        return self.scorer if candidates.query.text else self.list_scorer
 
 
 @dataclass(frozen=True)
@@ -69,25 +78,27 @@ class Cascade:
         candidates = self.gather(request)
         return self.reply(request, candidates, self.completed(request, candidates, self.order(request, candidates)))
 
-    def gather(self, request: SearchRequest) -> Candidates:
+    def gather(self, request: SearchRequest, at: datetime | None = None) -> Candidates:
         index = self.retriever.index
         scope = scope_of(request, self.settings, index.signature, self.rules)
         candidates = self.retriever.gather(request.query, request.given or (), scope)
-        if candidates.query.text or request.given is not None or request.sort:
-            return candidates
-        best = index.select(None, candidates.scope, browse_keys(self.settings, index), sum(self.retriever.depths))
-        return self.retriever.gather(request.query, best, scope)
+        if not (candidates.query.text or request.given is not None or request.sort):
+            best = index.select(None, candidates.scope, browse_keys(self.settings, index), sum(self.retriever.depths))
+            candidates = self.retriever.gather(request.query, best, scope)
+        look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates.trace)
+        return replace(candidates, context=Context(look_up, request.engine_scores))
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool = False) -> Order:
         """Ranked, then ruled."""
         if request.sort:
             return Order(ranker="sort")
-        if request.given is None and not candidates.query.text:
+        browsing = request.given is None and not candidates.query.text
+        if browsing and not (self.learnt.list_scorer and request.ranker in ("auto", "lambdamart")):
             places = np.arange(len(candidates))
             ranking = Ranking("quality", 1 - places / max(len(places), 1), places, [])
         else:
             extras = Extras(request.diversity, request.cross_encoder, overloaded)
-            ranking = self.rank(candidates, request.ranker, request.given, extras)
+            ranking = self.rank(candidates, request.ranker, candidates.ids if browsing else request.given, extras)
         ids = [candidates.ids[place] for place in ranking.order]
         uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "blend"))
         order = Order(
@@ -97,7 +108,7 @@ class Cascade:
             scores=ranking.scores[ranking.order].tolist(),
             degraded=ranking.degraded,
         )
-        if not self.rules or ranking.ranker == "given":
+        if not self.rules or request.ranker == "given":
             return order
         with candidates.trace.timing("rules"):
             ruled = self.rules.apply(candidates, ranking.scores, ranking.order, add_pins=request.given is None)
@@ -110,7 +121,8 @@ class Cascade:
 
     def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
         by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
-        explain = self.learnt.scorer.explain if request.explain and by_trees and self.learnt.scorer else None
+        scorer = self.learnt.scorer_for(candidates)
+        explain = scorer.explain if request.explain and by_trees and scorer else None
         parts = self.retriever.index, self.matcher, self.settings
         return reply_to(request, candidates, order, explain, *parts, [*self.problems, *self.rules.problems])
 
@@ -124,6 +136,9 @@ class Cascade:
         unranked = np.full(len(candidates), -np.inf)
         unranked[places] = 0
         degraded: list[str] = []
+        if not candidates.query.text and ranker in ("auto", "lambdamart") and not self.learnt.list_scorer:
+            ranker, degraded = "given", ["no model has learnt from lists with no query"]
+            candidates.trace.fallbacks.append("no_model")
         if ranker in ("bm25", "vector", "rrf", "given"):
             answerer: Answerer = ranker
             scores = self._untrained(candidates, places, ranker) + unranked
@@ -132,6 +147,17 @@ class Cascade:
         if ranker not in ("vector", "given") and not candidates.query.literal:
             scores = protect_exact_matches(candidates, scores)
         return Ranking(answerer, scores, places[best_first(scores[places])], degraded)
+
+    def _visitor(self, request: SearchRequest, at: datetime, trace: Trace) -> Visitor | None:
+        try:
+            return (
+                self.retriever.visitor(at, request.user_id, request.session_id)
+                if self.settings.training.personalise
+                else None
+            )
+        except LtrError:
+            trace.fallbacks.append("not_personalised")
+            return None
 
     def _places(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None) -> Ints:
         if given is not None:
@@ -149,12 +175,10 @@ class Cascade:
         trace, funnel, anything = candidates.trace, self.settings.funnel, bool(np.isfinite(unranked).any())
         answerer: Answerer = "blend"
         scores: Floats = self.learnt.blend.score(candidates) + unranked
-        if asked in ("auto", "lambdamart") and self.learnt.scorer:
+        if asked in ("auto", "lambdamart") and (scorer := self.learnt.scorer_for(candidates)):
             with trace.timing("lambdamart"):
-                answerer, scores = (
-                    "lambdamart",
-                    _rescored(self.learnt.scorer, candidates, scores, funnel.lambdamart_depth),
-                )
+                answerer, scores = "lambdamart", _rescored(scorer, candidates, scores, funnel.lambdamart_depth)
+            degraded += ["the visitor's earlier clicks could not be read"] * ("not_personalised" in trace.fallbacks)
         elif asked in ("auto", "lambdamart"):
             degraded.append(self.learnt.no_scorer)
             trace.fallbacks.append("no_model")
@@ -169,10 +193,10 @@ class Cascade:
         try:
             if self.learnt.no_cross_encoder and not (asked == "cross-encoder" or extras.cross_encoder):
                 raise UnavailableError("dropped", self.learnt.no_cross_encoder)
-            if extras.overloaded:
-                raise UnavailableError("shed", "the cross-encoder is left out while the service is under load")
             with trace.timing("cross_encoder"):
-                scores = self.reranker.rescore(candidates, scores, funnel.cross_encoder_depth)
+                scores = self.reranker.rescore(
+                    candidates, scores, funnel.cross_encoder_depth, overloaded=extras.overloaded
+                )
         except UnavailableError as reason:
             degraded.append(str(reason))
             trace.fallbacks.append(f"cross_encoder_{reason.kind}")

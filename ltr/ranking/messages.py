@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from ltr.ranking.context import EngineScores
 
 Ranker = Literal["auto", "lambdamart", "cross-encoder", "blend", "rrf", "bm25", "vector", "given"]
 
@@ -10,10 +12,10 @@ Answerer = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality"
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_RESULTS = 10_000  # how deep paging goes
-MAX_IDS = 2000
+MAX_IDS, MAX_SCORES = 2000, 20
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     text.encode()  # JSON can spell half a surrogate pair, which no file or tokenizer takes
     return text
 
@@ -22,8 +24,9 @@ def _is_none(value: object) -> bool:
     return value is None
 
 
-Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_storable)]
-QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_storable)]
+Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]
+Score = Annotated[float, Field(ge=-1e30, le=1e30)]
+QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable)]
 
 
 class Message(BaseModel):
@@ -54,11 +57,33 @@ class SearchRequest(Message):
         """The caller's own candidates, if it brought any."""
         return None
 
+    @property
+    def engine_scores(self) -> EngineScores:
+        return EngineScores()
+
 
 class RerankRequest(SearchRequest):
     query: QueryText = ""
     limit: int = Field(MAX_IDS, ge=1, le=MAX_IDS)
     ids: list[Name] = Field(max_length=MAX_IDS, description="The caller's candidates, in the caller's order.")
+    scores: dict[Name, list[Score | None]] = Field(
+        {}, max_length=MAX_SCORES, description="The caller's own scores by name, each with a value for every id."
+    )
+
+    @field_validator("scores")
+    @classmethod
+    def _one_for_each_id(cls, scores: dict[str, list[float | None]], about: ValidationInfo) -> object:
+        for name, values in scores.items():
+            if "ids" in about.data and len(values) != len(about.data["ids"]):
+                raise ValueError(f"{name!r} has {len(values)} values for {len(about.data['ids'])} ids")
+        return scores
+
+    @property
+    def engine_scores(self) -> EngineScores:
+        def by_id(values: list[float | None]) -> dict[str, float]:
+            return {doc_id: value for doc_id, value in zip(self.ids, values, strict=True) if value is not None}
+
+        return EngineScores.of({name: by_id(values) for name, values in self.scores.items()})
 
     @property
     def given(self) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ltr.arrays import Floats, best_first, z_scores
 from ltr.errors import LtrError
-from ltr.index.vectors import titles_and_bodies
+from ltr.index.passages import titles_and_bodies
 from ltr.neural.cache import load_model
 from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.ranking.candidates import Candidates
@@ -35,10 +35,16 @@ class Reranker:
                     self._problem = f"the cross-encoder is missing: {error}"
         return self._cross_encoder
 
-    def rescore(self, candidates: Candidates, fused: Floats, depth: int) -> Floats:
-        """A mix of both z-scores, which beats either alone. The rest stay below, in the fused order."""
+    def require(self, *, overloaded: bool) -> CrossEncoder:
+        if overloaded:
+            raise UnavailableError("shed", "the cross-encoder is left out while the service is under load")
         if (cross_encoder := self.load()) is None:
             raise UnavailableError("missing" if self._models.cross_encoder else "off", str(self._problem))
+        return cross_encoder
+
+    def rescore(self, candidates: Candidates, fused: Floats, depth: int, *, overloaded: bool = False) -> Floats:
+        """A mix of both z-scores, which beats either alone. The rest stay below, in the fused order."""
+        cross_encoder = self.require(overloaded=overloaded)
         top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
         if len(top) < 2 or not candidates.query.text:
             return fused

@@ -1,8 +1,9 @@
 """Recall: from a typed query to its candidates, with both legs' evidence for every one."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 import numpy as np
 from cachetools import LRUCache
@@ -12,6 +13,7 @@ from ltr.index.evidence import terms_of
 from ltr.index.interface import EVERYTHING, Index, Scope, Similarities
 from ltr.neural.encoder import Encoder, QueryVector
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.trace import Trace
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
@@ -34,9 +36,8 @@ class Retriever:
     Only recall is cached. It depends on no person, and every request is ranked afresh.
     """
 
-    def __init__(self, index: Index, encoder: Encoder | None, settings: Settings) -> None:
-        self.index = index
-        self.encoder = encoder
+    def __init__(self, index: Index, encoder: Encoder | None, settings: Settings, visits: Visits) -> None:
+        self.index, self.encoder, self.visits = index, encoder, visits
         self.depths = settings.recall.bm25_depth, settings.recall.vector_depth
         self.parser = QueryParser(settings.queries, index, encoder.knows_word if encoder else lambda word: False)
         self._cache: LRUCache[tuple[str, Scope], _Recalled] = LRUCache(settings.recall.cached_queries)
@@ -79,6 +80,22 @@ class Retriever:
             trace.leg_hits = {"bm25": len(found.by_terms), "vector": len(found.by_vector)}
             trace.best_cosine = float(candidates.best(candidates.cosine)) if found.by_vector else None
         return candidates
+
+    def visitor(self, moment: datetime, user_id: str | None, session_id: str | None) -> Visitor | None:
+        met = {
+            doc_id: each
+            for doc_id, each in self.visits.before(moment, user_id, session_id).items()
+            if doc_id in self.index
+        }
+        return self.visitor_with(met) if met else None
+
+    def visitor_with(self, met: Mapping[str, Activity]) -> Visitor:
+        ids, (shown, clicks, bought, seconds_ago, in_session) = (
+            list(met),
+            np.array([*met.values()], float).reshape(-1, 5).T,
+        )
+        found = self.index.evidence(ids, []), self.index.documents(ids), self.index.vectors_of
+        return Visitor(ids, shown, clicks, bought > 0, seconds_ago, in_session > 0, *found)
 
     def _recall(self, typed: str, scope: Scope, trace: Trace) -> _Recalled:
         with trace.timing("parse"):

@@ -87,4 +87,4 @@ def test_the_served_model_reads_the_counters_of_the_end_of_training(training, tr
     for query in table.rows["query"].unique(maintain_order=True)[:10]:
         candidates = serving.retriever.gather(query)
         expected = compute_features(candidates, data.histories[-1]).values
-        np.testing.assert_array_equal(serving.learnt.scorer.inputs(candidates), expected)
+        np.testing.assert_array_equal(next(serving.learnt.scorer.inputs(candidates))[1], expected)

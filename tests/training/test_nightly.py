@@ -134,7 +134,7 @@ def test_pruning_spares_the_live_model_the_one_before_and_an_experiments(champio
     start_experiment(workspace, "auto", "5-arm", "split", 0.5, "clicks")
     assert run_nightly(workspace).pruned_models == [oldest, "6-refused"]
     assert (list_models(workspace)[0].kind, list_models(workspace)[0].passed) == ("pruned", True)
-    assert not list(workspace.mlflow.rglob("clicks.parquet"))
+    assert not list(workspace.mlflow.rglob("searches-clicks.parquet"))
 
 
 def test_no_event_is_deleted_unless_a_retention_is_set(champion_shop, copy_of, configure):

@@ -57,14 +57,17 @@ def test_the_run_has_settings_metrics_plots_and_a_champion(training_run):
     cascade = assemble(workspace)
     champion = mlflow.lightgbm.load_model(f"models:/{workspace.settings.training.registered_model}@champion")
     candidates, scorer = cascade.retriever.gather("kettle"), cascade.learnt.scorer
-    assert champion.predict(scorer.inputs(candidates)) == pytest.approx(scorer.score(candidates))
+    ((_, inputs),) = scorer.inputs(candidates)
+    assert champion.predict(inputs) == pytest.approx(scorer.score(candidates))
 
 
 def test_the_same_data_gives_the_same_model_and_no_second_promotion(training_run, copy_of, run):
     original, first = training_run
     workspace = copy_of(original)
     second = json.loads(run(workspace.root, "train", "--json").stdout)
-    trees = [(workspace.models / model / "trees.txt").read_text() for model in (first.model, second["model"])]
+    trees = [
+        (workspace.models / model / "searches-general.txt").read_text() for model in (first.model, second["model"])
+    ]
     assert trees[0] == trees[1]
     assert (second["promoted"], read_release(workspace).model) == (False, first.model)
     assert client_of(workspace).get_run(second["run_id"]).info.artifact_uri.startswith(workspace.root.as_uri())
@@ -90,7 +93,9 @@ def test_clicks_and_judgments_train_together_and_tuning_nests_its_runs(shop_with
     add_judgments(workspace, shop_judgments[1], 40, golden=True)
     trained = train(workspace, tuning_trials=2)
     assert trained.promoted
-    assert {"query_document_click_rate", "document_judged_rate"} <= set(assemble(workspace).learnt.scorer.features)
+    assert {"query_document_click_rate", "document_judged_rate"} <= set(
+        assemble(workspace).learnt.scorer.general.features
+    )
     assert trained.metrics["data/judged_queries"] == 60
 
     client = client_of(workspace)

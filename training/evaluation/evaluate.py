@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.events.judgment_files import read_judgments
+from ltr.features.events.files.judgments import read_judgments
 from ltr.features.events.log import EventLog, by_query_key, with_query_keys
 from ltr.features.model import Model
 from ltr.ranking.cascade import Cascade
@@ -19,7 +19,13 @@ from ltr.workspace import Workspace
 
 
 def evaluate(
-    workspace: Workspace, cascade: Cascade, file: Path | None, *, probes_only: bool, cross_encoder_queries: int
+    workspace: Workspace,
+    cascade: Cascade,
+    file: Path | None,
+    *,
+    probes_only: bool,
+    cross_encoder_queries: int,
+    queries_file: Path | None = None,
 ) -> Report:
     """Without a `file`, the golden judgments are used."""
     index, events = cascade.retriever.index, EventLog(workspace.events)
@@ -30,9 +36,10 @@ def evaluate(
         )
 
     if file:
-        read = read_judgments(file)
+        read = read_judgments(file, workspace.settings, queries_file)
+        read.skipped.require_mostly_good()
         judgments = by_query_key(read.rows)
-        notes += [f"skipped {count:,} rows of {file.name}: {reason}" for reason, count in read.skipped_counts.items()]
+        notes += [f"skipped {count:,} rows of {file.name}: {reason}" for reason, count in read.skipped.counts.items()]
     else:
         judgments = events.judgments(golden=True)
     if not (queries := judged_queries(judgments)):

@@ -68,7 +68,10 @@ def run_rankers(
     """The cross-encoder is a hundred times slower than the rest, so it runs on an even sample."""
     sampled = set(np.random.default_rng(0).permutation(len(queries))[:cross_encoder_queries].tolist())
     # Its own, so that no query is timed on a cache that earlier work has filled.
-    retriever, outcomes = Retriever(cascade.retriever.index, cascade.retriever.encoder, cascade.settings), []
+    retriever, outcomes = (
+        Retriever(cascade.retriever.index, cascade.retriever.encoder, cascade.settings, cascade.retriever.visits),
+        [],
+    )
     for number, query in enumerate(track(queries, "Evaluating")):
         started = time.perf_counter()
         candidates = retriever.gather(query.text, list(query.grades))

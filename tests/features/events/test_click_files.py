@@ -1,11 +1,11 @@
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.events.click_files import read_clicks
+from ltr.features.events.files.clicks import read_clicks
 from ltr.features.events.schema import IMPRESSIONS
+from ltr.settings import Settings
 
 HEADER = "search_id,timestamp,query,doc_id,position,clicked"
 AT = "2024-01-31T10:00:00Z"
@@ -16,8 +16,10 @@ def read(tmp_path):
     def read(*lines, header=HEADER):
         path = tmp_path / "clicks.csv"
         path.write_text("\n".join([header, *lines]))
-        result = read_clicks(path, ZoneInfo("Asia/Shanghai"))
-        assert result.rows.schema == IMPRESSIONS
+        catalog = {"path": "", "id": "id", "columns": {"title": "title"}, "timezone": "Asia/Shanghai"}
+        result = read_clicks(path, Settings(catalog=catalog))
+        result.skipped.require_mostly_good()
+        assert result.pages.drop("row").schema == IMPRESSIONS
         return result
 
     return read
@@ -25,7 +27,7 @@ def read(tmp_path):
 
 def test_a_row_becomes_an_impression(read):
     header = "Search ID,Timestamp,Query,Doc ID,Position,Clicked,user_id,session_id,dwell_seconds,converted,value"
-    (row,) = read("01,2024-01-31 18:00,lamp,007,2,no,u,NULL,1.5,yes,$20", header=header).rows.to_dicts()
+    (row,) = read("01,2024-01-31 18:00,lamp,007,2,no,u,NULL,1.5,yes,$20", header=header).pages.drop("row").to_dicts()
     assert {column: value for column, value in row.items() if value is not None} == {
         "search_id": "01",
         "timestamp": datetime(2024, 1, 31, 10, tzinfo=UTC),
@@ -42,22 +44,22 @@ def test_a_row_becomes_an_impression(read):
 
 
 def test_a_cart_is_a_click_and_a_blank_is_not(read):
-    rows = read(f"s,{AT},q,a,1,0,1", f"s,{AT},q,b,2,,", header=f"{HEADER},carted").rows
+    rows = read(f"s,{AT},q,a,1,0,1", f"s,{AT},q,b,2,,", header=f"{HEADER},carted").pages
     assert rows["clicked"].to_list() == [True, False]
 
 
 def test_queries_stay_as_typed_and_repeats_stay_in(read):
     queries = ["null", "NA", "007", "2.0", "", ""]
-    assert read(*(f"s,{AT},{query},a,1,0" for query in queries)).rows["query"].to_list() == queries
+    assert read(*(f"s,{AT},{query},a,1,0" for query in queries)).pages["query"].to_list() == queries
 
 
 def test_positions_from_zero_are_shifted(read):
-    assert read(f"s,{AT},q,a,0,1", f"s,{AT},q,b,1,0", f"t,{AT},q,a,10,0").rows["position"].to_list() == [1, 2, 11]
+    assert read(f"s,{AT},q,a,0,1", f"s,{AT},q,b,1,0", f"t,{AT},q,a,10,0").pages["position"].to_list() == [1, 2, 11]
 
 
 def test_one_stray_zero_shifts_nothing(read):
     result = read(f"s,{AT},q,a,1,0", f"t,{AT},q,a,1,0", f"u,{AT},q,a,0,0")
-    assert (result.rows["position"].to_list(), result.skipped_counts) == ([1, 1], {"bad_position": 1})
+    assert (result.pages["position"].to_list(), result.skipped.counts) == ([1, 1], {"bad_position": 1})
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,8 @@ def test_one_stray_zero_shifts_nothing(read):
 )
 def test_a_bad_row_is_skipped_with_its_line_and_reason(read, line, reason):
     result = read(f"s,{AT},q,b,1,0", line)
-    assert (result.rows["doc_id"].to_list(), result.skipped.rows()) == (["b"], [(3, reason)])
+    assert (result.pages["doc_id"].to_list(), result.skipped.counts) == (["b"], {reason: 1})
+    assert result.skipped.first(reason).endswith("clicks.csv, line 3")
 
 
 def test_a_mostly_bad_file_adds_nothing(read):
@@ -84,12 +87,7 @@ def test_a_mostly_bad_file_adds_nothing(read):
 
 def test_a_day_with_no_searches_is_no_rows(read):
     result = read()
-    assert (result.rows.height, result.skipped_counts) == (0, {})
-
-
-def test_a_log_of_clicks_alone_is_explained(read):
-    with pytest.raises(InputError, match=r"no column clicked.*a row for every result shown"):
-        read(f"s,{AT},q,a,3", header=HEADER.removesuffix(",clicked"))
+    assert (result.pages.height, result.skipped.counts) == (0, {})
 
 
 def test_judgments_are_pointed_to_their_option(read):

@@ -80,4 +80,6 @@ def test_a_visitor_who_signed_in_only_later_is_found(workspace):
 
 def test_a_model_holds_no_logged_query(champion_shop):
     queries = EventLog(champion_shop.events).impressions()["query"].str.to_lowercase()
-    assert not set(queries) & set(pl.read_parquet(next(champion_shop.models.glob("*/clicks.parquet")))["query"])
+    assert not set(queries) & set(
+        pl.read_parquet(next(champion_shop.models.glob("*/searches-clicks.parquet")))["query"]
+    )

@@ -88,7 +88,7 @@ def test_a_closing_row_of_sums_is_not_a_document(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,title\n1,Oak\n2,Rug\n1,Ash\n", "lines 2 and 4: id '1' is used for different documents"),
+        ("id,title\n1,Oak\n2,Rug\n1,Ash\n", "line 4: id '1' is also at line 2.*catalog.duplicates"),
         ("id,title\n1,Oak\n,Rug\n", "line 3: id is blank"),
         ("id,price\n1,5\n2,ask us\n", "line 3: price 'ask us' is not a number.*leave it blank"),
         ("id,added\n1,2024-02-30\n", "line 2: added '2024-02-30' is not a date"),

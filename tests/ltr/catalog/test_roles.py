@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ltr.catalog.documents import document_schema, read_documents
 from ltr.catalog.roles import CatalogGuess, infer_catalog
 from ltr.errors import InputError
-from ltr.settings import CatalogSettings
+from ltr.settings import CatalogSettings, FileSettings
 
 PROSE = "A solid oak table that seats six, oiled by hand and sent flat."
 
@@ -48,7 +48,6 @@ def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
         ("model", [500, 501], "keyword"),
         ("firmware", ["1.2.10", "1.3.11"], "keyword"),
         ("internal_storage", ["64 GB", "128 GB"], "keyword"),
-        ("added", ["01/02/2024", "03/04/2024"], "keyword"),
         ("price", [1999, 2000], "number"),
         ("weight", ["1,5", "N/A"], "number"),
         ("revenue", [15_123_456, 215_123_457], "number"),
@@ -86,7 +85,7 @@ def test_one_chinese_title_does_not_make_a_chinese_catalog(write):
 
 def test_a_repeated_id_suggests_the_unique_columns(write):
     path = write(id=[1, 1], variant=["v1", "v2"], title=["Oak table", "Oak table"])
-    with pytest.raises(InputError, match=r"line 2: id '1' is also on line 1.*--id.*: variant"):
+    with pytest.raises(InputError, match=r"line 2: id '1' is also at line 1.*--id.*: variant"):
         infer_catalog(path, None)
     assert infer_catalog(path, "Variant").id == "Variant"
 
@@ -106,6 +105,6 @@ CELLS = ["1", "1,5", "1.5", "1.234", "2024", "N/A", "1/2/2024", "13/2/2024", "20
 @given(st.sampled_from(["date", "price", "x"]), st.lists(st.sampled_from(CELLS), min_size=1, max_size=3))
 def test_whatever_is_inferred_can_be_read(write, name, cells):
     path = write(id=range(len(cells)), title=["a"] * len(cells), **{name: cells})
-    guess = infer_catalog(path, None)
+    guess = infer_catalog(path, None, files := FileSettings(date_order="day-first"))
     catalog = CatalogSettings(path="", id=guess.id, columns=guess.columns)
-    assert read_documents(path, catalog).schema == document_schema(catalog)
+    assert read_documents(path, catalog, files).schema == document_schema(catalog)

@@ -185,7 +185,7 @@ def test_ids_that_passed_through_floats_are_restored_or_refused(read):
         (json.dumps(dict.fromkeys(range(5001), 1)), "more than 5,000 columns"),
         (gzip.compress(CSV.encode())[:-9], "cut short"),
         (parquet(pl.DataFrame(ROWS))[:-9], "cannot be read as Parquet"),
-        (b"PK\x03\x04\x14\x00", "Save it as CSV"),
+        (b"PK\x03\x04\x14\x00", "no readable xlsx"),
         (bytes(100), "is not text"),
     ],
     ids=lambda value: repr(value[:16]),
@@ -196,7 +196,7 @@ def test_a_broken_file_is_explained(read, content, message):
 
 
 def test_a_path_that_is_no_file_is_explained(tmp_path):
-    with pytest.raises(InputError, match="is a folder"):
+    with pytest.raises(InputError, match="is a folder with no data"):
         read_table(tmp_path)
     with pytest.raises(InputError, match="cannot be read"):
         read_table(tmp_path / "absent.csv")

@@ -89,7 +89,7 @@ def test_one_date_settles_the_order_for_its_column():
 
 
 def test_an_unsettled_order_is_not_guessed():
-    with pytest.raises(InputError, match=r"row 3: cell '01/02/2024'.*YYYY-MM-DD"):
+    with pytest.raises(InputError, match=r"row 3: cell '01/02/2024'.*files.date_order"):
         parse_times(column("2024-01-01T00:00:00Z", "03/03/2024", "01/02/2024"), BERLIN)
 
 

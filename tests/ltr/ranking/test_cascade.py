@@ -53,7 +53,7 @@ def test_failing_that_the_blend_answers(indexed_shop, copy_of, configure, models
     assert why in reply["degraded"][1]
 
 
-@pytest.mark.parametrize("file", ["trees.txt", "manifest.json", "clicks.npy"])
+@pytest.mark.parametrize("file", ["searches-general.txt", "manifest.json", "searches-clicks.npy"])
 def test_a_damaged_model_falls_back(trained_shop, copy_of, configure, file):
     workspace = configure(copy_of(trained_shop).root, models=PATIENT)
     path = workspace.models / read_release(workspace).model / file

@@ -1,0 +1,102 @@
+"""How a document resembles what this visitor clicked before, as against all that they were shown."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from ltr.arrays import Flags, Floats, Ints, share, sums_by
+from ltr.features.history import History
+from ltr.features.registry import RISING, Column, visitor_feature
+from ltr.index.evidence import Evidence
+from ltr.ranking.candidates import Candidates
+from ltr.ranking.context import Visitor
+from ltr.text.analyzer import VALUE_START
+
+HALF_LIFE_SECONDS = 1800  # of a click, as a sign of what the visitor wants right now
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@visitor_feature
+def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
+    visitor = candidates.context.known_visitor
+    place_of = {doc_id: place for place, doc_id in enumerate(visitor.ids)}
+    places = np.array([place_of.get(doc_id, -1) for doc_id in candidates.ids], np.int64)
+    yield Column("visitor_clicked_it", np.append(visitor.clicks, 0)[places])
+    yield Column("visitor_skipped_it", np.append(visitor.shown - visitor.clicks, 0)[places])
+    yield Column("visitor_bought_it", np.append(visitor.bought, False)[places])
+    yield Column("visitor_clicked_it_seconds_ago", np.append(visitor.seconds_ago, np.nan)[places])
+    yield Column("visitor_clicks", float(visitor.clicks.sum()))
+    yield Column("visitor_clicks_in_session", float(visitor.in_session.sum()))
+
+
+@visitor_feature
+def shared_values(candidates: Candidates, history: History) -> Iterator[Column]:
+    """For each keyword field, the cosine between two documents' values, rare ones counting most; for titles, words."""
+    visitor, signature = candidates.context.known_visitor, candidates.signature
+    roles = np.array([signature.columns[field] for field in signature.fields])
+    ours, theirs = (_values(evidence, roles) for evidence in (candidates.evidence, visitor.evidence))
+    names, columns = np.unique(np.concatenate([ours[1], theirs[1]]), return_inverse=True)
+    split, fields = len(ours[1]), len(roles)
+    cells = sparse.csr_array((ours[2], (ours[0], columns[:split])), (len(candidates) * fields, len(names)))
+    met = sparse.csr_array((theirs[2], (columns[split:], theirs[0] // fields)), (len(names), len(visitor.ids)))
+    cosines = (cells @ met).toarray().reshape(len(candidates), fields, len(visitor.ids))
+    for number in np.flatnonzero((roles == "keyword") | (roles == "title")):
+        yield from _against_clicks(signature.fields[number], cosines[:, number], visitor)
+
+
+@visitor_feature
+def near_vectors(candidates: Candidates, history: History) -> Iterator[Column]:
+    if candidates.signature.encoder or candidates.signature.own_vectors:
+        visitor = candidates.context.known_visitor
+        cosines = visitor.vectors_of(candidates.ids) @ visitor.vectors_of(visitor.ids).T
+        yield from _against_clicks("", cosines, visitor)
+
+
+@visitor_feature
+def near_numbers(candidates: Candidates, history: History) -> Iterator[Column]:
+    """Distances are in ranks among what the visitor was shown, so that prices and years need no common scale."""
+    visitor = candidates.context.known_visitor
+    for name in sorted(candidates.signature.named("number", "date")):
+        ours, theirs = (
+            rows[name].to_physical().cast(float).to_numpy() for rows in (candidates.documents, visitor.documents)
+        )
+        known = np.sort(theirs[~np.isnan(theirs)])
+        here, there = (
+            share(np.searchsorted(known, each, "left") + np.searchsorted(known, each, "right"), 2.0 * len(known))
+            for each in (ours, theirs)
+        )
+        nearness = 1 - np.abs(np.where(np.isnan(ours), np.nan, here)[:, None] - np.where(np.isnan(theirs), 0.5, there))
+        yield from _against_clicks(name, nearness, visitor)
+
+
+def _against_clicks(field: str, likeness: Floats, visitor: Visitor) -> Iterator[Column]:
+    """`likeness` is [candidate, document that the visitor met]."""
+
+    def mean(weights: Floats | Flags) -> Floats:
+        return (likeness * weights).sum(axis=1) / weights.sum() if weights.any() else np.full(len(likeness), np.nan)
+
+    clicked, suffix = visitor.clicks > 0, f".{field}" if field else ""
+    seconds = np.nan_to_num(visitor.seconds_ago, nan=np.inf)
+    lately = np.exp2((seconds.min(where=clicked, initial=1e18) - seconds) / HALF_LIFE_SECONDS) * (
+        1 + visitor.in_session
+    )
+    yield Column(f"like_clicked{suffix}", mean(clicked), RISING)
+    yield Column(f"like_clicked_over_shown{suffix}", mean(clicked) - mean(visitor.shown), RISING)
+    yield Column(f"like_latest_clicks{suffix}", mean(lately), RISING)
+    yield Column(f"like_nearest_click{suffix}", likeness[:, clicked].max(axis=1) if clicked.any() else np.nan, RISING)
+
+
+def _values(evidence: Evidence, roles: np.ndarray) -> tuple[Ints, Ints, Floats]:
+    """Each value's cell, a number that equal values of one field share, and its weight in the cell's unit vector."""
+    placed = evidence.placed
+    field = placed.cell % len(roles)
+    is_keyword, is_title = (roles == "keyword")[field], (roles == "title")[field]
+    kept = np.flatnonzero(is_keyword | is_title)
+    starts = np.flatnonzero(((placed.marks & VALUE_START > 0) | is_title)[kept])
+    if not len(starts):
+        return starts, starts.astype(np.uint64), np.zeros(0)
+    mixed = (placed.term[kept].astype(np.int64) * len(roles) + field[kept] + 1).astype(np.uint64) * _MIXER
+    names = np.add.reduceat((mixed ^ mixed >> np.uint64(29)) * _MIXER, starts)
+    cells, weights = placed.cell[kept][starts], np.maximum.reduceat(placed.idf[kept], starts)
+    return cells, names, share(weights, np.sqrt(sums_by(cells, weights**2))[cells])

@@ -1,0 +1,1 @@
+"""From the files that teams have to rows of the event log."""

@@ -1,0 +1,34 @@
+"""A file's columns under ltr's names."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from ltr.errors import InputError
+from ltr.files.headers import header_key
+from ltr.files.tables import Table, read_table
+from ltr.settings import EventColumn, Settings
+
+MAP_THEM = "Name yours with --column YOURS=OURS, or in ingest.columns."
+
+
+def read_mapped(path: Path, settings: Settings, also: Collection[str] = ()) -> Table:
+    """A column that the user mapped wins over one that already has the name."""
+    mapping = {header_key(theirs): ours for theirs, ours in settings.ingest.columns.items()}
+    names = [name for name in (*get_args(EventColumn), *also) if header_key(name) not in mapping]
+    table = read_table(path, [*names, *settings.ingest.columns], settings.files)
+    renaming: dict[str, str] = {name: ours for name in table.frame.columns if (ours := mapping.get(header_key(name)))}
+    for target in set(renaming.values()):
+        if len(theirs := [name for name in renaming if renaming[name] == target]) > 1:
+            raise InputError(f"{path} has both {theirs[0]!r} and {theirs[1]!r}, which are mapped to {target}. Map one.")
+    displaced = set(renaming.values()) - set(renaming)
+    return replace(table, frame=table.frame.drop(displaced, strict=False).rename(renaming))
+
+
+def require_columns(table: Table, needed: Sequence[str], kind: str, advice: str = MAP_THEM) -> None:
+    if missing := [column for column in needed if column not in table.frame.columns]:
+        raise InputError(
+            f"{table.path} has no column {', '.join(missing)}. It has {', '.join(table.frame.columns)}; "
+            f"{kind} needs {', '.join(needed)}. {advice}"
+        )

@@ -1,0 +1,99 @@
+"""xlsx workbooks, with each cell as the text that stands for its value."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date, time, timedelta
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ltr.errors import InputError
+from ltr.files.contents import unpacked_limit
+from ltr.files.headers import SAMPLE_ROWS, check_width, column_names, find_header, header_key, without_repeated_headers
+
+MAX_CELLS = 50_000_000
+EXACT_DIGITS = 15  # a spreadsheet rounds longer numbers
+
+Sheet = tuple[pl.DataFrame, list[int]]  # the rows under the header, and their numbers
+
+
+def read_workbook(path: Path, data: bytes, expect: Collection[str], wanted: Sequence[str]) -> dict[str, Sheet]:
+    """The sheets that hold the table: those `wanted`, or else those with the most of the expected columns."""
+    expected = {header_key(name) for name in expect}
+    sheets = {name: _under_header(path, name, rows, expected) for name, rows in _sheets(path, data, wanted)}
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet[0].width > 1} or sheets  # one column is notes
+    headers = {name: frozenset(map(header_key, frame.columns)) for name, (frame, _) in sheets.items()}
+    most = max((len(header & expected) for header in headers.values()), default=0)
+    chosen = [name for name, header in headers.items() if len(header & expected) == most]
+    if len({headers[name] for name in chosen}) > 1:
+        raise InputError(
+            f"{path} has different tables on the sheets {', '.join(map(repr, chosen))}. "
+            "Name one with --sheet, or in files.sheets."
+        )
+    return {name: sheets[name] for name in chosen}
+
+
+def _sheets(path: Path, data: bytes, wanted: Sequence[str]) -> list[tuple[str, dict[int, list[str]]]]:
+    import openpyxl
+
+    try:
+        limit = unpacked_limit(len(data))
+        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > limit:
+            raise InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            chosen = [sheet for sheet in book.worksheets if sheet.title in wanted] or visible
+            return [(sheet.title, rows) for sheet in chosen if (rows := dict(_filled_rows(path, sheet)))]
+    except InputError:
+        raise
+    except Exception:  # openpyxl passes on whatever its zip and XML readers raise
+        raise InputError(f"{path} is a zip file but no readable xlsx workbook. Save it as xlsx or CSV.") from None
+
+
+def _filled_rows(path: Path, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
+    cells = 0
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if (cells := cells + len(row) + 1) > MAX_CELLS:
+            raise InputError(f"{path} has more than {MAX_CELLS:,} cells on a sheet. Save it as CSV.")
+        texts = [_text(cell) for cell in row]
+        while texts and not texts[-1].strip():
+            texts.pop()
+        if texts:
+            check_width(path, len(texts))
+            yield number, texts
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, date | time):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
+    if abs(value) >= 10**EXACT_DIGITS:
+        return f"{value:.{EXACT_DIGITS - 1}E}"
+    if re.fullmatch("0{2,}", cell.number_format) and value == int(value):  # 7, shown as 007
+        return f"{int(value):0{len(cell.number_format)}}"
+    # 15% is stored as 0.15, and saved to CSV as it is shown.
+    return f"{value * 100:.{EXACT_DIGITS}g}%" if cell.number_format.endswith("%") else f"{value:.{EXACT_DIGITS}g}"
+
+
+def _under_header(path: Path, sheet: str, rows: dict[int, list[str]], expected: set[str]) -> Sheet:
+    numbers, width = list(rows), max(map(len, rows.values()))
+    if len(rows) * width > MAX_CELLS:
+        raise InputError(f"{path} has more than {MAX_CELLS:,} cells on a sheet. Save it as CSV.")
+    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+    start = find_header(padded[:SAMPLE_ROWS], expected)[1]
+    header = [cell.strip() for cell in padded[start]]
+    names = column_names(path, f"sheet {sheet!r}, row {numbers[start]}", header)
+    frame = pl.DataFrame(padded[start + 1 :], dict.fromkeys(names, pl.String), orient="row")
+    return without_repeated_headers(frame, header), numbers[start + 1 :]

@@ -1,0 +1,21 @@
+"""A document as the neural models read it."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from ltr.index.interface import Signature
+from ltr.index.lexical import field_values
+from ltr.text.analyzer import simplify
+
+EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+
+
+def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:
+    """The title, then the short facts, then the prose."""
+    columns = [*sorted(signature.named("date")), *sorted(signature.named("keyword")), *sorted(signature.named("text"))]
+    cells = [field_values(documents, signature, field).to_list() for field in columns]
+    titles = documents[signature.title] if signature.title else [None] * documents.height
+    for title, *row in zip(titles, *cells, strict=True):
+        body = ". ".join(", ".join(values[:EMBEDDED_LIST_VALUES]) for values in row if values)
+        yield simplify(title or ""), simplify(body)

@@ -1,0 +1,78 @@
+"""`ltr init`, then reading the catalog under the settings that it wrote."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from ltr.catalog.documents import read_documents
+from ltr.catalog.setup import create_workspace
+from ltr.errors import InputError
+from ltr.settings import FileSettings
+
+
+@pytest.fixture
+def documents(tmp_path):
+    def read(text, duplicates="refuse", **files):
+        (path := tmp_path / "catalog").write_text(text, encoding="utf-8")
+        settings = create_workspace(tmp_path, path, files=FileSettings(**files), duplicates=duplicates).settings
+        return read_documents(path, settings.catalog, settings.files).to_dicts()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "setting", "choices"),
+    [
+        ("id,title,x\n1,Oak,03/04/2026", "date_order", {"day-first": datetime(2026, 4, 3, tzinfo=UTC)}),
+        ("id,title,x\n1,Oak,03/04/2026", "date_order", {"month-first": datetime(2026, 3, 4, tzinfo=UTC)}),
+        ("id;title;x\n1;Oak;1,234", "decimal_mark", {",": 1.234}),
+        ("id;title;x\n1;Oak;1,234", "decimal_mark", {".": 1234}),
+        ("id,title,x\n1,Oak,5\n1,Oak,6", "duplicates", {"first": 5}),
+        ("id,title,x\n1,Oak,5\n1,Oak,6", "duplicates", {"last": 6}),
+    ],
+)
+def test_what_is_ambiguous_names_the_setting_that_settles_it(documents, text, setting, choices):
+    with pytest.raises(InputError, match=rf"line \d.*--{setting.replace('_', '-')}.*\.{setting}"):
+        documents(text)
+    ((choice, value),) = choices.items()
+    assert documents(text, **{setting: choice}) == [{"_id": "1", "title": "Oak", "x": value}]
+
+
+def test_a_decimal_comma_is_not_applied_to_json(documents):
+    assert documents('{"id": 1, "title": "Oak", "x": 1.234}', decimal_mark=",")[0]["x"] == 1.234
+
+
+def test_metarank_items_are_a_catalog_in_which_each_fields_latest_value_stands(documents):
+    def item(at, name, **fields):
+        named = [{"name": field, "value": value} for field, value in fields.items()]
+        return {"event": "item", "id": f"e{at}", "timestamp": 1_700_000_000_000 + at, "item": name, "fields": named}
+
+    ranking = {
+        "event": "ranking",
+        "id": "r",
+        "timestamp": 1_700_000_000_000,
+        "fields": [{"name": "query", "value": "x"}],
+    }
+    events = [
+        item(3, "007", price=8),
+        item(1, "007", title="Oak", price=9, tags=["a", "b"]),
+        ranking,
+        item(2, 7, title="Ash"),
+    ]
+    assert documents("\n".join(map(json.dumps, events))) == [
+        {"_id": "007", "price": 8, "title": "Oak", "tags": ["a", "b"]},
+        {"_id": "7", "price": None, "title": "Ash", "tags": []},
+    ]
+
+
+def test_a_bulk_export_is_a_catalog(documents):
+    assert documents('{"index": {"_id": "007"}}\n{"title": "Oak"}') == [{"_id": "007", "title": "Oak"}]
+
+
+@pytest.mark.parametrize(
+    "cell", ['"[0.25, -1e-2, 0, 0, 0, 0, 0, 1]"', "[0.25 -0.01 0 0 0 0 0 1]", "0.25|-.01|0|0|0|0|0|1"]
+)
+def test_a_column_of_vectors_is_recognised(documents, cell):
+    first, second = documents(f"id,title,embedding\n1,Oak,{cell}\n2,Ash,")
+    assert (first["embedding"], second["embedding"]) == (pytest.approx([0.25, -0.01, 0, 0, 0, 0, 0, 1]), None)

@@ -1,0 +1,150 @@
+"""Cohere's and Metarank's routes on the real service."""
+
+import json
+
+import cohere
+import httpx
+import pytest
+
+from ltr.features.events.log import EventLog
+
+KEY = "admin-key"
+TEXTS = [
+    "Bananas are rich in potassium.",
+    "Canberra is the capital of Australia.",
+    "Sydney is a city in Australia.",
+    "",
+]
+QUESTION = "what is the capital of australia"
+AT = 1_700_000_000_000
+
+
+@pytest.fixture(scope="module")
+def workspace(make_workspace):
+    return make_workspace(["red lamp", "blue lamp", "oak table"], neural=True, models={"cross_encoder_budget_ms": 2000})
+
+
+@pytest.fixture(scope="module")
+def address(workspace, serve):
+    with serve(workspace, LTR_ADMIN_KEY=KEY, LTR_PUBLIC_KEY="public") as service:
+        yield str(service.client.base_url).rstrip("/")
+
+
+@pytest.fixture(scope="module")
+def metarank(address):
+    """A client that knows only a base URL."""
+    with httpx.Client(base_url=f"{address.replace('//', f'//ltr:{KEY}@')}/metarank", trust_env=False) as client:
+        yield client
+
+
+def client_of(kind, address, key=KEY):
+    return kind(api_key=key, base_url=address, httpx_client=httpx.Client(trust_env=False, timeout=60))
+
+
+def test_coheres_clients_rerank_with_the_cross_encoder(address):
+    reply = client_of(cohere.ClientV2, address).rerank(model="rerank-v3.5", query=QUESTION, documents=TEXTS, top_n=2)
+    assert ([each.index for each in reply.results], reply.meta.warnings) == ([1, 2], [])
+    assert 1 >= reply.results[0].relevance_score > 0.9 > reply.results[1].relevance_score >= 0
+    documents = [{"text": text} for text in TEXTS]
+    reply = client_of(cohere.Client, address).rerank(query=QUESTION, documents=documents, return_documents=True)
+    assert (len(reply.results), reply.results[0].document.text) == (4, TEXTS[1])
+
+
+def test_a_long_text_is_judged_by_where_it_answers(address):
+    texts = [TEXTS[2], "Bananas grow in bunches. " * 200 + TEXTS[1]]
+    client = client_of(cohere.ClientV2, address)
+    assert client.rerank(model="", query=QUESTION, documents=texts).results[0].index == 1
+    assert client.rerank(model="", query=QUESTION, documents=texts, max_tokens_per_doc=50).results[0].index == 0
+
+
+def test_past_the_budget_words_and_vectors_rank(address):
+    texts = ["The seat of government down under.", *TEXTS[1:3], *["Bananas grow in bunches on tall plants. " * 8] * 900]
+    reply = client_of(cohere.ClientV2, address).rerank(model="", query="capital Australia", documents=texts)
+    scores = [each.relevance_score for each in reply.results]
+    assert [each.index for each in reply.results[:3]] == [1, 2, 0]
+    assert (len(scores), sorted(scores, reverse=True), scores[0] <= 1, scores[-1] >= 0) == (
+        len(texts),
+        scores,
+        True,
+        True,
+    )
+    assert "BM25 and vectors" in reply.meta.warnings[0]
+
+
+def test_the_public_key_opens_neither(address):
+    with pytest.raises(cohere.ForbiddenError):
+        client_of(cohere.ClientV2, address, "public").rerank(model="", query="a", documents=["a"])
+    assert httpx.post(f"{address}/metarank/feedback", auth=("", "public"), trust_env=False).status_code == 403
+    assert httpx.get(f"{address}/info", auth=("", KEY), trust_env=False).status_code == 401
+
+
+def ranking(name, *ids, **more):
+    return {
+        "event": "ranking",
+        "id": name,
+        "timestamp": AT,
+        "items": [{"id": each, "relevancy": 1} for each in ids],
+        **more,
+    }
+
+
+def test_rank_keeps_an_unknown_item_in_its_place_and_records_nothing(metarank, workspace):
+    event = ranking("unrecorded", 2, "new", "0", fields=[{"name": "query", "value": "red lamp"}])
+    items = metarank.post("/rank/xgboost", json=event).raise_for_status().json()["items"]
+    assert [(each["item"], list(each)) for each in items] == [(name, ["item", "score"]) for name in ("0", "new", "2")]
+    assert items[0]["score"] >= items[1]["score"] >= items[2]["score"]
+    assert EventLog(workspace.events).live.searches(ids=["unrecorded"]).is_empty()
+
+
+def test_feedback_takes_a_stream_in_any_order_and_twice_changes_nothing(metarank, workspace):
+    click = {
+        "event": "interaction",
+        "id": "c",
+        "ranking": "r",
+        "item": "1",
+        "type": "click",
+        "timestamp": str(AT + 5000),
+    }
+    elsewhere = click | {"id": "d", "ranking": None, "item": "2", "user": "ann"}
+    unused = [
+        {"event": "user", "id": "e", "user": "ann", "timestamp": "2023-11-14T22:13:20Z"},
+        click | {"type": "dislike"},
+    ]
+    events = [click, ranking("r", "0", "1", user="ann"), elsewhere, *unused]
+    for body in ("\n".join(map(json.dumps, events)), json.dumps(events)):
+        reply = metarank.post("/feedback", content=body).json()
+        assert (reply["accepted"], reply["updated"], reply["status"]) == (5, 3, "ok")
+    log = EventLog(workspace.events)
+    shown = log.impressions().filter(search_id="r")
+    assert (shown["doc_id", "clicked"].rows(), shown["timestamp"].dt.epoch("ms")[0]) == (
+        [("0", False), ("1", True)],
+        AT,
+    )
+    met = log.visitors.before(shown["acted_at"].max().replace(second=59), "ann", None)
+    assert {doc: each.clicks for doc, each in met.items()} == {"0": 0, "1": 1, "2": 1}
+
+
+@pytest.mark.parametrize(
+    ("bad", "field"),
+    [
+        ({"event": "ranking", "id": "x", "timestamp": AT}, "1.ranking.items"),
+        (ranking("x", timestamp=9e12), "1.timestamp"),
+    ],
+)
+def test_one_bad_event_is_named_and_stores_none(metarank, workspace, bad, field):
+    reply = metarank.post("/feedback", json=[ranking("good", "0"), bad])
+    assert (reply.status_code, reply.json()["field"]) == (422, field)
+    assert EventLog(workspace.events).live.searches(ids=["good"]).is_empty()
+
+
+def test_an_item_event_adds_to_the_index(metarank, address, eventually):
+    fields = [{"name": "title", "value": "green kettle"}, {"name": "not in the catalog", "value": 1}]
+    metarank.post("/feedback", json={"event": "item", "id": "e", "timestamp": AT, "item": "k", "fields": fields})
+
+    def found():
+        search = {"json": {"query": "kettle", "log": False}, "headers": {"authorization": "Bearer public"}}
+        return [hit["id"] for hit in httpx.post(f"{address}/search", **search, trust_env=False).json()["hits"]][:1] == [
+            "k"
+        ]
+
+    assert eventually(found)

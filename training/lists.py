@@ -1,0 +1,57 @@
+"""Lists with no query, such as category pages. They get trees of their own, and a verdict of their own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ltr.features.assembly import with_model
+from ltr.features.trees import LambdaMart
+from ltr.progress import note
+from ltr.ranking.cascade import Cascade
+from ltr.training.click_model import ClickModel, Views
+from ltr.training.dataset import HELD_OUT, Dataset
+from ltr.training.gate import LIVE, Evidence, Rival, Verdict, judge
+from ltr.training.page_trees import MIN_PAGES, PageLearner
+from ltr.training.pages import PageTable, Replay, draw_pages
+from ltr.training.trials import MAX_JUDGING_PAGES, ClickTrial, held_out_of, try_pages
+
+MAX_LISTS = 20_000
+CHALLENGER, AS_SHOWN = "lambdamart", "order shown"
+
+
+@dataclass(frozen=True)
+class ListResult:
+    verdict: Verdict
+    trees: LambdaMart | None = None  # fitted on everything
+    trial: ClickTrial | None = None
+
+
+def hold_list_contest(data: Dataset, serving: Cascade) -> ListResult:
+    pages, replay = draw_pages(data.lists, MAX_LISTS), Replay(serving.retriever, data.past, data.personal)
+    if (missing := MIN_PAGES - sum(page.period < HELD_OUT for page in pages)) > 0:
+        reason = f"too little evidence: at least {missing} more lists with a click are needed"
+        return ListResult(Verdict(passed=False, reason=reason))
+    table = PageTable.build(pages, data.lists, data.list_histories, replay)
+    note("Learning from lists with no query")
+    learning = (table.rows["period"] < HELD_OUT).to_numpy()
+    click_model = ClickModel.fit(Views.by_pair(data.lists.filter(pl.col("period") < HELD_OUT)), "position")
+    learner = PageLearner(table, click_model, learning, data.seed)
+    challenger, final = (
+        learner.adjusted(LambdaMart(learner.general(rows), history), rows)
+        for rows, history in (
+            (learning, data.list_histories[HELD_OUT]),
+            (np.ones_like(learning), data.list_histories[-1]),
+        )
+    )
+
+    untrained, has_live = with_model(serving, None), bool(serving.learnt.list_scorer)
+    cascades = {
+        AS_SHOWN: untrained,
+        CHALLENGER: replace(untrained, learnt=replace(untrained.learnt, list_scorer=challenger)),
+    }
+    held_out, live_has_seen_all = held_out_of(data.lists)
+    cascades |= {LIVE: serving} if has_live else {}
+    trial = try_pages(draw_pages(held_out, MAX_JUDGING_PAGES), held_out, replay, cascades, click_model)
+    rivals = [Rival(LIVE, True, live_has_seen_all)] * has_live + [Rival(AS_SHOWN, to_beat=not has_live)]
+    return ListResult(judge(CHALLENGER, rivals, Evidence(pages=trial)), final, trial)
