@@ -40,9 +40,9 @@ def main(
     curve = [live_ndcg(workspace, movies)]
     print("| Night | Searches with a click | Promoted | Test nDCG@10 | The gate's reason |\n|---|---|---|---|---|")
     print(f"| 0 | | | {curve[0]:.4f} | the blend serves |", flush=True)
-    with service(workspace, workers) as client:
+    with service(workspace, workers) as server:
         for night, day in enumerate(week.iter_slices(searches), start=1):
-            clicked = live_a_day(client, day, truth, random)
+            clicked = live_a_day(server.client, day, truth, random)
             done = subprocess.run([LTR, "-C", workspace.root, "nightly", "--json"], stdout=subprocess.PIPE, check=True)
             outcome = json.loads(done.stdout)
             curve.append(live_ndcg(workspace, movies) if outcome["promoted"] else curve[-1])

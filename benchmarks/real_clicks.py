@@ -30,14 +30,14 @@ def main(data: Data, work: Path = WORK) -> None:
             clicks[event["ranking"]][event["item"]] = 1
 
     scores = defaultdict(list)
-    with service(workspace, workers=2) as client:
+    with service(workspace, workers=2) as server:
         for event in track(events, "Replaying"):
             if event["event"] == "ranking" and (grades := clicks.get(event["id"])):
                 scores["The order shown"].append(ndcg([item["id"] for item in event["items"]], grades))
                 for name, body in (("ltr, with no ids", event | {"user": None, "session": None}), ("ltr", event)):
-                    items = client.post("/metarank/rank/default", json=body).raise_for_status().json()["items"]
+                    items = server.client.post("/metarank/rank/default", json=body).raise_for_status().json()["items"]
                     scores[name].append(ndcg([each["item"] for each in items], grades))
-            client.post("/metarank/feedback", json=event).raise_for_status()
+            server.client.post("/metarank/feedback", json=event).raise_for_status()
     print(f"| {' | '.join(scores)} |\n{'|---' * len(scores)}|")
     print(f"| {' | '.join(f'{fmean(each):.3f}' for each in scores.values())} |")
 

@@ -34,7 +34,7 @@ def train_recipes(logs: Mapping[str, pl.DataFrame], untrained: Cascade) -> dict[
                 position=rows["position"].to_numpy() if recipe == POSITION else None,
             )
             parameters = shared_parameters(features, seed=0) | PRESETS[-1].model_dump() | {"objective": "lambdarank"}
-            scorer = LambdaMart(Stage(lightgbm.train(parameters, dataset), features.names), History())
+            scorer = LambdaMart(Stage(lightgbm.train(parameters, dataset).model_to_string(), features.names), History())
             cascades[name, recipe] = replace(untrained, learnt=replace(untrained.learnt, scorer=scorer))
     return cascades
 

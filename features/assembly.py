@@ -28,7 +28,11 @@ def assemble(workspace: Workspace, earlier: Cascade | None = None, threads: int 
     if release.index is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
     same_index = earlier and earlier.retriever.index.version == release.index
-    index = earlier.retriever.index if earlier and same_index else EmbeddedIndex(workspace.indexes / release.index)
+    index = (
+        earlier.retriever.index
+        if earlier and same_index
+        else EmbeddedIndex(workspace.indexes / release.index, earlier and earlier.retriever.index)
+    )
 
     encoder, problems = earlier.retriever.encoder if earlier else None, []
     if encoder is None or encoder.identity != index.signature.encoder:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from ltr.features.events.log import EventLog
-from ltr.index.embedded import IndexManifest
+from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
 from ltr.storage import read_record, write_record
 from ltr.workspace import Workspace

@@ -35,7 +35,8 @@ def has_subject(candidates: Candidates, subject: Subject) -> bool:
 
 def compute_features(candidates: Candidates, history: History, subject: Subject = "general") -> FeatureMatrix:
     columns = [column for definition in DEFINITIONS[subject] for column in definition(candidates, history)]
-    values = np.empty((len(candidates), len(columns)), np.float32)
-    for number, column in enumerate(columns):
-        values[:, number] = column.values
-    return FeatureMatrix(tuple(c.name for c in columns), tuple(c.trend for c in columns), values)
+    names, columns_values, trends = zip(*columns, strict=True) if columns else ((), (), ())
+    values = np.empty((len(columns), len(candidates)), np.float32)  # by feature, as the trees read it
+    for number, each in enumerate(columns_values):
+        values[number] = each
+    return FeatureMatrix(names, trends, values.T)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from ltr.errors import DamagedError, InputError
 from ltr.features.journal import Journal
 from ltr.features.model import Model, ModelManifest
-from ltr.index.embedded import IndexManifest
+from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
 from ltr.storage import versions_in
 from ltr.workspace import Workspace

@@ -34,7 +34,8 @@ class Pages:
         with suppress(sqlite3.Error), self._connection() as connection:
             row = _name(request), search_id, time.time(), order.model_dump_json()
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-            connection.execute("DELETE FROM orders WHERE number <= ? - ?", (number, KEPT_ORDERS))
+            if (number or 0) % 100 == 0:
+                connection.execute("DELETE FROM orders WHERE number <= ? - ?", (number, KEPT_ORDERS))
 
     def kept(self, request: SearchRequest) -> Order | None:
         """That of the search which it `continues`, or else of the same visitor's latest like it."""

@@ -1,8 +1,7 @@
 """What a feature is: a function from candidates and history to named columns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ltr.arrays import Flags, Floats, Ints
 from ltr.features.history import History
@@ -14,8 +13,7 @@ RISING: Trend = 1
 FALLING: Trend = -1
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     name: str
     values: Floats | Ints | Flags | float  # one for each candidate, or one for the query; NaN is unknown
     trend: Trend = 0  # RISING: all else equal, more never ranks lower

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-import polars as pl
 from pydantic import BaseModel
 
 from ltr.features.events.log import EventLog
 from ltr.features.experiments import Experiments, experiment_problem
 from ltr.features.journal import Journal
 from ltr.features.models import model_problem
-from ltr.index.catch_up import edits_waiting
-from ltr.index.embedded import IndexManifest, is_intact
+from ltr.index.manifest import IndexManifest, edits_waiting, is_intact
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
 from ltr.workspace import Workspace
@@ -38,11 +36,8 @@ class Status(BaseModel, frozen=True):
 def read_status(workspace: Workspace) -> Status:
     release, events, journal = read_release(workspace), EventLog(workspace.events), Journal.read(workspace)
     index = IndexManifest.read(workspace.indexes / release.index) if release.index else None
-    shown, served = events.impressions(), events.live.searches()
-    clicked_at = shown.filter("clicked").select(pl.coalesce("acted_at", "timestamp")).to_series()
-    last_search, last_click = (
-        times.to_frame().max().item() for times in (pl.concat([shown["timestamp"], served["timestamp"]]), clicked_at)
-    )
+    searched_at, clicked_at = events.search_times(), events.clicks()
+    last_search, last_click = (times.to_frame().max().item() for times in (searched_at, clicked_at))
     latest = {"search": last_search, "click": last_click}
     judgments, running = events.judgments().height, Experiments.read(workspace).running
     # A workspace that learns from judgments alone has no feed to go quiet.
@@ -55,7 +50,7 @@ def read_status(workspace: Workspace) -> Status:
         model_since=release.model_since,
         paused=release.paused,
         experiment=running.name if running else None,
-        searches=shown["search"].n_unique() + served.join(shown, "search_id", "anti").height,
+        searches=len(searched_at),
         clicks=len(clicked_at),
         last_event=last_search,
         last_nightly=journal.last_night.at if journal.last_night else None,

@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import lightgbm
 import numpy as np
 from pydantic import BaseModel
 
 from ltr.arrays import Floats, Ints
+from ltr.features.forest import Forest
 from ltr.features.history import History, PairRecord
 from ltr.features.matrix import compute_features, has_subject
 from ltr.features.registry import Subject
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.messages import Explanation
 from ltr.ranking.reply import explain_legs
+
+if TYPE_CHECKING:
+    import lightgbm
 
 
 class StageManifest(BaseModel, frozen=True):
@@ -31,13 +35,27 @@ class TreesManifest(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Stage:
-    booster: lightgbm.Booster
+    text: str  # as LightGBM saves it
     features: tuple[str, ...]
     weight: float = 1
 
-    def predict(self, inputs: Floats, *, by_feature: bool = False) -> Floats:
-        predicted: Floats = np.asarray(self.booster.predict(inputs, pred_contrib=by_feature, num_threads=1))
-        return predicted * self.weight
+    @cached_property
+    def booster(self) -> "lightgbm.Booster":
+        import lightgbm  # it takes over a second, and only explanations need it
+
+        return lightgbm.Booster(model_str=self.text)
+
+    @cached_property
+    def _forest(self) -> Forest:
+        return Forest.parse(self.text)
+
+    def predict(self, inputs: Floats) -> Floats:
+        return self._forest.predict(inputs) * self.weight
+
+    def contributions(self, inputs: Floats) -> Floats:
+        """[row, feature and then the base]"""
+        shares: Floats = np.asarray(self.booster.predict(inputs, pred_contrib=True, num_threads=1))
+        return shares * self.weight
 
 
 @dataclass(frozen=True)
@@ -62,14 +80,14 @@ class LambdaMart:
     def score(self, candidates: Candidates, places: Ints | None = None) -> Floats:
         if not len(candidates):
             return np.zeros(0)
-        rows = slice(None) if places is None else places
-        return np.asarray(sum(stage.predict(inputs[rows]) for stage, inputs in self.inputs(candidates)))
+        scores = np.asarray(sum(stage.predict(inputs) for stage, inputs in self.inputs(candidates)))
+        return scores if places is None else scores[places]
 
     def explain(self, candidates: Candidates, places: Sequence[int]) -> list[Explanation]:
         features: list[dict[str, float | None]] = [{} for _ in places]
         contributions = [{"base": 0.0} for _ in places]
         for stage, inputs in self.inputs(candidates) if places else ():
-            shares = stage.predict(rows := inputs[list(places)], by_feature=True).tolist()
+            shares = stage.contributions(rows := inputs[list(places)]).tolist()
             for values, parts, row, (*own, base) in zip(features, contributions, rows.tolist(), shares, strict=True):
                 values |= {
                     name: None if np.isnan(value) else value for name, value in zip(stage.features, row, strict=True)
@@ -87,7 +105,7 @@ class LambdaMart:
 
     def write(self, folder: Path, name: str) -> None:
         for subject, stage in self.stages.items():
-            (folder / f"{name}-{subject}.txt").write_text(stage.booster.model_to_string(), encoding="utf-8")
+            (folder / f"{name}-{subject}.txt").write_text(stage.text, encoding="utf-8")
         for kind, record in (("clicks", self.history.clicks), ("judgments", self.history.judgments)):
             if record:
                 record.save(folder / f"{name}-{kind}")
@@ -96,8 +114,8 @@ class LambdaMart:
     def read(cls, folder: Path, name: str, manifest: TreesManifest) -> Self:
         stages = {}
         for subject, stage in manifest.stages.items():
-            booster = lightgbm.Booster(model_str=(folder / f"{name}-{subject}.txt").read_text(encoding="utf-8"))
-            stages[subject] = Stage(booster, stage.features, stage.weight)
+            text = (folder / f"{name}-{subject}.txt").read_text(encoding="utf-8")
+            stages[subject] = Stage(text, stage.features, stage.weight)
         stems = (folder / f"{name}-{kind}" for kind in ("clicks", "judgments"))
         records = (PairRecord.load(stem) if stem.with_suffix(".parquet").exists() else None for stem in stems)
         return cls(stages.pop("general"), History(manifest.clicks_until, *records), stages)

@@ -13,6 +13,7 @@ from ltr.errors import DamagedError
 from ltr.storage import staged_file
 
 FORMAT = "1"
+PART_ROWS = 1_000_000
 
 
 def batch_lock(events: Path) -> FileLock:
@@ -27,6 +28,24 @@ def read_batch(path: Path, where: pl.Expr | bool = True, columns: Sequence[str] 
         return pl.scan_parquet(path, glob=False).filter(where).select(columns or pl.all()).collect()
 
 
+def batch_parts(path: Path, where: pl.Expr | bool = True, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    for start in range(0, batch_rows(path), PART_ROWS):
+        with _readable(path):
+            yield (
+                pl.scan_parquet(path, glob=False)
+                .slice(start, PART_ROWS)
+                .filter(where)
+                .select(columns or pl.all())
+                .collect()
+            )
+
+
+def batch_rows(path: Path) -> int:
+    batch_notes(path)
+    with _readable(path):
+        return int(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item())
+
+
 def batch_notes(path: Path) -> dict[str, str]:
     with _readable(path):
         metadata = pl.read_parquet_metadata(path)
@@ -35,14 +54,14 @@ def batch_notes(path: Path) -> dict[str, str]:
     return {name.removeprefix("ltr."): value for name, value in metadata.items() if name.startswith("ltr.")}
 
 
-def write_batch(path: Path, rows: pl.DataFrame, **notes: str) -> None:
+def write_batch(path: Path, rows: pl.DataFrame | pl.LazyFrame, **notes: str) -> None:
     with staged_file(path) as staging:
         write_parquet(staging, rows, {f"ltr.{name}": text for name, text in (notes | {"format": FORMAT}).items()})
 
 
-def write_parquet(path: Path, rows: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
+def write_parquet(path: Path, rows: pl.DataFrame | pl.LazyFrame, metadata: dict[str, str] | None = None) -> None:
     """Through memory, so that a full disk is an OSError like any other."""
-    rows.write_parquet(buffer := BytesIO(), metadata=metadata)
+    rows.lazy().sink_parquet(buffer := BytesIO(), metadata=metadata)
     path.write_bytes(buffer.getbuffer())
 
 

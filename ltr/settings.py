@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -22,6 +22,7 @@ EventColumn = Literal[
     "search_id", "timestamp", "query", "doc_id", "doc_ids", "position", "clicked", "action", "session_id", "user_id",
     "dwell_seconds", "carted", "converted", "value", "query_id", "grade",
 ]  # fmt: skip
+EVENT_COLUMNS: tuple[str, ...] = get_args(EventColumn)
 
 DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
     "en": ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"),
@@ -166,6 +167,7 @@ class TrainingSettings(Section):
     window_searches: int = Field(
         100_000, ge=1, description="The window reaches further back until it has this many searches."
     )
+    max_searches: int = Field(200_000, ge=1000, description="A larger window is sampled down to about this many.")
     personalise: bool = Field(True, description="Rank by each visitor's earlier clicks, where that is shown to help.")
     registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
 

@@ -56,6 +56,16 @@ def staged_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """On the workspace's own disk, since the system's temporary folder is often in memory. `sweep` removes it too."""
+    (folder := _staging_path(parent / "scratch")).mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def remove_folder(folder: Path) -> None:
     """Hidden first, so that a crash leaves no half of it in view."""
     shutil.rmtree(folder.rename(_staging_path(folder)))

@@ -10,8 +10,10 @@ from pydantic import BaseModel, Field
 from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
 from ltr.features.events.actions import action_named
+from ltr.features.events.erasure import without_forgotten
 from ltr.features.events.feedback import Feedback
 from ltr.features.events.live import Shown
+from ltr.features.events.log import EventLog
 from ltr.ranking.messages import Hit
 from ltr.serving.metarank_events import EVENT, RANK_REQUEST, Interaction, Item, Ranking, json_values, validated
 from ltr.serving.worker import Worker, worker_of
@@ -77,8 +79,7 @@ async def feedback(http: Request) -> Accepted:
 
 def _store(worker: Worker, body: bytes) -> tuple[int, int]:
     engine, values = worker.engine, json_values(body)
-    settings, pages, actions, items = engine.cascade.settings, [], [], 0
-    documents: dict[str, dict[str, Cell]] = {}
+    settings, pages, actions, items = engine.cascade.settings, [], [], []
     for number, value in enumerate(values):
         event = validated(EVENT, value, place := str(number) * (len(values) > 1))
         try:
@@ -89,20 +90,23 @@ def _store(worker: Worker, body: bytes) -> tuple[int, int]:
         except RequestError as error:
             raise RequestError(f"{place}.{error.field}".lstrip("."), error.message) from None
         if isinstance(event, Item):
-            known = {name: cell for name, cell in event.values.items() if name in settings.catalog.stored}
-            documents.setdefault(event.item, {}).update(known)
-            items += 1
+            items.append((at, event))
         elif isinstance(event, Interaction) and (event.ranking or user or session):
             action = action_named(event.type, settings)
             if action in ("click", "add_to_cart", "purchase"):
                 about = {"search_id": event.ranking or None, "user_id": user, "session_id": session}
                 actions.append((Feedback(doc_id=event.item, action=action, event_id=event.id, **about), at))
+    documents: dict[str, dict[str, Cell]] = {}
+    for _, item in sorted(items, key=lambda each: each[0]):
+        known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}
+        documents.setdefault(item.item, {}).update(known)
     if documents:
         engine.edit(merge=documents)
+    pages, actions = without_forgotten(EventLog(engine.workspace.events), pages, actions)
     engine.events.record_reported(pages, actions)
     for done, _ in actions:
         worker.metrics.feedback.labels(done.action).inc()
-    return len(values), len(pages) + len(actions) + items
+    return len(values), len(pages) + len(actions) + len(items)
 
 
 def _features(hit: Hit) -> list[Feature]:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from ltr.errors import DamagedError, LtrError
 from ltr.features.engine import Engine, logger
 from ltr.features.model import ModelManifest
-from ltr.index.catch_up import edits_waiting
+from ltr.index.manifest import edits_waiting
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.serving.admission import Admission

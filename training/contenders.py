@@ -68,7 +68,7 @@ class Trees:
     def _fit(self, labels: Labels, rows: Flags, history: History, *, final: bool) -> Model:
         features, groups = self._table.features, self._table.rows["group"].to_numpy()
         booster, _ = fit_trees(features, groups, labels.gains, rows, self.chosen.settings, self._data.seed)
-        trees = LambdaMart(Stage(booster, features.names), history)
+        trees = LambdaMart(Stage(booster.model_to_string(), features.names), history)
         if self._pages:
             trees = self._pages.adjusted(trees, self._learning | final)
             self.adjusts = bool(trees.adjustments)

@@ -14,6 +14,7 @@ from ltr.catalog.past import PastValues
 from ltr.errors import InputError
 from ltr.features.counters import count_clicks, count_grades, known_before
 from ltr.features.events.log import EventLog, with_query_keys
+from ltr.features.events.sampling import sample_searches
 from ltr.features.history import History, PairRecord
 from ltr.features.model import Model, Sources
 from ltr.ranking.retriever import Retriever
@@ -60,7 +61,14 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
     """The held-out period is cut short where that keeps it to searches that are new to the `live` model."""
     events, settings = EventLog(workspace.events), workspace.settings.training
     window = events.window_start(settings.window_days, settings.window_searches)
-    impressions = with_query_keys(events.impressions(window))
+    logged = events.searches(window)
+    seen_until = (
+        max((trees.history.until for trees in live.parts.values() if trees.history.until), default=None)
+        if live
+        else None
+    )
+    drawn = sample_searches(logged, settings.max_searches, seen_until, settings.seed)
+    impressions = with_query_keys(events.impressions(window, None if drawn is logged else drawn))
     judgments, golden = events.judgments(), events.judgments(golden=True)
     if impressions.is_empty() and judgments.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
@@ -97,11 +105,12 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
         ],
         list_histories=[History(at, clicks_before(lists, at, {}) if at else None) for at in _period_starts(lists)],
         personal=settings.personalise,
-        bands=traffic_bands(impressions),
+        bands=traffic_bands(logged),
         folds=round(1 / settings.holdout),
         seed=settings.seed,
         facts={
             "searches": impressions["search"].n_unique(),
+            "unsampled_searches": logged.height - drawn.height,
             "clicks": int(impressions["clicked"].sum()),
             "bot_searches": int(traffic.searches["bot"].sum()),
             "odd_searches": int(traffic.searches["odd"].sum()),

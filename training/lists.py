@@ -17,6 +17,7 @@ from ltr.training.pages import PageTable, Replay, draw_pages
 from ltr.training.trials import MAX_JUDGING_PAGES, ClickTrial, held_out_of, try_pages
 
 MAX_LISTS = 20_000
+LEAST_MOVED = 0.1
 CHALLENGER, AS_SHOWN = "lambdamart", "order shown"
 
 
@@ -31,6 +32,12 @@ def hold_list_contest(data: Dataset, serving: Cascade) -> ListResult:
     pages, replay = draw_pages(data.lists, MAX_LISTS), Replay(serving.retriever, data.past, data.personal)
     if (missing := MIN_PAGES - sum(page.period < HELD_OUT for page in pages)) > 0:
         reason = f"too little evidence: at least {missing} more lists with a click are needed"
+        return ListResult(Verdict(passed=False, reason=reason))
+    if (moved := _moved(data.lists)) < LEAST_MOVED:
+        reason = (
+            f"only {moved:.0%} of the results were shown away from their usual position, so clicks cannot tell a good "
+            "document from a good position; vary the order for some visitors"
+        )
         return ListResult(Verdict(passed=False, reason=reason))
     table = PageTable.build(pages, data.lists, data.list_histories, replay)
     note("Learning from lists with no query")
@@ -55,3 +62,9 @@ def hold_list_contest(data: Dataset, serving: Cascade) -> ListResult:
     trial = try_pages(draw_pages(held_out, MAX_JUDGING_PAGES), held_out, replay, cascades, click_model)
     rivals = [Rival(LIVE, True, live_has_seen_all)] * has_live + [Rival(AS_SHOWN, to_beat=not has_live)]
     return ListResult(judge(CHALLENGER, rivals, Evidence(pages=trial)), final, trial)
+
+
+def _moved(shown: pl.DataFrame) -> float:
+    """Searches need no such test: there a document's match to the query says how good it is, wherever it stood."""
+    usual = shown.group_by("doc_id", "position").len().group_by("doc_id").agg(pl.max("len"))
+    return 1 - float(usual["len"].sum()) / shown.height

@@ -111,4 +111,6 @@ class PageLearner:
             feature_name=plain_names(features.names),
         )
         parameters = shared_parameters(features, self._seed) | _PARAMETERS
-        return Stage(lightgbm.train(parameters | {"feature_fraction": 0.5}, dataset, TREES), features.names)
+        return Stage(
+            lightgbm.train(parameters | {"feature_fraction": 0.5}, dataset, TREES).model_to_string(), features.names
+        )

@@ -56,11 +56,12 @@ class Replay:
 
         def look_up() -> Visitor | None:
             visitor = self.retriever.visitor(page.moment, *who)
-            return visitor and replace(visitor, documents=self.past.at(page.moment, visitor.documents))
+            names = found.signature.measures
+            return visitor and replace(
+                visitor, measures=self.past.at(page.moment, visitor.ids, visitor.measures, names)
+            )
 
-        return replace(
-            found, documents=self.past.at(page.moment, found.documents), context=Context(look_up, page.scores)
-        )
+        return replace(found.as_of(page.moment, self.past), context=Context(look_up, page.scores))
 
     def with_context(self, shown: pl.DataFrame, most: int) -> list[Page]:
         """Pages that had the caller's scores, or a visitor with a past."""

@@ -126,6 +126,7 @@ def _adjustments(model: Model) -> list[str]:
 
 def _left_out(data: Dataset) -> list[str]:
     left_out = {
+        "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
         "bot_searches": "searches by bots",
         "odd_searches": "searches from stretches whose click rate was far from the usual",
         "unknown_results": "shown results whose ids are not in the index",

@@ -6,7 +6,7 @@ for each epoch between changes, with the numbers and the clicks of that epoch. A
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -71,8 +71,7 @@ def build_table(data: Dataset, retriever: Retriever) -> Table:
                 grades = [(group.grades or {}).get(doc_id, 0.0) for doc_id in ids]
                 where = group.period, group.epoch, data.fold_of(key)
                 rows.append((len(rows), key, query, bool(group.grades), *where, ids, grades))
-                documents = data.past.at(group.moment, candidates.documents)
-                then = candidates if documents is candidates.documents else replace(candidates, documents=documents)
+                then = candidates.as_of(group.moment, data.past)
                 blocks.append(compute_features(then, data.histories[group.period]).values[places])
     frame = pl.DataFrame(rows, ROWS, orient="row").explode("doc_id", "grade").with_row_index("row")
     return Table(frame, FeatureMatrix(layout.names, layout.trends, np.concatenate(blocks)))

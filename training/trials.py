@@ -51,7 +51,7 @@ def rank_logged(
         text, moment, ids = queries[key]
         if not len(candidates := first.retriever.gather(text, ids)):
             continue
-        candidates = replace(candidates, documents=past.at(moment, candidates.documents))
+        candidates = candidates.as_of(moment, past)
         yield _ranked(key, candidates, ids, cascades, slow)
 
 

@@ -7,7 +7,10 @@ import numpy as np
 from ltr.arrays import Floats, Ints, best_first, share
 from ltr.features.history import History
 from ltr.features.registry import RISING, Column, feature
+from ltr.index.evidence import Tokens
+from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
+from ltr.text.analyzer import OVERLAY
 
 LEADERS = 5
 SHARPNESS = 10  # a leader whose score is 0.07 lower counts half as much
@@ -30,9 +33,9 @@ def agreement_with_leaders(candidates: Candidates, history: History) -> Iterator
     if candidates.signature.encoder:
         similar = candidates.similarities
         for name, vectors in (("cosine", similar.vectors), ("title_cosine", similar.title_vectors)):
-            closeness = vectors @ vectors[leaders].T
-            yield Column(f"leaders_{name}", closeness @ weights, RISING)
-            yield Column(f"leader_{name}", closeness[:, 0] if len(leaders) else 0.0, RISING)
+            theirs = vectors[leaders]
+            yield Column(f"leaders_{name}", np.vecdot(vectors, weights.astype(vectors.dtype) @ theirs), RISING)
+            yield Column(f"leader_{name}", np.vecdot(vectors, theirs[0]) if len(leaders) else 0.0, RISING)
 
 
 def _query_terms_that_matter(candidates: Candidates, leaders: Ints, weights: Floats) -> Iterator[Column]:
@@ -49,17 +52,39 @@ def _query_terms_that_matter(candidates: Candidates, leaders: Ints, weights: Flo
 
 def _shared_words(candidates: Candidates, leaders: Ints, weights: Floats) -> Iterator[Column]:
     """For each field, the share of a document's words that the leaders have too, rare ones counting most."""
-    placed, shape = candidates.evidence.placed, candidates.evidence.lengths.shape
-    bounds = np.searchsorted(placed.cell, np.arange(shape[0] + 1) * shape[1])
-    support = np.zeros(placed.term.max(initial=0) + 1, np.float32)
-    for leader, weight in zip(leaders, weights, strict=True):
-        support[placed.term[bounds[leader] : bounds[leader + 1]]] += weight
-    rarity = placed.idf**2
-    shared, whole = (
-        np.bincount(placed.cell, each, np.prod(shape)).reshape(shape)
-        for each in (rarity * support[placed.term], rarity)
-    )
+    evidence = candidates.evidence
+    sums = _rarity_shared(evidence.tokens, evidence.starts, leaders, weights, evidence.lengths.size)
+    shared, whole = sums.reshape(2, *evidence.lengths.shape)
+    by_field = share(shared, whole)
     yield Column("leaders_words", share(shared.sum(axis=1), whole.sum(axis=1)), RISING)
     for number, field in enumerate(candidates.signature.fields):
         if candidates.signature.columns[field] != "date":
-            yield Column(f"leaders_words.{field}", share(shared[:, number], whole[:, number]), RISING)
+            yield Column(f"leaders_words.{field}", by_field[:, number], RISING)
+
+
+@kernel
+def _rarity_shared(tokens: Tokens, starts: Ints, leaders: Ints, weights: Floats, cells: int) -> Floats:
+    """For each cell, its words' squared IDF by the weight of the leaders that have them, and in full."""
+    size = 4096  # of a hash table, which stays in the cache where an array over the vocabulary would not
+    while size < 4 * (starts[leaders + 1] - starts[leaders]).sum():
+        size *= 2
+    terms, support, added_by = np.full(size, -1, np.int32), np.zeros(size), np.full(size, -1, np.int32)
+
+    def place_of(term: int) -> int:
+        at = term * 40503 & (size - 1)
+        while terms[at] >= 0 and terms[at] != term:
+            at = (at + 1) & (size - 1)
+        return at
+
+    for number, leader in enumerate(leaders):
+        for place in range(starts[leader], starts[leader + 1]):
+            at = place_of(tokens.term[place])
+            if not tokens.marks[place] & OVERLAY and added_by[at] != number:
+                terms[at], added_by[at] = tokens.term[place], number
+                support[at] += weights[number]
+    sums = np.zeros((2, cells))
+    for place, cell in enumerate(tokens.cell):
+        rarity = 0.0 if tokens.marks[place] & OVERLAY else tokens.idf[place] ** 2
+        sums[0, cell] += rarity * support[place_of(tokens.term[place])]
+        sums[1, cell] += rarity
+    return sums

@@ -5,11 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from ltr.arrays import share
+from ltr.arrays import Flags, Ints, share
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.index.evidence import Tokens
+from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
-from ltr.text.analyzer import VALUE_START
+from ltr.text.analyzer import OVERLAY, VALUE_START
 
 
 @feature
@@ -26,14 +28,14 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
 
 @feature
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
-    bm25 = candidates.field_bm25
+    bm25, over_best = candidates.field_bm25, candidates.over_best(candidates.field_bm25)
     coverage = share(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
     for number, field in enumerate(candidates.signature.fields):
         role = candidates.signature.columns[field]
         yield Column(f"coverage.{field}", coverage[:, number], RISING)
         if role != "date":
             yield Column(f"bm25.{field}", bm25[:, number], RISING)
-            yield Column(f"bm25_over_best.{field}", candidates.over_best(bm25[:, number]), RISING)
+            yield Column(f"bm25_over_best.{field}", over_best[:, number], RISING)
         if role in ("title", "keyword"):
             yield Column(f"named.{field}", candidates.named_share[:, number], RISING)
 
@@ -41,14 +43,10 @@ def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
 @feature
 def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
     """The share of the query's neighbouring terms that are neighbours in the document too."""
-    evidence, placed = candidates.evidence, candidates.evidence.placed
+    evidence = candidates.evidence
     pairs = list(dict.fromkeys(pairwise(evidence.slots[term] for term in candidates.query.sequence)))
     weights = np.array([evidence.idf[first] + evidence.idf[second] for first, second in pairs])
-    hits = placed.slot >= 0
-    starts = np.flatnonzero(hits[:-1] & hits[1:] & (placed.marks[1:] & VALUE_START == 0))
-    found = np.zeros((evidence.lengths.size, len(pairs)), bool)
-    for number, (first, second) in enumerate(pairs):
-        found[placed.cell[starts[(placed.slot[starts] == first) & (placed.slot[starts + 1] == second)]], number] = True
+    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), evidence.lengths.size)
     by_field = found.reshape(*evidence.lengths.shape, len(pairs))
     pairs_found = share(by_field.any(axis=1) @ weights, float(weights.sum()))
     yield Column("pairs", pairs_found, RISING)
@@ -63,3 +61,17 @@ def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("query_unknown_terms", float((~candidates.evidence.known[candidates.typed_slots]).sum()))
     yield Column("query_best_coverage", candidates.best(candidates.coverage))
     yield Column("query_full_matches", min(float(candidates.has_all_terms[: candidates.recalled].sum()), 50))
+
+
+@kernel
+def _side_by_side(tokens: Tokens, pairs: Ints, cells: int) -> Flags:
+    found, before = np.zeros((cells, len(pairs)), np.bool_), -1
+    for place in range(len(tokens.slot) if len(pairs) else 0):
+        if not tokens.marks[place] & OVERLAY:
+            if tokens.slot[place] >= 0 and before >= 0 and not tokens.marks[place] & VALUE_START:
+                for number in range(len(pairs)):
+                    found[tokens.cell[place], number] |= (
+                        pairs[number, 0] == before and pairs[number, 1] == tokens.slot[place]
+                    )
+            before = tokens.slot[place]
+    return found

@@ -10,17 +10,16 @@ from ltr.features.registry import Column, feature
 from ltr.ranking.candidates import Candidates
 
 RIVALS = 10
-_YEAR = np.timedelta64(31_556_952, "s")
+_YEAR = 31_556_952e6  # microseconds
 
 
 @feature
 def numbers_and_dates(candidates: Candidates, history: History) -> Iterator[Column]:
     """Each value, and its standing among the query's best matches: a cheap laptop costs more than a dear cable."""
     rivals = best_first(candidates.even_blend[: candidates.recalled])[:RIVALS]
-    for name in sorted(candidates.signature.named("number", "date")):
-        values = candidates.documents[name].to_numpy()
-        if candidates.signature.columns[name] == "date":
-            values = 1970 + (values - np.datetime64(0, "us")) / _YEAR
-        standing = np.sign(values[:, None] - values[rivals])
-        yield Column(f"value.{name}", values)
-        yield Column(f"standing.{name}", np.where(np.isnan(values), np.nan, np.nansum(standing, axis=1)))
+    measures = candidates.measures
+    differences = measures - measures[rivals, None]  # [rival, candidate, column]
+    standings = np.where(np.isnan(measures), np.nan, (differences > 0).sum(axis=0) - (differences < 0).sum(axis=0))
+    for name, values, standing in zip(candidates.signature.measures, measures.T, standings.T, strict=True):
+        yield Column(f"value.{name}", 1970 + values / _YEAR if candidates.signature.columns[name] == "date" else values)
+        yield Column(f"standing.{name}", standing)

@@ -1,73 +1,99 @@
 """How closely the query reads like a document's title."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
-from rapidfuzz import fuzz, process
 
-from ltr.arrays import Floats, Ints, share
+from ltr.arrays import Floats, Ints
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.index.evidence import Tokens
+from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
-from ltr.text.analyzer import VALUE_START, words_of
-
-_COMPARED_CHARACTERS = 64  # edit distances are fastest up to one machine word
+from ltr.text.analyzer import OVERLAY, VALUE_START, plain_spelling
 
 
 @feature
 def title_terms(candidates: Candidates, history: History) -> Iterator[Column]:
     if (field := candidates.title_field) is None:
         return
-    placed, lengths = candidates.evidence.placed, candidates.evidence.lengths
-    named = candidates.named_share[:, field]
-    weight = np.bincount(placed.cell, placed.idf, lengths.size).reshape(lengths.shape)[:, field]
-    yield Column("title_length", lengths[:, field])
+    evidence, named = candidates.evidence, candidates.named_share[:, field]
+    weight, first_asked = _title_weights(evidence.tokens, evidence.starts, field, evidence.lengths.shape[1])
+    yield Column("title_length", evidence.lengths[:, field])
     yield Column("title_unasked_weight", weight * (1 - named), FALLING)
     yield Column("title_asked_over_best", candidates.over_best(weight * named), RISING)
     yield Column("query_best_title_named", candidates.best(named))
-    starts = np.zeros(lengths.size)
-    first = np.flatnonzero(placed.marks & VALUE_START)
-    starts[placed.cell[first]] = (placed.slot[first] >= 0) * placed.idf[first]
-    yield Column("title_first_term_asked", starts.reshape(lengths.shape)[:, field], RISING)
+    yield Column("title_first_term_asked", first_asked, RISING)
 
 
 @feature
 def title_spelling(candidates: Candidates, history: History) -> Iterator[Column]:
     if candidates.signature.title is None:
         return
-    query = _plain(candidates.query.text)
-    titles = [_plain(title or "") for title in candidates.documents[candidates.signature.title].to_list()]
-    trigrams = _trigram_similarity(query, titles)
+    query = np.array([*map(ord, plain_spelling(candidates.query.text))], np.uint32)
+    trigrams = trigram_similarity(query, candidates.evidence.titles)
     yield Column("title_trigrams", trigrams, RISING)
     yield Column("title_trigrams_over_best", candidates.over_best(trigrams), RISING)
-    yield Column("title_edit_similarity", process.cdist([query], titles, scorer=fuzz.ratio)[0], RISING)
+    yield Column("title_edit_similarity", edit_similarity(query, candidates.evidence.titles), RISING)
 
 
-@lru_cache(maxsize=50_000)
-def _plain(text: str) -> str:
-    return (
-        " ".join(words_of(text[: 4 * _COMPARED_CHARACTERS]))
-        .replace("-", " ")
-        .removeprefix("the ")[:_COMPARED_CHARACTERS]
-    )
+@kernel
+def _title_weights(tokens: Tokens, starts: Ints, field: int, fields: int) -> tuple[Floats, Floats]:
+    """The rarity of each title's terms together, and that of its first if the query has it."""
+    whole, first = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1)
+    for document in range(len(whole)):
+        cell, cells = document * fields + field, tokens.cell[starts[document] : starts[document + 1]]
+        for place in range(starts[document] + np.searchsorted(cells, cell), starts[document + 1]):
+            if tokens.cell[place] == cell and not tokens.marks[place] & OVERLAY:
+                whole[document] += tokens.idf[place]
+                if tokens.marks[place] & VALUE_START and tokens.slot[place] >= 0:
+                    first[document] = tokens.idf[place]
+    return whole, first
 
 
-def _trigram_similarity(text: str, others: list[str]) -> Floats:
-    """Dice's coefficient over character trigrams."""
+@kernel
+def trigram_similarity(query: Ints, titles: Ints) -> Floats:
+    """Dice's coefficient over character trigrams, with a space at either end."""
 
-    def trigrams(texts: list[str]) -> Ints:
-        points = np.array([f" {text} " for text in texts], f"U{_COMPARED_CHARACTERS + 2}").view(np.uint32)
-        points = points.reshape(len(texts), _COMPARED_CHARACTERS + 2).astype(np.int64)
-        return np.where(points[:, 2:] > 0, points[:, :-2] << 42 | points[:, 1:-1] << 21 | points[:, 2:], 0)
+    def trigrams(letters: Ints, into: Ints) -> int:
+        size, window = 0, np.int64(32)
+        while size < len(letters) and letters[size]:
+            size += 1
+        for place in range(size + 1):
+            window = (window << 21 | np.int64(letters[place] if place < size else 32)) & (2**63 - 1)
+            into[max(place - 1, 0)] = window
+        return size
 
-    wanted, theirs = np.unique(trigrams([text])), trigrams(others)
-    wanted = wanted[wanted > 0]
-    if not len(wanted):
-        return np.zeros(len(others))
-    rows, places = np.nonzero(theirs)
-    nearest = np.searchsorted(wanted, theirs[rows, places]).clip(max=len(wanted) - 1)
-    same = wanted[nearest] == theirs[rows, places]
-    found = np.zeros((len(others), len(wanted)), bool)
-    found[rows[same], nearest[same]] = True
-    return share(2 * found.sum(axis=1), len(wanted) + np.bincount(rows, minlength=len(others)))
+    wanted, theirs = np.zeros(len(query) + 1, np.int64), np.zeros(titles.shape[1] + 1, np.int64)
+    wanted, similarity = np.unique(wanted[: trigrams(query, wanted)]), np.zeros(len(titles))
+    for number in range(len(titles) if len(wanted) else 0):
+        size, shared = trigrams(titles[number], theirs), 0
+        for trigram in wanted:
+            found = False
+            for place in range(size):
+                found |= theirs[place] == trigram
+            shared += found
+        similarity[number] = 2 * shared / (len(wanted) + size)
+    return similarity
+
+
+@kernel
+def edit_similarity(query: Ints, titles: Ints) -> Floats:
+    """From 0 to 100, by the longest common subsequence, with a bit for each letter of the query (Hyyrö, 2004)."""
+    one, by_letter, similarity = np.uint64(1), np.zeros(128, np.uint64), np.full(len(titles), 100.0)
+    for place, letter in enumerate(query):
+        by_letter[min(letter, 127)] |= one << np.uint64(place)
+    for number, title in enumerate(titles):
+        unmatched, size = ~np.uint64(0), 0
+        while size < len(title) and title[size]:
+            matches = by_letter[title[size]] if title[size] < 127 else np.uint64(0)
+            for place in range(len(query) if title[size] >= 127 else 0):
+                matches |= np.uint64(query[place] == title[size]) << np.uint64(place)
+            taken = unmatched & matches
+            unmatched, size = (unmatched + taken) | (unmatched - taken), size + 1
+        common = 0
+        for place in range(len(query)):
+            common += not unmatched >> np.uint64(place) & one
+        if size + len(query):
+            similarity[number] = 200 * common / (size + len(query))
+    return similarity

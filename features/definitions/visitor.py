@@ -57,10 +57,9 @@ def near_vectors(candidates: Candidates, history: History) -> Iterator[Column]:
 def near_numbers(candidates: Candidates, history: History) -> Iterator[Column]:
     """Distances are in ranks among what the visitor was shown, so that prices and years need no common scale."""
     visitor = candidates.context.known_visitor
-    for name in sorted(candidates.signature.named("number", "date")):
-        ours, theirs = (
-            rows[name].to_physical().cast(float).to_numpy() for rows in (candidates.documents, visitor.documents)
-        )
+    for name, ours, theirs in zip(
+        candidates.signature.measures, candidates.measures.T, visitor.measures.T, strict=True
+    ):
         known = np.sort(theirs[~np.isnan(theirs)])
         here, there = (
             share(np.searchsorted(known, each, "left") + np.searchsorted(known, each, "right"), 2.0 * len(known))

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from itertools import compress
 from pathlib import Path
 
 import polars as pl
 
-from ltr.batches import batch_notes, read_batch, write_batch
+from ltr.batches import batch_notes, batch_parts, read_batch, write_batch
 from ltr.errors import InputError
 from ltr.features.events.bots import is_somebody
+from ltr.features.events.feedback import Feedback
 from ltr.features.events.forgotten import Forgotten
 from ltr.features.events.identity import SEARCH, with_starts
+from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
+from ltr.features.events.schema import IMPRESSIONS
 from ltr.storage import sweep, write_record
 
 _WHO = ["search_id", "query", "timestamp", "user_id", "session_id"]
@@ -22,10 +26,13 @@ def forget(log: EventLog, user_id: str) -> int:
     if not is_somebody(user_id):
         raise InputError(f"{user_id!r} is what callers give for anyone who is not signed in. Name one person's id.")
     with log.store.lock():
+        sweep(log.forgotten.parent, "scratch")  # what a killed ingest had read
         searches = log.live.searches()
         acting = log.live.actions().select("search_id", user_id="acting_user", session_id="acting_session")
         live = pl.concat([searches[_WHO], acting.join(searches, "search_id").select(_WHO)])
-        stored = pl.concat([live, *(read_batch(path, columns=_WHO) for path in _batches(log))])
+        stored = pl.concat(
+            [live, *(part.unique() for path in _batches(log) for part in batch_parts(path, columns=_WHO))]
+        )
         # An action with no search may be all that ties a session to its user.
         acts = log.live.acting_visitors().with_columns(search_id=pl.format("act {}", pl.row_index()), query=pl.lit(""))
         known = Forgotten.read(log.forgotten)
@@ -37,6 +44,18 @@ def forget(log: EventLog, user_id: str) -> int:
         log.live.erase(live.filter(person.covers(live))["search_id"].to_list(), user_id, sessions.unique().to_list())
         _rewrite(log, person.covers)
     return with_starts(theirs).select(SEARCH).unique().height
+
+
+def without_forgotten(
+    log: EventLog, pages: list[Shown], actions: list[tuple[Feedback, datetime]]
+) -> tuple[list[Shown], list[tuple[Feedback, datetime]]]:
+    """For events that bring their own times, and so may be an old stream played again."""
+    if not (forgotten := Forgotten.read(log.forgotten)).until:
+        return pages, actions
+    rows = [(page.search_id, page.query, page.at, page.user_id, page.session_id) for page in pages]
+    rows += [(act.search_id or f"act {n}", "", at, act.user_id, act.session_id) for n, (act, at) in enumerate(actions)]
+    theirs = forgotten.covers(pl.DataFrame(rows, {name: IMPRESSIONS[name] for name in _WHO}, orient="row"))
+    return list(compress(pages, ~theirs)), list(compress(actions, ~theirs[len(pages) :]))
 
 
 def erase_before(log: EventLog, moment: datetime) -> int:
@@ -58,5 +77,9 @@ def _rewrite(log: EventLog, doomed: Callable[[pl.DataFrame], pl.Series]) -> None
         sweep(folder)
     for path in paths:
         if (erased := doomed(read_batch(path, columns=_WHO))).any():
-            write_batch(path, read_batch(path).filter(~erased), **batch_notes(path))
+            write_batch(
+                path,
+                pl.scan_parquet(path, glob=False).filter(~pl.row_index().is_in(erased.arg_true().implode())),
+                **batch_notes(path),
+            )
     log.visitors.catch_up()

@@ -37,6 +37,13 @@ class Forgotten(BaseModel, frozen=True):
         searches = events.filter(person.covers(events)).select(_SEARCH).to_series()
         return self.model_copy(update={"until": person.until | self._of(searches).until})
 
+    def with_sessions(self, events: pl.DataFrame) -> "Forgotten":
+        """With the sessions in which these events show that a forgotten person signed in."""
+        named = events.select("timestamp", user=_USER, session=_SESSION).drop_nulls().iter_rows()
+        limits = ((session, at, self.until.get(self._hash(user))) for at, user, session in named)
+        theirs = {self._hash(session): until for session, at, until in limits if until and at <= until}
+        return self.model_copy(update={"until": theirs | self.until})
+
     def covers(self, rows: pl.DataFrame) -> pl.Series:
         """Which rows belong to a search of a forgotten person."""
         if not self.until:

@@ -20,9 +20,9 @@ def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.join(moments, [*_NAME, "timestamp"], "left", maintain_order="left")
 
 
-def merged(rows: pl.DataFrame) -> pl.DataFrame:
+def merged(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
     """One row for each result, with all that any of its rows said. `rows` has `started`."""
     return rows.group_by(RESULT).agg(
-        pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores"),
+        pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores", *more),
         pl.max(*GROWING),
     )

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -52,9 +52,10 @@ COMMIT;
 _ACTIONS = """
 SELECT search_id, doc_id, min(timestamp), max(action = 'add_to_cart'), max(action = 'purchase'), max(dwell_seconds),
     sum(iif(action = 'purchase', value, NULL)), min(user_id), min(session_id)
-FROM actions WHERE timestamp >= ? AND search_id != '' GROUP BY search_id, doc_id
+FROM actions WHERE {} AND search_id != '' GROUP BY search_id, doc_id
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_RECENT = "timestamp >= ?"
 _LIST = pl.List(pl.String)
 
 
@@ -98,10 +99,11 @@ class LiveEvents:
             connection.execute("BEGIN IMMEDIATE")
             for page in pages:
                 _insert_page(connection, page)
+                _require_same_visitor(connection, page)
             for feedback, at in actions:
                 _insert_action(connection, feedback, at)
             for search_id in {*(page.search_id for page in pages), *(feedback.search_id for feedback, _ in actions)}:
-                _name_visitor(connection, search_id)
+                _tie_to_search(connection, search_id)
 
     def record_seen(self, seen: Seen) -> None:
         """The longest report stands, so those of a scrolling page may arrive in any order."""
@@ -112,17 +114,19 @@ class LiveEvents:
             (json.dumps(ids), seen.search_id, len(ids)),
         )
 
-    def searches(self, since: datetime | None = None, ids: Sequence[str] | None = None) -> pl.DataFrame:
-        select = f"SELECT {', '.join(LIVE_SEARCHES)} FROM searches WHERE timestamp >= ?"
-        if ids is None:
-            return self._select(LIVE_SEARCHES, select, micros(since))
-        return self._select(LIVE_SEARCHES, f"{select} AND search_id {_AMONG}", micros(since), json.dumps(ids))
+    def searches(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
+        select = f"SELECT {', '.join(LIVE_SEARCHES)} FROM searches WHERE {_RECENT}{_chosen(ids)}"
+        return self._select(LIVE_SEARCHES, select, *self._parameters(since, ids))
 
-    def search_times(self) -> pl.Series:
-        return self._select(pl.Schema({"timestamp": TIME}), "SELECT timestamp FROM searches").to_series()
+    def search_names(self, since: datetime | None = None) -> pl.DataFrame:
+        schema = pl.Schema({name: LIVE_SEARCHES[name] for name in ("search_id", "query", "timestamp")})
+        return self._select(schema, f"SELECT {', '.join(schema)} FROM searches WHERE {_RECENT}", micros(since))
 
-    def actions(self, since: datetime | None = None) -> pl.DataFrame:
-        return self._select(ACTIONS, _ACTIONS, micros(since))
+    def actions(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
+        return self._select(ACTIONS, _ACTIONS.format(_RECENT + _chosen(ids)), *self._parameters(since, ids))
+
+    def _parameters(self, since: datetime | None, ids: Iterable[str] | None) -> list[object]:
+        return [micros(since), *([json.dumps(list(ids))] if ids is not None and self.path.exists() else [])]
 
     def purchases(self, since: datetime | None = None) -> pl.DataFrame:
         """Those that came with no search, as they arrived: repeats are still in."""
@@ -226,6 +230,10 @@ class LiveEvents:
         return connection
 
 
+def _chosen(ids: Iterable[str] | None) -> str:
+    return "" if ids is None else f" AND search_id {_AMONG}"
+
+
 def _insert_page(connection: sqlite3.Connection, page: Shown) -> None:
     trial, scores = page.experiment, [stored_scores(page.scores, doc_id) for doc_id in page.ids]
     connection.execute(
@@ -257,15 +265,23 @@ def _insert_action(connection: sqlite3.Connection, feedback: Feedback, at: datet
     )
 
 
-def _name_visitor(connection: sqlite3.Connection, search_id: str | None) -> None:
-    """Give a search's ids to its actions, by which a visitor's clicks are looked up."""
-    for ids in connection.execute(
-        "SELECT user_id, session_id FROM searches WHERE search_id = ?", [search_id]
-    ).fetchall():
-        for column, visitor in zip(VISITOR_IDS, ids, strict=True):
-            if is_somebody(visitor):
-                update = f"UPDATE actions SET {column} = ? WHERE search_id = ? AND {column} IS NULL"
-                connection.execute(update, (visitor, search_id))
+def _require_same_visitor(connection: sqlite3.Connection, page: Shown) -> None:
+    stored = connection.execute("SELECT user_id, session_id FROM searches WHERE search_id = ?", [page.search_id])
+    if any(
+        old and new and old != new for old, new in zip(stored.fetchone(), (page.user_id, page.session_id), strict=True)
+    ):
+        raise RequestError("id", f"{page.search_id!r} is already the id of another visitor's ranking")
+
+
+def _tie_to_search(connection: sqlite3.Connection, search_id: str | None) -> None:
+    """Give a search's ids to its actions. None may be earlier than it, or a slow clock would let it foresee them."""
+    found = connection.execute("SELECT timestamp, user_id, session_id FROM searches WHERE search_id = ?", [search_id])
+    for at, *ids in found.fetchall():
+        connection.execute(
+            """UPDATE actions SET timestamp = max(timestamp, ?), user_id = coalesce(user_id, ?),
+                session_id = coalesce(session_id, ?) WHERE search_id = ?""",
+            (at, *(each if is_somebody(each) else None for each in ids), search_id),
+        )
 
 
 def micros(moment: datetime | None) -> int:

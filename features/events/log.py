@@ -6,7 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.batches import read_batch
 from ltr.features.events.attribution import credit_purchases, live_impressions
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.forgotten import Forgotten
@@ -18,6 +17,7 @@ from ltr.features.events.visitors import Visitors
 from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
+_NAMING = ("search_id", "query", "timestamp")
 _STORED_JUDGMENTS = pl.Schema({**JUDGMENTS, "golden": pl.Boolean()})
 
 
@@ -49,20 +49,41 @@ class EventLog:
         self.live = LiveEvents(folder / "live.sqlite")
         self.visitors = Visitors(folder / "visitors.sqlite", self.store, self.live)
 
-    def impressions(self, since: datetime | None = None) -> pl.DataFrame:
-        """Every result shown, once, in time order, with `search` numbering the searches."""
-        stored = self.store.read("clicks", IMPRESSIONS, pl.col("timestamp") >= since if since else True)
-        live = live_impressions(self.live.searches(since), self.live.actions(since))
-        shown = merged(with_starts(pl.concat([stored, live]))).with_columns(timestamp="started")
-        shown = shown.sort("timestamp", "search_id", "query", "position", "doc_id")
+    def impressions(self, since: datetime | None = None, only: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Every result shown, once, in time order, with `search` numbering the searches; or `only` some `searches`."""
+        ids = None if only is None else only["search_id"].unique()
+        wanted = (pl.col("timestamp") >= since if since else pl.lit(True)) & (
+            True if ids is None else pl.col("search_id").is_in(ids.implode())
+        )
+        live = live_impressions(self.live.searches(since, ids), self.live.actions(since, ids))
+        rows = with_starts(pl.concat([self.store.read("clicks", IMPRESSIONS, wanted), live]))
+        rows = (
+            rows if only is None else rows.join(only.rename({"timestamp": "started"}), SEARCH, "semi")
+        )  # ids are reused
+        shown = (
+            merged(rows).with_columns(timestamp="started").sort("timestamp", "search_id", "query", "position", "doc_id")
+        )
         shown = credit_purchases(shown, self.live.purchases(since))
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
 
+    def searches(self, since: datetime | None = None) -> pl.DataFrame:
+        """Each search's id, query, key and time, in order, with no reading of its results."""
+        recent = pl.col("timestamp") >= since if since else True
+        stored = self.store.distinct("clicks", pl.Schema({name: IMPRESSIONS[name] for name in _NAMING}), recent)
+        found = with_starts(pl.concat([stored, self.live.search_names(since)])).select(
+            *_NAMING[:2], timestamp="started"
+        )
+        return with_query_keys(found.unique().sort("timestamp", "search_id", "query"))
+
+    def clicks(self) -> pl.Series:
+        """When each clicked result was first acted on."""
+        schema = pl.Schema({name: IMPRESSIONS[name] for name in (*_NAMING, "doc_id", "acted_at")})
+        live = self.live.actions().join(self.live.search_names(), "search_id").select(schema.names())
+        rows = with_starts(pl.concat([self.store.read("clicks", schema, pl.col("clicked")), live]))
+        return rows.group_by(RESULT).agg(at=pl.coalesce(pl.min("acted_at"), pl.min("timestamp")))["at"]
+
     def search_times(self) -> pl.Series:
-        """When each search ran, in order."""
-        columns = pl.Schema({name: IMPRESSIONS[name] for name in ("search_id", "query", "timestamp")})
-        stored = with_starts(self.store.read("clicks", columns).unique()).unique(SEARCH)
-        return pl.concat([stored["started"], self.live.search_times()]).sort()
+        return self.searches()["timestamp"]
 
     def window_start(self, days: int, searches: int) -> datetime | None:
         """`days` before the log's end, or earlier if that leaves fewer than `searches`. None is the whole log."""
@@ -77,45 +98,21 @@ class EventLog:
         files = [(path.name, path.stat().st_size) for kind in KINDS for path in self.store.paths(kind)]
         return repr((files, self.live.counts()))
 
-    def has_searches(self, search_ids: pl.Series) -> pl.Series:
-        return search_ids.is_in(self.known(search_ids)["search_id"].implode())
-
-    def add_impressions(self, rows: pl.DataFrame, source: str) -> Added:
-        """Store what is new: unseen results, and later actions on known ones. `rows` names each one's `file`."""
-        with self.store.lock():
-            forgotten = Forgotten.read(self.forgotten).covers(rows)
-            both = with_starts(
-                pl.concat([self.known(rows["search_id"].unique()), rows.filter(~forgotten)], how="diagonal")
-            )
-            known, incoming = (merged(both.filter(pl.col("file").is_null() == old)) for old in (True, False))
-            compared = incoming.join(known, RESULT, "left", suffix="_known")
-            grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
-            named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in VISITOR_IDS]
-            news = compared.filter(pl.any_horizontal(*grew, *named))
-            files = both.group_by(RESULT).agg(pl.min("file"))
-            stored = news.join(files, RESULT).select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position")
-            self.store.append("clicks", stored, source)
-            self.visitors.catch_up()
-        return Added(
+    def news_in(self, rows: pl.DataFrame, known: pl.DataFrame, people: Forgotten) -> tuple[pl.DataFrame, Added]:
+        """What `rows` add to what is `known`: unseen results, and later actions. `rows` names each one's `file`."""
+        forgotten = people.covers(rows)
+        both = with_starts(pl.concat([known, rows.filter(~forgotten)], how="diagonal"))
+        known, incoming = (merged(both.filter(pl.col("file").is_null() == old), "file") for old in (True, False))
+        compared = incoming.join(known, RESULT, "left", suffix="_known")
+        grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
+        named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in VISITOR_IDS]
+        news = compared.filter(pl.any_horizontal(*grew, *named))
+        return news.select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position"), Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
             repeats=incoming.height - news.height,
             forgotten=int(forgotten.sum()),
         )
-
-    def without_undone(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Less the rows of an undone file, if all of them are still here. Otherwise it has been mended."""
-        compared = ["search_id", "timestamp", "query", "doc_id", "position", "clicked"]
-        if not (paths := self.store.undone("clicks")):
-            return rows
-        results = with_starts(rows)
-        offered = merged(results)
-        for path in paths:
-            for _, undone in read_batch(path).group_by("file"):
-                if undone.join(offered, compared, "anti").is_empty():
-                    held = offered.join(undone, compared, "semi")
-                    results = results.join(held, RESULT, "anti", maintain_order="left")
-        return results.drop("started")
 
     def judgments(self, *, golden: bool = False) -> pl.DataFrame:
         """The latest grade of each pair. A golden query is never among those to learn from."""
@@ -129,7 +126,8 @@ class EventLog:
         incoming = by_query_key(rows).with_columns(golden=golden)
         with self.store.lock():
             news = incoming.join(self._latest_judgments(), ["key", "doc_id", "grade", "golden"], "anti")
-            self.store.append("judgments", news.select(_STORED_JUDGMENTS.names()), source)
+            if news.height:
+                self.store.append("judgments", news.select(_STORED_JUDGMENTS.names()).lazy(), source)
         return news.height
 
     def _latest_judgments(self) -> pl.DataFrame:
@@ -138,5 +136,9 @@ class EventLog:
 
     def known(self, search_ids: pl.Series) -> pl.DataFrame:
         stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(search_ids.implode()))
-        served = self.live.searches(ids=search_ids.to_list())
-        return pl.concat([stored, live_impressions(served, self.live.actions())]) if served.height else stored
+        served = self.live.searches(ids=search_ids)
+        return (
+            pl.concat([stored, live_impressions(served, self.live.actions(ids=served["search_id"]))])
+            if served.height
+            else stored
+        )

@@ -2,8 +2,6 @@
 
 import glob
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -12,8 +10,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ltr.errors import InputError
-from ltr.features.events.files.clicks import ClickFile, read_clicks
-from ltr.features.events.ingest import Ingested, joined, require_pages, summary
+from ltr.features.events.files.skipped import Skipped
+from ltr.features.events.ingest import Ingested, open_intake, require_clicks
+from ltr.features.events.intake import Intake, RefusedFileError, StagedFile
 from ltr.features.events.log import EventLog
 from ltr.features.events.store import Batch
 from ltr.files.folders import data_files, files_in
@@ -21,12 +20,14 @@ from ltr.settings import SETTINGS_FILE
 from ltr.storage import read_record, write_record
 from ltr.workspace import Workspace
 
+MOST_BATCHES = 30  # of one night; each is compared with the whole log
 WAIT_SECONDS = 3 * 86_400  # how long a file's clicks wait for searches that have yet to be exported
 
 
 class Ledger(BaseModel, frozen=True):
     format: Literal[1] = 1
     files: dict[str, tuple[int, int]] = {}  # size and modification time, when it was read
+    reading: str = ""  # the settings under which they were
 
 
 @dataclass(frozen=True)
@@ -37,48 +38,57 @@ class Collected:
 
 def ingest_sources(workspace: Workspace) -> Collected:
     """A bad file holds up no other, and is tried again next time."""
-    with EventLog(workspace.events).store.lock():
-        return _ingest_changed(workspace)
-
-
-def _ingest_changed(workspace: Workspace) -> Collected:
-    log, ledger, collected = EventLog(workspace.events), _read_ledger(workspace).files, Collected({}, [])
-    changed = {name: stat for name, stat in _stats(workspace, collected.problems).items() if ledger.get(name) != stat}
-
-    @contextmanager
-    def reporting() -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            collected.problems.append(str(error))
-
-    def store(files: dict[str, ClickFile]) -> None:
-        rows, outcomes = joined(log, files)
-        # Files of pages first, so that the clicks on them count as late ones.
-        for name, skipped in sorted(
-            zip(files, outcomes, strict=True), key=lambda each: files[each[0]].pages.is_empty()
-        ):
-            with reporting():
-                skipped.require_mostly_good()
-                require_pages(log, own := rows.filter(file=name))
-                # Only a person can bring back what was undone.
-                added = vars(log.add_impressions(log.without_undone(own), name))
-                collected.added[name] = summary(workspace, added, own, [skipped], [files[name]])
-                waiting = "unknown_search" in skipped.counts and time.time() - changed[name][1] / 1e9 < WAIT_SECONDS
-                if (
-                    not waiting and "future_timestamp" not in skipped.counts
-                ):  # or those rows would never have their turn
-                    ledger[name] = changed[name]
-                    write_record(_path(workspace), Ledger(files=ledger))
-
-    halves = {}
-    for name in changed:
-        with reporting():
-            (file := read_clicks(workspace.root / name, workspace.settings)).skipped.require_mostly_good()
-            store({name: file}) if file.is_whole else halves.update({name: file})
-    if halves:
-        store(halves)
+    collected, reading = Collected({}, []), workspace.settings.model_dump_json(include={"files", "ingest"})
+    with open_intake(workspace) as intake:
+        # A file may hold more under a new name for one of its columns.
+        ledger = stored.files if (stored := _read_ledger(workspace)).reading == reading else {}
+        changed = {
+            name: stat for name, stat in _stats(workspace, collected.problems).items() if ledger.get(name) != stat
+        }
+        for files in _batches(_staged(workspace, intake, list(changed), collected.problems)):
+            while files:
+                try:
+                    outcome = intake.store(files, unattended=True)
+                except RefusedFileError as error:
+                    collected.problems.append(str(error))
+                    files = [file for file in files if file.name != error.name]
+                    continue
+                collected.added[", ".join(outcome.skipped)] = Ingested.of(
+                    outcome.counts, outcome.skipped.values(), files
+                )
+                ledger |= {
+                    name: changed[name] for name, each in outcome.skipped.items() if _is_done(each, changed[name])
+                }
+                write_record(_path(workspace), Ledger(files=ledger, reading=reading))
+                break
     return collected
+
+
+def _staged(workspace: Workspace, intake: Intake, names: list[str], problems: list[str]) -> list[StagedFile]:
+    read, sound = [], []
+    for name in names:
+        try:
+            read.append(intake.read(name, workspace.root / name))
+        except InputError as error:
+            problems.append(str(error))
+    for file in read:
+        try:
+            require_clicks(file, read, may_follow=True)
+            sound.append(file)
+        except InputError as error:
+            problems.append(str(error))
+    return sound
+
+
+def _batches(files: list[StagedFile]) -> list[list[StagedFile]]:
+    """One for each file, so that each can be undone, unless they need each other or are too many."""
+    apart = [file for file in files if file.found.is_whole and len(files) <= MOST_BATCHES]
+    return [*([file] for file in apart), [file for file in files if file not in apart]]
+
+
+def _is_done(skipped: Skipped, stat: tuple[int, int]) -> bool:
+    waiting = "unknown_search" in skipped.counts and time.time() - stat[1] / 1e9 < WAIT_SECONDS
+    return not waiting and "future_timestamp" not in skipped.counts  # or those rows would never have their turn
 
 
 def _stats(workspace: Workspace, problems: list[str]) -> dict[str, tuple[int, int]]:

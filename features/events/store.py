@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 from filelock import FileLock
 
-from ltr.batches import batch_lock, batch_notes, read_batch, write_batch
+from ltr.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 from ltr.errors import InputError
 from ltr.storage import sweep
 
@@ -43,18 +43,21 @@ class BatchStore:
         batches = (read_batch(path, where, schema.names()) for path in self.paths(kind))
         return pl.concat([pl.DataFrame(schema=schema), *batches])
 
-    def append(self, kind: Kind, rows: pl.DataFrame, source: str) -> None:
+    def distinct(self, kind: Kind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
+        parts = (part.unique() for path in self.paths(kind) for part in batch_parts(path, where, schema.names()))
+        return pl.concat([pl.DataFrame(schema=schema), *parts])
+
+    def append(self, kind: Kind, rows: pl.LazyFrame, source: str) -> None:
         sweep(self._folder / kind)
-        if rows.height:
-            taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each))
-            path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"
-            write_batch(path, rows, source=source, at=datetime.now(UTC).isoformat())
+        taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each))
+        path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"
+        write_batch(path, rows, source=source, at=datetime.now(UTC).isoformat())
 
     def batches(self) -> list[Batch]:
         found = []
         for kind in KINDS:
             for path in self.paths(kind):
-                notes, rows = batch_notes(path), read_batch(path, columns=["doc_id"]).height
+                notes, rows = batch_notes(path), batch_rows(path)
                 found.append(Batch(int(path.stem), kind, datetime.fromisoformat(notes["at"]), notes["source"], rows))
         return sorted(found, key=lambda batch: batch.number)
 

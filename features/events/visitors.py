@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from ltr.batches import read_batch
+from ltr.batches import batch_parts
 from ltr.errors import LtrError
 from ltr.features.events.bots import VISITOR_IDS, is_somebody, somebody
 from ltr.features.events.identity import SEARCH, with_starts
@@ -31,6 +31,7 @@ CREATE TABLE IF NOT EXISTS searches (batch, search_id, timestamp, user_id, sessi
 CREATE TABLE IF NOT EXISTS actions (batch, search_id, timestamp, user_id, session_id, doc_id, action);
 {BY_VISITOR}
 """
+_NAMED = pl.any_horizontal(somebody(name).is_not_null() for name in VISITOR_IDS)
 _OF_USER = "user_id = :user AND timestamp >= :user_from"
 # On a shared computer, the session may hold another person's clicks too.
 _OF_SESSION = "session_id = :session AND timestamp >= :session_from AND coalesce(user_id = :user, 1)"
@@ -74,9 +75,8 @@ class Visitors:
                 self._copy_batches()
 
     def _copy_batches(self) -> None:
-        named = {
-            f"{path.stem} {read_batch(path, columns=['clicked']).height}": path for path in self._store.paths("clicks")
-        }
+        stats = {path: path.stat() for path in self._store.paths("clicks")}
+        named = {f"{path.stem} {stat.st_size} {stat.st_mtime_ns}": path for path, stat in stats.items()}
         with closing(sqlite3.connect(self._path, timeout=10)) as database:
             database.executescript(_SCHEMA)
             copied = {batch for (batch,) in database.execute("SELECT batch FROM batches")}
@@ -86,7 +86,9 @@ class Visitors:
                         database.execute(f"DELETE FROM {table} WHERE batch = ?", [batch])
                 for batch in sorted(set(named) - copied):
                     database.execute("INSERT INTO batches VALUES (?)", [batch])
-                    for table, rows in _rows_of(named[batch]).items():
+                    for table, rows in (
+                        each for part in batch_parts(named[batch], _NAMED) for each in _rows_of(part).items()
+                    ):
                         insert = f"INSERT INTO {table} VALUES (?{', ?' * rows.width})"
                         database.executemany(insert, ((batch, *row) for row in rows.iter_rows()))
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or erased rows would stay on disk
@@ -113,9 +115,8 @@ class Visitors:
         return [*live, self._thread.connection]
 
 
-def _rows_of(batch: Path) -> dict[str, pl.DataFrame]:
-    named = pl.any_horizontal(somebody(name).is_not_null() for name in VISITOR_IDS)
-    rows = with_starts(read_batch(batch, named)).sort("position", "doc_id")
+def _rows_of(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    rows = with_starts(part).sort("position", "doc_id")
     pages = rows.group_by(SEARCH).agg(pl.max(*VISITOR_IDS), pl.col("doc_id").head(LOOKED_AT))
     ids = pl.struct("doc_id").struct.json_encode().str.extract(r"(?s)(\[.*\])")
     # A file that does not say when a click came is taken to mean at once.

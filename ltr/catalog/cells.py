@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.files.records import VECTORS
 from ltr.files.tables import Table, items_of, rewrite
 from ltr.files.values import without_placeholders
 from ltr.settings import Role
@@ -47,7 +48,10 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
 
 def _vectors(table: Table, column: str) -> pl.Series:
     """Lists of numbers, also as text in any brackets and with any separator. A blank is null."""
-    numbers = table.text(column).str.extract_all(r"[^\s,;|\[\](){}]+").cast(pl.List(pl.Float32), strict=False)
+    if table.frame.schema.get(column) == VECTORS:
+        numbers = table.frame[column]
+    else:
+        numbers = table.text(column).str.extract_all(r"[^\s,;|\[\](){}]+").cast(VECTORS, strict=False)
     sizes = numbers.list.len().replace(0, None)
     usual = sizes.drop_nulls().mode().max()
     finite = numbers.list.eval(pl.element().is_finite().fill_null(False)).list.all()

@@ -1,6 +1,8 @@
 """A catalog file as typed documents, one for each id."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import polars as pl
 
@@ -10,7 +12,7 @@ from ltr.errors import InputError
 from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Duplicates, FileSettings, Role
 
-ID = "_id"
+ID, CONTENT = "_id", "_content"
 
 _TYPES: dict[Role, pl.DataType] = {
     "title": pl.String(),
@@ -24,31 +26,57 @@ _TYPES: dict[Role, pl.DataType] = {
 
 
 def document_schema(catalog: CatalogSettings) -> pl.Schema:
-    stored = {column: _TYPES[role] for column, role in catalog.columns.items() if role != "ignored"}
-    if ID in stored:
-        raise InputError(f'The column name {ID!r} is reserved. Rename it, or give it the role "ignored" in ltr.toml.')
-    return pl.Schema({ID: pl.String(), **stored})
+    return schema_of(catalog.stored)
+
+
+def schema_of(roles: dict[str, Role]) -> pl.Schema:
+    if reserved := sorted({ID, CONTENT} & set(roles)):
+        raise InputError(
+            f'The column name {reserved[0]!r} is reserved. Rename it, or give it the role "ignored" in ltr.toml.'
+        )
+    return pl.Schema({ID: pl.String(), **{column: _TYPES[role] for column, role in roles.items()}})
 
 
 def read_documents(
     path: Path, catalog: CatalogSettings, files: FileSettings = FileSettings(), *, partial: bool = False
 ) -> pl.DataFrame:
     """The documents in the file's order. With `partial`, a configured column that the file lacks is left empty."""
-    columns = document_schema(catalog).names()[1:]
-    table, _ = read_catalog(path, [catalog.id, *catalog.columns], files)
-    needed = [catalog.id] if partial else [catalog.id, *columns]
-    if missing := [column for column in needed if column not in table.frame.columns]:
-        raise InputError(
-            f"{path} has no column {', '.join(map(repr, missing))}; it has {', '.join(table.frame.columns)}. "
-            "Add what is missing, or change [catalog] in ltr.toml to match the file."
+    parts = list(read_in_parts(path, catalog, files, partial=partial))
+    documents, places = pl.concat(part for part, _ in parts), pl.concat(table.places() for _, table in parts)
+    return documents.filter(unique_rows(documents, places, catalog))
+
+
+def read_in_parts(
+    path: Path, catalog: CatalogSettings, files: FileSettings, *, partial: bool = False
+) -> Iterator[tuple[pl.DataFrame, Table]]:
+    """Each part's documents, repeats included, and the table that they came from."""
+    columns, found = document_schema(catalog).names()[1:], dict[str, None]()
+
+    def require(*needed: str) -> None:
+        if missing := [column for column in needed if column not in found]:
+            raise InputError(
+                f"{path} has no column {', '.join(map(repr, missing))}; it has {', '.join(found)}. "
+                "Add what is missing, or change [catalog] in ltr.toml to match the file."
+            )
+
+    for table in read_catalog(path, [catalog.id, *catalog.columns], files)[0]:
+        found |= dict.fromkeys(table.frame.columns)
+        require(catalog.id)
+        if (ids := table.ids(catalog.id).alias(ID)).has_nulls():
+            raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
+        yield (
+            pl.DataFrame([ids, *(read_column(table, c, catalog.columns[c], catalog.timezone) for c in columns)]),
+            table,
         )
-    ids = table.ids(catalog.id).alias(ID)
-    if ids.has_nulls():
-        raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
-    documents = pl.DataFrame([ids, *(read_column(table, c, catalog.columns[c], catalog.timezone) for c in columns)])
-    kept = table.filter(rows := distinct_rows(documents, ID, catalog.duplicates))
-    require_unique(kept, kept.ids(catalog.id))
-    return documents.filter(rows)
+    require(*[] if partial else columns)
+
+
+def unique_rows(documents: pl.DataFrame, places: pl.Series, catalog: CatalogSettings) -> pl.Series:
+    """Which rows to keep, so that each id has one."""
+    kept = distinct_rows(documents, ID, catalog.duplicates)
+    if (ids := documents[ID].filter(kept)).is_duplicated().any():
+        refuse_duplicate(ids.alias(catalog.id), places.filter(kept).item)
+    return kept
 
 
 def distinct_rows(rows: pl.DataFrame, id_column: str, duplicates: Duplicates) -> pl.Series:
@@ -59,11 +87,11 @@ def distinct_rows(rows: pl.DataFrame, id_column: str, duplicates: Duplicates) ->
     return rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
 
 
-def require_unique(table: Table, ids: pl.Series, advice: str = "") -> None:
-    if (clashing := ids.filter(ids.is_duplicated())).len():
-        first, second = (ids == clashing[0]).arg_true()[:2]
-        earlier = table.where(first).removeprefix(f"{table.path}, ")
-        raise InputError(
-            f"{table.where(second)}: {ids.name} {clashing[0]!r} is also at {earlier}, on a different document. "
-            f"Give each its own id, or keep the first or last with --duplicates, or in catalog.duplicates.{advice}"
-        )
+def refuse_duplicate(ids: pl.Series, where: Callable[[int], str], advice: str = "") -> NoReturn:
+    clashing = ids.filter(ids.is_duplicated())[0]
+    first, second = map(where, (ids == clashing).arg_true()[:2])
+    first = first.removeprefix(second.rpartition(" ")[0].rpartition(" ")[0] + " ")  # the file, if it is the same
+    raise InputError(
+        f"{second}: {ids.name} {clashing!r} is also at {first}, on a different document. "
+        f"Give each its own id, or keep the first or last with --duplicates, or in catalog.duplicates.{advice}"
+    )

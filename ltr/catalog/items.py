@@ -1,16 +1,19 @@
 """The catalog that Metarank's item events describe."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.tables import Table, read_table
+from ltr.files.tables import Table, read_tables, stacked
 from ltr.settings import FileSettings
 
 ITEM = "item"
+CATALOG_PART_ROWS = 25_000
 _FIELD, _KINDS = "fields.", ["item", "user", "ranking", "interaction"]
 
 
@@ -23,10 +26,15 @@ def is_metarank(table: Table) -> bool:
     return {"event", "timestamp"} <= set(table.frame.columns) and kinds.sum() > len(kinds) / 2
 
 
-def read_catalog(path: Path, expect: list[str], settings: FileSettings) -> tuple[Table, bool]:
-    """A row for each document, and whether they came from events."""
-    table = read_table(path, expect, settings)
-    return (_latest_items(table), True) if is_metarank(table) else (table, False)
+def read_catalog(path: Path, expect: list[str], settings: FileSettings) -> tuple[Iterator[Table], bool]:
+    """Parts with a row for each document, and whether they came from events."""
+    tables = chain([first := next(rest := read_tables(path, expect, settings, CATALOG_PART_ROWS))], rest)
+    if not is_metarank(first):
+        return tables, False
+    about_items = [
+        table.filter(table.text(ITEM).is_not_null() & event_kinds(table).ne_missing("interaction")) for table in tables
+    ]
+    return iter([_latest_items(stacked(path, about_items))]), True
 
 
 def _latest_items(events: Table) -> Table:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltr.arrays import spans
+from ltr.arrays import Floats, spans
 from ltr.batches import read_batch, write_batch
 from ltr.catalog.documents import ID
 from ltr.storage import new_version, versions_in
@@ -52,18 +52,20 @@ class PastValues:
         batches = (read_batch(path, pl.col("until") > since) for path in versions_in(folder) if since)
         return cls(pl.concat([pl.DataFrame(schema=CHANGES), *batches]))
 
-    def at(self, moment: datetime | None, documents: pl.DataFrame) -> pl.DataFrame:
-        """`documents`, which hold today's values, as they stood at `moment`."""
-        changed = [self._documents[doc_id] for doc_id in documents[ID] if doc_id in self._documents]
+    def at(self, moment: datetime | None, ids: list[str], measures: Floats, names: list[str]) -> Floats:
+        """`measures` holds today's values of the columns `names`. Return them as they stood at `moment`."""
+        changed = [self._documents[doc_id] for doc_id in ids if doc_id in self._documents] if self._documents else []
         if moment is None or not changed:
-            return documents
-        later = self._changes[spans(self._offsets, np.array(changed))[0]].filter(pl.col("until") > moment)
-        then = later.unique(["doc_id", "column"], keep="first", maintain_order=True)
-        return documents.with_columns(
-            documents[ID].replace_strict(rows["doc_id"], rows["value"], default=documents[str(name)]).alias(str(name))
-            for (name,), rows in then.group_by("column")
-            if documents.schema.get(str(name)) == pl.Float64
+            return measures
+        later = self._changes[spans(self._offsets, np.array(changed))[0]].filter(
+            pl.col("until") > moment, pl.col("column").is_in(names)
         )
+        then, place_of = later.unique(["doc_id", "column"], keep="first"), {doc_id: n for n, doc_id in enumerate(ids)}
+        measures = measures.copy()
+        measures[[place_of[each] for each in then["doc_id"]], list(map(names.index, then["column"]))] = then[
+            "value"
+        ].to_numpy()
+        return measures
 
     def with_epochs(self, shown: pl.DataFrame) -> pl.DataFrame:
         """Add `epoch`, which steps for a query whenever a number changed in any document it has shown."""

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,32 @@ class UnknownDocumentError(RequestError):
     pass
 
 
+@dataclass(frozen=True)
+class Queued:
+    changes: list[Change]
+    last: int
+
+    @property
+    def ids(self) -> list[str]:
+        return [change.doc_id for change in self.changes]
+
+    def made(self, edits: Edits, catalog: pl.DataFrame, settings: CatalogSettings) -> Edits:
+        """`edits`, with these changes too. `catalog` need hold only the rows that either touches."""
+        if not self.changes:
+            return edits
+        touched = pl.col(ID).is_in(self.ids)
+        before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
+        blank: Row = {name: [] if role in ("keyword", "private") else None for name, role in settings.stored.items()}
+        after: dict[str, Row | None] = {}
+        for change in self.changes:
+            fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
+            base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
+            base = blank if base is None and change.action == "merge" else base
+            if base is not None:
+                after[change.doc_id] = None if change.action == "delete" else base | fields
+        return edits.updated(catalog, settings, after).model_copy(update={"applied": self.last})
+
+
 class EditQueue:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -48,22 +75,9 @@ class EditQueue:
                 connection.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?)", row)
             connection.execute("COMMIT")
 
-    def made(self, edits: Edits, catalog: pl.DataFrame, settings: CatalogSettings) -> Edits:
-        """`edits`, with the changes that were queued since."""
-        rows = self._read("SELECT number, body FROM changes WHERE number > ? ORDER BY number", edits.applied)
-        if not (changes := [Change.model_validate_json(body) for _, body in rows]):
-            return edits
-        touched = pl.col(ID).is_in([change.doc_id for change in changes])
-        before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
-        blank: Row = {name: [] if role in ("keyword", "private") else None for name, role in settings.stored.items()}
-        after: dict[str, Row | None] = {}
-        for change in changes:
-            fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
-            base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
-            base = blank if base is None and change.action == "merge" else base
-            if base is not None:
-                after[change.doc_id] = None if change.action == "delete" else base | fields
-        return edits.updated(catalog, settings, after).model_copy(update={"applied": rows[-1][0]})
+    def after(self, applied: int) -> Queued:
+        rows = self._read("SELECT number, body FROM changes WHERE number > ? ORDER BY number", applied)
+        return Queued([Change.model_validate_json(body) for _, body in rows], rows[-1][0] if rows else applied)
 
     def waiting(self, applied: int) -> int:
         return sum(count for (count,) in self._read("SELECT count(*) FROM changes WHERE number > ?", applied))

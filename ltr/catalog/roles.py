@@ -9,9 +9,10 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from ltr.catalog.cells import read_column
-from ltr.catalog.documents import ID, distinct_rows, require_unique
+from ltr.catalog.documents import CONTENT, ID, distinct_rows, refuse_duplicate
 from ltr.catalog.items import ITEM, read_catalog
 from ltr.errors import AmbiguousError, InputError
+from ltr.files.records import VECTORS
 from ltr.files.tables import Table
 from ltr.files.values import without_placeholders
 from ltr.settings import Duplicates, FileSettings, Language, Role
@@ -66,7 +67,8 @@ class CatalogGuess:
 def infer_catalog(
     path: Path, id_column: str | None, files: FileSettings = FileSettings(), duplicates: Duplicates = "refuse"
 ) -> CatalogGuess:
-    table, from_events = read_catalog(path, [id_column] if id_column else [], files)
+    parts, from_events = read_catalog(path, [id_column] if id_column else [], files)
+    table = next(parts)  # of a large catalog, the first part is enough
     if table.frame.is_empty():
         raise InputError(f"{path} has a header and no documents. Export it again.")
     id_column = _choose_id(table, id_column or (ITEM if from_events else None), duplicates)
@@ -131,16 +133,19 @@ def _choose_id(table: Table, asked: str | None, duplicates: Duplicates) -> str:
     if (ids := rows[chosen := choices[0]]).has_nulls():
         raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {chosen} is blank. Mend the row. {fix}")
     kept = table.filter(distinct_rows(rows, chosen, duplicates))
-    require_unique(kept, kept.frame[chosen], f" {fix}" if candidates else "")
+    if kept.frame[chosen].is_duplicated().any():
+        refuse_duplicate(kept.frame[chosen], kept.where, f" {fix}" if candidates else "")
     return chosen
 
 
 def _role(table: Table, column: str) -> Role:
+    if table.frame[column].dtype == VECTORS:
+        return "vector" if table.frame[column].list.len().replace(0, None).drop_nulls().n_unique() == 1 else "ignored"
     name, values = _words(column), without_placeholders(table.text(column)).drop_nulls()
     lists = read_column(table, column, "keyword", ZoneInfo("UTC"))
     items = lists.explode().drop_nulls()
     listed = (lists.list.len() > 1).any()
-    if not name or column == ID or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
+    if not name or column in (ID, CONTENT) or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
         return "ignored"
     if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"Unnamed: \d+|column_\d+", column):
         return "ignored"

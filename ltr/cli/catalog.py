@@ -91,4 +91,6 @@ def print_indexed(report: "IndexReport") -> None:
         f"Index {report.index} has {report.documents:,} documents: {report.added:,} added, {report.updated:,} "
         f"updated, {report.removed:,} removed, {report.embedded:,} embedded."
     )
+    if report.vector_recall is not None:
+        say(f"Vector search is approximate, and finds {report.vector_recall:.1%} of the nearest 100.")
     say_notes(filter(None, [report.note]))

@@ -66,7 +66,7 @@ def nightly(context: typer.Context, confirm: Confirm = False, as_json: AsJson = 
         if night.index:
             print_indexed(night.index)
         for source, added in night.ingested.items():
-            print_ingested(added, f"{source}: added")
+            print_ingested(added, f"{source if len(source) < 200 else source[:200] + '…'}: added")
         if night.expired_searches:
             say(f"Deleted {night.expired_searches:,} searches past nightly.retention_days.")
         if trained:

@@ -3,20 +3,25 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from ltr.errors import InputError
 
-MAX_BYTES = 2 * 2**30  # about 30 million rows of a click log
+WHOLE_BYTES = 64 * 2**20  # a larger file is streamed, where its format allows
+MAX_BYTES = 2 * 2**30  # where it does not
 # Logs pack about 10 to 1. Far beyond that a small file would only fill the memory.
 MAX_PACKING, ALWAYS_UNPACKED = 200, 256 * 2**20
 
-ZIP = b"PK\x03\x04"
+GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _UNSUPPORTED = {
     (b"\xd0\xcf\x11\xe0",): "is an old or password-protected workbook. Save it as xlsx with no password, or as CSV",
-    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x1f\x8b"): "is packed in a way that is not supported. Unpack it",
+    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", GZIP): "is packed in a way that is not supported. Unpack it",
 }
 
 
@@ -32,28 +37,61 @@ def is_binary(data: bytes) -> bool:
     return is_parquet(data) or data.startswith(ZIP)
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file inside it.")
     try:
-        limit = MAX_BYTES
-        data = path.read_bytes() if path.stat().st_size <= limit else None
-        if data and data.startswith(b"\x1f\x8b"):
-            limit = unpacked_limit(len(data))
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file  # type: ignore[misc]
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{path} is a gzip file that is cut short or damaged. Copy or export it again.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
-    if data is None or len(data) > limit:
-        raise InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")
+
+
+def read_start(path: Path) -> tuple[bytes, bool]:
+    """The file's first bytes, and whether they are all of it."""
+    with opened(path) as file:
+        data = file.read(WHOLE_BYTES + 1)
     for signatures, advice in _UNSUPPORTED.items():
         if data.startswith(signatures):
             raise InputError(f"{path} {advice}.")
+    return data[:WHOLE_BYTES], len(data) <= WHOLE_BYTES
+
+
+def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        limit = unpacked_limit(size := path.stat().st_size)
+        if size > limit or len(data := file.read(limit + 1)) > limit:
+            raise _too_large(path, limit)
     return data
 
 
 def decode(path: Path, data: bytes) -> str:
+    return str(_best_reading(path, data)).replace("\0", "")
+
+
+def encoding_of(path: Path, start: bytes) -> str:
+    """Of a file too large to decode at once. `start` is cut at a line's end, so as not to cut a character."""
+    end = start.rfind(b"\n") + 1
+    match = _best_reading(path, start[: end - end % 2 * start.startswith((b"\xff\xfe", b"\xfe\xff"))] or start)
+    return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
+
+
+def stream_lines(path: Path, encoding: str) -> Iterator[str]:
+    with opened(path) as file, io.TextIOWrapper(file, encoding, newline="") as text:
+        left = limit = max(ALWAYS_UNPACKED, MAX_PACKING * path.stat().st_size)
+        try:
+            for line in iter(partial(text.readline, WHOLE_BYTES), ""):
+                if (left := left - len(line)) < 0 or len(line) == WHOLE_BYTES:
+                    raise _too_large(path, limit if left < 0 else WHOLE_BYTES)
+                yield line.replace("\0", "")
+        except UnicodeError:
+            raise InputError(f"{path} starts in {encoding}, but does not go on so. Save it as UTF-8.") from None
+
+
+def _best_reading(path: Path, data: bytes) -> CharsetMatch:
     matches = from_bytes(
         data,
         cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
@@ -65,4 +103,8 @@ def decode(path: Path, data: bytes) -> str:
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None or (text := str(match)).count("\0") > len(text) / 20:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
-    return text.replace("\0", "")
+    return match
+
+
+def _too_large(path: Path, limit: int) -> InputError:
+    return InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")

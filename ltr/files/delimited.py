@@ -1,10 +1,9 @@
 """CSV and its relatives. The csv module reads them because it knows each row's line, and polars does not."""
 
 import csv
-import io
 import re
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -15,32 +14,40 @@ from ltr.files.headers import SAMPLE_ROWS, column_names, find_header, header_key
 BATCH_ROWS = 500  # short-lived batches keep the garbage collector from rescanning rows
 
 
-def read_delimited(path: Path, text: str, expect: Collection[str]) -> tuple[pl.DataFrame, list[int], str]:
-    """The rows under the header, the line on which each starts, and the separator."""
+def read_delimited(
+    path: Path, open_lines: Callable[[], Iterator[str]], expect: Collection[str], part_rows: float
+) -> Iterator[tuple[pl.DataFrame, list[int], str]]:
+    """In parts: the rows under the header, the line on which each starts, and the separator."""
     csv.field_size_limit(2**31 - 1)
-    declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
-    data = (re.sub(r"[^\r\n]*", "", text, count=1) if declared else text).encode()
+    declared = re.match(r'"?sep=(.)', next(open_lines(), ""), re.IGNORECASE)
+
+    def lines() -> Iterator[str]:
+        return chain(["\n"], islice(open_lines(), 1, None)) if declared else open_lines()
+
+    def sample(separator: str) -> list[list[str]]:
+        return list(
+            islice(
+                csv.reader(islice(lines(), 1000 * SAMPLE_ROWS), delimiter=separator, skipinitialspace=True), SAMPLE_ROWS
+            )
+        )
+
     expected = {header_key(name) for name in expect}
-    layouts = {mark: find_header(_sample(data, mark), expected) for mark in (declared[1] if declared else ",\t;|")}
-    separator = max(layouts, key=lambda mark: layouts[mark][0])
-    try:
-        return *_read_rows(path, data, separator, layouts[separator][1], quoted=True), separator
-    except csv.Error as error:
-        if separator == "\t":  # databases write tab-separated text with no quoting at all
-            return *_read_rows(path, data, separator, layouts[separator][1], quoted=False), separator
-        raise InputError(str(error)) from None
+    layouts = {mark: find_header(sample(mark), expected) for mark in (declared[1] if declared else ",\t;|")}
+    separator, started = max(layouts, key=lambda mark: layouts[mark][0]), False
+    for quoted in (True, False):
+        try:
+            for frame, numbers in _read_rows(path, lines(), separator, layouts[separator][1], part_rows, quoted=quoted):
+                started = True
+                yield frame, numbers, separator
+            return
+        except csv.Error as error:
+            if separator != "\t" or started or not quoted:  # databases write tab-separated text with no quoting at all
+                raise InputError(str(error)) from None
 
 
-def _lines(data: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-
-
-def _sample(data: bytes, separator: str) -> list[list[str]]:
-    return list(islice(csv.reader(_lines(data), delimiter=separator, skipinitialspace=True), SAMPLE_ROWS))
-
-
-def _read_rows(path: Path, data: bytes, separator: str, start: int, *, quoted: bool) -> tuple[pl.DataFrame, list[int]]:
-    source = _lines(data)
+def _read_rows(
+    path: Path, source: Iterator[str], separator: str, start: int, part_rows: float, *, quoted: bool
+) -> Iterator[tuple[pl.DataFrame, list[int]]]:
     top = csv.reader(source, delimiter=separator, skipinitialspace=True)
     header = [cell.strip().lstrip("\ufeff") for cell in next(islice(top, start, None), [])]
     names = column_names(path, f"line {top.line_num}", header)
@@ -62,10 +69,13 @@ def _read_rows(path: Path, data: bytes, separator: str, start: int, *, quoted: b
             if len(rows) == BATCH_ROWS:
                 batches.append(pl.DataFrame(dict(zip(names, zip(*rows, strict=False), strict=False)), schema))
                 rows = []
+                if len(lines) >= part_rows:
+                    yield without_repeated_headers(pl.concat(batches, rechunk=True), header), lines
+                    batches, lines = [], []
             line = first + reader.line_num
     except csv.Error:
         raise csv.Error(
             f'{path}, line {line}: a quoted cell is not closed properly. Close it, and write a quote inside it as "".'
         ) from None
     batches.append(pl.DataFrame([row[:width] for row in rows], schema, orient="row"))
-    return without_repeated_headers(pl.concat(batches, rechunk=True), header), lines
+    yield without_repeated_headers(pl.concat(batches, rechunk=True), header), lines

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ltr.errors import InputError
-from ltr.files.contents import decode, is_binary, read_bytes
+from ltr.files.contents import decode, is_binary, read_bytes, read_start
 from ltr.files.headers import header_key
 from ltr.files.tables import read_table
 
@@ -32,13 +32,15 @@ def read_queries(path: Path, *, need_ids: bool = False) -> dict[str, str]:
 
 
 def _pairs(path: Path) -> list[tuple[str | None, str | None]]:
-    data = read_bytes(path)
+    data, whole = read_start(path)
+    data = data if whole else read_bytes(path)
     text = "{" if is_binary(data) else decode(path, data).strip()
     if topics := _TOPIC.findall(text):
         return [(number.lstrip("0") or "0", title) for number, title in topics]  # qrels write topic 051 as 51
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("# ", "```"))]
     keys = [{header_key(cell.strip('"')) for cell in re.split("[,;\t|]", line)} for line in lines[:5]]
     headed = any(cells & set(map(header_key, _TEXTS)) and (len(cells) > 1 or cells is keys[0]) for cells in keys)
+    headed = headed or any(len(cells) > 1 and cells & set(map(header_key, _IDS)) for cells in keys[:1])
     if not headed and not text.startswith(("{", "[")):
         return _headless(lines)
     table = read_table(path, (*_IDS, *_TEXTS))

@@ -1,12 +1,11 @@
 """JSON and Parquet, whose typed and nested values are flattened to columns of text."""
 
-import io
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -15,7 +14,8 @@ from ltr.files.envelopes import named_values, unwrapped
 from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
-MAX_PARQUET_ROWS = 50_000_000
+MAX_PARQUET_ROWS = 500_000_000
+VECTORS, VECTOR_NUMBERS = pl.List(pl.Float32), 16
 
 _CONTENT = re.compile(r"[^\s\ufeff]")
 # Numbers stay as they were written, so that no id is rounded.
@@ -32,20 +32,54 @@ def read_json(path: Path, text: str, expect: Collection[str]) -> tuple[pl.DataFr
         first = next(values)
         second = next(values, None)
         if len(lines) == 1 and (array := _array(first, expect)) is not None:
-            return _columns(path, array, "row", []), None
-        return _columns(path, chain([first, second][: len(lines)], values), "line", lines), lines
+            return _columns(path, unwrapped(array), "row", []), None
+        return _columns(path, unwrapped(chain([first, second][: len(lines)], values)), "line", lines), lines
     except RecursionError:
         raise InputError(f"{path}, line {lines[-1]}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
 
 
-def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
+def is_json_lines(start: str) -> bool:
+    first = start.lstrip().partition("\n")[0].rstrip()
+    return "\n" in start and first.startswith('{"') and first.endswith("}")
+
+
+def read_json_lines(path: Path, text: Iterable[str], rows: int) -> Iterator[tuple[pl.DataFrame, list[int]]]:
+    lines: list[int] = []
+    records = unwrapped(
+        value for number, line in enumerate(text, start=1) for value in _values(path, line, lines, number)
+    )
     try:
-        if pl.scan_parquet(io.BytesIO(data)).select(pl.len()).collect().item() > MAX_PARQUET_ROWS:
+        while True:
+            frame = _columns(path, islice(records, rows), "line", lines)
+            if not lines:
+                return
+            yield frame, lines.copy()
+            lines.clear()
+    except RecursionError:
+        raise InputError(f"{path}, line {lines[-1]}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+
+
+def read_parquet(path: Path, source: IO[bytes], rows: int) -> Iterator[tuple[pl.DataFrame, range]]:
+    import pyarrow.parquet
+
+    try:
+        file, done = pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False), 0
+        if file.metadata.num_rows > MAX_PARQUET_ROWS:
             raise InputError(f"{path} has more than {MAX_PARQUET_ROWS:,} rows. Split it into smaller files.")
-        frame = pl.read_parquet(io.BytesIO(data))
-        frame.columns = usable_names(frame.columns)
-        return pl.DataFrame([flat for column in frame for flat in _as_text(column)])
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        for batch in file.iter_batches(rows) if file.metadata.num_rows else [file.read()]:
+            frame = pl.DataFrame(batch.rename_columns(usable_names(batch.schema.names)))
+            yield (
+                pl.DataFrame([flat for column in frame for flat in _as_text(column)]),
+                range(done + 1, done + len(batch) + 1),
+            )
+            done += len(batch)
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        pyarrow.ArrowException,
+        OSError,
+        ValueError,
+    ) as error:
         raise InputError(f"{path} cannot be read as Parquet ({error}). Copy or export it again.") from None
 
 
@@ -60,6 +94,8 @@ def _as_text(column: pl.Series) -> list[pl.Series]:
     if isinstance(dtype.inner, pl.Struct):
         fields = {field.name: column.list.eval(pl.element().struct[field.name]) for field in dtype.inner.fields}
         return [flat for key, field in fields.items() for flat in _as_text(field.alias(f"{name}.{key}"))]
+    if dtype.inner.is_float() and (column.list.len() >= VECTOR_NUMBERS).any():  # far too many to spell out
+        return [column.cast(VECTORS)]
     if dtype.inner.is_nested():
         return _as_text(column.list.eval(pl.element().explode()))
     return [column.list.eval(_scalars(pl.element(), dtype.inner))]
@@ -79,9 +115,9 @@ def _utf8(value: bytes) -> str | None:
     return None if "\ufffd" in (text := value.decode(errors="replace")) else text
 
 
-def _values(path: Path, text: str, lines: list[int]) -> Iterator[Any]:
+def _values(path: Path, text: str, lines: list[int], line: int = 1) -> Iterator[Any]:
     """Each top-level value in turn, noting in `lines` where it starts."""
-    line, previous, end = 1, 0, 0
+    previous, end = 0, 0
     while content := _CONTENT.search(text, end):
         line += text.count("\n", previous, content.start())
         previous = content.start()
@@ -107,7 +143,7 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
 def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
     count = 0
-    for row, record in enumerate(unwrapped(records)):
+    for row, record in enumerate(records):
         if not isinstance(record, dict):
             place = lines[row] if lines else row + 1
             raise InputError(f'{path}, {unit} {place}: not a JSON object. Write each record as {{"name": value}}.')

@@ -3,45 +3,51 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.contents import ZIP, decode, is_parquet, read_bytes
-from ltr.files.delimited import read_delimited
 from ltr.files.folders import files_named
 from ltr.files.headers import match_headers
-from ltr.files.qrels import layout_of, read_qrels
-from ltr.files.records import read_json, read_parquet
-from ltr.files.values import parse_numbers, parse_times
-from ltr.files.workbooks import read_workbook
+from ltr.files.parts import Part, read_parts
+from ltr.files.records import VECTORS
+from ltr.files.values import Habits, parse_numbers, parse_times
 from ltr.settings import FileSettings
 
-# Comments and code fences above JSON are not allowed, but should be reported as JSON's mistake and not as CSV's.
-_JSON = re.compile(r'\s*(?:(?:#|//|```).*\n)*(\{\s*["\'}]|\[\s*([\[\]{"]|[\d.]+\s*[,\]]))')
 _LIST = r"""(?s)^\[\s*(["'\d-].*)?\]$"""
+_NUMPY_GAP = re.compile(r"'\s+'(?![,\]])")  # Python would join the two into one
 _TOTAL = "(?i)(grand )?totals?:?|sum|合计|总计"
 ROUNDED = r"^\d[.,]\d+[eE]\+\d+$"  # a long id, once a spreadsheet has taken it for a number
+PART_ROWS = 250_000
 _TEXTS = pl.List(pl.String)
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    frame: pl.DataFrame  # every column is String or List(String); cells are trimmed, and null if blank
+    frame: pl.DataFrame  # every column is String, List(String) or VECTORS; cells are trimmed, and null if blank
     lines: pl.Series  # where each row starts in its file, from 1
     unit: str = "line"  # "row" in Parquet, workbooks and JSON arrays
     separator: str = ""  # of a CSV file
     settings: FileSettings = FileSettings()
     parts: pl.Series | None = None  # each row's file or sheet, where there are several
+    habits: Habits = field(default_factory=Habits)
 
     def where(self, row: int) -> str:
         return f"{self.path if self.parts is None else self.parts[row]}, {self.unit} {self.lines[row]}"
+
+    def places(self) -> pl.Series:
+        """As `where` gives them, for every row."""
+        return pl.select(
+            pl.format(
+                "{}, {} {}", pl.lit(str(self.path) if self.parts is None else self.parts), pl.lit(self.unit), self.lines
+            )
+        ).to_series()
 
     def filter(self, rows: pl.Series) -> "Table":
         parts = None if self.parts is None else self.parts.filter(rows)
@@ -52,16 +58,26 @@ class Table:
         if column not in self.frame.columns:
             return pl.Series(column, dtype=pl.String).extend_constant(None, self.frame.height)
         values = self.frame[column]
-        return values if values.dtype == pl.String else values.list.join(", ").replace("", None)
+        return values if values.dtype == pl.String else values.cast(_TEXTS).list.join(", ").replace("", None)
 
-    def lists(self, column: str, marks: str = "|") -> pl.Series:
-        """The column as lists, which text may spell as JSON or Python does, or by the first of `marks` that it uses."""
-        if self.frame.schema.get(column) == _TEXTS:
-            return self.frame[column].fill_null([])
+    def lists(self, column: str) -> pl.Series:
+        """The column as lists, which text may spell as JSON, Python or numpy does, or with bars between."""
+        if self.frame.schema.get(column) == pl.List:
+            return self.frame[column].cast(_TEXTS).fill_null([])
         values = self.text(column)
-        mark = next((mark for mark in marks if values.str.contains(mark, literal=True).any()), marks[0])
         written = rewrite(values.str.extract(_LIST, 0), _LIST, lambda cell: json.dumps(items_of(cell)))
-        return _trimmed(written.str.json_decode(_TEXTS).fill_null(values.str.split(mark))).fill_null([])
+        return _trimmed(written.str.json_decode(_TEXTS).fill_null(values.str.split("|"))).fill_null([])
+
+    def id_lists(self, column: str) -> pl.Series:
+        """Ids hold no separator unless they are quoted, so any bracket and any separator will do."""
+        if (
+            self.frame.schema.get(column) != pl.String
+            or (values := self.frame[column]).str.contains("""^\\[\\s*['"]""").any()
+        ):
+            return self.lists(column)
+        values = values.str.replace(r"(?s)^[\[{(](.*)[\]})]$", "$1")
+        mark = next((mark for mark in "|,; " if values.str.contains(mark, literal=True).any()), "|")
+        return _trimmed(values.str.replace_all('"', "").str.split(mark)).fill_null([])
 
     def ids(self, column: str) -> pl.Series:
         """The column as ids. One that passed through floats (`7.0`) is restored; one that was rounded is refused."""
@@ -76,22 +92,59 @@ class Table:
 
     def numbers(self, values: pl.Series) -> pl.Series:
         # Only CSV leaves the mark to the writer's locale.
-        return parse_numbers(values, self.where, self.separator, self.settings.decimal_mark if self.separator else ".")
+        mark = self.settings.decimal_mark if self.separator else "."
+        return parse_numbers(values, self.where, self.separator, mark, self.habits)
 
     def times(self, values: pl.Series, zone: ZoneInfo, *, calendar: bool = False) -> pl.Series:
-        return parse_times(values, zone, self.where, calendar=calendar, order=self.settings.date_order)
+        return parse_times(
+            values, zone, self.where, calendar=calendar, order=self.settings.date_order, habits=self.habits
+        )
 
 
 def read_table(path: Path, expect: Collection[str] = (), settings: FileSettings = FileSettings()) -> Table:
     """A file, or a folder of them, recognised by content. Headers that match `expect` loosely take its spelling."""
-    parts = [part for file in files_named(path) for part in _read_parts(file, expect, settings)]
-    return parts[0] if len(parts) == 1 else _stacked(path, parts)
+    return stacked(path, list(read_tables(path, expect, settings, PART_ROWS)))
+
+
+def read_tables(path: Path, expect: Collection[str], settings: FileSettings, rows: int) -> Iterator[Table]:
+    """The same in parts, of which there is at least one. Small files are read together, until they have `rows`."""
+    waiting: list[Table] = []
+    given = False
+    for table in read_each(path, expect, settings, rows):
+        waiting.append(table)
+        if sum(each.frame.height for each in waiting) >= rows:
+            yield stacked(path, waiting)
+            waiting, given = [], True
+    if not given or any(table.frame.height for table in waiting):
+        yield stacked(path, waiting)
+
+
+def read_each(path: Path, expect: Collection[str], settings: FileSettings, rows: int) -> Iterator[Table]:
+    """Each file, sheet, or part of a large file."""
+    habits = Habits()
+    for file in files_named(path):
+        earlier: list[str] = []
+        for part in (part for part in read_parts(file, expect, settings.sheets, rows) if part.frame.width):
+            # A part of JSON Lines lacks any key that none of its own records has.
+            lacking = (
+                pl.lit(None, pl.String).alias(name)
+                for name in earlier
+                if name not in part.frame.columns and not part.sheet
+            )
+            earlier = (frame := part.frame.with_columns(lacking)).columns
+            yield _table(file, part._replace(frame=frame), expect, settings, habits)
+        if not earlier:
+            raise InputError(f"{file} is empty. Export it again.")
 
 
 def items_of(cell: str) -> list[str]:
     for load in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = [str(item) for item in load(cell) if item is not None]
+            items = [
+                str(item)
+                for item in load(_NUMPY_GAP.sub("', '", cell) if load is ast.literal_eval else cell)
+                if item is not None
+            ]
             return [item.encode(errors="ignore").decode() for item in items]
     return [cell]
 
@@ -102,36 +155,21 @@ def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str]) -> pl
     return values.replace(old, pl.Series([change(cell) for cell in old], dtype=pl.String)) if len(old) else values
 
 
-def _read_parts(path: Path, expect: Collection[str], settings: FileSettings) -> list[Table]:
-    def table(frame: pl.DataFrame, lines: list[int] | None, separator: str = "", sheet: str = "") -> Table:
-        frame = pl.DataFrame([_trimmed(column) for column in frame]).rename(match_headers(path, frame.columns, expect))
-        numbers = pl.Series("line", lines or range(1, frame.height + 1), pl.Int64)
-        parts = pl.repeat(f"{path}, sheet {sheet!r}", frame.height, eager=True) if sheet else None
-        whole = Table(path, frame, numbers, "row" if lines is None or sheet else "line", separator, settings, parts)
-        filled = (
-            whole.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()) if frame.width else whole
-        )
-        return _without_total(filled) if separator or sheet else filled
-
-    data = read_bytes(path)
-    if is_parquet(data):
-        tables = [table(read_parquet(path, data), None)]
-    elif data.startswith(ZIP):
-        tables = [table(*rows, sheet=name) for name, rows in read_workbook(path, data, expect, settings.sheets).items()]
-    elif not (text := decode(path, data)) or text.isspace():
-        tables = []
-    elif _JSON.match(text):
-        tables = [table(*read_json(path, text, expect))]
-    elif layout := layout_of(text):
-        tables = [table(*read_qrels(path, text, layout))]
-    else:
-        tables = [table(*read_delimited(path, text, expect))]
-    if not tables or not tables[0].frame.width:
-        raise InputError(f"{path} is empty. Export it again.")
-    return tables
+def _table(path: Path, part: Part, expect: Collection[str], settings: FileSettings, habits: Habits) -> Table:
+    frame = pl.DataFrame([_trimmed(column) for column in part.frame]).rename(
+        match_headers(path, part.frame.columns, expect)
+    )
+    sheets = pl.repeat(f"{path}, sheet {part.sheet!r}", frame.height, eager=True) if part.sheet else None
+    table = Table(
+        path, frame, pl.Series("line", part.lines, pl.Int64), part.unit, part.separator, settings, sheets, habits
+    )
+    table = table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    return _without_total(table) if part.separator or part.sheet else table
 
 
-def _stacked(path: Path, tables: Sequence[Table]) -> Table:
+def stacked(path: Path, tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
     frames: list[pl.DataFrame] = []
     names: dict[str, None] = {}
     for table in tables:
@@ -146,7 +184,7 @@ def _stacked(path: Path, tables: Sequence[Table]) -> Table:
     return replace(
         max(tables, key=lambda table: table.separator == ";"),  # the most careful reading of numbers
         path=path,
-        frame=pl.concat(frames, how="diagonal"),
+        frame=pl.concat(frames, how="diagonal_relaxed"),
         lines=pl.concat([table.lines for table in tables]),
         parts=pl.concat(parts),
     )
@@ -169,4 +207,4 @@ def _trimmed(column: pl.Series) -> pl.Series:
 
     if column.dtype == pl.String:
         return column.to_frame().select(trim(pl.first())).to_series()
-    return column.list.eval(trim(pl.element()).drop_nulls())
+    return column if column.dtype == VECTORS else column.list.eval(trim(pl.element()).drop_nulls())

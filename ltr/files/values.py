@@ -1,6 +1,7 @@
 """Columns of text as numbers, flags and times. A value that cannot be read is null; the caller says what that costs."""
 
 from collections.abc import Callable
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -32,6 +33,21 @@ _ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _SPREADSHEET_EPOCH_DAYS = 25_569  # 1970-01-01 as a spreadsheet counts days
 
 
+class Habits(dict[tuple[str, str], object]):
+    """What earlier parts of a file have settled about its columns, so that a later part is not read another way."""
+
+    def settle(self, question: str, column: str, vote: object, where: str) -> object:
+        """`vote` is None where this part's values do not settle it."""
+        if vote is None:
+            return self.get((question, column))
+        if self.setdefault((question, column), vote) != vote:
+            raise AmbiguousError(
+                f"{where}: from about here {column} has another {question}. "
+                "Write it one way throughout, or name it under [files]."
+            )
+        return vote
+
+
 def _row(row: int) -> str:
     return f"row {row + 1}"
 
@@ -41,7 +57,13 @@ def without_placeholders(values: pl.Series) -> pl.Series:
     return values.set(values.str.contains(_PLACEHOLDER).fill_null(False), None)
 
 
-def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "", mark: DecimalMark = "auto") -> pl.Series:
+def parse_numbers(
+    values: pl.Series,
+    where: Where = _row,
+    separator: str = "",
+    mark: DecimalMark = "auto",
+    habits: Habits | None = None,
+) -> pl.Series:
     """The column's values vote on the decimal mark. With no votes it is `mark`, or else the point.
 
     The point is unsafe where semicolons separate the cells, a sign of decimal commas, so there it is an error.
@@ -52,13 +74,18 @@ def parse_numbers(values: pl.Series, where: Where = _row, separator: str = "", m
     point, comma = bare.str.contains(_POINT), bare.str.contains(_COMMA)
     for_point, for_comma = int((point & ~comma).sum()), int((comma & ~point).sum())
     unsure = point & bare.str.contains("[.,]")
-    if separator == ";" and mark == "auto" and not for_point + for_comma and unsure.any():
+    vote = None if for_point == for_comma else "," if for_comma > for_point else "."
+    habits = Habits() if habits is None else habits
+    settled = habits.settle("decimal mark", values.name, vote, where(0) if vote else "")
+    if not settled and separator == ";" and mark == "auto" and not for_point and unsure.any():
         row = unsure.arg_true()[0]
         raise AmbiguousError(
             f"{where(row)}: {values.name} {values[row]!r} could hold a decimal mark or a thousands separator. "
             'Name the decimal mark, "." or ",", with --decimal-mark or in files.decimal_mark.'
         )
-    if for_comma > for_point or (for_comma == for_point and mark == ","):
+    if not settled and unsure.any():
+        settled = habits.settle("decimal mark", values.name, "," if mark == "," else ".", "")
+    if settled == ",":
         readable, bare = comma, bare.str.replace_all(".", "", literal=True).str.replace(",", ".")
     else:
         readable, bare = point, bare.str.replace_all(",", "")
@@ -74,7 +101,13 @@ def parse_flags(values: pl.Series) -> pl.Series:
 
 
 def parse_times(
-    values: pl.Series, zone: ZoneInfo, where: Where = _row, *, calendar: bool = False, order: DateOrder = "auto"
+    values: pl.Series,
+    zone: ZoneInfo,
+    where: Where = _row,
+    *,
+    calendar: bool = False,
+    order: DateOrder = "auto",
+    habits: Habits | None = None,
 ) -> pl.Series:
     """Times in UTC; those written with no zone are in `zone`.
 
@@ -87,13 +120,22 @@ def parse_times(
         local = iso.str.to_datetime(_ISO, time_unit="us", strict=False)
         times = times.fill_null(pl.select(_in_zone(pl.lit(local), zone)).to_series())
     if (rest := values.filter(times.is_null()).drop_nulls().unique(maintain_order=True)).len():
-        parsed = _spelled(rest, zone, calendar, order, lambda row: where(values.index_of(rest[row]) or 0))
+        parsed = _spelled(
+            rest,
+            zone,
+            calendar,
+            order,
+            Habits() if habits is None else habits,
+            lambda row: where(values.index_of(rest[row]) or 0),
+        )
         times = times.fill_null(values.replace_strict(rest, parsed, default=None, return_dtype=times.dtype))
     # Python's datetime cannot hold other years.
     return pl.select(pl.when(times.dt.year().is_between(1, 9999)).then(times)).to_series().alias(values.name)
 
 
-def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, order: DateOrder, where: Where) -> pl.Series:
+def _spelled(
+    values: pl.Series, zone: ZoneInfo, calendar: bool, order: DateOrder, habits: Habits, where: Where
+) -> pl.Series:
     text = values.str.normalize("NFKC").str.to_lowercase()
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)t?(\d\d)(\d\d)(\d\dz?)$", "$1-$2-$3 $4:$5:$6")
     text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
@@ -101,19 +143,20 @@ def _spelled(values: pl.Series, zone: ZoneInfo, calendar: bool, order: DateOrder
         text = text.str.replace(r"^([12]\d{3})(?:\.0|年)?$", "$1-01-01")
         text = text.str.replace(r"^(\d{4})[-/年](\d\d?)月?$", "$1-$2-01").str.replace(r"^([a-z]+ \d{4})$", "1 $1")
     parts = text.str.extract_groups(_SPELLED_TIME).struct.unnest()
-    day_first = _day_first(parts, order, lambda row: f"{where(row)}: {values.name} {values[row]!r}")
+    settle = partial(habits.settle, "date order", values.name, where=where(0))
+    day_first = _day_first(parts, order, settle, lambda row: f"{where(row)}: {values.name} {values[row]!r}")
     # 24-01-31 is written with the year at either end.
     readable = ~text.str.contains(r"^\d\d-\d\d-\d\d\b")
     times = _assemble(parts, day_first, zone, calendar).fill_null(_counted(text, zone, calendar))
     return pl.select(pl.when(readable).then(times)).to_series()
 
 
-def _day_first(parts: pl.DataFrame, order: DateOrder, describe: Where) -> bool:
+def _day_first(parts: pl.DataFrame, order: DateOrder, settle: Callable[[object], object], describe: Where) -> bool:
     a, b = (parts[name].cast(pl.Int32, strict=False) for name in "ab")
     unsettled = (parts["a"].str.len_chars() <= 2) & (a != b)
     days, months = (unsettled & (a > 12) & (b <= 12)).sum(), (unsettled & (b > 12) & (a <= 12)).sum()
-    if days != months:
-        return days > months
+    if (settled := settle(None if days == months else days > months)) is not None:
+        return bool(settled)
     if order != "auto":
         return order == "day-first"
     # Nobody writes the month first with points.

@@ -22,22 +22,24 @@ Sheet = tuple[pl.DataFrame, list[int]]  # the rows under the header, and their n
 
 
 def read_workbook(path: Path, data: bytes, expect: Collection[str], wanted: Sequence[str]) -> dict[str, Sheet]:
-    """The sheets that hold the table: those `wanted`, or else those with the most of the expected columns."""
-    expected = {header_key(name) for name in expect}
-    sheets = {name: _under_header(path, name, rows, expected) for name, rows in _sheets(path, data, wanted)}
+    """The sheets that are `wanted`, or else those with the expected columns, if they are all one table."""
+    expected, names = {header_key(name) for name in expect}, set(map(header_key, wanted))
+    sheets = {name: _under_header(path, name, rows, expected) for name, rows in _sheets(path, data, names)}
+    if named := {name: sheet for name, sheet in sheets.items() if header_key(name) in names}:
+        return named
     sheets = {name: sheet for name, sheet in sheets.items() if sheet[0].width > 1} or sheets  # one column is notes
     headers = {name: frozenset(map(header_key, frame.columns)) for name, (frame, _) in sheets.items()}
     most = max((len(header & expected) for header in headers.values()), default=0)
-    chosen = [name for name, header in headers.items() if len(header & expected) == most]
-    if len({headers[name] for name in chosen}) > 1:
+    chosen = [name for name, header in headers.items() if len(header & expected) >= min(most, 2)]
+    if len({headers[name] for name in chosen}) > 1 or (wanted and len(chosen) > 1):
         raise InputError(
-            f"{path} has different tables on the sheets {', '.join(map(repr, chosen))}. "
-            "Name one with --sheet, or in files.sheets."
+            f"{path} has tables on the sheets {', '.join(map(repr, chosen))}. "
+            "Name each one to read with --sheet, or in files.sheets."
         )
     return {name: sheets[name] for name in chosen}
 
 
-def _sheets(path: Path, data: bytes, wanted: Sequence[str]) -> list[tuple[str, dict[int, list[str]]]]:
+def _sheets(path: Path, data: bytes, wanted: set[str]) -> list[tuple[str, dict[int, list[str]]]]:
     import openpyxl
 
     try:
@@ -47,7 +49,7 @@ def _sheets(path: Path, data: bytes, wanted: Sequence[str]) -> list[tuple[str, d
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            chosen = [sheet for sheet in book.worksheets if sheet.title in wanted] or visible
+            chosen = [sheet for sheet in book.worksheets if header_key(sheet.title) in wanted] or visible
             return [(sheet.title, rows) for sheet in chosen if (rows := dict(_filled_rows(path, sheet)))]
     except InputError:
         raise

@@ -1,22 +1,27 @@
 """`ltr index`: bringing the index up to date with the catalog, its edits and the settings."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from ltr.batches import digest
 from ltr.catalog.documents import ID, read_documents
-from ltr.catalog.edits import Edits, Row, by_id
-from ltr.catalog.queue import EditQueue
+from ltr.catalog.edits import Row, by_id
+from ltr.catalog.listing import Documents
 from ltr.errors import InputError
+from ltr.index.editing import edit_catalog, edit_index
 from ltr.index.embedded import sound_index
-from ltr.index.guard import accepted_catalog
+from ltr.index.guard import require_plausible
 from ltr.index.interface import Signature
+from ltr.index.manifest import IndexManifest
 from ltr.index.own_vectors import describe_own
-from ltr.index.publish import publish
+from ltr.index.publish import CHECKPOINTS, Source, publish
 from ltr.neural.encoder import Encoder
 from ltr.releases import read_release
+from ltr.storage import scratch_folder
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
@@ -34,6 +39,7 @@ class IndexReport:
     updated: int
     removed: int
     embedded: int
+    vector_recall: float | None  # None while vector search is exact
     note: str | None
 
 
@@ -42,53 +48,70 @@ def update_index(
 ) -> IndexReport:
     """Unless `confirmed`, a catalog that has lost much of itself is refused."""
     settings = workspace.settings
-    with workspace.writing(), workspace.indexing():
-        release, stored_edits, refusal = read_release(workspace), Edits.read(workspace.edits), None
+    with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
+        release, refusal = read_release(workspace), None
         earlier = sound_index(workspace, release.index)
+        changes: dict[str, Row | None] = {}
+        changes |= by_id(read_documents(file, settings.catalog, settings.files, partial=True)) if file else {}
+        changes |= dict.fromkeys(delete)
         try:
-            catalog, source = accepted_catalog(workspace, earlier, stored_edits, confirmed=confirmed)
+            catalog, source = _accepted_catalog(workspace, scratch, confirmed=confirmed)
         except InputError as error:
             # A product must be removable today, whatever is wrong with today's export.
-            if not (file or delete) or not earlier or earlier.signature.columns != settings.catalog.stored:
+            if not changes or not earlier or earlier.signature.columns != settings.catalog.stored:
                 raise
-            catalog, source = stored_edits.taken_from(earlier.table, settings.catalog), earlier.manifest.catalog
             refusal = f"only your edits were made, since the catalog was refused: {error}"
-        edits = EditQueue(workspace.edit_queue).made(stored_edits, catalog, settings.catalog)
-        given = read_documents(file, settings.catalog, settings.files, partial=True) if file else catalog.clear()
-        changes: dict[str, Row | None] = {**by_id(given)}
-        if unknown := [each for each in delete if each not in changes | edits.by_id and each not in catalog[ID]]:
-            raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
-        edits = edits.updated(catalog, settings.catalog, changes | dict.fromkeys(delete))
-        documents = edits.applied_to(catalog, settings.catalog).sort(ID)
-        if documents.is_empty() and not confirmed:
+            documents, edits = edit_index(workspace, earlier, changes)
+            signature, source = earlier.signature, Source(earlier.manifest.catalog, earlier.manifest.filled)
+        else:
+            documents, edits = edit_catalog(workspace, catalog, changes)
+            signature = _signature(workspace, documents, earlier.signature if earlier else None)
+        if documents.listing.is_empty() and not confirmed:
             raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
-
-        encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
-        signature = Signature(
-            kind="embedded",
-            analyzer=ANALYZER_VERSION,
-            encoder=encoder.identity if encoder else None,
-            columns=settings.catalog.stored,
-            bm25=settings.bm25,
-        )
-        own = describe_own(documents, signature, encoder, earlier.signature if earlier else None)
-        signature = signature.model_copy(update={"own_vectors": own})
+        before, after = earlier.listing if earlier else documents.listing.clear(), documents.listing
         version, embedded = publish(
             *(workspace, documents, edits, signature, source, earlier),
             undo_to=earlier.version if earlier else release.earlier_index,
             undone_catalog=release.undone_catalog if refusal else None,
         )
+        shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
 
-    before = earlier.table if earlier else documents.clear()
-    kept = documents.join(before, ID, "semi")
-    shared = [column for column, kind in documents.schema.items() if before.schema.get(column) == kind]
-    updated = pl.concat([kept[shared], before[shared]]).n_unique() - before.height
+    kept, own = after.join(before, ID, "semi"), signature.own_vectors
+    shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]
+    recalls = [
+        each.approximation.recall
+        for each in IndexManifest.read(workspace.indexes / version).segments
+        if each.approximation
+    ]
     return IndexReport(
-        version,
-        documents.height,
-        documents.height - kept.height,
-        updated,
-        before.height - kept.height,
-        embedded,
-        refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
+        index=version,
+        documents=after.height,
+        added=after.height - kept.height,
+        updated=pl.concat([kept[shared], before[shared]]).n_unique() - before.height,
+        removed=before.height - kept.height,
+        embedded=embedded,
+        vector_recall=min(recalls, default=None),
+        note=refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
     )
+
+
+def _accepted_catalog(workspace: Workspace, scratch: Path, *, confirmed: bool) -> tuple[Documents, Source]:
+    settings = workspace.settings
+    catalog, filled = Documents.of_file(workspace.catalog, settings.catalog, settings.files, scratch)
+    source = Source(digest(catalog.listing), filled)
+    if not confirmed:
+        require_plausible(workspace, source, edit_catalog(workspace, catalog, {})[0].listing.height)
+    return catalog, source
+
+
+def _signature(workspace: Workspace, documents: Documents, earlier: Signature | None) -> Signature:
+    settings = workspace.settings
+    encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
+    signature = Signature(
+        kind="embedded",
+        analyzer=ANALYZER_VERSION,
+        encoder=encoder.identity if encoder else None,
+        columns=settings.catalog.stored,
+        bm25=settings.bm25,
+    )
+    return signature.model_copy(update={"own_vectors": describe_own(documents, signature, encoder, earlier)})

@@ -5,35 +5,29 @@ The service runs this as its own process, so that no search waits on it.
 
 import sys
 
-from ltr.catalog.documents import ID
-from ltr.catalog.edits import Edits
-from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError, LtrError
-from ltr.index.embedded import IndexManifest, sound_index
-from ltr.index.publish import publish
+from ltr.index.editing import edit_index
+from ltr.index.embedded import sound_index
+from ltr.index.manifest import edits_waiting
+from ltr.index.publish import Source, publish
 from ltr.releases import read_release
 from ltr.workspace import Workspace
-
-
-def edits_waiting(workspace: Workspace) -> int:
-    if (index := read_release(workspace).index) is None:
-        return 0
-    return EditQueue(workspace.edit_queue).waiting(IndexManifest.read(workspace.indexes / index).edits_applied)
 
 
 def catch_up(workspace: Workspace) -> None:
     with workspace.indexing():
         if not edits_waiting(workspace):
             return
-        release, edits = read_release(workspace), Edits.read(workspace.edits)
-        if (live := sound_index(workspace, release.index)) is None:
+        release = read_release(workspace)
+        # Segments are checked only if they are to be rewritten; the others keep the checksums that they had.
+        if (live := sound_index(workspace, release.index, segments=())) is None:
             raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
-        settings = workspace.settings.catalog.model_copy(update={"columns": live.signature.columns})
-        catalog = edits.taken_from(live.table, settings)
-        edits = EditQueue(workspace.edit_queue).made(edits, catalog, settings)
-        documents = edits.applied_to(catalog, settings).sort(ID)
+        (documents, edits), source = (
+            edit_index(workspace, live, {}),
+            Source(live.manifest.catalog, live.manifest.filled),
+        )
         kept = {"undo_to": release.earlier_index, "undone_catalog": release.undone_catalog}
-        publish(workspace, documents, edits, live.signature, live.manifest.catalog, live, **kept)
+        publish(workspace, documents, edits, live.signature, source, live, **kept)
 
 
 if __name__ == "__main__":

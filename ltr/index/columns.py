@@ -1,47 +1,84 @@
-"""Filtering, counting and sorting on the stored columns."""
+"""Filtering, counting and sorting on an index's keywords, numbers and dates."""
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from ltr.arrays import Flags, Floats
 from ltr.filters import Condition, Filter
+from ltr.index.interface import Signature
+from ltr.index.rows import Rows
+from ltr.index.segments.arrays import load_array
 
+CACHED_ORDERS = 8
 _COMPARE = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 
-def passing(table: pl.DataFrame, conditions: Filter) -> Flags:
-    mask = np.ones(table.height, bool)
-    for condition in conditions:
-        mask &= table.select(_test(condition).fill_null(False)).to_series().to_numpy()
-    return mask
+class Columns:
+    def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
+        self._rows, self._signature = rows, signature
+        self.measures: Floats = load_array(folder, "measures")  # NaN for a blank, and for a dead row
+        self.standing = lru_cache(CACHED_ORDERS)(self._standing)
+
+    def passing(self, conditions: Filter) -> Flags:
+        mask = self._rows.live.copy()
+        for condition in conditions:
+            if condition.keywords is None:
+                mask &= (
+                    pl.select(_within(self._series(condition.column), condition).fill_null(False))
+                    .to_series()
+                    .to_numpy()
+                )
+                continue
+            for segment, _, own in self._rows.each(mask):
+                own &= segment.keywords[condition.column].having(condition.keywords)
+        return mask
+
+    def value_counts(self, column: str, mask: Flags, limit: int) -> list[tuple[str, int]]:
+        """Commonest first, each in its commonest spelling."""
+        if not (counts := [segment.keywords[column].counts(own) for segment, _, own in self._rows.each(mask)]):
+            return []
+        spelt = pl.concat(counts).group_by("key", "value").agg(pl.sum("count"))
+        totals = spelt.filter(
+            pl.col("key").is_in(_commonest(spelt.group_by("key").agg(pl.sum("count")), limit)["key"].implode())
+        )
+        named = (
+            totals.sort("count", "value", descending=[True, False])
+            .group_by("key")
+            .agg(pl.first("value"), pl.sum("count"))
+        )
+        return _commonest(named, limit).select("value", "count").rows()
+
+    def _standing(self, keys: Sequence[str]) -> Floats:
+        """Higher is first: the sum of a row's ranks under each key, such as `price` or `-rating`. Blanks are last."""
+        total = np.zeros(len(self.measures))
+        for key in keys:
+            total += (
+                self._series(key.removeprefix("-")).rank(descending=not key.startswith("-")).fill_null(0).to_numpy()
+            )
+        return total
+
+    def _series(self, column: str) -> pl.Series:
+        values = pl.Series(column, self.measures[:, self._signature.measures.index(column)], nan_to_null=True)
+        return (
+            values.cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+            if self._signature.columns[column] == "date"
+            else values
+        )
 
 
-def _test(condition: Condition) -> pl.Expr:
-    column = pl.selectors.by_name(condition.column).as_expr()
-    if condition.keywords is not None:
-        return column.list.eval(pl.element().str.to_lowercase().is_in(list(condition.keywords))).list.any()
+def _commonest(counts: pl.DataFrame, limit: int) -> pl.DataFrame:
+    return counts.sort("count", "key", descending=[True, False]).head(limit)
+
+
+def _within(values: pl.Series, condition: Condition) -> pl.Expr:
+    column = pl.lit(values)
     if condition.zone:  # a day with no time is stored as midnight UTC, and is that day everywhere
         local = column.dt.convert_time_zone(condition.zone).dt.replace_time_zone(None)
         column = pl.when(column == column.dt.truncate("1d")).then(column.dt.replace_time_zone(None)).otherwise(local)
     within = (pl.all_horizontal(_COMPARE[name](column, value) for name, value in bounds) for bounds in condition.ranges)
     return pl.any_horizontal(column.is_null() & False, *within)
-
-
-def value_counts(keywords: pl.Series, limit: int) -> list[tuple[str, int]]:
-    """Commonest first. Spellings that differ in case are one value, as they are to a filter."""
-    values = pl.DataFrame({"value": keywords}).with_row_index("row").explode("value").drop_nulls()
-    counted = values.group_by(pl.col("value").str.to_lowercase().alias("key")).agg(
-        pl.col("value").mode().min(), count=pl.n_unique("row")
-    )
-    return counted.sort("count", "key", descending=[True, False]).head(limit).select("value", "count").rows()
-
-
-def standing(table: pl.DataFrame, keys: Sequence[str]) -> Floats:
-    """Higher comes first: the sum of a row's ranks under each key, such as `price` or `-rating`. Blanks are last."""
-    total = np.zeros(table.height)
-    for key in keys:
-        total += table[key.removeprefix("-")].rank(descending=not key.startswith("-")).fill_null(0).to_numpy()
-    return total

@@ -1,70 +1,61 @@
 """The index that lives in the workspace: one immutable folder for each version."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache, reduce
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
-from ltr.arrays import Flags, Floats, Ints, best_first
+from ltr.arrays import Flags, Floats, Ints
 from ltr.catalog.documents import ID
 from ltr.errors import DamagedError, LtrError
-from ltr.index.columns import passing, standing, value_counts
+from ltr.index.columns import Columns
 from ltr.index.evidence import Evidence
-from ltr.index.interface import Counts, Matches, Scope, Selection, Signature, Similarities
+from ltr.index.interface import Counts, Matches, Scope, Selection, Similarities
 from ltr.index.lexical import LexicalIndex
+from ltr.index.manifest import LISTING, IndexManifest, is_intact
 from ltr.index.own_vectors import unit_vectors
-from ltr.index.vectors import VectorIndex
-from ltr.neural.encoder import QueryVector
-from ltr.storage import checksum
+from ltr.index.rows import Rows
+from ltr.index.segments.segment import Segment
+from ltr.index.segments.vectors import Vectors
+from ltr.neural.identity import QueryVector
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
-MANIFEST, DOCUMENTS, EDITS = "manifest.json", "documents.parquet", "edits.json"
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
 
 
-class IndexManifest(BaseModel, frozen=True):
-    format: Literal[1] = 1
-    signature: Signature
-    documents: int
-    catalog: str  # a digest of the catalog's documents, before any edits
-    edits_applied: int = 0  # the last of the service's edits that it holds
-    checksums: dict[str, str]
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json((folder / MANIFEST).read_bytes())
-        except (OSError, ValueError):
-            raise DamagedError(f"The index in {folder} has no readable {MANIFEST}. Run `ltr index`.") from None
-
-
 class EmbeddedIndex:
-    def __init__(self, folder: Path) -> None:
-        self.version = folder.name
-        self.manifest = IndexManifest.read(folder)
+    rows: Rows
+
+    def __init__(self, folder: Path, earlier: object = None) -> None:
+        """Segments that `earlier` has open are shared, so taking up an edit costs little however large the index."""
+        self.folder, self.version, self.manifest = folder, folder.name, IndexManifest.read(folder)
         self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
-        try:
-            self.table = pl.read_parquet(folder / DOCUMENTS, glob=False).rechunk()
-            self._lexical = LexicalIndex(folder, self.signature)
-            self.vectors = VectorIndex(folder, self.signature) if self.signature.encoder else None
-        except (OSError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
-            raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
         if self.signature.analyzer != ANALYZER_VERSION:
             raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
-        self._ids: list[str] = self.table[ID].to_list()
-        self._row_of = {doc_id: row for row, doc_id in enumerate(self._ids)}
+        opened = (
+            {each.manifest.name: each for each in earlier.rows.segments} if isinstance(earlier, EmbeddedIndex) else {}
+        )
+        try:
+            segments: list[Segment] = []
+            for each in self.manifest.segments:
+                terms = sum(len(segment.terms) for segment in segments)
+                segments.append(opened.get(each.name) or Segment(folder / each.name, each, self.signature, terms))
+            self.rows = Rows(folder, segments)
+            self._lexical = LexicalIndex(folder, self.rows, self.signature)
+            self._columns = Columns(folder, self.rows, self.signature)
+        except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
+            raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
         self._selected = lru_cache(CACHED_MASKS)(self._select)
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return self.rows.count
 
     def __contains__(self, doc_id: str) -> bool:
-        return doc_id in self._row_of
+        return self.rows.find_one(doc_id) >= 0
 
     def idf(self, term: str) -> float:
         return self._lexical.idf(term)
@@ -79,102 +70,167 @@ class EmbeddedIndex:
         self, weights: Mapping[str, float], vector: QueryVector | None, depths: tuple[int, int], scope: Scope
     ) -> tuple[list[str], list[str]]:
         allowed = self._allowed(scope)
-        by_terms = self._lexical.search(weights, depths[0], allowed).tolist()
-        by_vector = self._vectors().search(vector, depths[1], allowed).tolist() if vector else []
-        return [self._ids[row] for row in by_terms], [self._ids[row] for row in by_vector]
+        by_terms = self.rows.best(*self._lexical.search(weights, depths[0], allowed), depths[0])
+        by_vector = by_terms[:0]
+        if vector and len(self):
+            query, whole = self._checked(vector), allowed is self.rows.live and len(self) == len(allowed)
+            found = [
+                (start, *_vectors(segment).search(query, depths[1], None if whole else own))
+                for segment, start, own in self.rows.each(allowed)
+            ]
+            rows = np.concatenate([rows + start for start, rows, _ in found])
+            by_vector = self.rows.best(rows, np.concatenate([cosines for *_, cosines in found]), depths[1])
+        return self.rows.ids(by_terms), self.rows.ids(by_vector)
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         allowed = self._allowed(scope)
-        return [doc_id for doc_id in ids if doc_id in self and (allowed is None or allowed[self._row_of[doc_id]])]
+        return [
+            doc_id for doc_id, row in zip(ids, self.rows.find(ids).tolist(), strict=True) if row >= 0 and allowed[row]
+        ]
 
     def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
-        rows = np.flatnonzero(self._matching(matches, scope))
-        rows = rows[best_first(self._lexical.scores(matches.weights if matches else {})[rows])]
-        if keys:
-            columns = self.table[list(dict.fromkeys(key.removeprefix("-") for key in keys))]
-            rows = rows[best_first(standing(columns[rows], keys), count)]
-        return [self._ids[row] for row in rows[:count].tolist()]
+        mask, bm25 = self._matching(matches, scope), np.zeros(len(self.rows.live))
+        rows, standing = np.flatnonzero(mask), self._columns.standing(tuple(keys))
+        if keys and len(rows) > count > 0:  # only those that can be among the first need their ties broken
+            mask = mask & (standing >= np.partition(standing[rows], -count)[-count])
+            rows = np.flatnonzero(mask)
+        scored, scores = self._lexical.search(matches.weights if matches else {}, len(rows) if keys else count, mask)
+        bm25[scored] = scores / (scores.max(initial=0) * 4)  # ranks differ by a half at least
+        return self.rows.ids(self.rows.best(rows, standing[rows] + bm25[rows], count))
 
     def count(
         self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
     ) -> Counts:
         mask = self._matching(matches, scope)
         return Counts(
-            total=int(mask.sum()),
-            facets={column: value_counts(self.table[column].filter(mask), values) for column in facets},
-            matching={doc_id for doc_id in ids if doc_id in self and mask[self._row_of[doc_id]]},
+            total=int(np.count_nonzero(mask)),
+            facets={column: self._columns.value_counts(column, mask, values) for column in facets},
+            matching={doc_id for doc_id, row in zip(ids, self.rows.find(ids), strict=True) if row >= 0 and mask[row]},
         )
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
         return self._lexical.evidence(self._rows(ids), terms)
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
-        return self._vectors().similarities(self._rows(ids), vector)
+        query = self._checked(vector)
+        parts = [
+            (places, _vectors(segment).compare(own, query)) for segment, places, own in self.rows.split(self._rows(ids))
+        ]
+        best, first, titles = (
+            _joined([(places, each[number]) for places, each in parts], (len(ids), *width))
+            for number, width in enumerate([(), query.shape, query.shape])
+        )
+        return Similarities(best, np.vecdot(titles, query), first, titles)
 
     def vectors_of(self, ids: Sequence[str]) -> Floats:
-        if own := self.signature.own_vectors:
-            return unit_vectors(self.documents(ids), own)
-        return self.vectors.first_passages(self._rows(ids)) if self.vectors else np.zeros((len(ids), 0))
+        if (own := self.signature.own_vectors) and not own.searched:
+            return unit_vectors(self.documents(ids, [own.column]), own)
+        if not self.signature.encoder or not len(self):
+            return np.zeros((len(ids), 0))
+        parts = [
+            (places, _vectors(segment).first_passages(rows))
+            for segment, places, rows in self.rows.split(self._rows(ids))
+        ]
+        return _joined(parts, (len(ids), _vectors(self.rows.segments[0]).size))
 
-    def documents(self, ids: Sequence[str]) -> pl.DataFrame:
-        return self.table[self._rows(ids)]
+    def measures(self, ids: Sequence[str]) -> Floats:
+        return self._columns.measures[self._rows(ids)]
+
+    def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
+        (segment, own), roles = self.rows.locate(row := self.rows.find_one(doc_id)), self.signature.columns
+
+        def cell(column: str) -> Any:
+            if roles[column] != "number":
+                return segment.documents.cell(own, column)
+            return (
+                None
+                if np.isnan(value := self._columns.measures[row, self.signature.measures.index(column)])
+                else float(value)
+            )
+
+        return {column: cell(column) for column in columns if column in roles}
+
+    def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
+        rows, schema = self._rows(ids), self.signature.document_schema
+        names = schema.names() if columns is None else [ID, *columns]
+        stored, order = [name for name in names if schema[name] != pl.Float64], rows.argsort()
+        parts = [segment.documents.frame(own, stored) for segment, _, own in self.rows.split(rows[order])]
+        frame = pl.concat(parts or [schema.to_frame()[stored]])[order.argsort()]
+        measures = zip(self.signature.measures, self._columns.measures[rows].T, strict=True)
+        numbers = [
+            pl.Series(name, values, nan_to_null=True)
+            for name, values in measures
+            if name in names and name not in stored
+        ]
+        return frame.hstack(numbers)[names]
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
-        return self.table[np.random.default_rng(seed).permutation(len(self))[:count]]
+        by_id = self.rows.id_ranks.argsort()[len(self.rows.live) - len(self) :]
+        return self.documents(self.rows.ids(by_id[np.random.default_rng(seed).permutation(len(self))[:count]]))
+
+    @cached_property
+    def listing(self) -> pl.DataFrame:
+        """Of the live documents, as `Documents.listing`."""
+        return pl.read_parquet(self.folder / LISTING, glob=False)
 
     def _rows(self, ids: Sequence[str]) -> Ints:
-        return np.array([self._row_of[doc_id] for doc_id in ids], np.int64)
+        if (rows := self.rows.find(ids)).min(initial=0) < 0:
+            raise KeyError(ids[int(rows.argmin())])
+        return rows
 
-    def _vectors(self) -> VectorIndex:
-        if self.vectors is None:
-            raise LtrError("The index has no vectors. Name an encoder in ltr.toml and run `ltr index`.")
-        return self.vectors
+    def _checked(self, vector: QueryVector) -> Floats:
+        if vector.encoder != self.signature.encoder:
+            raise LtrError(
+                f"The index was built with the encoder ({self.signature.encoder}), and cannot be searched with "
+                f"({vector.encoder}). Run `ltr index`."
+            )
+        return vector.values
 
     def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
-        mask = np.ones(len(self), bool)
-        if matches is not None:
-            mask = self._lexical.covering(matches.parts, matches.share) | self._among(matches.ids)
-        return mask if (allowed := self._allowed(scope)) is None else mask & allowed
+        if matches is None:
+            return self._allowed(scope)
+        return self._allowed(scope) & (self._lexical.covering(matches.parts, matches.share) | self._among(matches.ids))
 
-    def _allowed(self, scope: Scope) -> Flags | None:
+    def _allowed(self, scope: Scope) -> Flags:
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
         masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
         masks += [~self._selected(selection) for selection in scope.hidden]
-        if scope.only:
-            masks.append(self._selected(scope.only))
-        if scope.filter:
-            masks.append(self._selected(Selection(scope.filter)))
-        return np.all(masks, axis=0) if masks else None
+        masks += [
+            self._selected(each) for each in (scope.only, Selection(scope.filter) if scope.filter else None) if each
+        ]
+        return reduce(np.logical_and, masks, self.rows.live)
 
     def _select(self, selection: Selection) -> Flags:
-        return passing(self.table, selection.filter) & (self._among(selection.ids) if selection.ids else True)
+        mask = self._columns.passing(selection.filter)
+        return mask & self._among(selection.ids) if selection.ids else mask
 
     def _among(self, ids: Sequence[str]) -> Flags:
-        mask = np.zeros(len(self), bool)
-        mask[self._rows([doc_id for doc_id in ids if doc_id in self])] = True
+        mask, rows = np.zeros(len(self.rows.live), bool), self.rows.find(ids)
+        mask[rows[rows >= 0]] = True
         return mask
 
 
-def sound_index(workspace: Workspace, version: str | None) -> EmbeddedIndex | None:
+def _vectors(segment: Segment) -> Vectors:
+    if segment.vectors is None:
+        raise LtrError("The index has no vectors. Name an encoder in ltr.toml and run `ltr index`.")
+    return segment.vectors
+
+
+def _joined(parts: list[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:
+    if len(parts) == 1:
+        return parts[0][1]
+    whole = np.empty(shape, np.float32)
+    for places, values in parts:
+        whole[places] = values
+    return whole
+
+
+def sound_index(
+    workspace: Workspace, version: str | None, segments: Sequence[str] | None = None
+) -> EmbeddedIndex | None:
     """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
     try:
-        return (
-            EmbeddedIndex(workspace.indexes / version) if version and is_intact(workspace.indexes / version) else None
-        )
+        folder = workspace.indexes / str(version)
+        return EmbeddedIndex(folder) if version and is_intact(folder, segments) else None
     except DamagedError:
         return None
-
-
-def is_intact(folder: Path) -> bool:
-    try:
-        return all(checksum(folder / name) == want for name, want in IndexManifest.read(folder).checksums.items())
-    except (DamagedError, FileNotFoundError):
-        return False
-
-
-def indexed_ids(folder: Path) -> pl.Series:
-    """Without loading the index; none if it is damaged."""
-    try:
-        return pl.read_parquet(folder / DOCUMENTS, columns=[ID], glob=False)[ID]
-    except (OSError, pl.exceptions.PolarsError):
-        return pl.Series(ID, dtype=pl.String)

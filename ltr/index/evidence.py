@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from ltr.text.identifiers import Phrase
 NO_MATCH, INSIDE_A_WORD, EXACT = 0, 1, 2
 
 
-@dataclass(frozen=True)
-class Tokens:
+class Tokens(NamedTuple):
     """The documents' tokens, end to end."""
 
     cell: Ints  # document * number of fields + field
@@ -30,6 +30,9 @@ class Tokens:
 class Evidence:
     terms: Sequence[str]
     tokens: Tokens
+    starts: Ints  # of each document's tokens, and then their end
+    counts: Floats  # [document, field, term]
+    titles: Ints  # [document, letter]: their `plain_spelling` as code points, then zeros
     lengths: Floats  # [document, field]
     average_lengths: Floats  # [field], over the documents that have the field
     filled: Floats  # [field]: the share of the catalog that has the field
@@ -42,18 +45,10 @@ class Evidence:
         return {term: slot for slot, term in enumerate(self.terms)}
 
     @cached_property
-    def counts(self) -> Floats:
-        """[document, field, term]"""
-        hits = self.tokens.slot >= 0
-        places = self.tokens.cell[hits] * len(self.terms) + self.tokens.slot[hits]
-        counts = np.bincount(places, minlength=self.lengths.size * len(self.terms))
-        return counts.reshape(*self.lengths.shape, len(self.terms)).astype(np.float64)
-
-    @cached_property
     def placed(self) -> Tokens:
         """The tokens without the overlays, so that neighbours here are neighbours in the text."""
         keep = np.flatnonzero(self.tokens.marks & OVERLAY == 0)
-        return Tokens(**{name: values[keep] for name, values in vars(self.tokens).items()})
+        return Tokens(*(values[keep] for values in self.tokens))  # type: ignore[arg-type]
 
     def bm25(self, weights: Floats, boosts: Floats, settings: Bm25Settings) -> Floats:
         """[document], over all fields."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import polars as pl
 from pydantic import BaseModel
 
 from ltr.arrays import Floats
+from ltr.catalog.documents import schema_of
 from ltr.filters import Filter
 from ltr.index.evidence import Evidence
-from ltr.neural.encoder import EncoderIdentity, QueryVector
+from ltr.neural.identity import EncoderIdentity, QueryVector
 from ltr.settings import Bm25Settings, Role
 from ltr.text.identifiers import Phrase
 from ltr.text.spelling import Vocabulary
@@ -35,19 +37,26 @@ class Signature(BaseModel, frozen=True):
     def named(self, *roles: Role) -> list[str]:
         return [column for column, role in self.columns.items() if role in roles]
 
-    @property
+    @cached_property
     def title(self) -> str | None:
         return next(iter(self.named("title")), None)
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         """The searched columns. A date is searched by its year."""
         return sorted(self.named("title", "text", "keyword", "date"))
 
+    @cached_property
+    def keywords(self) -> list[str]:
+        return sorted(self.named("keyword", "private"))
+
+    @cached_property
+    def measures(self) -> list[str]:
+        return sorted(self.named("number", "date"))
+
     @property
-    def analysed(self) -> list[str]:
-        """The columns that postings and searched vectors are made from."""
-        return self.fields + ([own.column] if (own := self.own_vectors) and own.searched else [])
+    def document_schema(self) -> pl.Schema:
+        return schema_of(self.columns)
 
     def differences(self, other: "Signature") -> list[str]:
         return [name for name in Signature.model_fields if getattr(self, name) != getattr(other, name)]
@@ -139,7 +148,7 @@ class Index(Vocabulary, Protocol):
         """Those of `ids` that exist and are in scope."""
 
     def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
-        """The first matches by the sum of their ranks under `keys`, such as `-rating`. None matches everything."""
+        """The first matches by the sum of their catalog ranks under `keys`, such as `-rating`. None matches all."""
 
     def count(
         self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
@@ -152,7 +161,13 @@ class Index(Vocabulary, Protocol):
     def vectors_of(self, ids: Sequence[str]) -> Floats:
         """Unit vectors for comparing documents: the catalog's own, or else the encoder's, or else of no dimensions."""
 
-    def documents(self, ids: Sequence[str]) -> pl.DataFrame: ...
+    def measures(self, ids: Sequence[str]) -> Floats:
+        """[document, the signature's `measures`]. A date is in microseconds from 1970, and a blank is NaN."""
+
+    def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
+        """Those of the columns that it stores. For a few documents this is far quicker than `documents`."""
+
+    def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame: ...
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
         """Up to `count` documents, drawn evenly."""

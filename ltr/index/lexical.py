@@ -1,146 +1,142 @@
-"""The inverted index, as plain memory-mapped arrays.
+"""Words across an index's segments. Every statistic counts live documents alone, as a new index's would."""
 
-Postings answer "which documents?" for recall. Each document's tokens are kept in order too, so that the
-per-field counts, phrases and match features of a few hundred candidates are one gather.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from ltr.arrays import Flags, Floats, Ints, best_first, share, spans
+from ltr.arrays import Flags, Floats, Ints, share
 from ltr.index import bm25
-from ltr.index.evidence import NO_MATCH, Evidence, Tokens, terms_of
+from ltr.index.evidence import Evidence, Tokens
 from ltr.index.interface import Part, Signature
+from ltr.index.rows import Rows
+from ltr.index.segments.arrays import load_array
+from ltr.index.segments.postings import count_documents, gather_titles, gather_tokens
+from ltr.text.analyzer import SPELLING_LETTERS, whole_term
 from ltr.text.identifiers import Phrase
 
-_PHRASE_BATCH = 5000  # documents whose tokens are gathered at once
+NEAR_WORDS = 20
 
 
-def load_array(folder: Path, name: str) -> NDArray[Any]:
-    """Mapped, so that workers share one copy."""
-    return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
-
-
-def field_values(documents: pl.DataFrame, signature: Signature, field: str) -> pl.Series:
-    """A searched column as lists of texts."""
-    role = signature.columns[field]
-    if role == "keyword":
-        return documents[field]
-    text = pl.col(field).dt.year().cast(pl.String) if role == "date" else pl.col(field)
-    return documents.select(pl.concat_list(text).list.drop_nulls()).to_series()
+def write_frequencies(folder: Path, rows: Rows, fields: int) -> None:
+    frequencies = np.zeros((sum(len(segment.terms) for segment in rows.segments), fields + 1), np.int32)
+    for segment, _, live in rows.each(rows.live):
+        own = segment.postings.frequencies
+        frequencies[: len(own)] += own
+        if not live.all():
+            frequencies[: len(own)] -= count_documents(
+                segment.postings.forward, np.flatnonzero(~live), len(own), fields
+            )
+    np.save(folder / "frequencies.npy", frequencies)
 
 
 class LexicalIndex:
-    def __init__(self, folder: Path, signature: Signature) -> None:
-        self._settings = signature.bm25
-        self._terms = {
-            term: number for number, term in enumerate(pl.read_parquet(folder / "terms.parquet", glob=False)["term"])
-        }
-        self._words = pl.read_parquet(folder / "words.parquet", glob=False)["word"]
-        self._token_terms = load_array(folder, "token_terms")
-        self._token_marks = load_array(folder, "token_marks")
-        self._token_fields = load_array(folder, "token_fields")
-        self._token_offsets = load_array(folder, "token_offsets")
-        self._posting_offsets = load_array(folder, "posting_offsets")
-        self._posting_rows = load_array(folder, "posting_rows")
-        self._posting_counts = load_array(folder, "posting_counts")
-        self._field_frequencies = load_array(folder, "field_frequencies")
-        self._lengths = load_array(folder, "lengths")
-        self._size = len(self._lengths)
-        self._idf = bm25.idf(np.diff(self._posting_offsets), self._size)
-        self._filled = (self._lengths > 0).sum(axis=0)
-        self._average_lengths = share(self._lengths.sum(axis=0, dtype=np.float64), self._filled)
-        self._boosted_lengths = self._lengths @ bm25.boosts_of(signature.bm25, signature.fields)
-        self._average_length = float(self._boosted_lengths.sum()) / max(self._size, 1)
+    def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
+        self._rows, self._frequencies = rows, load_array(folder, "frequencies")
+        self._idf = bm25.idf(np.append(self._frequencies[:, -1], 0), rows.count)  # the last is for an unknown term
+        filled, total = np.zeros((2, len(signature.fields)))
+        for segment, _, live in rows.each(rows.live):
+            filled += (segment.postings.lengths > 0).sum(axis=0, where=live[:, None])
+            total += segment.postings.lengths.sum(axis=0, dtype=np.float64, where=live[:, None])
+        self._filled, self._average_lengths = filled, share(total, filled)
+        settings = signature.bm25
+        average = float(total @ bm25.boosts_of(settings, signature.fields)) / max(rows.count, 1)
+        self._norm = settings.k1 * (1 - settings.b), settings.k1 * settings.b / (average or 1)
 
     def idf(self, term: str) -> float:
-        return float(self._idf[self._terms[term]] if term in self._terms else bm25.idf(0, self._size))
+        return float(self._idf[self._number(term)])
 
     def document_frequency(self, terms: Sequence[str]) -> int:
-        return len(self._rows_with_all(terms))
+        if min(numbers := list(map(self._number, terms))) < 0:
+            return 0
+        return int(self._frequencies[numbers[0], -1]) if len(numbers) == 1 else len(self._rows_with_all(numbers))
 
     def near_words(self, word: str, edits: int) -> list[str]:
-        lengths = range(len(word) - edits, len(word) + edits + 1)
-        choices = [choice for length in lengths for choice in self._words_by_length.get(length, ())]
-        return [hit[0] for hit in process.extract(word, choices, scorer=OSA.distance, score_cutoff=edits, limit=20)]
+        near = {
+            (distance, len(found), found)
+            for segment in self._rows.segments
+            for length in range(len(word) - edits, len(word) + edits + 1)
+            for found, distance, _ in process.extract(
+                word, segment.words.get(length, ()), scorer=OSA.distance, score_cutoff=edits, limit=None
+            )
+        }
+        return [found for _, _, found in sorted(near) if self._number(whole_term(found)) >= 0][:NEAR_WORDS]
 
-    def scores(self, weights: Mapping[str, float]) -> Floats:
-        scores = np.zeros(self._size)
-        for term, weight in weights.items():
-            rows, counts = self._postings(term)
-            saturated = bm25.saturate(counts, self._boosted_lengths[rows], self._average_length, self._settings)
-            scores[rows] += weight * self.idf(term) * saturated
-        return scores
-
-    def search(self, weights: Mapping[str, float], depth: int, allowed: Flags | None) -> Ints:
-        scores = self.scores(weights)
-        rows = np.flatnonzero(scores > 0 if allowed is None else (scores > 0) & allowed)
-        return rows[best_first(scores[rows], depth)]
+    def search(self, weights: Mapping[str, float], depth: int, allowed: Flags) -> tuple[Ints, Floats]:
+        """Rows and scores, in no order, among which are the `depth` best."""
+        numbered = ((self._number(term), weight) for term, weight in sorted(weights.items()))
+        known = sorted(
+            ((number, weight * self._idf[number]) for number, weight in numbered if number >= 0),
+            key=lambda each: -each[1],
+        )
+        if not known or not depth:
+            return np.zeros(0, np.int64), np.zeros(0)
+        terms, scaled = map(np.array, zip(*known, strict=True))
+        found = [
+            (start, *segment.postings.best(terms, scaled, self._norm, own, depth))
+            for segment, start, own in self._rows.each(allowed)
+        ]
+        return np.concatenate([rows + np.int64(start) for start, rows, _ in found]), np.concatenate(
+            [scores for *_, scores in found]
+        )
 
     def covering(self, parts: Sequence[Part], least_share: float) -> Flags:
-        covered = np.zeros(self._size)
+        covered = np.zeros(len(self._rows.live))
         for part in parts:
-            covered[np.unique(np.concatenate([self._rows_with_all(terms) for terms in part.spellings]))] += part.weight
+            rows = [self._rows_with_all(list(map(self._number, terms))) for terms in part.spellings]
+            covered[np.concatenate(rows)] += part.weight  # a row that is there twice gains once
         return covered >= max(least_share * float(covered.max(initial=0)), 1e-9)
 
     def containing(self, phrase: Phrase) -> Flags:
-        """A mask over the catalog."""
-        rows = np.union1d(self._rows_with_all(phrase.terms), self._postings(phrase.whole or "")[0])
-        found = np.zeros(self._size, bool)
-        for start in range(0, len(rows), _PHRASE_BATCH):
-            batch = rows[start : start + _PHRASE_BATCH]
-            match = self.evidence(batch, terms_of(phrase)).phrase_match(phrase).max(axis=1)
-            found[batch] = match != NO_MATCH
+        found, terms = np.zeros(len(self._rows.live), bool), list(map(self._number, phrase.terms))
+        for segment, _, own in self._rows.each(found):
+            own[segment.postings.with_phrase(terms, self._number(phrase.whole or ""))] = True
         return found
 
     def evidence(self, rows: Ints, terms: Sequence[str]) -> Evidence:
-        numbers = np.array([self._terms.get(term, -1) for term in terms], np.int64)
+        numbers, parts = np.array(list(map(self._number, terms)), np.int64), list(self._rows.split(rows))
+        lengths, sizes = np.empty((len(rows), len(self._filled))), np.zeros(len(rows) + 1, np.int64)
+        for segment, places, own in parts:
+            offsets = segment.postings.forward[0]
+            lengths[places], sizes[places + 1] = segment.postings.lengths[own], offsets[own + 1] - offsets[own]
+        starts, slots = sizes.cumsum(), numbers.argsort()
+        cell, term, slot = np.empty((3, starts[-1]), np.int32)
+        tokens = Tokens(cell, term, slot, np.empty(starts[-1], np.uint8), np.empty(starts[-1]))
+        counts, titles = np.zeros((*lengths.shape, len(terms))), np.zeros((len(rows), SPELLING_LETTERS), np.uint32)
+        for segment, places, own in parts:
+            gather_tokens(
+                segment.postings.forward, own, places, starts, numbers[slots], slots, self._idf, tokens, counts
+            )
+            gather_titles(segment.postings.titles, own, places, titles)
         known = numbers >= 0
-        places, owners = spans(self._token_offsets, rows)
-        token_terms = self._token_terms[places]
-        slot_of = np.zeros(len(self._terms), np.int32)  # zeroed pages are free, however large the vocabulary
-        slot_of[numbers[known]] = np.flatnonzero(known) + 1
-        frequencies = np.zeros((self._lengths.shape[1], len(terms)))
-        frequencies[:, known] = self._field_frequencies[numbers[known]].T
+        frequencies = np.zeros((len(self._filled), len(terms)))
+        frequencies[:, known] = self._frequencies[numbers[known], :-1].T
         return Evidence(
             terms=terms,
-            tokens=Tokens(
-                cell=owners * self._lengths.shape[1] + self._token_fields[places],
-                term=token_terms,
-                slot=slot_of[token_terms] - 1,
-                marks=self._token_marks[places],
-                idf=self._idf[token_terms],
-            ),
-            lengths=self._lengths[rows].astype(np.float64),
+            tokens=tokens,
+            starts=starts,
+            counts=counts,
+            titles=titles,
+            lengths=lengths,
             average_lengths=self._average_lengths,
-            filled=self._filled / max(self._size, 1),
-            idf=np.array([self.idf(term) for term in terms]),
+            filled=self._filled / max(self._rows.count, 1),
+            idf=self._idf[numbers],
             field_idf=bm25.idf(frequencies, np.maximum(self._filled[:, None], frequencies)),
             known=known,
         )
 
-    def _postings(self, term: str) -> tuple[Ints, Floats]:
-        number = self._terms.get(term)
-        span = slice(0) if number is None else slice(*self._posting_offsets[number : number + 2])
-        return self._posting_rows[span], self._posting_counts[span]
+    def _number(self, term: str) -> int:
+        """-1 unless some live document has it."""
+        for segment in self._rows.segments:
+            if (number := segment.terms.get(term)) is not None:
+                return number if self._frequencies[number, -1] else -1
+        return -1
 
-    def _rows_with_all(self, terms: Iterable[str]) -> Ints:
-        rows, *others = sorted((self._postings(term)[0] for term in terms), key=len)
-        for other in others:
-            rows = rows[other[np.searchsorted(other, rows).clip(max=len(other) - 1)] == rows]
-        return rows
-
-    @cached_property
-    def _words_by_length(self) -> dict[int, list[str]]:
-        grouped: dict[int, list[str]] = {}
-        for word in self._words:
-            grouped.setdefault(len(word), []).append(word)
-        return grouped
+    def _rows_with_all(self, terms: Sequence[int]) -> Ints:
+        found = [np.zeros(0, np.int64)]
+        for segment, start, live in self._rows.each(self._rows.live):
+            rows = segment.postings.rows_with_all(terms)
+            found.append(rows[live[rows]] + np.int64(start))
+        return np.concatenate(found)

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from ltr.arrays import Floats, share
+from ltr.catalog.documents import ID
+from ltr.catalog.listing import Documents
 from ltr.errors import InputError
 from ltr.index.interface import OwnVectors, Signature
 from ltr.index.passages import titles_and_bodies
@@ -15,14 +17,14 @@ TO_ADOPT, TO_STAY = 0.8, 0.7
 
 
 def describe_own(
-    documents: pl.DataFrame, signature: Signature, encoder: Encoder | None, earlier: Signature | None
+    documents: Documents, signature: Signature, encoder: Encoder | None, earlier: Signature | None
 ) -> OwnVectors | None:
-    if not (columns := signature.named("vector")) or not (filled := documents.drop_nulls(columns)).height:
+    columns = signature.named("vector")
+    parts = (part.drop_nulls(columns) for part in documents.read(documents.listing[ID]))
+    if not columns or (filled := next((part for part in parts if part.height), None)) is None:
         return None
-    sizes = filled[column := columns[0]].list.len().unique().sort().to_list()
-    if len(sizes) > 1:
-        raise InputError(f"The vectors in {column} have {sizes[0]} numbers in some documents and {sizes[1]} in others.")
-    own = OwnVectors(column=column, size=sizes[0], searched=False)
+    own = OwnVectors(column=columns[0], size=len(filled[columns[0]][0]), searched=False)
+    require_size(filled, own)
     before = earlier.own_vectors if earlier and earlier.encoder == signature.encoder else None
     if encoder is None or before == own:
         return own
@@ -32,6 +34,14 @@ def describe_own(
         ours = np.array([encoder.encode_passage(text) for text in (title, body, f"{title}. {body}") if text])
         cosines.append((ours @ vector).max() if ours.shape[1:] == vector.shape else 0)
     return own.model_copy(update={"searched": bool(np.mean(cosines) >= (TO_STAY if before else TO_ADOPT))})
+
+
+def require_size(documents: pl.DataFrame, own: OwnVectors) -> None:
+    if (wrong := documents.filter(documents[own.column].list.len() != own.size)).height:
+        raise InputError(
+            f"{own.column} has {len(wrong[own.column][0])} numbers in the document {wrong[ID][0]!r}, and {own.size} in "
+            "others. Make them all with one model."
+        )
 
 
 def unit_vectors(documents: pl.DataFrame, own: OwnVectors) -> Floats:

@@ -1,14 +1,22 @@
-"""A document as the neural models read it."""
+"""A document as the analyzer and the neural models read it."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
 from ltr.index.interface import Signature
-from ltr.index.lexical import field_values
 from ltr.text.analyzer import simplify
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+
+
+def field_values(documents: pl.DataFrame, signature: Signature, field: str) -> pl.Series:
+    """A searched column as lists of texts."""
+    role = signature.columns[field]
+    if role == "keyword":
+        return documents[field]
+    text = pl.col(field).dt.year().cast(pl.String) if role == "date" else pl.col(field)
+    return documents.select(pl.concat_list(text).list.drop_nulls()).to_series()
 
 
 def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:

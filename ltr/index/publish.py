@@ -1,87 +1,162 @@
-"""Writing an index version, reusing all that it can of the one before, and pointing at it."""
+"""Writing an index version, and pointing at it. What changed goes into a new segment; the others are linked."""
 
+import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Ints
 from ltr.batches import write_parquet
-from ltr.catalog.documents import ID
+from ltr.catalog.documents import CONTENT, ID
 from ltr.catalog.edits import Edits
+from ltr.catalog.listing import Documents
 from ltr.catalog.past import record_changes
 from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
-from ltr.index.embedded import DOCUMENTS, EDITS, MANIFEST, EmbeddedIndex, IndexManifest
+from ltr.index.embedded import EmbeddedIndex
 from ltr.index.interface import Signature
-from ltr.index.postings import write_lexical
-from ltr.index.vectors import write_vectors
+from ltr.index.lexical import write_frequencies
+from ltr.index.manifest import EDITS, LISTING, MANIFEST, IndexManifest, is_intact
+from ltr.index.rows import Rows
+from ltr.index.segments.embedding import KnownVectors
+from ltr.index.segments.segment import Segment, write_segment
+from ltr.neural.encoder import Encoder
+from ltr.progress import track
 from ltr.releases import read_release, release_index
 from ltr.storage import checksum, new_version, remove_folder, staged_folder, versions_in, write_record
 from ltr.workspace import Workspace
 
+# A new segment takes in the one before it unless that is this many times larger, so a million documents are in
+# six segments at most, and each is rewritten only a few times.
+GROWTH, SMALLEST, MOST_DEAD = 4, 1000, 0.25
+CHUNK_ROWS, EMBEDDED_CHUNK_ROWS = 10_000, 1000  # the second is what an interrupted build can lose
+CHECKPOINTS = ".embedded"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The catalog behind an index, before any edits."""
+
+    digest: str
+    filled: dict[str, float]
+
 
 def publish(
     workspace: Workspace,
-    documents: pl.DataFrame,
+    documents: Documents,
     edits: Edits,
     signature: Signature,
-    catalog_digest: str,
+    source: Source,
     live: EmbeddedIndex | None,
     *,
     undo_to: str | None,
     undone_catalog: str | None,
 ) -> tuple[str, int]:
     """Return the version that is live afterwards, and how many documents were embedded."""
-    searched = [ID, *signature.analysed]
-    same_text = live and live.signature == signature and live.table[searched].equals(documents[searched])
-    if live and same_text and live.table.equals(documents) and live.manifest.edits_applied == edits.applied:
+    listing, alike = documents.listing, live if live and live.signature == signature else None
+    if alike and alike.listing.equals(listing) and alike.manifest.edits_applied == edits.applied:
         write_record(workspace.edits, edits)
         _prune(workspace)
-        return live.version, 0
+        return alike.version, 0
 
-    version, embedded, checksums = new_version(), 0, {}
+    version, embedded = new_version(), 0
+    unchanged = listing.join(alike.listing, [ID, CONTENT], "semi")[ID] if alike else listing[ID].clear()
+    changed = listing.filter(~pl.col(ID).is_in(unchanged.implode()))[ID]
+    linked, taken_in = _plan(alike, unchanged, len(changed)) if alike else ([], [])
     with staged_folder(workspace.indexes / version) as folder:
-        write_parquet(folder / DOCUMENTS, documents)
+        segments, checksums = list(linked), _link(alike, linked, folder) if alike else {}
+        if count := len(taken_in) + len(changed):
+            own = signature.own_vectors
+            rows = EMBEDDED_CHUNK_ROWS if signature.encoder and not (own and own.searched) else CHUNK_ROWS
+            chunks = track(_chunks(alike, taken_in, documents, changed, rows), "Indexing", -(-count // rows))
+            schema = pl.Schema({name: kind for name, kind in signature.document_schema.items() if kind != pl.Float64})
+            segment, embedded = write_segment(
+                folder / version, chunks, schema, signature, linked, _embedding(workspace, signature, live)
+            )
+            segments.append(segment)
+        _write_rows(folder, segments, listing, signature)
         write_record(folder / EDITS, edits)
-        if live and same_text:  # only prices and the like changed
-            checksums = {name: each for name, each in live.manifest.checksums.items() if name not in (DOCUMENTS, EDITS)}
-            for name in checksums:
-                (folder / name).hardlink_to(workspace.indexes / live.version / name)
-        else:
-            rows = _rows_with_same_text(live, documents, signature)
-            write_lexical(folder, documents, signature, workspace.indexes / live.version if live else None, rows)
-            if signature.encoder:
-                reusable = live.vectors if live and live.signature.encoder == signature.encoder else None
-                embedded = write_vectors(folder, documents, signature, workspace.root, reusable, rows)
+        files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
         manifest = IndexManifest(
             signature=signature,
-            documents=documents.height,
-            catalog=catalog_digest,
+            documents=listing.height,
+            segments=tuple(segment.manifest for segment in segments),
+            catalog=source.digest,
+            filled=source.filled,
             edits_applied=edits.applied,
-            checksums={path.name: checksums.get(path.name) or checksum(path) for path in sorted(folder.iterdir())},
+            checksums={name: checksums.get(name) or checksum(path) for name, path in files.items()},
         )
         write_record(folder / MANIFEST, manifest)
     if live:
-        record_changes(workspace.past_values, live.table, documents)
+        record_changes(workspace.past_values, live.listing, listing)
     write_record(workspace.edits, edits)
     release_index(workspace, version, undo_to, undone_catalog)
     _prune(workspace)
     return version, embedded
 
 
-def _rows_with_same_text(live: EmbeddedIndex | None, documents: pl.DataFrame, signature: Signature) -> Ints:
-    """Each document's row in `live`, or -1."""
-    if live is None or live.signature != signature:
-        return np.full(documents.height, -1)
-    searched = [ID, *signature.analysed]
-    now, before = (table[searched].to_struct("text").to_frame() for table in (documents, live.table))
-    return (
-        now.join(before.with_row_index(), "text", "left", maintain_order="left")["index"]
-        .cast(int)
-        .fill_null(-1)
-        .to_numpy()
+def _plan(live: EmbeddedIndex, unchanged: pl.Series, size: int) -> tuple[list[Segment], list[str]]:
+    """The segments to keep, and the documents of the others that the new one must take in."""
+    kept = np.zeros(len(live.rows.live), bool)
+    kept[live.rows.find(unchanged.to_list())] = True
+    counts = [(segment.manifest.rows, int(own.sum())) for segment, _, own in live.rows.each(kept)]
+    keep = next((number for number, (rows, alive) in enumerate(counts) if alive < (1 - MOST_DEAD) * rows), len(counts))
+    size += sum(alive for _, alive in counts[keep:])
+    while size and keep and counts[keep - 1][1] < max(GROWTH * size, SMALLEST):
+        keep, size = keep - 1, size + counts[keep - 1][1]
+    if not is_intact(live.folder, [segment.manifest.name for segment in live.rows.segments[keep:]]):
+        raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
+    kept[: live.rows.starts[keep]] = False
+    return list(live.rows.segments[:keep]), live.rows.ids(np.flatnonzero(kept))
+
+
+def _link(live: EmbeddedIndex, segments: list[Segment], folder: Path) -> dict[str, str]:
+    """Return the files' checksums as they were, so that damage is never passed off as new."""
+    names = {segment.manifest.name for segment in segments}
+    checksums = {name: each for name, each in live.manifest.checksums.items() if Path(name).parent.name in names}
+    for name in checksums:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).hardlink_to(live.folder / name)
+    return checksums
+
+
+def _chunks(
+    live: EmbeddedIndex | None, taken_in: list[str], documents: Documents, changed: pl.Series, rows: int
+) -> Iterator[pl.DataFrame]:
+    if live:
+        yield from (live.documents(taken_in[start : start + rows]) for start in range(0, len(taken_in), rows))
+    for part in documents.read(changed):
+        yield from part.iter_slices(rows)
+
+
+def _embedding(
+    workspace: Workspace, signature: Signature, live: EmbeddedIndex | None
+) -> tuple[Encoder, KnownVectors] | None:
+    if signature.encoder is None:
+        return None
+    segments = live.rows.segments if live and live.signature.encoder == signature.encoder else ()
+    stores = [store for segment in segments if segment.vectors for store in segment.vectors.stores()]
+    name = hashlib.sha256(signature.encoder.model_dump_json().encode()).hexdigest()[:12]
+    return Encoder.of(signature.encoder, workspace.root), KnownVectors(stores, workspace.indexes / CHECKPOINTS / name)
+
+
+def _write_rows(folder: Path, segments: list[Segment], listing: pl.DataFrame, signature: Signature) -> None:
+    """What belongs to this version alone: which rows are live, their numbers, and the terms' frequencies."""
+    ids = pl.Series(ID, [doc_id for segment in segments for doc_id in segment.documents.ids], pl.String)
+    # Of an id's rows only the last is live. Its place in `listing` takes the one column name that is not the user's.
+    rows = (
+        ids.set(~ids.is_last_distinct(), None)
+        .to_frame()
+        .join(listing.with_columns(pl.row_index().alias(CONTENT)), ID, "left", maintain_order="left")
     )
+    np.save(folder / "id_ranks.npy", rows[CONTENT].cast(pl.Int32).fill_null(-1).to_numpy())
+    measures = [rows[name].to_physical().cast(pl.Float64).to_numpy() for name in signature.measures]
+    np.save(folder / "measures.npy", np.column_stack([np.zeros((rows.height, 0)), *measures]))
+    write_frequencies(folder, Rows(folder, segments), len(signature.fields))
+    write_parquet(folder / LISTING, listing)
 
 
 def _prune(workspace: Workspace) -> None:

@@ -4,7 +4,8 @@ from ltr.catalog.edits import Edits
 from ltr.catalog.past import record_changes
 from ltr.errors import InputError
 from ltr.index.catch_up import catch_up
-from ltr.index.embedded import EDITS, IndexManifest, sound_index
+from ltr.index.embedded import sound_index
+from ltr.index.manifest import EDITS, IndexManifest
 from ltr.releases import read_release, release_index
 from ltr.storage import write_record
 from ltr.workspace import Workspace
@@ -18,7 +19,7 @@ def undo_index(workspace: Workspace) -> tuple[str, int]:
             raise InputError("There is no earlier index to go back to. Mend the catalog and run `ltr index`.")
         undone_catalog = None
         if undone := sound_index(workspace, release.index):
-            record_changes(workspace.past_values, undone.table, earlier.table)
+            record_changes(workspace.past_values, undone.listing, earlier.listing)
             # Or the nightly job would build the same bad index again.
             undone_catalog = undone.manifest.catalog if undone.manifest.catalog != earlier.manifest.catalog else None
         write_record(workspace.edits, Edits.read(workspace.indexes / earlier.version / EDITS))

@@ -16,7 +16,7 @@ from ltr.neural.network import MANIFEST, Kind, Network, NetworkManifest, load_ne
 from ltr.progress import note
 from ltr.storage import staged_folder
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 
 
 @dataclass(frozen=True)

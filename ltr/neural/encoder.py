@@ -3,16 +3,16 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from ltr.arrays import Floats
 from ltr.errors import DamagedError
 from ltr.neural.cache import PreparedModel, load_model
+from ltr.neural.identity import EncoderIdentity, QueryVector
 from ltr.progress import track
 from ltr.settings import ModelSettings
 
@@ -20,21 +20,6 @@ PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole i
 LETTERS_A_PIECE = 2.6
 MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class EncoderIdentity(BaseModel, frozen=True):
-    """Vectors can be compared only when all of this is equal."""
-
-    name: str
-    weights: str
-    query_prefix: str
-    document_prefix: str
-
-
-@dataclass(frozen=True)
-class QueryVector:
-    values: Floats
-    encoder: EncoderIdentity
 
 
 class Encoder:
@@ -63,13 +48,22 @@ class Encoder:
             raise DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
         return encoder
 
+    @property
+    def source(self) -> str:
+        """The hub name, or the folder."""
+        return self._model.manifest.name
+
+    @cached_property
+    def size(self) -> int:
+        return len(self._encode(""))
+
     def encode_query(self, text: str) -> QueryVector:
         known = self._remembered.get(text)
         return QueryVector(self._encode(self.identity.query_prefix + text) if known is None else known, self.identity)
 
     def remember_queries(self, texts: Sequence[str]) -> None:
         """Encode on every core now what training will ask for several times."""
-        vectors = self._encode_all([self.identity.query_prefix + text for text in texts])
+        vectors = self._encode_all([self.identity.query_prefix + text for text in texts], "Embedding")
         self._remembered = dict(zip(texts, vectors, strict=True))
 
     def encode_passage(self, text: str) -> Floats:
@@ -78,10 +72,11 @@ class Encoder:
     def encode_passages(self, texts: Sequence[str]) -> Floats:
         return self._encode_all([self.identity.document_prefix + text for text in texts])
 
-    def _encode_all(self, texts: Sequence[str]) -> Floats:
+    def _encode_all(self, texts: Sequence[str], progress: str = "") -> Floats:
         pool = ThreadPoolExecutor(CORES)
         try:
-            return np.array(list(track(pool.map(self._encode, texts), "Embedding", len(texts))))
+            vectors = pool.map(self._encode, texts)
+            return np.array(list(track(vectors, progress, len(texts)) if progress else vectors))
         finally:
             pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole catalog
 

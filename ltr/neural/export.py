@@ -43,7 +43,9 @@ class _OneText(torch.nn.Module):
 
 
 def export(name: str, kind: Kind, folder: Path) -> None:
-    model: Any = (SentenceTransformer if kind == "encoder" else CrossEncoder)(name, device="cpu")
+    # Eager attention makes a third fewer nodes than the fused kind, which ONNX has to spell out.
+    options = {"device": "cpu", "model_kwargs": {"attn_implementation": "eager"}}
+    model: Any = (SentenceTransformer if kind == "encoder" else CrossEncoder)(name, **options)  # type: ignore[arg-type]
     tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
     tokenizer.save(str(folder / TOKENIZER))
     weights = hashlib.sha256()

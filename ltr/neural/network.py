@@ -52,6 +52,9 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # callers run texts side by side instead
         options.log_severity_level = 3
+        options.add_session_config_entry(
+            "optimization.enable_gelu_approximation", "1"
+        )  # a tenth faster; the check covers it
         self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
         self._takes_types = len(self._session.get_inputs()) > 1
         self._tokenizer = load_tokenizer(folder)

@@ -1,6 +1,8 @@
 """One query's candidates, as arrays: the shape that fusion, features and every ranker work on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
@@ -8,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from ltr.arrays import Flags, Floats, Ints, share
+from ltr.catalog.past import PastValues
 from ltr.index.bm25 import boosts_of
-from ltr.index.evidence import Evidence
+from ltr.index.evidence import Evidence, Tokens
 from ltr.index.interface import Scope, Signature, Similarities
-from ltr.neural.encoder import QueryVector
+from ltr.kernels import kernel
+from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.trace import Trace
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
@@ -39,7 +43,8 @@ class Candidates:
     vector_ranks: Floats
     evidence: Evidence
     similarities: Similarities
-    documents: pl.DataFrame
+    measures: Floats  # as `Index.measures`
+    stored: Callable[[Sequence[str]], pl.DataFrame]  # as `Index.documents`
     trace: Trace
     context: Context = field(default_factory=Context)
 
@@ -49,6 +54,15 @@ class Candidates:
     @cached_property
     def places(self) -> dict[str, int]:
         return {doc_id: place for place, doc_id in enumerate(self.ids)}
+
+    @cached_property
+    def documents(self) -> pl.DataFrame:
+        """Every stored column, as it is today. It takes longer to read than all the features do to compute."""
+        return self.stored(self.ids)
+
+    def as_of(self, moment: datetime | None, past: PastValues) -> "Candidates":
+        measures = past.at(moment, self.ids, self.measures, self.signature.measures)
+        return self if measures is self.measures else replace(self, measures=measures)
 
     @property
     def cosine(self) -> Floats:
@@ -108,19 +122,8 @@ class Candidates:
     @cached_property
     def named_share(self) -> Floats:
         """[document, field]: how fully the query names the field's best value, such as a title or one actor."""
-        tokens, placed = self.evidence.tokens, self.evidence.placed
-        asked = np.append(self.term_weights > 0, False)[tokens.slot]
-        is_placed = tokens.marks & OVERLAY == 0
-        word = np.cumsum(tokens.marks & WORD_START > 0)
-        joined = np.zeros(len(word) + 1, bool)
-        joined[word[asked & ~is_placed]] = True  # "spiderman" names both parts of "Spider-Man"
-        named = (asked | joined[word])[is_placed]
-        starts = np.flatnonzero(placed.marks & VALUE_START)
-        best = np.zeros(self.evidence.lengths.size)
-        if len(starts):
-            shares = np.add.reduceat(placed.idf * named, starts) / np.add.reduceat(placed.idf, starts)
-            np.maximum.at(best, placed.cell[starts], shares)
-        return best.reshape(self.evidence.lengths.shape)
+        shape = self.evidence.lengths.shape
+        return _named_share(self.evidence.tokens, self.term_weights > 0, shape[0] * shape[1]).reshape(shape)
 
     @cached_property
     def title_field(self) -> int | None:
@@ -147,3 +150,24 @@ class Candidates:
     def rank_among_recalled(self, values: Floats) -> Ints:
         """From 1; equal values share a rank."""
         return 1 + np.searchsorted(np.sort(-values[: self.recalled]), -values)
+
+
+@kernel
+def _named_share(tokens: Tokens, asked: Flags, cells: int) -> Floats:
+    best, cell, named, whole, rest_of_word = np.zeros(cells), 0, 0.0, 0.0, 0.0
+    for place, marks in enumerate(tokens.marks):
+        is_asked = tokens.slot[place] >= 0 and asked[tokens.slot[place]]
+        if marks & OVERLAY:
+            if is_asked:  # "spiderman" names both parts of "Spider-Man"
+                named, rest_of_word = named + rest_of_word, 0.0
+            continue
+        if marks & VALUE_START:
+            if named:
+                best[cell] = max(best[cell], named / whole)
+            cell, named, whole = tokens.cell[place], 0.0, 0.0
+        idf = tokens.idf[place]
+        rest_of_word = (0.0 if marks & WORD_START else rest_of_word) + (0.0 if is_asked else idf)
+        named, whole = named + (idf if is_asked else 0.0), whole + idf
+    if named:
+        best[cell] = max(best[cell], named / whole)
+    return best

@@ -6,8 +6,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
-import polars as pl
-
 from ltr.arrays import Flags, Floats
 from ltr.index.evidence import Evidence
 
@@ -38,7 +36,7 @@ class Visitor:
     seconds_ago: Floats
     in_session: Flags
     evidence: Evidence
-    documents: pl.DataFrame
+    measures: Floats
     vectors_of: Callable[[list[str]], Floats]  # any documents' unit vectors; of no dimensions if there are none
 
 

@@ -8,7 +8,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from ltr.index.interface import EVERYTHING, Matches, Part, Scope
-from ltr.neural.encoder import QueryVector
+from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.retriever import Retriever
 from ltr.text.analyzer import HAN, words_of

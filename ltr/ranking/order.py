@@ -54,7 +54,7 @@ def completed(
         if collapse not in index.signature.named("keyword"):
             return ids
         known = [doc_id for doc_id in ids if doc_id in index]
-        families = index.documents(known)[collapse].list.first().str.to_lowercase()
+        families = index.documents(known, [collapse])[collapse].list.first().str.to_lowercase()
         firsts = families.is_first_distinct() | families.is_null()
         repeats = {doc_id for doc_id, first in zip(known, firsts, strict=True) if not first}
         return [doc_id for doc_id in ids if doc_id not in repeats]

@@ -74,8 +74,7 @@ def _hits(
     api: ApiSettings,
     explained: dict[str, Explanation],
 ) -> list[Hit]:
-    known = [doc_id for doc_id in page if doc_id in index]
-    rows = dict(zip(known, index.documents(known).iter_rows(named=True), strict=True))
+    rows = {doc_id: index.fields(doc_id, [*api.fields, api.snippet]) for doc_id in page if doc_id in index}
     scores = dict(zip(order.ids, order.scores, strict=True))
     highlighter = Highlighter(candidates.query, index.idf)
     searched = [name for name in api.fields if name in index.signature.named("title", "text")]

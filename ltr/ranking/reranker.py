@@ -49,7 +49,9 @@ class Reranker:
         if len(top) < 2 or not candidates.query.text:
             return fused
         documents = []
-        for title, body in titles_and_bodies(candidates.documents[top], candidates.signature):
+        for title, body in titles_and_bodies(
+            candidates.stored([candidates.ids[place] for place in top]), candidates.signature
+        ):
             whole = ". ".join(filter(None, [title, body]))
             # The title alone costs a few tokens, and for a short query says more than the whole.
             documents.append([whole, title or whole] if candidates.signature.title else [whole])

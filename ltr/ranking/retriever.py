@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import count, repeat
 
 import numpy as np
 from cachetools import LRUCache
@@ -11,7 +12,8 @@ from cachetools import LRUCache
 from ltr.arrays import Floats
 from ltr.index.evidence import terms_of
 from ltr.index.interface import EVERYTHING, Index, Scope, Similarities
-from ltr.neural.encoder import Encoder, QueryVector
+from ltr.neural.encoder import Encoder
+from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.trace import Trace
@@ -60,7 +62,6 @@ class Retriever:
             recalled = dict.fromkeys(found.by_terms + found.by_vector)
             ids = list(recalled | dict.fromkeys(self.index.admit(also, found.scope) if also else ()))
             phrases = (*query.model_numbers, *([query.literal] if query.literal else []))
-            no_similarity = Similarities(*np.zeros((2, len(ids))), *np.zeros((2, len(ids), 0)))
             candidates = Candidates(
                 typed=typed,
                 query=query,
@@ -72,8 +73,9 @@ class Retriever:
                 bm25_ranks=_ranks(ids, found.by_terms),
                 vector_ranks=_ranks(ids, found.by_vector),
                 evidence=self.index.evidence(ids, list(dict.fromkeys([*query.weights, *terms_of(*phrases)]))),
-                similarities=self.index.similarities(ids, vector) if vector else no_similarity,
-                documents=self.index.documents(ids),
+                similarities=self.index.similarities(ids, vector) if vector else _no_similarity(len(ids)),
+                measures=self.index.measures(ids),
+                stored=self.index.documents,
                 trace=trace,
             )
         if query.text:
@@ -94,7 +96,7 @@ class Retriever:
             list(met),
             np.array([*met.values()], float).reshape(-1, 5).T,
         )
-        found = self.index.evidence(ids, []), self.index.documents(ids), self.index.vectors_of
+        found = self.index.evidence(ids, []), self.index.measures(ids), self.index.vectors_of
         return Visitor(ids, shown, clicks, bought > 0, seconds_ago, in_session > 0, *found)
 
     def _recall(self, typed: str, scope: Scope, trace: Trace) -> _Recalled:
@@ -122,6 +124,9 @@ class Retriever:
         return [doc_id for exact in scopes for doc_id in self.index.recall(query.weights, None, depths, exact)[0]]
 
 
+def _no_similarity(size: int) -> Similarities:
+    return Similarities(*np.zeros((2, size)), *np.zeros((2, size, 0)))
+
+
 def _ranks(ids: list[str], leg: list[str]) -> Floats:
-    rank_of = {doc_id: rank for rank, doc_id in enumerate(leg, start=1)}
-    return np.array([rank_of.get(doc_id, np.inf) for doc_id in ids], np.float64)
+    return np.fromiter(map(dict(zip(leg, count(1))).get, ids, repeat(np.inf)), np.float64, len(ids))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import polars as pl
 
 from ltr.arrays import Flags, Floats, Ints, best_first, share
 from ltr.errors import RequestError
@@ -92,5 +93,6 @@ class Rules:
 
 def _percentiles(candidates: Candidates, key: str) -> Floats:
     """From 0 to 1 among the candidates, so that no outlier can buy more than the bound. A blank gets 0."""
-    ranks = candidates.documents[key.removeprefix("-")].rank(descending=key.startswith("-"))
+    values = candidates.measures[:, candidates.signature.measures.index(key.removeprefix("-"))]
+    ranks = pl.Series(values, nan_to_null=True).rank(descending=key.startswith("-"))
     return share(ranks.fill_null(1).to_numpy() - 1.0, float(ranks.count() - 1))

@@ -9,7 +9,7 @@ import regex
 from ltr.ranking.messages import Highlight
 from ltr.text.analyzer import HAN
 from ltr.text.identifiers import FUNCTION_WORDS
-from ltr.text.offsets import Occurrence, occurrences
+from ltr.text.offsets import Finder, Occurrence
 from ltr.text.query import Query
 
 SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
@@ -30,14 +30,18 @@ class Highlighter:
         in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
         terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
-        self._unread = CHARACTERS_READ
+        self._finder, self._unread = Finder(self._weights), CHARACTERS_READ
 
     def highlight(self, text: str) -> Highlight:
         return _marked(text, _joined(self._found(text)))
 
     def snippet(self, text: str) -> tuple[str, Highlight]:
         found = self._found(text)
-        size = CHINESE_SNIPPET_CHARACTERS if len(HAN.findall(text[:100])) > 30 else SNIPPET_CHARACTERS
+        size = (
+            CHINESE_SNIPPET_CHARACTERS
+            if not text.isascii() and len(HAN.findall(text[:100])) > 30
+            else SNIPPET_CHARACTERS
+        )
         start, end = _widened(text, self._best_window(found, size), size) if len(text) > size else (0, len(text))
         lead = "…" * (start > 0)
         snippet = lead + text[start:end] + "…" * (end < len(text))
@@ -50,7 +54,7 @@ class Highlighter:
     def _found(self, text: str) -> list[Occurrence]:
         read = text[: max(self._unread // 2, SNIPPET_CHARACTERS)]
         self._unread -= len(read)
-        found = sorted(occurrences(read, self._weights)) if self._weights else []
+        found = sorted(self._finder.occurrences(read)) if self._weights else []
         # Where the text has a Chinese word of the query, its characters elsewhere are mostly other words.
         in_pairs = {
             character for each in found if len(each.term) == 2 and HAN.match(each.term) for character in each.term

@@ -37,6 +37,7 @@ _NUMERALS = {
 }
 # Shorter runs of digits are years, sizes and sequels.
 MIN_CODE_DIGITS = 5
+SPELLING_LETTERS = 64  # edit distances are fastest up to one machine word
 
 _thread = threading.local()
 
@@ -66,6 +67,11 @@ def simplify(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return list(WORD.findall(normalize(text)))
+
+
+def plain_spelling(text: str) -> str:
+    """A title or a query, for comparing the two letter by letter."""
+    return " ".join(words_of(text[: 4 * SPELLING_LETTERS])).replace("-", " ").removeprefix("the ")[:SPELLING_LETTERS]
 
 
 def analyze(text: str) -> list[Token]:
@@ -100,6 +106,16 @@ def tokens_of(word: str) -> tuple[Token, ...]:
 def whole_term(word: str) -> str:
     """The one term that stands for a normalised word, however its parts are separated."""
     return _stem("".join(PART.findall(word)))
+
+
+def openings_of(term: str) -> list[str]:
+    """Every word that gives `term` has one of these in it, once its punctuation is taken out."""
+    letters = "".join(filter(str.isalnum, term))
+    # Stemming changes at most the last two letters that it keeps: dying is die, and possibility is possibl.
+    return [
+        letters[: max(min(len(letters) - 2, 4), 1 if term[1:] == "ie" else 2)],
+        *(word for word, number in _NUMERALS.items() if number == term),
+    ]
 
 
 def _stem(part: str) -> str:

@@ -1,14 +1,17 @@
 """Where each term stands in the text as it was written, before any folding."""
 
+import string
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
-from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, simplify, tokens_of
+from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, openings_of, simplify, tokens_of
 
 _CHARACTER = regex.compile(r"(?P<plain>[ -~]+(?!\p{M}))|\X")  # a run of ASCII, or a character with its accents
+_PUNCTUATION = string.punctuation.replace("?", "").encode()  # which stands for all that is not ASCII
+_REMEMBERED_LENGTH = 40
 
 
 class Occurrence(NamedTuple):
@@ -17,13 +20,46 @@ class Occurrence(NamedTuple):
     term: str
 
 
-def occurrences(text: str, terms: Collection[str]) -> Iterator[Occurrence]:
-    """Those of `terms` that the analyzer finds in `text`. Overlays overlap their parts."""
+class Finder:
+    """Finds where the analyzer would find `terms`. Overlays overlap their parts."""
+
+    def __init__(self, terms: Collection[str]) -> None:
+        self._terms = terms
+        self._openings = {opening for term in terms for opening in openings_of(term) if opening.isascii()}
+
+    def occurrences(self, text: str) -> Iterator[Occurrence]:
+        """No word reaches across a space, so only the pieces that could hold a term are analysed."""
+        if not text.isascii() and HAN.search(text):
+            yield from self._among(_all_in(text), 0)
+            return
+        pieces, hopeful = text.split(" "), set()
+        letters = text.encode("ascii", "replace").lower().translate(None, _PUNCTUATION).decode()
+        for opening in self._openings if text.isascii() else (*self._openings, "?"):
+            piece, counted, at = 0, 0, letters.find(opening)
+            while at >= 0:
+                hopeful.add(piece := piece + letters.count(" ", counted, at))
+                counted, at = at, letters.find(opening, at + 1)
+        start, passed = 0, 0
+        for piece in sorted(hopeful):
+            start, passed = start + sum(map(len, pieces[passed:piece])) + piece - passed, piece
+            yield from self._among(
+                (_remembered if len(pieces[piece]) <= _REMEMBERED_LENGTH else _all_in)(pieces[piece]), start
+            )
+
+    def _among(self, found: Sequence[Occurrence], shift: int) -> list[Occurrence]:
+        return [Occurrence(start + shift, end + shift, term) for start, end, term in found if term in self._terms]
+
+
+def _all_in(text: str) -> list[Occurrence]:
     folded, starts, ends = _folded(text)
-    for match in WORD.finditer(folded):
-        for start, end, term in _spans(match[0]):
-            if term in terms:
-                yield Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
+    return [
+        Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
+        for match in WORD.finditer(folded)
+        for start, end, term in _spans(match[0])
+    ]
+
+
+_remembered = lru_cache(maxsize=50_000)(_all_in)
 
 
 @lru_cache(maxsize=100_000)

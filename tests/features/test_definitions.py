@@ -2,8 +2,12 @@ from math import log
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rapidfuzz import fuzz
 
 from ltr.features.assembly import assemble
+from ltr.features.definitions.title import edit_similarity, trigram_similarity
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
 
@@ -59,3 +63,13 @@ def test_numbers_and_dates_are_features_and_a_blank_is_unknown(features_of):
 
 def test_every_query_has_the_same_features(features_of):
     assert list(features_of("")) == list(features_of("!!")) == list(features_of("iron 钢铁侠"))
+
+
+@given(*[st.text("ab é猫\x7f", max_size=64)] * 2)
+def test_spelling_is_compared_as_rapidfuzz_and_a_set_of_trigrams_would(query, title):
+    letters, titles = np.array([*map(ord, query)], np.uint32), np.zeros((1, 64), np.uint32)
+    titles[0, : len(title)] = [*map(ord, title)]
+    assert edit_similarity(letters, titles)[0] == pytest.approx(fuzz.ratio(query, title))
+    ours, theirs = ([f" {text} "[n : n + 3] for n in range(len(text))] for text in (query, title))
+    dice = 2 * len(set(ours) & set(theirs)) / (len(set(ours)) + len(theirs) or 1)
+    assert trigram_similarity(letters, titles)[0] == pytest.approx(dice)

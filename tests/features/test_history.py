@@ -30,7 +30,7 @@ def test_a_record_keeps_a_querys_own_clicks_apart():
     assert (reading.own.hits.tolist(), reading.own.chances.tolist()) == ([0, 0, 9], [0, 0, 10])
     assert reading.other_queries.hits == pytest.approx([0, 0, 1])
     assert reading.other_queries.chances == pytest.approx([1, 0, 3])
-    assert reading.closeness == pytest.approx([0.8, 0])
+    assert reading.closeness == pytest.approx([0.8, 0], abs=0.002)
     assert reading.neighbours.chances.tolist() == [[1, 0, 2], [0, 0, 1]]
 
 

@@ -6,6 +6,7 @@ import cohere
 import httpx
 import pytest
 
+from ltr.features.events.erasure import forget
 from ltr.features.events.log import EventLog
 
 KEY = "admin-key"
@@ -135,6 +136,22 @@ def test_one_bad_event_is_named_and_stores_none(metarank, workspace, bad, field)
     reply = metarank.post("/feedback", json=[ranking("good", "0"), bad])
     assert (reply.status_code, reply.json()["field"]) == (422, field)
     assert EventLog(workspace.events).live.searches(ids=["good"]).is_empty()
+
+
+def test_a_click_stamped_by_a_slow_clock_is_not_in_its_own_pages_past(metarank, workspace):
+    click = {"event": "interaction", "id": "c", "ranking": "slow", "item": "1", "type": "click", "user": "bo"}
+    metarank.post("/feedback", json=click | {"timestamp": AT - 25_000}).raise_for_status()
+    metarank.post("/feedback", json=ranking("slow", "0", "1", user="bo")).raise_for_status()
+    log = EventLog(workspace.events)
+    assert log.visitors.before(log.live.searches(ids=["slow"])["timestamp"][0], "bo", None) == {}
+    assert metarank.post("/feedback", json=ranking("slow", "0", user="cy")).status_code == 422
+
+
+def test_a_forgotten_persons_events_cannot_be_played_again(metarank, workspace):
+    forget(EventLog(workspace.events), "di")
+    events = [ranking("again", "0", user="di"), ranking("other", "0", user="ed")]
+    assert metarank.post("/feedback", json=events).json()["updated"] == 1
+    assert EventLog(workspace.events).live.searches(ids=["again", "other"])["user_id"].to_list() == ["ed"]
 
 
 def test_an_item_event_adds_to_the_index(metarank, address, eventually):

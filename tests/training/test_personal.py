@@ -169,6 +169,15 @@ def test_lists_clicked_by_position_alone_do_not_go_live_with_good_searches(shop,
     assert ltr.load(workspace.root).rerank("", ["5", "3", "9"])["ranker"] == "lambdamart"
 
 
+def test_lists_whose_order_never_changes_are_not_learnt(shop, copy_of):
+    workspace = add_log(copy_of(shop), taste=False, pages=400)
+    fixed = pl.read_csv(workspace.root / "log.csv").with_columns(query=pl.lit(""), position=pl.col("doc_id") % 12 + 1)
+    undo_ingest(workspace, None)
+    fixed.write_csv(workspace.root / "log.csv")
+    ingest(workspace, [workspace.root / "log.csv"])
+    assert "only 0% of the results were shown away from their usual position" in train(workspace).reason
+
+
 def test_a_damaged_record_of_visitors_degrades_the_reply_until_it_is_made_again(personal, copy_of):
     workspace = copy_of(personal)
     for path in workspace.events.glob("visitors.sqlite*"):

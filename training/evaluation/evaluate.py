@@ -6,7 +6,7 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.files.judgments import read_judgments
-from ltr.features.events.log import EventLog, by_query_key, with_query_keys
+from ltr.features.events.log import EventLog, by_query_key
 from ltr.features.model import Model
 from ltr.ranking.cascade import Cascade
 from ltr.training.evaluation.probes import draw_probes, run_probes
@@ -37,7 +37,6 @@ def evaluate(
 
     if file:
         read = read_judgments(file, workspace.settings, queries_file)
-        read.skipped.require_mostly_good()
         judgments = by_query_key(read.rows)
         notes += [f"skipped {count:,} rows of {file.name}: {reason}" for reason, count in read.skipped.counts.items()]
     else:
@@ -50,7 +49,7 @@ def evaluate(
         )
     notes += _cautions(workspace, cascade, judgments, queries)
     rankers = available_rankers(cascade, cross_encoder=cross_encoder_queries > 0)
-    bands = traffic_bands(with_query_keys(events.impressions()))
+    bands = traffic_bands(events.searches())
     return Report(
         index=index.version,
         model=cascade.learnt.model,

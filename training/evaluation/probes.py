@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ltr.catalog.documents import ID
 from ltr.index.interface import Index
-from ltr.index.lexical import field_values
+from ltr.index.passages import field_values
 from ltr.progress import track
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker

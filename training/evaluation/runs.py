@@ -44,9 +44,9 @@ class Outcome:
     leading: list[str]  # the first few results, as people read them
 
 
-def traffic_bands(impressions: pl.DataFrame) -> dict[str, Band]:
+def traffic_bands(searches: pl.DataFrame) -> dict[str, Band]:
     """Head: the most frequent queries, up to half of all searches. Tail: the other logged ones."""
-    counts = impressions.group_by("key").agg(n=pl.n_unique("search")).sort("n", "key", descending=[True, False])
+    counts = searches.group_by("key").len("n").sort("n", "key", descending=[True, False])
     in_head = (counts["n"].cum_sum() - counts["n"] < counts["n"].sum() / 2) & (counts["n"] > 1)
     return {key: "head" if head else "tail" for key, head in zip(counts["key"], in_head, strict=True)}
 

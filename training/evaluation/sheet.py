@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.events.log import EventLog, with_query_keys
+from ltr.features.events.log import EventLog
 from ltr.progress import track
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.cascade import Cascade
@@ -23,7 +23,7 @@ _COLUMNS = ["query", "kind", "doc_id", "title", "text", "grade"]
 def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) -> pl.DataFrame:
     if path.exists():
         raise InputError(f"{path} already exists, and may hold someone's labels. Name another file with --out.")
-    searches = with_query_keys(events.impressions().unique("search", maintain_order=True)).filter(pl.col("key") != "")
+    searches = events.searches().filter(pl.col("key") != "")
     if searches.is_empty():
         raise InputError("No query has been logged yet. Run `ltr ingest` on a click log, or serve some searches.")
     # Shuffling searches, not queries, draws a query as often as visitors type it.

@@ -1,23 +1,26 @@
 """A file's columns under ltr's names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from ltr.errors import InputError
 from ltr.files.headers import header_key
-from ltr.files.tables import Table, read_table
-from ltr.settings import EventColumn, Settings
+from ltr.files.tables import PART_ROWS, Table, read_each
+from ltr.settings import EVENT_COLUMNS, Settings
 
 MAP_THEM = "Name yours with --column YOURS=OURS, or in ingest.columns."
 
 
-def read_mapped(path: Path, settings: Settings, also: Collection[str] = ()) -> Table:
-    """A column that the user mapped wins over one that already has the name."""
+def read_mapped(path: Path, settings: Settings, also: Collection[str] = ()) -> Iterator[Table]:
+    """In parts. A column that the user mapped wins over one that already has the name."""
     mapping = {header_key(theirs): ours for theirs, ours in settings.ingest.columns.items()}
-    names = [name for name in (*get_args(EventColumn), *also) if header_key(name) not in mapping]
-    table = read_table(path, [*names, *settings.ingest.columns], settings.files)
+    names = [name for name in (*EVENT_COLUMNS, *also) if header_key(name) not in mapping]
+    for table in read_each(path, [*names, *settings.ingest.columns], settings.files, PART_ROWS):
+        yield _renamed(path, table, mapping)
+
+
+def _renamed(path: Path, table: Table, mapping: Mapping[str, str]) -> Table:
     renaming: dict[str, str] = {name: ours for name in table.frame.columns if (ours := mapping.get(header_key(name)))}
     for target in set(renaming.values()):
         if len(theirs := [name for name in renaming if renaming[name] == target]) > 1:

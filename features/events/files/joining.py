@@ -9,14 +9,13 @@ from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.identity import LONGEST_PAUSE, RESULT, SEARCH, with_starts
 from ltr.features.events.schema import IMPRESSIONS
 
-ORIGIN = ["file", "row"]
 _FOLDED = pl.col("query").str.to_lowercase().alias("folded")
 
 
 def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return whole rows, and the origin and reason of each event that made none.
+    """Return whole rows, and the events that made none, with their `reason`.
 
-    `pages` and `loose` are as in `ClickFile`, with `file`. `known` is what the log has under the same search ids.
+    `pages` and `loose` are as `read_clicks` gives them, with `file`. `known` is what the log has of those searches.
     """
     pages = with_starts(pl.concat([pages, known], how="diagonal"))
     # An impression that states its query is record enough of a search.
@@ -40,7 +39,7 @@ def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -
         .when(pl.col("position").is_null())
         .then(pl.when("clicked").then(pl.lit("not_shown")).otherwise(pl.lit("bad_position"))),
         acted_at=pl.when("clicked", pl.col("timestamp").is_not_null()).then(pl.max_horizontal("timestamp", "started")),
-        timestamp="started",
+        timestamp=pl.coalesce("started", "timestamp"),
     )
 
     new_pages = pages.filter(pl.col("file").is_not_null())
@@ -49,7 +48,9 @@ def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -
     results = rows.drop_nulls("doc_id")
     empty = new_pages.join(pl.concat([results[SEARCH], listed[SEARCH]]), SEARCH, "anti")
     skipped = [events.drop_nulls("reason"), empty.with_columns(reason=pl.lit("no_results"))]
-    return results.select(*IMPRESSIONS, "file"), pl.concat(each.select(*ORIGIN, "reason") for each in skipped)
+    return results.select(*IMPRESSIONS, "file"), pl.concat(
+        each.select(*IMPRESSIONS, "file", "place", "reason") for each in skipped
+    )
 
 
 def _searches(rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,10 +7,10 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.files.columns import MAP_THEM, read_mapped, require_columns
-from ltr.features.events.files.skipped import Skipped
+from ltr.features.events.files.skipped import Listener, Skipped
 from ltr.features.events.schema import JUDGMENTS
 from ltr.files.queries import read_queries
-from ltr.files.tables import Table
+from ltr.files.tables import Table, stacked
 from ltr.files.values import without_placeholders
 from ltr.settings import Settings
 
@@ -29,9 +29,11 @@ class JudgmentFile:
     skipped: Skipped
 
 
-def read_judgments(path: Path, settings: Settings, queries: Path | None = None) -> JudgmentFile:
+def read_judgments(
+    path: Path, settings: Settings, queries: Path | None = None, listener: Listener | None = None
+) -> JudgmentFile:
     """`queries` gives the text for files that have only each query's id."""
-    table = read_mapped(path, settings, ("rating", "corpus_id", "score"))
+    table = stacked(path, list(read_mapped(path, settings, ("rating", "corpus_id", "score"))))
     for names in _DIALECTS:
         if set(table.frame.columns) == set(names):
             table = replace(table, frame=table.frame.rename(names))
@@ -49,8 +51,8 @@ def read_judgments(path: Path, settings: Settings, queries: Path | None = None) 
         "missing_doc_id": ids.is_null(),
         "bad_grade": grades.is_null(),
     }
-    skipped = Skipped.of(table, faults)
-    rows = pl.DataFrame([texts, ids, grades]).filter(skipped.reasons.is_null())
+    rows = pl.DataFrame([texts, ids, grades]).filter((skipped := Skipped(listener)).sift(table, faults))
+    skipped.require_mostly_good()
     return JudgmentFile(rows.group_by("query", "doc_id", maintain_order=True).mean(), skipped)
 
 

@@ -3,8 +3,8 @@
 import polars as pl
 
 
-def from_one(position: pl.Expr, search_id: pl.Expr, within: str | None = None) -> pl.Expr:
-    """Shifted if lists start at 0 more often than at 1, so that one stray 0 moves nothing."""
+def starts_at_zero(position: pl.Expr, search_id: pl.Expr) -> pl.Expr:
+    """Whether lists start at 0 more often than at 1, so that one stray 0 moves nothing."""
     top = position.filter(position >= 0).min().over(search_id)
-    vote = (search_id.is_first_distinct() * ((top == 0).cast(pl.Int64) - (top == 1).cast(pl.Int64))).alias("vote")
-    return position + ((vote.sum().over(within) if within else vote.sum()) > 0)
+    vote = search_id.is_first_distinct() * ((top == 0).cast(pl.Int64) - (top == 1).cast(pl.Int64))
+    return vote.sum() > 0

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from ltr.features.events.files.positions import from_one
+from ltr.features.events.files.positions import starts_at_zero
 from ltr.files.tables import Table
 
 # The schema's spelling, then two from OpenSearch's docs.
 _HIT_LISTS = ("query_response_hit_ids", "query_response_object_ids", "query_response_objects_ids")
+_FEW_SEARCHES = 50
 
 
 def is_ubi(table: Table) -> bool:
@@ -20,9 +21,8 @@ def from_ubi(table: Table) -> Table:
     def first(*columns: str) -> pl.Expr:
         return pl.coalesce(map(table.text, columns))
 
-    hits = pl.coalesce(
-        pl.when(table.lists(name, "|,").list.len() > 0).then(table.lists(name, "|,")) for name in _HIT_LISTS
-    )
+    lists = [table.id_lists(name) for name in _HIT_LISTS]
+    hits = pl.coalesce(pl.when(each.list.len() > 0).then(each) for each in lists)
     frame = pl.select(
         search_id=first("query_id"),
         timestamp=first("timestamp", "@timestamp"),
@@ -37,8 +37,13 @@ def from_ubi(table: Table) -> Table:
         application=first("application").fill_null(""),
     )
     # Each application has its own idea of where ordinals start.
-    ordinal = from_one(pl.col("position").cast(pl.Int64, strict=False), pl.col("search_id"), "application")
-    # Only events can name the user; a query has just the browser's id.
-    named = pl.when(pl.col("search_id").is_not_null()).then(pl.col("user_id").max().over("search_id"))
-    frame = frame.with_columns(position=ordinal.cast(pl.String), user_id=pl.coalesce("user_id", named, "client"))
+    ordinal = pl.col("position").cast(pl.Int64, strict=False)
+    for (name,), shown in frame.filter(action="impression").group_by("application"):
+        table.habits.setdefault(("from zero", name), shown.select(starts_at_zero(ordinal, pl.col("search_id"))).item())
+    from_zero = [name for name in frame["application"].unique() if table.habits.get(("from zero", name))]
+    ordinal += pl.col("application").is_in(from_zero)
+    # Queries have only the client's id, so that is what ties a visitor's searches together. It may name a service.
+    searches = pl.col("search_id").n_unique()
+    browser = pl.when(searches.over("client") <= pl.max_horizontal(searches / 2, _FEW_SEARCHES)).then("client")
+    frame = frame.with_columns(position=ordinal.cast(pl.String), session_id=pl.coalesce(browser, "session_id"))
     return replace(table, frame=frame.drop("client", "application"))

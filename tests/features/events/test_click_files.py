@@ -1,9 +1,11 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.events.files.clicks import read_clicks
+from ltr.features.events.files.clicks import ClickFile, read_clicks
+from ltr.features.events.files.skipped import Skipped
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.settings import Settings
 
@@ -17,17 +19,17 @@ def read(tmp_path):
         path = tmp_path / "clicks.csv"
         path.write_text("\n".join([header, *lines]))
         catalog = {"path": "", "id": "id", "columns": {"title": "title"}, "timezone": "Asia/Shanghai"}
-        result = read_clicks(path, Settings(catalog=catalog))
-        result.skipped.require_mostly_good()
-        assert result.pages.drop("row").schema == IMPRESSIONS
-        return result
+        (rows,) = read_clicks(path, Settings(catalog=catalog), found := ClickFile(Skipped()))
+        found.skipped.require_mostly_good()
+        assert rows.drop("loose", "place").schema == IMPRESSIONS
+        return SimpleNamespace(pages=rows.drop("loose", "place"), skipped=found.skipped)
 
     return read
 
 
 def test_a_row_becomes_an_impression(read):
     header = "Search ID,Timestamp,Query,Doc ID,Position,Clicked,user_id,session_id,dwell_seconds,converted,value"
-    (row,) = read("01,2024-01-31 18:00,lamp,007,2,no,u,NULL,1.5,yes,$20", header=header).pages.drop("row").to_dicts()
+    (row,) = read("01,2024-01-31 18:00,lamp,007,2,no,u,NULL,1.5,yes,$20", header=header).pages.to_dicts()
     assert {column: value for column, value in row.items() if value is not None} == {
         "search_id": "01",
         "timestamp": datetime(2024, 1, 31, 10, tzinfo=UTC),
@@ -77,7 +79,7 @@ def test_one_stray_zero_shifts_nothing(read):
 def test_a_bad_row_is_skipped_with_its_line_and_reason(read, line, reason):
     result = read(f"s,{AT},q,b,1,0", line)
     assert (result.pages["doc_id"].to_list(), result.skipped.counts) == (["b"], {reason: 1})
-    assert result.skipped.first(reason).endswith("clicks.csv, line 3")
+    assert result.skipped.first[reason].endswith("clicks.csv, line 3")
 
 
 def test_a_mostly_bad_file_adds_nothing(read):

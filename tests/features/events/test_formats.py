@@ -13,10 +13,14 @@ from hypothesis import strategies as st
 
 from ltr.cli.reading import with_options
 from ltr.errors import InputError
+from ltr.features.events import intake
+from ltr.features.events.erasure import forget
+from ltr.features.events.files import columns
 from ltr.features.events.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.events.scores import restored_scores
 from ltr.features.events.sources import ingest_sources
+from ltr.files import contents, delimited
 
 START = datetime(2024, 4, 3, 10, tzinfo=UTC)
 # id, minute, query, user, results, what was done with them
@@ -64,7 +68,14 @@ def metarank():
 
 def ubi_queries(hit_list="query_response_hit_ids"):
     for name, at, query, user, docs in PAGES.iter_rows():
-        yield {"query_id": name, "timestamp": at, "user_query": query, "client_id": user, hit_list: docs}
+        yield {
+            "query_id": name,
+            "timestamp": at,
+            "user_query": query,
+            "user_id": user,
+            "client_id": f"{user}'s browser",
+            hit_list: docs,
+        }
 
 
 def ubi_event(name, doc, at, action, ordinal=None):
@@ -80,6 +91,13 @@ LAYOUTS = {
     "clicks first, with times and actions": [LATER.write_csv(), SHOWN.with_columns(pl.col("position") - 1).write_csv()],
     "a list for each search": [PAGES.write_ndjson(), CLICKS.write_csv()],
     "lists in cells": [PAGES.with_columns(pl.col("doc_ids").list.join(",")).write_csv(), CLICKS.write_csv()],
+    **{
+        f"lists as {left}{mark}{right}": [
+            PAGES.with_columns(doc_ids=left + pl.col("doc_ids").list.join(mark) + right).write_csv(),
+            CLICKS.write_csv(),
+        ]
+        for left, mark, right in [("{", ",", "}"), ("[", ", ", "]"), ("['", "' '", "']")]
+    },
     "a row for each action": [
         pl.concat([LATER, SHOWN.with_columns(action=pl.lit("曝光"))], how="diagonal").write_csv()
     ],
@@ -138,6 +156,48 @@ def test_clicks_wait_for_searches_that_come_a_night_later(workspace, configure):
     assert logged(fed) == EXPECTED
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_log_read_in_parts_and_groups_is_the_same(workspace, monkeypatch, layout):
+    monkeypatch.setattr(intake, "GROUP_ROWS", 2)
+    monkeypatch.setattr(columns, "PART_ROWS", 7)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 7)
+    monkeypatch.setattr(contents, "WHOLE_BYTES", 3000)
+    texts = [text.replace("\n", "\n" + " \n" * 1500, 1) for text in LAYOUTS[layout]]
+    added = ingest(workspace, [write(workspace, *texts)])
+    assert (logged(workspace), added.searches, added.clicks, added.skipped) == (EXPECTED, 3, 3, {})
+
+
+def test_the_nightly_job_reports_clicks_under_another_name_and_reads_them_once_it_is_mapped(workspace, configure):
+    write(workspace, RESULTS.drop("converted").rename({"clicked": "is_click"}).write_csv())
+    assert "no column clicked" in ingest_sources(configure(workspace.root, nightly={"sources": ["logs"]})).problems[0]
+    mapped = configure(workspace.root, ingest={"columns": {"is_click": "clicked"}})
+    assert ingest_sources(mapped).added["logs/0.log"].clicks == 3
+
+
+def test_clicks_that_look_like_a_short_page_are_not_taken_for_one(workspace):
+    with pytest.raises(InputError, match=r"1\.log repeats a few results.*may be clicks"):
+        ingest(workspace, [write(workspace, SHOWN.write_csv(), SHOWN.head(2).write_csv(), CLICKS.write_csv())])
+
+
+def test_a_user_named_only_on_a_ubi_click_can_be_forgotten_with_their_browsers_searches(workspace):
+    queries = [query | {"user_id": None} for query in ubi_queries()]
+    ingest(workspace, [write(workspace, lines(queries), lines([UBI_CLICKS[0] | {"user_id": "ann"}]))])
+    assert (forget(EventLog(workspace.events), "ann"), {row[0] for row in logged(workspace)}) == (2, {"02"})
+
+
+def test_searches_and_clicks_may_be_two_sheets(workspace):
+    book = openpyxl.Workbook()
+    for name, frame in {"Searches": SHOWN.cast({"timestamp": pl.String}), "Clicks": CLICKS}.items():
+        sheet = book.create_sheet(name)
+        for row in [frame.columns, *frame.rows()]:
+            sheet.append(row)
+    book.save(path := workspace.root / "log.xlsx")
+    with pytest.raises(InputError, match=r"sheets 'Searches', 'Clicks'.*--sheet"):
+        ingest(workspace, [path])
+    ingest(with_options(workspace, {"sheets": ["searches", "Clicks"]}), [path])
+    assert logged(workspace) == EXPECTED
+
+
 def test_a_reused_search_id_is_told_apart_by_time(workspace):
     next_day = SHOWN.with_columns(pl.col("timestamp") + timedelta(days=1))
     ingest(workspace, [write(workspace, pl.concat([SHOWN, next_day]).write_csv(), LATER.write_csv())])
@@ -155,10 +215,10 @@ def test_a_chinese_workbook_maps_by_option_and_settles_its_dates(workspace):
     book.save(path := workspace.root / "log.xlsx")
     with pytest.raises(InputError, match=r"no column search_id.*It has 搜索ID.*--column"):
         ingest(workspace, [path])
-    columns = [f"{theirs}={ours}" for theirs, ours in names.items()]
+    pairs = [f"{theirs}={ours}" for theirs, ours in names.items()]
     with pytest.raises(InputError, match=r"sheet 'Sheet', row 4: timestamp '03/04/2024 10:00'.*files.date_order"):
-        ingest(with_options(workspace, {}, columns), [path])
-    ingest(with_options(workspace, {"date_order": "day-first"}, columns), [path])
+        ingest(with_options(workspace, {}, pairs), [path])
+    ingest(with_options(workspace, {"date_order": "day-first"}, pairs), [path])
     assert logged(workspace) == EXPECTED
 
 
@@ -166,6 +226,7 @@ def test_a_chinese_workbook_maps_by_option_and_settles_its_dates(workspace):
     ("text", "message"),
     [
         (RESULTS.filter("clicked").drop("clicked", "converted").write_csv(), "needs a record of every result shown"),
+        (SHOWN.select("search_id", "doc_id", event=pl.lit("impression")).write_csv(), "--column event=action"),
         (lines(UBI_CLICKS), "no search with this search_id.*needs a record of every result shown"),
         (lines([*ubi_queries("other"), *UBI_CLICKS]), "no record that its search showed this document"),
         (
@@ -185,7 +246,7 @@ def test_skipped_rows_can_be_looked_at(workspace):
     events = [*ubi_queries(), *UBI_CLICKS, ubi_event("01", "=9", START, "click"), ubi_event("01", "1", START, "hover")]
     added = ingest(workspace, [write(workspace, lines(events))], skipped_to=workspace.root / "skipped.csv")
     assert (added.used, added.skipped, added.other_actions) == (6, {"not_shown": 1, "other_action": 1}, ["hover"])
-    reason, place, row = pl.read_csv(workspace.root / "skipped.csv").row(0)
+    reason, place, row = pl.read_csv(workspace.root / "skipped.csv").row(1)
     assert (reason, Path(place).name, json.loads(row)["doc_id"]) == ("not_shown", "0.log, line 7", "=9")
 
 

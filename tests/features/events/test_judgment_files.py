@@ -15,7 +15,6 @@ def read(tmp_path):
         path.write_text("\n".join([header, *lines]))
         (tmp_path / "queries").write_text(queries or "")
         result = read_judgments(path, SETTINGS, queries and tmp_path / "queries")
-        result.skipped.require_mostly_good()
         assert result.rows.schema == JUDGMENTS
         return result
 
@@ -40,7 +39,7 @@ def test_an_unfilled_sheet_is_no_rows(read):
 
 def test_bad_rows_are_skipped_with_their_lines(read):
     skipped = read("q,a,1", "q,b,1", "q,c,0", ",a,1", "q,,1", "q,d,good").skipped
-    assert {why: skipped.first(why)[-1] for why in skipped.counts} == {
+    assert {why: skipped.first[why][-1] for why in skipped.counts} == {
         "missing_query": "5",
         "missing_doc_id": "6",
         "bad_grade": "7",
@@ -114,4 +113,4 @@ def test_a_public_ranklib_list_is_read_whole(public_data):
     path = public_data / "formats/ranklib/title_judgments.txt"
     lines = [line for line in path.read_text().splitlines() if line[:1].isdigit()]
     read = read_judgments(path, SETTINGS)
-    assert (len(read.skipped.reasons), read.skipped.counts, read.rows.row(0)) == (len(lines), {}, ("rambo", "7555", 4))
+    assert (read.skipped.used, read.skipped.counts, read.rows.row(0)) == (len(lines), {}, ("rambo", "7555", 4))

@@ -204,6 +204,8 @@ def test_a_path_that_is_no_file_is_explained(tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_past_the_size_limit_is_refused(read, monkeypatch, pack):
-    monkeypatch.setattr(contents, "MAX_BYTES", 2**20)
-    with pytest.raises(InputError, match="limit of 1 MiB"):
-        read(pack(b"a,b\n" * 2**19))
+    for name in ("MAX_BYTES", "WHOLE_BYTES"):
+        monkeypatch.setattr(contents, name, 2**20)
+    for content in (b"[\n" + b'{"a": 1},\n' * 2**17, b"a,b\n" + b"1" * 2**21):  # neither can be streamed
+        with pytest.raises(InputError, match="limit of 1 MiB"):
+            read(pack(content))

@@ -50,8 +50,10 @@ def test_a_deletion_outlasts_a_change_of_roles(make_workspace, configure, titles
         workspace = configure(workspace.root, catalog={"columns": columns | changes})
         update_index(workspace)
         assert sorted(titles(workspace, "lamp")) == ["blue lamp", "new lamp"], changes
-        stored = ltr.load(workspace.root).cascade.retriever.index.table.drop(
-            "_id", "title", "extra", "sold", strict=False
+        stored = (
+            ltr.load(workspace.root)
+            .cascade.retriever.index.documents(["1", "2"])
+            .drop("_id", "title", "extra", "sold", strict=False)
         )
         assert stored.row(0) == stored.row(1)
 
@@ -74,7 +76,7 @@ def test_an_index_may_be_emptied_once_that_is_confirmed(make_workspace, neural):
 
 def test_indexing_again_mends_a_damaged_index(make_workspace, titles):
     workspace = make_workspace(["red lamp"])
-    (workspace.indexes / read_release(workspace).index / "posting_rows.npy").write_bytes(b"")
+    next(workspace.indexes.glob("*/*/posting_rows.npy")).write_bytes(b"")
     with pytest.raises(DamagedError, match="ltr index"):
         ltr.load(workspace.root)
     update_index(workspace)

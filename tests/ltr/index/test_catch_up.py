@@ -5,7 +5,8 @@ import pytest
 import ltr
 from ltr.errors import RequestError
 from ltr.index.build import update_index
-from ltr.index.catch_up import catch_up, edits_waiting
+from ltr.index.catch_up import catch_up
+from ltr.index.manifest import edits_waiting
 from ltr.index.undo import undo_index
 
 

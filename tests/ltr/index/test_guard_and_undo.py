@@ -68,7 +68,7 @@ def test_a_product_can_be_deleted_while_the_catalog_is_refused_and_stays_deleted
 
 
 def test_a_damaged_index_is_reported_and_still_guards_its_size(workspace):
-    (workspace.indexes / read_release(workspace).index / "documents.parquet").write_bytes(b"")
+    next((workspace.indexes / read_release(workspace).index).glob("*/documents.arrow")).write_bytes(b"")
     assert "the index is damaged" in read_status(workspace).problems[0]
     edit_catalog(workspace, lambda rows: rows.head(2))
     with pytest.raises(InputError, match="from 11 documents to 2"):

@@ -19,7 +19,7 @@ def test_the_encoders_own_vectors_are_searched_and_only_those_missing_are_embedd
     rows = [{"title": title, "embedding": (3 * vector).tolist()} for title, vector in zip(TITLES, vectors, strict=True)]
     workspace = make_workspace([*rows, {"title": "red bicycle", "embedding": None}], columns=COLUMNS, neural=True)
     index = ltr.load(workspace.root).cascade.retriever.index
-    np.testing.assert_allclose(index.vectors.first_passages(np.arange(5)), vectors, atol=1e-6)
+    np.testing.assert_allclose(index.vectors_of(list("01234")), vectors, atol=2e-4)
     assert titles(workspace, "gift for grandmother", ranker="vector")[0] == TITLES[4]
     assert titles(workspace, "bike", ranker="vector")[0] == "red bicycle"
 

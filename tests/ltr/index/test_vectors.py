@@ -10,7 +10,7 @@ from ltr.index.interface import Scope
 
 def test_the_vector_leg_equals_brute_force(indexed_shop):
     retriever = assemble(indexed_shop).retriever
-    everything = retriever.index.table["_id"].to_list()
+    everything = retriever.index.listing["_id"].to_list()
     candidates = retriever.gather("something to boil water in", everything)
     leg = np.argsort(candidates.vector_ranks)[:50]
     assert candidates.cosine[leg] == pytest.approx(np.sort(candidates.cosine)[::-1][:50], abs=1e-5)

@@ -1,0 +1,81 @@
+"""One search at a time, in process. Each query is new, and the recall cache is off."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import faiss
+import numpy as np
+
+from ltr.features.engine import Engine
+from ltr.ranking.messages import SearchRequest
+from ltr.workspace import Workspace
+
+WARMING, TURN = 100, 50  # queries; the stacks take turns, so that both meet the machine in the same state
+LEAST_BY_TREES = 0.95
+
+
+@dataclass(frozen=True)
+class Times:
+    p50: float  # milliseconds
+    p99: float
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> "Times":
+        return cls(*(np.percentile(seconds, [50, 99]) * 1000))
+
+    def __str__(self) -> str:
+        return f"p50 {self.p50:.1f} ms, p99 {self.p99:.1f} ms"
+
+
+class Ours:
+    """The whole funnel, down to the reply's JSON and the event on disk."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.engine, self.rankers = Engine(workspace.root), Counter[str]()
+        self._stages: dict[str, list[float]] = defaultdict(list)
+
+    def __call__(self, query: str) -> None:
+        reply, trace = self.engine.answer(SearchRequest(query=query))
+        reply.model_dump_json()
+        self.rankers[reply.ranker] += 1
+        for stage, seconds in (
+            trace.seconds | {"the rest": time.perf_counter() - trace.started - sum(trace.seconds.values())}
+        ).items():
+            self._stages[stage].append(seconds)
+
+    def breakdown(self) -> str:
+        if (share := self.rankers["lambdamart"] / self.rankers.total()) < LEAST_BY_TREES:
+            raise SystemExit(f"Only {share:.0%} of the queries reached LambdaMART.")
+        medians = ", ".join(f"{stage} {np.median(each) * 1000:.2f}" for stage, each in self._stages.items())
+        return f"{medians} (median ms; {share:.1%} reached LambdaMART)"
+
+
+def in_turn(stacks: Sequence[Callable[[str], Any]], queries: Sequence[str]) -> list[Times]:
+    seconds: list[list[float]] = [[] for _ in stacks]
+    for start in range(0, len(queries), TURN):
+        for stack, taken in zip(stacks, seconds, strict=True):
+            for query in queries[start : start + TURN]:
+                began = time.perf_counter()
+                stack(query)
+                taken.append(time.perf_counter() - began)
+    return [Times.of(taken[WARMING:]) for taken in seconds]
+
+
+class Limit:
+    """The calls that no search can do without, and nothing between them. Their inputs are made beforehand."""
+
+    def __init__(self, engine: Engine, queries: Sequence[str], *, lightgbm: bool) -> None:
+        retriever, trees = engine.cascade.retriever, engine.cascade.learnt.scorer
+        self._encoder, self._depth = retriever.encoder, retriever.depths[1]
+        self._inputs = {query: next(trees.inputs(retriever.gather(query)))[1] for query in queries}
+        (segment,) = retriever.index.manifest.segments
+        self._vectors = faiss.read_index(str(retriever.index.folder / segment.name / "passages.faiss"))
+        booster = trees.general.booster
+        self._trees = (lambda rows: booster.predict(rows, num_threads=1)) if lightgbm else trees.general.predict
+
+    def __call__(self, query: str) -> None:
+        self._vectors.search(self._encoder.encode_query(query).values[None], self._depth)
+        self._trees(self._inputs[query])

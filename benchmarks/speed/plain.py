@@ -1,0 +1,110 @@
+"""The plain stack: rank-bm25, sentence-transformers, a flat faiss index and LightGBM, called as their READMEs show."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import faiss
+import lightgbm
+import numpy as np
+import polars as pl
+from rank_bm25 import BM25Okapi
+from sentence_transformers import SentenceTransformer
+
+from ltr.arrays import Floats
+from ltr.catalog.documents import ID
+from ltr.features.assembly import assemble
+from ltr.features.model import Model
+from ltr.index.passages import titles_and_bodies
+from ltr.settings import ModelSettings
+from ltr.training.judged import JudgedQuery
+from ltr.workspace import Workspace
+
+DEPTHS, QUALITY = (100, 50), ["rating", "votes", "popularity"]
+TRAINING_QUERIES = 300
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+@dataclass
+class Plain:
+    documents: pl.DataFrame
+    bm25: BM25Okapi
+    vectors: faiss.IndexFlatIP
+    encoder: SentenceTransformer
+    trees: lightgbm.Booster | None
+
+    @classmethod
+    def load(cls, folder: Path, trees: Path | None) -> Self:
+        documents, vectors = (
+            pl.read_parquet(folder / "documents.parquet"),
+            faiss.read_index(str(folder / "vectors.faiss")),
+        )
+        bm25, encoder = (
+            BM25Okapi(list(map(_words, documents["text"]))),
+            SentenceTransformer(ModelSettings().encoder, device="cpu"),
+        )
+        return cls(documents, bm25, vectors, encoder, lightgbm.Booster(model_file=trees) if trees else None)
+
+    def __post_init__(self) -> None:
+        self._quality, self._hits = (
+            self.documents[QUALITY].to_numpy(),
+            self.documents.select(id=ID, title="title").to_dicts(),
+        )
+
+    def features(self, query: str) -> tuple[list[int], Floats]:
+        """BM25, cosine, RRF and three numbers."""
+        scores = self.bm25.get_scores(_words(query))
+        best = np.argpartition(-scores, DEPTHS[0])[: DEPTHS[0]]
+        vector = self.encoder.encode([query], normalize_embeddings=True)
+        rrf: dict[int, float] = {}
+        for leg in (best[np.argsort(-scores[best])], self.vectors.search(vector, DEPTHS[1])[1][0]):
+            for rank, row in enumerate(leg.tolist(), start=1):
+                rrf[row] = rrf.get(row, 0) + 1 / (60 + rank)
+        rows = list(rrf)
+        cosines = self.vectors.reconstruct_batch(rows) @ vector[0]
+        return rows, np.column_stack([scores[rows], cosines, list(rrf.values()), self._quality[rows]])
+
+    def search(self, query: str) -> list[dict[str, str]]:
+        rows, features = self.features(query)
+        scores = self.trees.predict(features, num_threads=1) if self.trees else features[:, 2]
+        return [self._hits[rows[place]] for place in np.argsort(-scores)[:10]]
+
+
+def export(workspace: Workspace, folder: Path) -> Path:
+    """The same documents and vectors as ltr's index has."""
+    index = assemble(workspace).retriever.index
+    documents = index.sample(len(index), seed=0)
+    cells = [
+        documents[name].list.join(" ") if documents[name].dtype == pl.List else documents[name]
+        for name in index.signature.named("title", "text", "keyword")
+    ]
+    folder.mkdir(exist_ok=True)
+    text = pl.concat_str(cells, separator=" ", ignore_nulls=True)
+    documents.select(ID, "title", *QUALITY, text=text).write_parquet(folder / "documents.parquet")
+    flat = faiss.IndexFlatIP((vectors := index.vectors_of(documents[ID].to_list())).shape[1])
+    flat.add(vectors)
+    faiss.write_index(flat, str(folder / "vectors.faiss"))
+    return folder
+
+
+def train_trees(folder: Path, queries: list[JudgedQuery], ours: Model) -> Path:
+    """As many trees as ltr's model has, with as many leaves."""
+    plain, blocks, labels = Plain.load(folder, None), [], []
+    for query in queries[:TRAINING_QUERIES]:
+        rows, features = plain.features(query.text)
+        blocks.append(features)
+        labels += [query.grades.get(doc_id, 0) for doc_id in plain.documents[ID][rows]]
+    size = ours.parts["searches"].general.booster
+    parameters = {"objective": "lambdarank", "num_leaves": size.params["num_leaves"], "verbose": -1}
+    data = lightgbm.Dataset(np.concatenate(blocks), labels, group=list(map(len, blocks)))
+    lightgbm.train(parameters, data, size.num_trees()).save_model(folder / "trees.txt")
+    return folder / "trees.txt"
+
+
+def texts_to_embed(workspace: Workspace, count: int) -> list[str]:
+    index = assemble(workspace).retriever.index
+    return [f"{title}. {body}" for title, body in titles_and_bodies(index.sample(count, seed=0), index.signature)]

@@ -1,0 +1,89 @@
+"""A catalog too large to hold: a listing in memory, and the documents on disk in parts."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from ltr.catalog.documents import CONTENT, ID, document_schema, read_in_parts, unique_rows
+from ltr.files.records import VECTORS
+from ltr.settings import CatalogSettings, FileSettings
+
+
+@dataclass(frozen=True)
+class _Part:
+    ids: pl.Series  # of its rows; null for one that another stands in for
+    load: Callable[[], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Documents:
+    schema: pl.Schema
+    listing: pl.DataFrame  # by id: a digest of all but the numbers, then the numbers and dates
+    parts: tuple[_Part, ...] = ()  # a document that is in none of them is in the live index
+
+    @classmethod
+    def of_file(
+        cls, path: Path, catalog: CatalogSettings, files: FileSettings, scratch: Path
+    ) -> tuple[Self, dict[str, float]]:
+        """Also returns the share of the rows that has each column."""
+        schema, listings, places, loaders = document_schema(catalog), [], [], list[Callable[[], pl.DataFrame]]()
+        filled = dict.fromkeys(schema.names()[1:], 0)
+        for number, (documents, table) in enumerate(read_in_parts(path, catalog, files)):
+            listings.append(listing_of(documents))
+            places.append(table.places())
+            for name in filled:
+                column = documents[name]
+                filled[name] += int((column.list.len() > 0 if column.dtype == pl.List else column.is_not_null()).sum())
+            if number:  # most catalogs are one part, and never touch the disk
+                (file := scratch / f"{number}.arrow").write_bytes(
+                    documents.write_ipc(None, compression="lz4").getbuffer()
+                )
+            loaders.append(partial(_load, file) if number else documents.clone)
+        listing = pl.concat(listings)
+        kept = unique_rows(listing, pl.concat(places), catalog)
+        ids, starts = listing[ID].set(~kept, None), np.cumsum([0, *map(len, listings)]).tolist()
+        parts = tuple(
+            _Part(ids[start:end], load) for start, end, load in zip(starts, starts[1:], loaders, strict=False)
+        )
+        shares = {name: count / listing.height if listing.height else 1 for name, count in filled.items()}
+        return cls(schema, listing.filter(kept).sort(ID), parts), shares
+
+    def read(self, ids: Collection[str] | pl.Series) -> Iterator[pl.DataFrame]:
+        wanted = pl.Series(ids if isinstance(ids, pl.Series) else list(ids), dtype=pl.String).implode()
+        for part in self.parts:
+            if (rows := part.ids.is_in(wanted).fill_null(False)).any():
+                yield part.load().filter(rows)
+
+    def frame(self, ids: Collection[str]) -> pl.DataFrame:
+        return pl.concat([self.schema.to_frame(), *self.read(ids)])
+
+    def replacing(self, ids: list[str], documents: pl.DataFrame) -> "Documents":
+        """Without `ids`, and with `documents`."""
+        gone, documents = pl.Series(ids, dtype=pl.String).implode(), documents.select(self.schema.names())
+        parts = [_Part(part.ids.set(part.ids.is_in(gone).fill_null(False), None), part.load) for part in self.parts]
+        listing = pl.concat([self.listing.filter(~pl.col(ID).is_in(gone)), listing_of(documents)]).sort(ID)
+        return Documents(self.schema, listing, (*parts, _Part(documents[ID], documents.clone)))
+
+
+def _load(file: Path) -> pl.DataFrame:
+    return pl.read_ipc(file.read_bytes())
+
+
+def listing_of(documents: pl.DataFrame) -> pl.DataFrame:
+    kinds = dict(sorted(documents.schema.items()))
+    texts = documents[[name for name, kind in kinds.items() if kind not in (pl.Float64, VECTORS)]]
+    contents = [line.encode() for line in texts.write_ndjson().split("\n")[: documents.height]]
+    for vectors in (documents[name] for name, kind in kinds.items() if kind == VECTORS):
+        ends, values = vectors.list.len().fill_null(0).cum_sum().to_list(), vectors.explode().drop_nulls().to_numpy()
+        contents = [
+            text + values[start:end].tobytes() for text, start, end in zip(contents, [0, *ends], ends, strict=False)
+        ]
+    digests = np.frombuffer(b"".join(hashlib.sha256(content).digest()[:8] for content in contents), "<u8")
+    measures = [documents[name] for name, kind in kinds.items() if kind in (pl.Float64, pl.Datetime)]
+    return pl.DataFrame([documents[ID], pl.Series(CONTENT, digests), *measures])

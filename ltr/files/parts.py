@@ -1,0 +1,74 @@
+"""Recognising a file by its content, and reading it in parts."""
+
+import io
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from ltr.files.contents import ZIP, decode, encoding_of, is_parquet, opened, read_bytes, read_start, stream_lines
+from ltr.files.delimited import read_delimited
+from ltr.files.qrels import layout_of, read_qrels
+from ltr.files.records import is_json_lines, read_json, read_json_lines, read_parquet
+from ltr.files.workbooks import read_workbook
+
+# Comments and code fences above JSON are not allowed, but should be reported as JSON's mistake and not as CSV's.
+_JSON = re.compile(r'\s*(?:(?:#|//|```).*\n)*(\{\s*["\'}]|\[\s*([\[\]{"]|[\d.]+\s*[,\]]))')
+_PEEKED_BYTES = 2**22
+
+
+class Part(NamedTuple):
+    frame: pl.DataFrame
+    lines: Sequence[int]
+    unit: str = "line"
+    separator: str = ""
+    sheet: str = ""
+
+
+def read_parts(path: Path, expect: Collection[str], sheets: Sequence[str], rows: int) -> Iterator[Part]:
+    """Parquet, and a large CSV or JSON Lines file, come in parts of about `rows`. Anything else is one part."""
+    data, whole = read_start(path)
+    if is_parquet(data):
+        with opened(path) as file:
+            source = (
+                io.BytesIO(data)
+                if whole
+                else file
+                if isinstance(file, io.BufferedReader)
+                else io.BytesIO(read_bytes(path))
+            )
+            yield from (Part(frame, numbers, "row") for frame, numbers in read_parquet(path, source, rows))
+    elif data.startswith(ZIP):
+        found = read_workbook(path, data if whole else read_bytes(path), expect, sheets)
+        yield from (Part(frame, numbers, "row", sheet=name) for name, (frame, numbers) in found.items())
+    elif whole:
+        yield from _read_text(path, decode(path, data), expect)
+    else:
+        encoding = encoding_of(path, data)
+        start, lines = data[:_PEEKED_BYTES].decode(encoding, "ignore"), partial(stream_lines, path, encoding)
+        del data
+        if is_json_lines(start):
+            yield from (Part(*each) for each in read_json_lines(path, lines(), rows))
+        elif _JSON.match(start) or layout_of(start):
+            yield from _read_text(path, decode(path, read_bytes(path)), expect)
+        else:
+            yield from (
+                Part(frame, numbers, separator=mark)
+                for frame, numbers, mark in read_delimited(path, lines, expect, rows)
+            )
+
+
+def _read_text(path: Path, text: str, expect: Collection[str]) -> Iterator[Part]:
+    if _JSON.match(text):
+        frame, lines = read_json(path, text, expect)
+        yield Part(frame, range(1, frame.height + 1), "row") if lines is None else Part(frame, lines)
+    elif layout := layout_of(text):
+        yield Part(*read_qrels(path, text, layout))
+    elif text and not text.isspace():
+        data = text.encode()
+        parts = read_delimited(path, lambda: io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), expect, math.inf)
+        yield from (Part(frame, numbers, separator=mark) for frame, numbers, mark in parts)

@@ -1,0 +1,46 @@
+"""Making edits in a catalog, of which only the rows that they touch are read."""
+
+from collections.abc import Callable, Collection
+
+import polars as pl
+
+from ltr.catalog.documents import ID
+from ltr.catalog.edits import Edits, Row
+from ltr.catalog.listing import Documents
+from ltr.catalog.queue import EditQueue
+from ltr.errors import InputError
+from ltr.index.embedded import EmbeddedIndex
+from ltr.settings import CatalogSettings
+from ltr.workspace import Workspace
+
+
+def edit_catalog(workspace: Workspace, catalog: Documents, changes: dict[str, Row | None]) -> tuple[Documents, Edits]:
+    return _edited(workspace, workspace.settings.catalog, catalog, lambda ids, _: catalog.frame(ids), changes)
+
+
+def edit_index(workspace: Workspace, live: EmbeddedIndex, changes: dict[str, Row | None]) -> tuple[Documents, Edits]:
+    """With no look at the catalog's file, or at any settings that the index has yet to be built with."""
+    settings = workspace.settings.catalog.model_copy(update={"columns": live.signature.columns})
+
+    def catalog_rows(ids: Collection[str], edits: Edits) -> pl.DataFrame:
+        return edits.taken_from(live.documents([doc_id for doc_id in ids if doc_id in live]), settings)
+
+    return _edited(workspace, settings, Documents(live.signature.document_schema, live.listing), catalog_rows, changes)
+
+
+def _edited(
+    workspace: Workspace,
+    settings: CatalogSettings,
+    documents: Documents,
+    catalog_rows: Callable[[Collection[str], Edits], pl.DataFrame],
+    changes: dict[str, Row | None],
+) -> tuple[Documents, Edits]:
+    edits = Edits.read(workspace.edits)
+    queued = EditQueue(workspace.edit_queue).after(edits.applied)
+    touched = sorted({*edits.by_id, *queued.ids, *changes})
+    edits = queued.made(edits, catalog := catalog_rows(touched, edits), settings)
+    known = {*edits.by_id, *catalog[ID]}
+    if unknown := [doc_id for doc_id, row in changes.items() if row is None and doc_id not in known]:
+        raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
+    edits = edits.updated(catalog, settings, changes)
+    return documents.replacing(touched, edits.applied_to(catalog, settings)), edits

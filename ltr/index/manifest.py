@@ -1,0 +1,73 @@
+"""What an index's folder holds, and whether it is whole. This is cheap to import."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import BaseModel
+
+from ltr.catalog.documents import ID
+from ltr.catalog.queue import EditQueue
+from ltr.errors import DamagedError
+from ltr.index.interface import Signature
+from ltr.releases import read_release
+from ltr.storage import checksum
+from ltr.workspace import Workspace
+
+MANIFEST, LISTING, EDITS = "manifest.json", "listing.parquet", "edits.json"
+
+
+class Approximation(BaseModel, frozen=True):
+    probes: int  # how many clusters a search reads
+    recall: float  # of the nearest 100, as measured when it was built
+
+
+class SegmentManifest(BaseModel, frozen=True):
+    name: str  # of its folder
+    rows: int
+    approximation: Approximation | None = None
+
+
+class IndexManifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    signature: Signature
+    documents: int
+    segments: tuple[SegmentManifest, ...]  # oldest first; their rows are numbered on from one to the next
+    catalog: str  # a digest of the catalog's documents, before any edits
+    filled: dict[str, float]  # the share of them that has each column
+    edits_applied: int = 0  # the last of the service's edits that it holds
+    checksums: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+        except (OSError, ValueError):
+            raise DamagedError(f"The index in {folder} has no readable {MANIFEST}. Run `ltr index`.") from None
+
+
+def is_intact(folder: Path, segments: Iterable[str] | None = None) -> bool:
+    """Whether every byte is right: of the whole index, or of its own files and those of these segments."""
+    wanted = None if segments is None else {".", *segments}
+    try:
+        sums = IndexManifest.read(folder).checksums.items()
+        return all(
+            checksum(folder / name) == want for name, want in sums if not wanted or str(Path(name).parent) in wanted
+        )
+    except (DamagedError, FileNotFoundError):
+        return False
+
+
+def indexed_ids(folder: Path) -> pl.Series:
+    """Without loading the index; none if it is damaged."""
+    try:
+        return pl.read_parquet(folder / LISTING, columns=[ID], glob=False)[ID]
+    except (OSError, pl.exceptions.PolarsError):
+        return pl.Series(ID, dtype=pl.String)
+
+
+def edits_waiting(workspace: Workspace) -> int:
+    if (index := read_release(workspace).index) is None:
+        return 0
+    return EditQueue(workspace.edit_queue).waiting(IndexManifest.read(workspace.indexes / index).edits_applied)

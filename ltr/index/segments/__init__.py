@@ -1,0 +1,1 @@
+"""An index is a few immutable segments, each holding some documents with their postings, keywords and vectors."""
