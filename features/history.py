@@ -10,7 +10,7 @@ from typing import Protocol, Self
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Floats, Ints, best_first, share, spans
+from ltr.arrays import Floats, Ints, share
 from ltr.batches import write_parquet
 from ltr.kernels import kernel
 
@@ -68,7 +68,7 @@ class PairRecord:
         self._offsets = np.concatenate([[0], np.cumsum(runs["len"].to_numpy(), dtype=np.int64)])
         self._documents = {doc_id: number for number, doc_id in enumerate(pairs["doc_id"].unique(maintain_order=True))}
         self._document_of = np.array([self._documents[doc_id] for doc_id in pairs["doc_id"]], np.int64)
-        self._values = pairs.select("hits", "chances").to_numpy().T
+        self._values = np.array([pairs["hits"].to_numpy(), pairs["chances"].to_numpy()])
         self._capped = self._values / np.maximum(self._values[1] / MAX_CHANCES, 1)
         self._totals = np.array([np.bincount(self._document_of, row, len(self._documents) + 1) for row in self._capped])
 
@@ -94,35 +94,21 @@ class PairRecord:
         write_parquet(stem.with_suffix(".parquet"), self.pairs)
         np.save(stem.with_suffix(".npy"), self._vectors)
 
-    def _closeness(self, vector: Floats) -> Floats:
+    def nearest(self, vector: Floats | None, but: int = -1) -> tuple[Ints, Floats]:
+        """The most similar queries, by number, and their cosines."""
+        if vector is None or not len(self._vectors):
+            return np.zeros(0, np.int64), np.zeros(0)
         (codes,), (scale,) = _in_bytes(vector[None])
-        closeness: Floats = _products(self._vectors, codes) * (self._scales * scale)
-        return closeness
+        numbers, products = _nearest(self._vectors, self._scales, codes, but)
+        return numbers, products * scale
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
-        own = self._queries.get(stored_name(key))
-        closeness = np.zeros(0) if vector is None or not len(self._vectors) else self._closeness(vector)
-        nearest = best_first(closeness, NEIGHBOURS + 1)
-        nearest = nearest[nearest != own][:NEIGHBOURS]
-
+        own = self._queries.get(stored_name(key), -1)
+        nearest, closeness = self.nearest(vector, own)
         documents = np.fromiter(map(self._documents.get, ids, repeat(-1)), np.int64, len(ids))
-        column_of = np.zeros(len(self._documents) + 1, np.int32)
-        column_of[documents] = np.arange(1, len(ids) + 1)  # column 0 takes the documents that are no candidates
-
-        def table(queries: list[int], values: Floats) -> Floats:
-            places, rows = spans(self._offsets, np.array(queries, np.int64))
-            filled = np.zeros((2, len(queries), len(ids) + 1))
-            filled[:, rows, column_of[self._document_of[places]]] = values[:, places]
-            return filled[..., 1:]
-
-        mine = [] if own is None else [own]
-        others = np.maximum(self._totals[:, documents] - table(mine, self._capped).sum(axis=1), 0)
-        return Reading(
-            own=Tally(*table(mine, self._values).sum(axis=1)),
-            other_queries=Tally(*others),
-            neighbours=Tally(*table(nearest.tolist(), self._capped)),
-            closeness=closeness[nearest],
-        )
+        found = _tallies(self._offsets, self._document_of, self._values, self._capped, own, nearest, documents)
+        others = np.maximum(self._totals[:, documents] - found[:, 1], 0)
+        return Reading(Tally(*found[:, 0]), Tally(*others), Tally(*found[:, 2:]), closeness)
 
 
 def _in_bytes(vectors: Floats) -> tuple[Ints, Floats]:
@@ -132,11 +118,30 @@ def _in_bytes(vectors: Floats) -> tuple[Ints, Floats]:
 
 
 @kernel
-def _products(codes: Ints, query: Ints) -> Ints:
-    products = np.empty(len(codes), np.int32)
+def _nearest(codes: Ints, scales: Floats, query: Ints, but: int) -> tuple[Ints, Floats]:
+    numbers, best = np.full(NEIGHBOURS, -1), np.full(NEIGHBOURS, -np.inf)
     for number in range(len(codes)):
         row, total = codes[number], np.int32(0)
         for place in range(len(query)):  # each cast keeps the sum in 32 bits, as the processor's dot product is
             total = np.int32(total + np.int32(np.int32(row[place]) * np.int32(query[place])))
-        products[number] = total
-    return products
+        at, product = NEIGHBOURS - 1, total * scales[number]
+        if product > best[at] and number != but:
+            while at and product > best[at - 1]:
+                numbers[at], best[at], at = numbers[at - 1], best[at - 1], at - 1
+            numbers[at], best[at] = number, product
+    return numbers[numbers >= 0], best[numbers >= 0]
+
+
+@kernel
+def _tallies(
+    offsets: Ints, document_of: Ints, values: Floats, capped: Floats, own: int, nearest: Ints, documents: Ints
+) -> Floats:
+    """[hits or chances, query, document]. The query's own come first, then the same capped, then its neighbours'."""
+    found, column_of = np.zeros((2, len(nearest) + 2, len(documents))), {each: n for n, each in enumerate(documents)}
+    for row in range(0 if own >= 0 else 2, found.shape[1]):
+        query, source = nearest[row - 2] if row >= 2 else own, capped if row else values
+        for place in range(offsets[query], offsets[query + 1]):
+            if document_of[place] in column_of:
+                column = column_of[document_of[place]]
+                found[0, row, column], found[1, row, column] = source[0, place], source[1, place]
+    return found

@@ -31,7 +31,8 @@ class Pages:
         self._path, self._thread = path, threading.local()
 
     def keep(self, request: SearchRequest, search_id: str, order: Order) -> None:
-        with suppress(sqlite3.Error), self._connection() as connection:
+        with suppress(sqlite3.Error):
+            connection = self._connection()
             row = _name(request), search_id, time.time(), order.model_dump_json()
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             if (number or 0) % 100 == 0:
@@ -48,7 +49,7 @@ class Pages:
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._thread, "connection"):
-            connection = sqlite3.connect(self._path, timeout=0.2)
+            connection = sqlite3.connect(self._path, timeout=0.2, isolation_level=None)
             connection.executescript(_SCHEMA)
             self._thread.connection = connection
         opened: sqlite3.Connection = self._thread.connection
@@ -56,5 +57,5 @@ class Pages:
 
 
 def _name(request: SearchRequest) -> bytes:
-    asked = sorted(request.model_dump(exclude=_PAGE_FIELDS).items())
+    asked = [(name, value) for name, value in sorted(vars(request).items()) if name not in _PAGE_FIELDS]
     return hashlib.blake2b(ascii(asked).encode(), digest_size=16).digest()

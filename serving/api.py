@@ -19,6 +19,7 @@ from ltr.serving import cohere, metarank
 from ltr.serving.access import require_admin
 from ltr.serving.info import Info, info_of
 from ltr.serving.refusals import RESPONSES, RefusedError, explain_refusals
+from ltr.serving.searching import answer
 from ltr.serving.worker import worker_of
 
 MAX_BODY_BYTES = 2_000_000
@@ -59,25 +60,13 @@ explain_refusals(app)
 @app.post("/search")
 async def search(request: SearchRequest, http: Request) -> SearchReply:
     """Search the catalog."""
-    return await _answer(request, http)
+    return await answer(request, http.scope, worker_of(http))
 
 
 @app.post("/rerank")
 async def rerank(request: RerankRequest, http: Request) -> SearchReply:
     """Order candidates from the caller's own engine."""
-    return await _answer(request, http)
-
-
-async def _answer(request: SearchRequest, http: Request) -> SearchReply:
-    for field in ("explain", "ranker", "cross_encoder"):
-        if getattr(request, field) != SearchRequest.model_fields[field].default:
-            require_admin(http.scope, field)
-    reply, trace = await worker_of(http).answer(request)
-    if http.scope.get("ltr.role") == "admin":
-        return reply
-    # The reasons name files, columns and rules.
-    reasons = [*trace.fallbacks] or ["degraded"] * bool(reply.degraded)
-    return reply.model_copy(update={"degraded": reasons})
+    return await answer(request, http.scope, worker_of(http))
 
 
 @app.post("/feedback")

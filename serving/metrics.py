@@ -1,7 +1,8 @@
 """Prometheus metrics. BentoML's /metrics adds up every worker's."""
 
 import time
-from typing import Final
+from functools import cache
+from typing import Any, Final
 
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
@@ -44,16 +45,21 @@ class Metrics:
         self._seconds.labels("texts").observe(time.perf_counter() - arrived)
 
     def observe(self, request: SearchRequest, reply: SearchReply, trace: Trace, arrived: float) -> None:
-        self._searches.labels(reply.ranker).inc()
+        _labelled(self._searches, reply.ranker).inc()
         waits = {"queue": trace.started - arrived, "total": time.perf_counter() - arrived}
         for stage, seconds in (trace.seconds | waits).items():
-            self._seconds.labels(stage).observe(seconds)
+            _labelled(self._seconds, stage).observe(seconds)
         for leg, hits in trace.leg_hits.items():
-            self._leg_hits.labels(leg).observe(hits)
+            _labelled(self._leg_hits, leg).observe(hits)
         self._empty.inc(not reply.hits and not request.offset)
         for reason in trace.fallbacks:
             self._fallbacks.labels(reason).inc()
             self._failures.inc(reason in _RERANKER_FAILURES)
         if trace.best_cosine is not None:
             self._similarity.observe(trace.best_cosine)
-        self._cache.labels("hit" if trace.cached else "miss").inc()
+        _labelled(self._cache, "hit" if trace.cached else "miss").inc()
+
+
+@cache
+def _labelled(metric: Any, label: str) -> Any:
+    return metric.labels(label)

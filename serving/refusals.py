@@ -29,6 +29,7 @@ class RefusedError(Exception):
         self.status, self.field = status, field
 
 
+EXPLAINED = (RefusedError, LtrError, sqlite3.Error, OSError)
 RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": description}
     for status, description in {
@@ -58,24 +59,24 @@ def explain_refusals(app: FastAPI) -> None:
             return refusal(422, "body", "body: send one JSON object, with the content type application/json")
         return refusal(422, field, f"{field}: {problem['msg']}")
 
-    @app.exception_handler(RequestError)
-    async def mistaken(request: Request, error: RequestError) -> Response:
-        unknown = isinstance(error, UnknownSearchError | UnknownDocumentError)
-        return refusal(404 if unknown else 422, error.field, str(error))
-
-    @app.exception_handler(RefusedError)
-    async def refused(request: Request, error: RefusedError) -> Response:
-        return refusal(error.status, error.field, str(error))
-
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         return refusal(
             error.status_code, "body" if error.status_code in (400, 413) else None, error.detail, error.headers
         )
 
-    @app.exception_handler(sqlite3.Error)
-    @app.exception_handler(OSError)
-    @app.exception_handler(LtrError)
-    async def not_stored(request: Request, error: Exception) -> Response:
-        logger.error("%s was not served: %s", request.url.path, error)
-        return refusal(503, None, "nothing was stored, for a reason that the service's log gives; try again")
+    async def explained(request: Request, error: Exception) -> Response:
+        return refusal_of(error, request.url.path)
+
+    for kind in EXPLAINED:
+        app.add_exception_handler(kind, explained)
+
+
+def refusal_of(error: Exception, path: str) -> Response:
+    if isinstance(error, RefusedError):
+        return refusal(error.status, error.field, str(error))
+    if isinstance(error, RequestError):
+        unknown = isinstance(error, UnknownSearchError | UnknownDocumentError)
+        return refusal(404 if unknown else 422, error.field, str(error))
+    logger.error("%s was not served: %s", path, error)
+    return refusal(503, None, "nothing was stored, for a reason that the service's log gives; try again")

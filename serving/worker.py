@@ -1,16 +1,18 @@
 """What one worker process holds, and what it does between requests."""
 
+import asyncio
+import gc
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 
 from fastapi import Request
-from fastapi.concurrency import run_in_threadpool
 from filelock import FileLock, Timeout
 
 from ltr.errors import DamagedError, LtrError
@@ -30,24 +32,31 @@ Result = TypeVar("Result")
 class Worker:
     def __init__(self, folder: str, threads: int) -> None:
         self.engine = Engine(folder, threads)
-        self.admission = Admission(self.engine.cascade.settings.api.concurrency)
+        self.admission = Admission(concurrency := self.engine.cascade.settings.api.concurrency)
+        # Quick searches would only take the core, and its caches, from each other. They must not wait for slow ones.
+        self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
         self.metrics = Metrics()
         self._follow_releases()
-        self.engine.search("warm up", ranker="blend")
+        for query in ('"warm up" the code 2', "warm"):  # so that every compiled loop is loaded
+            self.engine.search(query, ranker="lambdamart" if self.engine.cascade.learnt.scorer else "blend")
+        gc.freeze()  # or each full collection would pause a search to walk the libraries and the index
         for duty in (self._follow_releases, self._index_edits):
             threading.Thread(target=_repeat, args=[duty], daemon=True).start()
 
     async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
-        reply, trace = await self.in_turn(lambda busy: self.engine.answer(request, at=at, overloaded=busy))
+        quick = (
+            bool(self.engine.cascade.learnt.scorer) and request.ranker != "cross-encoder" and not request.cross_encoder
+        )
+        reply, trace = await self.in_turn(lambda busy: self.engine.answer(request, at=at, overloaded=busy), quick=quick)
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace
 
-    async def in_turn(self, work: Callable[[bool], Result]) -> Result:
+    async def in_turn(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
         """`work` is told whether the worker is overloaded."""
         try:
             async with self.admission.turn(self.engine.cascade.settings.api.queue_ms) as overloaded:
-                return await run_in_threadpool(work, overloaded)
+                return await asyncio.get_running_loop().run_in_executor(self._lanes[quick], work, overloaded)
         except RefusedError:
             self.metrics.refused.inc()
             raise

@@ -79,15 +79,15 @@ def _catalog(movies: Workspace, size: int) -> Iterator[pl.DataFrame]:
         one, other = films[first], films[second]
 
         def words(column: str, share: float, one: pl.DataFrame = one, other: pl.DataFrame = other) -> pl.Expr:
-            ours, theirs = (each[column].str.split(" ") for each in (one, other))
+            ours, theirs = (pl.lit(each[column]).str.split(" ") for each in (one, other))
             cuts = (ours.list.len() * share).ceil().cast(int), (theirs.list.len() * (1 - share)).ceil().cast(int)
             return pl.concat_list(ours.list.head(cuts[0]), theirs.list.tail(cuts[1])).list.join(" ")
 
         yield one.with_columns(
-            title=pl.when(crossed).then(words("title", 0.7)).otherwise("title"),
-            body=pl.when(crossed).then(words("body", 0.65)).otherwise("body"),
+            title=pl.when(pl.Series(crossed)).then(words("title", 0.7)).otherwise("title"),
+            body=pl.when(pl.Series(crossed)).then(words("body", 0.65)).otherwise("body"),
             characters=other["characters"],
-            id=pl.when(crossed).then(pl.format("g{}", pl.Series(numbers))).otherwise(ID),
+            id=pl.when(pl.Series(crossed)).then(pl.format("g{}", pl.Series(numbers))).otherwise(ID),
             lot=pl.Series(first % 100),
             draw=pl.Series(random.integers(10_000, size=len(numbers))),
             vector=pl.Series(mixed / np.linalg.norm(mixed, axis=1, keepdims=True)),

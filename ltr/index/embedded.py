@@ -29,6 +29,7 @@ CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
 
 class EmbeddedIndex:
     rows: Rows
+    _last_found: tuple[list[str], Ints]  # a search asks three more things of the candidates that it recalled
 
     def __init__(self, folder: Path, earlier: object = None) -> None:
         """Segments that `earlier` has open are shared, so taking up an edit costs little however large the index."""
@@ -49,6 +50,7 @@ class EmbeddedIndex:
             self._columns = Columns(folder, self.rows, self.signature)
         except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
             raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
+        self._last_found = [], np.zeros(0, np.int64)
         self._selected = lru_cache(CACHED_MASKS)(self._select)
 
     def __len__(self) -> int:
@@ -80,7 +82,10 @@ class EmbeddedIndex:
             ]
             rows = np.concatenate([rows + start for start, rows, _ in found])
             by_vector = self.rows.best(rows, np.concatenate([cosines for *_, cosines in found]), depths[1])
-        return self.rows.ids(by_terms), self.rows.ids(by_vector)
+        legs = self.rows.ids(by_terms), self.rows.ids(by_vector)
+        row_of = dict(zip(legs[0] + legs[1], by_terms.tolist() + by_vector.tolist(), strict=True))
+        self._last_found = list(row_of), np.fromiter(row_of.values(), np.int64, len(row_of))
+        return legs
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         allowed = self._allowed(scope)
@@ -174,12 +179,15 @@ class EmbeddedIndex:
         return pl.read_parquet(self.folder / LISTING, glob=False)
 
     def _rows(self, ids: Sequence[str]) -> Ints:
-        if (rows := self.rows.find(ids)).min(initial=0) < 0:
-            raise KeyError(ids[int(rows.argmin())])
+        asked, rows = self._last_found
+        if asked != ids:
+            if (rows := self.rows.find(ids)).min(initial=0) < 0:
+                raise KeyError(ids[int(rows.argmin())])
+            self._last_found = list(ids), rows
         return rows
 
     def _checked(self, vector: QueryVector) -> Floats:
-        if vector.encoder != self.signature.encoder:
+        if self.signature.encoder is None or vars(vector.encoder) != vars(self.signature.encoder):
             raise LtrError(
                 f"The index was built with the encoder ({self.signature.encoder}), and cannot be searched with "
                 f"({vector.encoder}). Run `ltr index`."

@@ -19,7 +19,7 @@ MANIFEST, LISTING, EDITS = "manifest.json", "listing.parquet", "edits.json"
 
 
 class Approximation(BaseModel, frozen=True):
-    probes: int  # how many clusters a search reads
+    shortlist: int  # how many are compared exactly, to find the nearest 100
     recall: float  # of the nearest 100, as measured when it was built
 
 

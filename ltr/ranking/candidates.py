@@ -141,7 +141,7 @@ class Candidates:
         return "keyword" if self.has_all_terms[: self.recalled].any() else "semantic"
 
     def best(self, values: Floats) -> Floats:
-        result: Floats = values[: self.recalled].max(axis=0, initial=0)
+        result: Floats = np.maximum.reduce(values[: self.recalled], initial=0)
         return result
 
     def over_best(self, values: Floats) -> Floats:

@@ -99,7 +99,7 @@ class Cascade:
         else:
             extras = Extras(request.diversity, request.cross_encoder, overloaded)
             ranking = self.rank(candidates, request.ranker, candidates.ids if browsing else request.given, extras)
-        ids = [candidates.ids[place] for place in ranking.order]
+        ids = list(map(candidates.ids.__getitem__, ranking.order.tolist()))
         uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "blend"))
         order = Order(
             ranker=ranking.ranker,
@@ -220,6 +220,8 @@ class Cascade:
 
 def _rescored(scorer: Scorer, candidates: Candidates, fused: Floats, depth: int) -> Floats:
     """The trees order the best `depth`; the rest stay below them, in the fused order."""
+    if 0 < len(fused) <= depth and np.isfinite(fused).all():
+        return scorer.score(candidates)
     top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
     if not len(top):
         return fused

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ def reply_to(
     problems: list[str],
 ) -> SearchReply:
     trace, given, end = candidates.trace, request.given, request.offset + request.limit
-    matches = cache(lambda: matcher.matches(candidates) if given is None else Matches(ids=tuple(given)))
     # An order that was kept from the first page may name what has since been deleted or hidden.
     in_scope = set(index.admit(order.ids[request.offset : end], candidates.scope))
     page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
@@ -43,10 +41,11 @@ def reply_to(
     total, facets = None, None
     if request.count or request.facets:
         with trace.timing("facets"):
-            counts = index.count(matches(), candidates.scope, request.facets, settings.api.facet_values, page)
+            matches = matcher.matches(candidates) if given is None else Matches(ids=tuple(given))
+            counts = index.count(matches, candidates.scope, request.facets, settings.api.facet_values, page)
             for name in set(request.facets) & set(request.filters or ()) if request.multi_select else ():
                 others = replace(candidates.scope, filter=tuple(c for c in candidates.scope.filter if c.column != name))
-                counts.facets[name] = index.count(matches(), others, [name], settings.api.facet_values, ()).facets[name]
+                counts.facets[name] = index.count(matches, others, [name], settings.api.facet_values, ()).facets[name]
         total = counts.total
         facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
         hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
@@ -77,7 +76,7 @@ def _hits(
     rows = {doc_id: index.fields(doc_id, [*api.fields, api.snippet]) for doc_id in page if doc_id in index}
     scores = dict(zip(order.ids, order.scores, strict=True))
     highlighter = Highlighter(candidates.query, index.idf)
-    searched = [name for name in api.fields if name in index.signature.named("title", "text")]
+    searched = [name for name in api.fields if index.signature.columns.get(name) in ("title", "text")]
 
     def hit(doc_id: str) -> Hit:
         if (row := rows.get(doc_id)) is None:

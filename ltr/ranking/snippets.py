@@ -1,6 +1,7 @@
 """The stretch of a document's text that shows best why it matched, and the words to mark in it."""
 
 import html
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is l
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
+_MARKUP = re.compile("[&<>\"']")
 _SENTENCE_END = regex.compile(r"(?r)[.!?]\s+|[。！？\n]\s*")
 _WORD_BREAK = regex.compile(r"\s+|\p{Han}\K|\p{P}\K(?=\p{Han})")
 _LAST_WORD_BREAK = regex.compile(r"(?r)\s|(?=\p{Han})")
@@ -55,6 +57,8 @@ class Highlighter:
         read = text[: max(self._unread // 2, SNIPPET_CHARACTERS)]
         self._unread -= len(read)
         found = sorted(self._finder.occurrences(read)) if self._weights else []
+        if read.isascii():
+            return found
         # Where the text has a Chinese word of the query, its characters elsewhere are mostly other words.
         in_pairs = {
             character for each in found if len(each.term) == 2 and HAN.match(each.term) for character in each.term
@@ -106,8 +110,9 @@ def _joined(found: list[Occurrence]) -> list[Span]:
 
 
 def _marked(text: str, spans: list[Span]) -> Highlight:
-    edges = [0, *(edge for span in spans for edge in span), len(text)]
-    pieces = (html.escape(text[edges[n] : edges[n + 1]]) for n in range(len(edges) - 1))
-    return Highlight(
-        html="".join(f"<mark>{piece}</mark>" if n % 2 else piece for n, piece in enumerate(pieces)), offsets=spans
-    )
+    escape: Callable[[str], str] = html.escape if _MARKUP.search(text) else str
+    pieces, done = [], 0
+    for start, end in spans:
+        pieces += escape(text[done:start]), "<mark>", escape(text[start:end]), "</mark>"
+        done = end
+    return Highlight(html="".join(pieces) + escape(text[done:]), offsets=spans)

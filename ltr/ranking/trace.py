@@ -1,8 +1,6 @@
 """What happened to one request on its way down the funnel, for the metrics."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 
@@ -15,10 +13,16 @@ class Trace:
     cached: bool = False
     fallbacks: list[str] = field(default_factory=list)  # a short, fixed word for each reason in `degraded`
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - began
+    def timing(self, stage: str) -> "_Timing":
+        return _Timing(self.seconds, stage)
+
+
+class _Timing:
+    def __init__(self, seconds: dict[str, float], stage: str) -> None:
+        self._seconds, self._stage = seconds, stage
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self._seconds[self._stage] = self._seconds.get(self._stage, 0) + time.perf_counter() - self._began

@@ -112,13 +112,12 @@ def writing_vectors(
             phrases.extend(_query_like(documents.gather_every(100), signature))
 
         yield append
-    passages, queries = load_array(folder, "passages"), None
-    if len(passages) > vectors.EXACT_UP_TO:
-        drawn = np.random.default_rng(0).choice(np.array(phrases or ["a"], object), CHECKING_QUERIES)
+    if len(passages := load_array(folder, "passages")) > vectors.EXACT_UP_TO:
+        drawn = np.random.default_rng(0).choice(np.array(phrases, object), CHECKING_QUERIES)
         queries = np.array([encoder.encode_query(text).values for text in drawn])
-    outcome.approximation = vectors.write_faiss(folder / "passages.faiss", passages, queries)
-    vectors.write_faiss(folder / "titles.faiss", load_array(folder, "titles"))
+        outcome.approximation = vectors.write_codes(folder / "codes.faiss", passages, queries)
     for name in ("passages", "titles"):
+        vectors.write_exact(folder / f"{name}.faiss", load_array(folder, name))
         (folder / f"{name}.npy").unlink()
 
 

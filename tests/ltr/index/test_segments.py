@@ -88,7 +88,7 @@ def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(index
     report = update_index(workspace)
     exact, approximate = assemble(indexed_shop).retriever, index_of(workspace)
     assert (report.embedded, report.vector_recall >= 0.98) == (0, True)
-    assert approximate.manifest.segments[0].approximation.probes < 20  # of 30
+    assert approximate.manifest.segments[0].approximation.shortlist < 100
     ids = approximate.listing["_id"].to_list()
     for scope in (Scope(only=Selection(ids=tuple(ids[::step]))) for step in (1, 10, 100)):
         shares = []
