@@ -26,6 +26,7 @@ USER_MEMORY, SESSION_MEMORY = timedelta(days=90), timedelta(days=1)  # session i
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA secure_delete = ON;
+PRAGMA cache_size = -250000;
 CREATE TABLE IF NOT EXISTS batches (batch TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS searches (batch, search_id, timestamp, user_id, session_id, doc_ids);
 CREATE TABLE IF NOT EXISTS actions (batch, search_id, timestamp, user_id, session_id, doc_id, action);

@@ -27,7 +27,7 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
     with ExitStack() as running:
 
         @cache
-        def helper() -> subprocess.Popen[str]:
+        def device_process() -> subprocess.Popen[str]:
             command = [sys.executable, "-P", "-m", __name__, encoder.source, device]
             pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
             process = subprocess.Popen(command, **pipes, stderr=subprocess.DEVNULL, text=True)  # type: ignore[call-overload]
@@ -39,7 +39,7 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
             nonlocal device
             if device and len(texts) >= WORTH_STARTING:
                 with suppress(OSError, ValueError):
-                    process = helper()
+                    process = device_process()
                     assert process.stdin and process.stdout
                     print(
                         json.dumps([encoder.identity.document_prefix + text for text in texts]),
