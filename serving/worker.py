@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from fastapi import Request
 from filelock import FileLock, Timeout
@@ -18,12 +19,16 @@ from filelock import FileLock, Timeout
 from ltr.errors import DamagedError, LtrError
 from ltr.features.engine import Engine, logger
 from ltr.features.model import ModelManifest
+from ltr.filters import parse_filter
+from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
+from ltr.index.passages import titles_and_bodies
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.serving.admission import Admission
 from ltr.serving.metrics import Metrics
 from ltr.serving.refusals import RefusedError
+from ltr.text.analyzer import words_of
 
 LOOK_SECONDS, RETRY_SECONDS = 0.5, 5
 Result = TypeVar("Result")
@@ -31,15 +36,14 @@ Result = TypeVar("Result")
 
 class Worker:
     def __init__(self, folder: str, threads: int) -> None:
+        gc.freeze()  # the libraries, which each full collection would otherwise pause a search to walk
         self.engine = Engine(folder, threads)
         self.admission = Admission(concurrency := self.engine.cascade.settings.api.concurrency)
         # Quick searches would only take the core, and its caches, from each other. They must not wait for slow ones.
         self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
         self.metrics = Metrics()
         self._follow_releases()
-        for query in ('"warm up" the code 2', "warm"):  # so that every compiled loop is loaded
-            self.engine.search(query, ranker="lambdamart" if self.engine.cascade.learnt.scorer else "blend")
-        gc.freeze()  # or each full collection would pause a search to walk the libraries and the index
+        _warm_up(self.engine)
         for duty in (self._follow_releases, self._index_edits):
             threading.Thread(target=_repeat, args=[duty], daemon=True).start()
 
@@ -88,6 +92,23 @@ class Worker:
 def worker_of(http: Request) -> Worker:
     worker: Worker = http.app.state.worker
     return worker
+
+
+def _warm_up(engine: Engine) -> None:
+    """Load every compiled loop now, or on a new machine compile it, so that no visitor waits for one."""
+    index, ranker = engine.cascade.retriever.index, "lambdamart" if engine.cascade.learnt.scorer else "blend"
+    word = next(
+        (
+            word
+            for pair in titles_and_bodies(index.sample(5, 0), index.signature)
+            for word in words_of(" ".join(pair)[:50])
+        ),
+        "a",
+    )
+    for query in (f'"{word}" code 2', word, "qzx"):
+        engine.search(query, ranker=ranker)
+    for column in index.signature.keywords[:1]:
+        index.count(None, Scope(parse_filter({column: "a"}, {column: "keyword"}, ZoneInfo("UTC"))), [column], 1, ())
 
 
 def _repeat(duty: Callable[[], None]) -> None:

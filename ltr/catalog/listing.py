@@ -56,8 +56,8 @@ class Documents:
 
     def read(self, ids: Collection[str] | pl.Series) -> Iterator[pl.DataFrame]:
         wanted = pl.Series(ids if isinstance(ids, pl.Series) else list(ids), dtype=pl.String).implode()
-        for part in self.parts:
-            if (rows := part.ids.is_in(wanted).fill_null(False)).any():
+        for part, rows in zip(self.parts, self._having(wanted), strict=True):
+            if rows.any():
                 yield part.load().filter(rows)
 
     def frame(self, ids: Collection[str]) -> pl.DataFrame:
@@ -66,9 +66,19 @@ class Documents:
     def replacing(self, ids: list[str], documents: pl.DataFrame) -> "Documents":
         """Without `ids`, and with `documents`."""
         gone, documents = pl.Series(ids, dtype=pl.String).implode(), documents.select(self.schema.names())
-        parts = [_Part(part.ids.set(part.ids.is_in(gone).fill_null(False), None), part.load) for part in self.parts]
+        parts = [
+            _Part(part.ids.set(rows, None), part.load)
+            for part, rows in zip(self.parts, self._having(gone), strict=True)
+        ]
         listing = pl.concat([self.listing.filter(~pl.col(ID).is_in(gone)), listing_of(documents)]).sort(ID)
         return Documents(self.schema, listing, (*parts, _Part(documents[ID], documents.clone)))
+
+    def _having(self, ids: pl.Series) -> Iterator[pl.Series]:
+        """For each part, which rows. Asking each in turn would hash all of `ids` again."""
+        found = pl.concat([pl.Series(dtype=pl.String), *(part.ids for part in self.parts)]).is_in(ids).fill_null(False)
+        for part in self.parts:
+            yield found[: len(part.ids)]
+            found = found[len(part.ids) :]
 
 
 def _load(file: Path) -> pl.DataFrame:

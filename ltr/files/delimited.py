@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -33,16 +34,22 @@ def read_delimited(
 
     expected = {header_key(name) for name in expect}
     layouts = {mark: find_header(sample(mark), expected) for mark in (declared[1] if declared else ",\t;|")}
-    separator, started = max(layouts, key=lambda mark: layouts[mark][0]), False
-    for quoted in (True, False):
-        try:
-            for frame, numbers in _read_rows(path, lines(), separator, layouts[separator][1], part_rows, quoted=quoted):
-                started = True
-                yield frame, numbers, separator
-            return
-        except csv.Error as error:
-            if separator != "\t" or started or not quoted:  # databases write tab-separated text with no quoting at all
-                raise InputError(str(error)) from None
+    separator = max(layouts, key=lambda mark: layouts[mark][0])
+    quoted = separator != "\t" or _is_quoted(islice(lines(), layouts[separator][1], None))
+    try:
+        for frame, numbers in _read_rows(path, lines(), separator, layouts[separator][1], part_rows, quoted=quoted):
+            yield frame, numbers, separator
+    except csv.Error as error:
+        raise InputError(str(error)) from None
+
+
+def _is_quoted(lines: Iterator[str]) -> bool:
+    """Databases write tab-separated text with no quoting at all."""
+    try:
+        deque(csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True), maxlen=0)
+    except csv.Error:
+        return False
+    return True
 
 
 def _read_rows(

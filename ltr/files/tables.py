@@ -76,7 +76,9 @@ class Table:
         ):
             return self.lists(column)
         values = values.str.replace(r"(?s)^[\[{(](.*)[\]})]$", "$1")
-        mark = next((mark for mark in "|,; " if values.str.contains(mark, literal=True).any()), "|")
+        if found := next((mark for mark in "|,; " if values.str.contains(mark, literal=True).any()), None):
+            self.habits.setdefault(("list separator", column), found)
+        mark = str(self.habits.get(("list separator", column), "|"))
         return _trimmed(values.str.replace_all('"', "").str.split(mark)).fill_null([])
 
     def ids(self, column: str) -> pl.Series:
@@ -88,7 +90,9 @@ class Table:
                 f"{self.where(row)}: {column} {values[row]!r} is a long id that was rounded as a number. "
                 "Export the file again with that column formatted as text."
             )
-        return values.str.strip_suffix(".0") if values.str.contains(r"^\d+(\.0)?$").all() else values
+        whole = values.str.contains(r"^\d+(\.0)?$").all() and self.habits.get(("whole ids", column), True)
+        self.habits["whole ids", column] = whole
+        return values.str.strip_suffix(".0") if whole else values
 
     def numbers(self, values: pl.Series) -> pl.Series:
         # Only CSV leaves the mark to the writer's locale.
@@ -109,12 +113,12 @@ def read_table(path: Path, expect: Collection[str] = (), settings: FileSettings 
 def read_tables(path: Path, expect: Collection[str], settings: FileSettings, rows: int) -> Iterator[Table]:
     """The same in parts, of which there is at least one. Small files are read together, until they have `rows`."""
     waiting: list[Table] = []
-    given = False
+    given, count = False, 0
     for table in read_each(path, expect, settings, rows):
         waiting.append(table)
-        if sum(each.frame.height for each in waiting) >= rows:
+        if (count := count + table.frame.height) >= rows:
             yield stacked(path, waiting)
-            waiting, given = [], True
+            waiting, given, count = [], True, 0
     if not given or any(table.frame.height for table in waiting):
         yield stacked(path, waiting)
 

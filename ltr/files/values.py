@@ -42,7 +42,7 @@ class Habits(dict[tuple[str, str], object]):
             return self.get((question, column))
         if self.setdefault((question, column), vote) != vote:
             raise AmbiguousError(
-                f"{where}: from about here {column} has another {question}. "
+                f"{where}: from about here {column} has another {question.removeprefix('assumed ')}. "
                 "Write it one way throughout, or name it under [files]."
             )
         return vote
@@ -76,7 +76,11 @@ def parse_numbers(
     unsure = point & bare.str.contains("[.,]")
     vote = None if for_point == for_comma else "," if for_comma > for_point else "."
     habits = Habits() if habits is None else habits
-    settled = habits.settle("decimal mark", values.name, vote, where(0) if vote else "")
+    settled = habits.get(("decimal mark", values.name))
+    if not settled and vote:  # a vote against what an earlier part was only assumed to mean cannot be let pass
+        settled = habits["decimal mark", values.name] = habits.settle(
+            "assumed decimal mark", values.name, vote, where(0)
+        )
     if not settled and separator == ";" and mark == "auto" and not for_point and unsure.any():
         row = unsure.arg_true()[0]
         raise AmbiguousError(
@@ -84,7 +88,9 @@ def parse_numbers(
             'Name the decimal mark, "." or ",", with --decimal-mark or in files.decimal_mark.'
         )
     if not settled and unsure.any():
-        settled = habits.settle("decimal mark", values.name, "," if mark == "," else ".", "")
+        settled = habits["assumed decimal mark" if mark == "auto" else "decimal mark", values.name] = (
+            "," if mark == "," else "."
+        )
     if settled == ",":
         readable, bare = comma, bare.str.replace_all(".", "", literal=True).str.replace(",", ".")
     else:
@@ -162,8 +168,8 @@ def _day_first(parts: pl.DataFrame, order: DateOrder, settle: Callable[[object],
     # Nobody writes the month first with points.
     if (unsure := unsettled & (parts["mark"] != ".") & ((a <= 12) | (b <= 12))).any():
         raise AmbiguousError(
-            f"{describe(unsure.arg_true()[0])} could have the day or the month first, and the rest of the column "
-            "does not settle it. Say day-first or month-first with --date-order, or in files.date_order."
+            f"{describe(unsure.arg_true()[0])} could have the day or the month first, and the values around it "
+            "do not settle it. Say day-first or month-first with --date-order, or in files.date_order."
         )
     return True
 

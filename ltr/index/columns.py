@@ -1,12 +1,12 @@
 """Filtering, counting and sorting on an index's keywords, numbers and dates."""
 
 import operator
-from collections.abc import Sequence
-from functools import lru_cache
+import threading
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache
 
 from ltr.arrays import Flags, Floats
 from ltr.filters import Condition, Filter
@@ -22,7 +22,8 @@ class Columns:
     def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
         self._rows, self._signature = rows, signature
         self.measures: Floats = load_array(folder, "measures")  # NaN for a blank, and for a dead row
-        self.standing = lru_cache(CACHED_ORDERS)(self._standing)
+        self._standings: LRUCache[tuple[str, ...], Floats] = LRUCache(CACHED_ORDERS)
+        self._caching = threading.Lock()
 
     def passing(self, conditions: Filter) -> Flags:
         mask = self._rows.live.copy()
@@ -53,13 +54,18 @@ class Columns:
         )
         return _commonest(named, limit).select("value", "count").rows()
 
-    def _standing(self, keys: Sequence[str]) -> Floats:
+    def standing(self, keys: tuple[str, ...]) -> Floats:
         """Higher is first: the sum of a row's ranks under each key, such as `price` or `-rating`. Blanks are last."""
-        total = np.zeros(len(self.measures))
-        for key in keys:
-            total += (
-                self._series(key.removeprefix("-")).rank(descending=not key.startswith("-")).fill_null(0).to_numpy()
-            )
+        with self._caching:
+            total: Floats | None = self._standings.get(keys)
+        if total is None:
+            total = np.zeros(len(self.measures))
+            for key in keys:
+                total += (
+                    self._series(key.removeprefix("-")).rank(descending=not key.startswith("-")).fill_null(0).to_numpy()
+                )
+            with self._caching:
+                self._standings[keys] = total
         return total
 
     def _series(self, column: str) -> pl.Series:

@@ -1,7 +1,7 @@
 """The index that lives in the workspace: one immutable folder for each version."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,8 @@ class EmbeddedIndex:
         except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
             raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
         self._last_found = [], np.zeros(0, np.int64)
-        self._selected = lru_cache(CACHED_MASKS)(self._select)
+        # Not a method's cache: that cycle would keep a replaced index, and its deleted files, in memory.
+        self._selected = lru_cache(CACHED_MASKS)(partial(_selected, self._columns, self.rows))
 
     def __len__(self) -> int:
         return self.rows.count
@@ -197,7 +198,9 @@ class EmbeddedIndex:
     def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
         if matches is None:
             return self._allowed(scope)
-        return self._allowed(scope) & (self._lexical.covering(matches.parts, matches.share) | self._among(matches.ids))
+        return self._allowed(scope) & (
+            self._lexical.covering(matches.parts, matches.share) | self.rows.among(matches.ids)
+        )
 
     def _allowed(self, scope: Scope) -> Flags:
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
@@ -208,14 +211,10 @@ class EmbeddedIndex:
         ]
         return reduce(np.logical_and, masks, self.rows.live)
 
-    def _select(self, selection: Selection) -> Flags:
-        mask = self._columns.passing(selection.filter)
-        return mask & self._among(selection.ids) if selection.ids else mask
 
-    def _among(self, ids: Sequence[str]) -> Flags:
-        mask, rows = np.zeros(len(self.rows.live), bool), self.rows.find(ids)
-        mask[rows[rows >= 0]] = True
-        return mask
+def _selected(columns: Columns, rows: Rows, selection: Selection) -> Flags:
+    mask = columns.passing(selection.filter)
+    return mask & rows.among(selection.ids) if selection.ids else mask
 
 
 def _vectors(segment: Segment) -> Vectors:

@@ -33,6 +33,11 @@ class Rows:
                 return row if self.live[row := self.starts[number] + own] else -1
         return -1
 
+    def among(self, ids: Sequence[str]) -> Flags:
+        mask, rows = np.zeros(len(self.live), bool), self.find(ids)
+        mask[rows[rows >= 0]] = True
+        return mask
+
     def ids(self, rows: Ints) -> list[str]:
         if len(self.segments) == 1:
             return list(map(self.segments[0].documents.ids.__getitem__, rows.tolist()))

@@ -158,7 +158,7 @@ def _named_share(tokens: Tokens, asked: Flags, cells: int) -> Floats:
     for place, marks in enumerate(tokens.marks):
         is_asked = tokens.slot[place] >= 0 and asked[tokens.slot[place]]
         if marks & OVERLAY:
-            if is_asked:  # "spiderman" names both parts of "Spider-Man"
+            if is_asked and not marks & WORD_START:  # "spiderman" names both parts of "Spider-Man"
                 named, rest_of_word = named + rest_of_word, 0.0
             continue
         if marks & VALUE_START:

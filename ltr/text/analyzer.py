@@ -83,9 +83,18 @@ def phrase_of(text: str) -> tuple[str, ...]:
     return tuple(token.term for token in analyze(text) if not token.marks & OVERLAY)
 
 
-@lru_cache(maxsize=200_000)
+def comes_again(word: str) -> bool:
+    """Whether it is worth caching. A run of Chinese is a whole clause."""
+    return len(word) <= (30 if word.isascii() else 4)
+
+
 def tokens_of(word: str) -> tuple[Token, ...]:
     """The tokens of one normalised word."""
+    return _tokens_of(word) if comes_again(word) else _tokens_of.__wrapped__(word)
+
+
+@lru_cache(maxsize=100_000)
+def _tokens_of(word: str) -> tuple[Token, ...]:
     tokens = []
     if HAN.match(word):
         for place, character in enumerate(word):

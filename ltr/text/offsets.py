@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, openings_of, simplify, tokens_of
+from ltr.text.analyzer import HAN, PART, SILENT, WORD, comes_again, fold_forms, openings_of, simplify, tokens_of
 
 _CHARACTER = regex.compile(r"(?P<plain>[ -~]+(?!\p{M}))|\X")  # a run of ASCII, or a character with its accents
 _PUNCTUATION = string.punctuation.replace("?", "").encode()  # which stands for all that is not ASCII
@@ -55,14 +55,14 @@ def _all_in(text: str) -> list[Occurrence]:
     return [
         Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
         for match in WORD.finditer(folded)
-        for start, end, term in _spans(match[0])
+        for start, end, term in (_spans if comes_again(match[0]) else _spans.__wrapped__)(match[0])
     ]
 
 
 _remembered = lru_cache(maxsize=50_000)(_all_in)
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=50_000)
 def _spans(word: str) -> tuple[Occurrence, ...]:
     tokens = tokens_of(word)
     if HAN.match(word):

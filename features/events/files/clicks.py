@@ -52,9 +52,11 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
         found.is_whole &= not rows["place"].count()
         found.has_clicks |= rows["clicked"].any()
         found.has_loose |= rows["loose"].any()
-        if native and rows.height and not ({"clicked", "action"} & set(table.frame.columns) or rows["clicked"].any()):
+        if native and rows.height and not {"clicked", "action"} & set(table.frame.columns):
             found.searches_alone, found.flags = table.frame.columns, flag_columns(table)
         yield rows
+    if found.has_clicks:
+        found.searches_alone = None
 
 
 def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> pl.DataFrame:
@@ -67,8 +69,9 @@ def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> p
     converted = flags["converted"].fill_null(False) | (kinds == "purchase")
     positions = parse_numbers(table.text("position"))
     if native and positions.count():  # the first part decides for all
+        sheet = "" if table.parts is None else table.parts[0]
         vote = pl.DataFrame([ids, positions]).select(starts_at_zero(pl.col("position"), pl.col("search_id"))).item
-        positions += bool(table.habits.setdefault(("from zero", " ".join(table.frame.columns)), vote()))
+        positions += bool(table.habits.setdefault(("from zero", sheet), vote()))
     bad_position = (~positions.is_between(1, MAX_POSITION) | (positions % 1 != 0)).fill_null(True)
     columns = {
         "search_id": ids,
@@ -110,9 +113,8 @@ def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> p
         pl.col("query").fill_null(""), place=pl.when(pl.col("doc_id").is_null()).then("place")
     )
     loose = rows.filter(used & ~is_page)
-    if native and "query" in table.frame.columns:  # blank throughout a search, it is a list with no query
-        blank = pl.when(pl.col("query").count().over("search_id") == 0).then(pl.lit(""))
-        loose = loose.with_columns(pl.col("query").fill_null(blank))
+    if native and "query" in table.frame.columns:  # a list with no query, unless another of its rows has one
+        loose = loose.with_columns(pl.col("query").fill_null(pl.when(~pl.col("clicked")).then(pl.lit(""))))
     return pl.concat([pages, loose])
 
 

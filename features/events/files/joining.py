@@ -22,7 +22,8 @@ def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -
     stated = loose.filter(~pl.col("clicked")).drop_nulls(["query", "timestamp"])
     searches = _searches(pages)
     implied = _with_search(stated, searches, by_id_alone=False).filter(pl.col("started").is_null())
-    implied = implied.filter((pl.col("asked") != "") | ~pl.col("search_id").is_in(searches["search_id"].implode()))
+    named = pl.concat([searches["search_id"], implied.filter(pl.col("asked") != "")["search_id"]])
+    implied = implied.filter((pl.col("asked") != "") | ~pl.col("search_id").is_in(named.implode()))
     searches = pl.concat([searches, _searches(with_starts(implied.drop("started").with_columns(query="asked")))])
 
     events = _with_search(loose, searches, by_id_alone=True)

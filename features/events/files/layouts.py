@@ -19,7 +19,7 @@ def kinds_of(table: Table, settings: Settings) -> pl.Series:
     if "grade" in columns and "search_id" not in columns:
         require_columns(table, (*RESULT_COLUMNS, "clicked"), "a click log", "For judgments, add --judgments.")
     if "action" in columns and "clicked" not in columns:
-        require_columns(table, ("search_id", "doc_id"), "a log of actions")
+        require_columns(table, ("search_id", *["doc_id"] * ("doc_ids" not in columns)), "a log of actions")
         names = table.text("action")
         names = names.set(names.is_null() & table.text("doc_id").is_not_null(), "impression")
         known = {name: action_named(name, settings) or "ignored" for name in names.drop_nulls().unique()}

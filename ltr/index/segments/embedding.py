@@ -24,6 +24,7 @@ from ltr.storage import staged_file, sweep
 # A title is a few words among a passage's hundreds, yet says most. More helps short queries and hurts long ones.
 TITLE_WEIGHT = 0.3
 CHECKING_QUERIES = 200
+WORTH_KEEPING = 100  # vectors; or each of the service's edits would leave a checkpoint
 
 _Text = tuple[str, str]  # what is embedded, and the title (if any) that its vector is drawn towards
 
@@ -55,7 +56,7 @@ class KnownVectors:
         return found
 
     def keep(self, made: dict[int, Floats]) -> None:
-        if made:
+        if len(made) >= WORTH_KEEPING:
             records = np.array(
                 [*made.items()], [("digest", np.uint64), ("vector", np.float16, next(iter(made.values())).shape)]
             )

@@ -13,7 +13,7 @@ from ltr.catalog.documents import ID
 from ltr.index.interface import Signature
 from ltr.index.passages import field_values
 from ltr.index.segments.arrays import Append, growing_array, growing_offsets
-from ltr.text.analyzer import OVERLAY, VALUE_START, plain_spelling, tokens_of, whole_term, words_of
+from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START, plain_spelling, tokens_of, whole_term, words_of
 from ltr.text.identifiers import is_identifier
 
 _REMEMBERED_LENGTH, _REMEMBERED = 40, 500_000  # words and short values come again; Chinese sentences do not
@@ -101,6 +101,6 @@ def _analysed(
             # An id that is a code, such as a SKU, finds its document when typed whole.
             if field == id_field and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
                 terms += array("i", [analyser.number_of(whole_term(words[0]))]).tobytes()
-                marks.append(OVERLAY)
+                marks.append(OVERLAY | WORD_START)
             ends.append(len(marks))
     return terms, marks, ends

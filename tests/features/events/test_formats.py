@@ -104,6 +104,12 @@ LAYOUTS = {
     "an action or a blank for each result": [
         SHOWN.join(LATER.drop("timestamp"), ["search_id", "doc_id"], "left").write_csv()
     ],
+    "the query on a search's first row alone": [
+        pl.concat(
+            [SHOWN.with_columns(query=pl.when(pl.col("position") == 1).then("query"), action=pl.lit("shown")), LATER],
+            how="diagonal",
+        ).write_csv()
+    ],
     "metarank": [lines(metarank())],
     "metarank, backwards, as an array": [json.dumps(list(metarank())[::-1], default=str)],
     "ubi": [lines(ubi_queries()), lines(UBI_CLICKS)],
@@ -159,8 +165,8 @@ def test_clicks_wait_for_searches_that_come_a_night_later(workspace, configure):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_log_read_in_parts_and_groups_is_the_same(workspace, monkeypatch, layout):
     monkeypatch.setattr(intake, "GROUP_ROWS", 2)
-    monkeypatch.setattr(columns, "PART_ROWS", 7)
-    monkeypatch.setattr(delimited, "BATCH_ROWS", 7)
+    monkeypatch.setattr(columns, "PART_ROWS", 5)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 5)
     monkeypatch.setattr(contents, "WHOLE_BYTES", 3000)
     texts = [text.replace("\n", "\n" + " \n" * 1500, 1) for text in LAYOUTS[layout]]
     added = ingest(workspace, [write(workspace, *texts)])

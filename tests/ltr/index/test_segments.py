@@ -1,7 +1,9 @@
 """An index that grows by segments, goes approximate, and is built in parts."""
 
+import gc
 import json
 import random
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -16,7 +18,7 @@ from ltr.index import publish
 from ltr.index.build import update_index
 from ltr.index.catch_up import catch_up
 from ltr.index.interface import Scope, Selection
-from ltr.index.segments import vectors
+from ltr.index.segments import embedding, vectors
 from ltr.neural import bulk
 from ltr.neural.encoder import Encoder
 
@@ -80,6 +82,20 @@ def test_an_edit_leaves_the_large_segments_files_as_they_are(make_workspace, mon
     assert (index.folder / postings.parent.name / postings.name).stat().st_ino == inode
 
 
+def test_a_replaced_index_is_freed_at_once(make_workspace):
+    engine = ltr.load((workspace := make_workspace([product(random.Random(0), 1)], columns=COLUMNS)).root)
+    engine.search("", sort="price", filters={"tags": "new"})
+    first = weakref.ref(engine.cascade.retriever.index.rows)
+    engine.edit(put={"new": {"title": "kettle"}})
+    catch_up(workspace)
+    gc.disable()
+    try:
+        engine.refresh()
+        assert first() is None
+    finally:
+        gc.enable()
+
+
 def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(indexed_shop, shop, copy_of, monkeypatch):
     monkeypatch.setattr(vectors, "EXACT_UP_TO", 100)
     monkeypatch.setattr(vectors, "CHECKED_DEPTH", 10)
@@ -101,6 +117,7 @@ def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(index
 
 def test_an_interrupted_build_embeds_only_what_it_had_not_reached(make_workspace, monkeypatch):
     monkeypatch.setattr(publish, "EMBEDDED_CHUNK_ROWS", 4)
+    monkeypatch.setattr(embedding, "WORTH_KEEPING", 1)
     workspace, embed, calls = make_workspace(["lamp"], neural=True), Encoder.encode_passages, []
     workspace.catalog.write_text("\n".join(json.dumps({"id": n, "title": f"kettle {n}"}) for n in range(10)))
 
