@@ -43,7 +43,7 @@ class Worker:
         self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
         self.metrics = Metrics()
         self._follow_releases()
-        _warm_up(self.engine)
+        warm_up(self.engine)
         for duty in (self._follow_releases, self._index_edits):
             threading.Thread(target=_repeat, args=[duty], daemon=True).start()
 
@@ -94,7 +94,7 @@ def worker_of(http: Request) -> Worker:
     return worker
 
 
-def _warm_up(engine: Engine) -> None:
+def warm_up(engine: Engine) -> None:
     """Load every compiled loop now, or on a new machine compile it, so that no visitor waits for one."""
     index, ranker = engine.cascade.retriever.index, "lambdamart" if engine.cascade.learnt.scorer else "blend"
     word = next(
