@@ -111,7 +111,8 @@ def _joined(found: list[Occurrence]) -> list[Span]:
 
 def _marked(text: str, spans: list[Span]) -> Highlight:
     escape: Callable[[str], str] = html.escape if _MARKUP.search(text) else str
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in spans:
         pieces += escape(text[done:start]), "<mark>", escape(text[start:end]), "</mark>"
         done = end
