@@ -183,7 +183,7 @@ def test_ids_that_passed_through_floats_are_restored_or_refused(read):
         ('{"a":' * 40 + "1" + "}" * 40, "nested more than 32"),
         ("[" * 100_000, "nested more than 32"),
         (json.dumps(dict.fromkeys(range(5001), 1)), "more than 5,000 columns"),
-        (gzip.compress(CSV.encode())[:-9], "cut short"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], "cut short"),
         (parquet(pl.DataFrame(ROWS))[:-9], "cannot be read as Parquet"),
         (b"PK\x03\x04\x14\x00", "no readable xlsx"),
         (bytes(100), "is not text"),
