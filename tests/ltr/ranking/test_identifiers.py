@@ -60,8 +60,8 @@ class Prefers:
     def __init__(self, *ids):
         self.ids = ids
 
-    def score(self, candidates, places):
-        ids = [candidates.ids[place] for place in places]
+    def score(self, candidates, places=None):
+        ids = candidates.ids if places is None else [candidates.ids[place] for place in places]
         return np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in ids])
 
 
