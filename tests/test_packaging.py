@@ -13,6 +13,6 @@ def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
         f"ltr/{path.relative_to(ROOT).as_posix().removeprefix('ltr/')}"
         for folder in ("ltr", "features", "training", "serving")
         for path in (ROOT / folder).rglob("*.*")
-        if path.suffix != ".pyc"
+        if "__pycache__" not in path.parts
     }
     assert packed == sources

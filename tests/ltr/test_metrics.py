@@ -1,4 +1,8 @@
+import json
+import os
 import random
+import subprocess
+import sys
 from math import log2
 
 import pytest
@@ -34,20 +38,28 @@ def test_metrics_equal_those_of_trec_eval(public_data):
         assert measures[name](run, grades) == pytest.approx(float(value), abs=5e-5), (name, query)
 
 
-def test_metrics_equal_those_of_ranx(monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling takes a minute
-    import ranx
+RANX = """
+import json, sys, ranx
+for grades, ranked in json.load(sys.stdin):
+    run = ranx.Run({"q": {doc: float(100 - rank) for rank, doc in enumerate(ranked)}})
+    found = ranx.evaluate(ranx.Qrels({"q": grades}), run, ["ndcg@10", "mrr", "recall@10", "hit_rate@10"])
+    print(*found.values())
+"""
 
-    draw, ids = random.Random(0), [f"d{n}" for n in range(40)]
+
+def test_metrics_equal_those_of_ranx():
+    draw, ids, cases = random.Random(0), [f"d{n}" for n in range(40)], []
     for _ in range(30):
         grades = {doc: draw.randint(0, 3) for doc in draw.sample(ids, 12)} | {draw.choice(ids): 1}
-        ranked = draw.sample(ids, draw.randint(1, 30))
-        run = ranx.Run({"q": {doc: float(100 - rank) for rank, doc in enumerate(ranked)}})
-        theirs = ranx.evaluate(ranx.Qrels({"q": grades}), run, ["ndcg@10", "mrr", "recall@10", "hit_rate@10"])
+        cases.append((grades, draw.sample(ids, draw.randint(1, 30))))
+    # Compiling ranx takes a minute. Only a process of its own can do without, since ltr's loops need numba.
+    uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    theirs = subprocess.check_output([sys.executable, "-c", RANX], input=json.dumps(cases), text=True, env=uncompiled)
+    for (grades, ranked), line in zip(cases, theirs.splitlines(), strict=True):
         ours = [
             metrics.ndcg(ranked, grades),
             metrics.reciprocal_rank(ranked, grades),
             metrics.recall(ranked, grades, 10),
             metrics.hit_rate(ranked, grades),
         ]
-        assert ours == pytest.approx(list(theirs.values()))
+        assert ours == pytest.approx(list(map(float, line.split())))
