@@ -58,6 +58,8 @@ class Tracker:
             artifacts = (workspace.mlflow / "artifacts").as_uri()
         with mlflow_errors():
             mlflow.set_tracking_uri(self.uri)
+            if not _CONFIGURED_URI:  # MLflow exports it, and a child process would take it for the user's setting
+                os.environ.pop("MLFLOW_TRACKING_URI", None)
             self._client = mlflow.MlflowClient()
             if (experiment := self._client.get_experiment_by_name(self._name)) is None:
                 tags = {"mlflow.experimentKind": "custom_model_development"}  # the UI opens on runs, not traces
