@@ -91,7 +91,7 @@ def test_the_rates_of_a_split_are_what_the_events_say(make_workspace):
     workspace = make_workspace(["red lamp", "blue lamp"])
     experiment = start_experiment(workspace, "bm25", "blend", "split", 0.5, "value")
     engine = ltr.load(workspace.root)
-    ann, bob = [user for user in map(str, range(50)) if experiment.draw(f"user {user}").random() < 0.5][:2]
+    ann, bob = [user for user in map(str, range(1, 50)) if experiment.draw(f"user {user}").random() < 0.5][:2]
     first, *_ = (
         engine.search(query, user_id=user, log=True)
         for query, user in [("lamp", ann), ("zzz", ann), ("lamp", bob), ("red", bob)]
