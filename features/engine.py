@@ -15,10 +15,9 @@ from pydantic import BaseModel, ValidationError
 
 from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
 from ltr.errors import InputError, LtrError, RequestError
-from ltr.features.assembly import assemble
+from ltr.features.assembly import assemble, recorder_of
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
-from ltr.features.events.log import EventLog
 from ltr.features.experiments import RunningExperiment
 from ltr.features.pages import Pages
 from ltr.neural.encoder import CORES
@@ -39,9 +38,9 @@ class Engine:
         self._workspace, self._threads = Workspace.open(folder), threads
         self._refreshing = threading.Lock()
         self._seen, self._retry_at = self._stamps(), math.inf
-        self._live = self._with_experiment(assemble(self._workspace, threads=threads))
+        self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True))
         self._pages = Pages(self._workspace.pages)
-        self.events = EventLog(self._workspace.events).live
+        self.events = recorder_of(self._workspace)
 
     @property
     def cascade(self) -> Cascade:
@@ -80,6 +79,7 @@ class Engine:
         merge: Mapping[str, Mapping[str, Cell]] = {},
     ) -> None:
         """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
+        self._workspace.require_editable()
         index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
         ignored = dict.fromkeys(catalog.columns, "ignored")
         catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
@@ -133,7 +133,7 @@ class Engine:
             except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
                 logger.warning("Keeping the earlier settings: %s", error)
             try:
-                self._live = self._with_experiment(assemble(self._workspace, self.cascade, self._threads))
+                self._live = self._with_experiment(assemble(self._workspace, self.cascade, self._threads, serving=True))
             except (LtrError, OSError) as error:
                 logger.warning("Keeping the earlier release: %s", error)
                 self._retry_at = time.monotonic() + RETRY_SECONDS

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from ltr.errors import InputError
 from ltr.features.assembly import with_model
-from ltr.features.events.bots import is_somebody
+from ltr.features.events.bots import visitor_of
 from ltr.features.model import Model, ModelManifest
 from ltr.features.models import model_problem
 from ltr.ranking.candidates import Candidates
@@ -119,10 +119,6 @@ def _why_unusable(workspace: Workspace, arm: str) -> str | None:
     if arm not in [folder.name for folder in versions_in(workspace.models)]:
         return f"name a ranker ({', '.join(RANKERS)}) or one of `ltr models`"
     return model_problem(workspace, arm)
-
-
-def visitor_of(user_id: str | None, session_id: str | None) -> str | None:
-    return f"user {user_id}" if is_somebody(user_id) else f"session {session_id}" if is_somebody(session_id) else None
 
 
 @dataclass(frozen=True)

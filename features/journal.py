@@ -48,7 +48,7 @@ def training_inputs(workspace: Workspace) -> str:
     """A digest of what decides a training's outcome. A catalog that changed brings no new evidence."""
     index = read_release(workspace).index
     signature = IndexManifest.read(workspace.indexes / index).signature.model_dump_json() if index else ""
-    settings = workspace.settings.model_dump_json(exclude={"nightly", "api", "rules"})
+    settings = workspace.settings.model_dump_json(exclude={"nightly", "api", "rules", "cluster"})
     return hashlib.sha256(f"{signature} {settings} {EventLog(workspace.events).stamp()}".encode()).hexdigest()[:16]
 
 

@@ -8,6 +8,11 @@ if TYPE_CHECKING:
     from ltr.features.engine import Engine
 
 __all__ = ["load"]
+__version__ = "0.1.0"
+
+# A checkout has links to the three upper folders here. A Bento, which copies no links, has them beside this one.
+if not (Path(__file__).parent / "features").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
 
 # Both libraries read these at import, and send usage data unless they say exactly "true".
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"

@@ -22,5 +22,9 @@ class RequestError(InputError):
         self.message = message
 
 
+class ClusterError(LtrError):
+    """The search cluster did not answer, or not in full."""
+
+
 class DamagedError(LtrError):
     """A stored index, model or event file cannot be used."""

@@ -3,9 +3,10 @@
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ltr.errors import InputError, RequestError
 from ltr.filters import parse_filter
@@ -31,6 +32,15 @@ DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
         "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
     ),
 }
+
+
+def _bare_address(address: str) -> str:
+    parts = urlsplit(address)
+    if "@" in address:
+        raise ValueError("put the user and password in LTR_CLUSTER_USER and LTR_CLUSTER_PASSWORD, not in the address")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
+        raise ValueError("write each like https://search:9200")
+    return address.rstrip("/")
 
 
 class Section(BaseModel):
@@ -195,6 +205,28 @@ class ApiSettings(Section):
     queue_ms: int = Field(1000, ge=0, le=30_000, description="How long a search may wait its turn before a 503.")
 
 
+class ClusterSettings(Section):
+    hosts: list[Annotated[str, AfterValidator(_bare_address)]] = Field(
+        [], description='OpenSearch or Elasticsearch nodes, such as ["https://search:9200"]; none keeps the index here.'
+    )
+    index: str = Field(
+        "", pattern=r"^([a-z0-9][a-z0-9._-]{0,150})?$", description="The alias to load, or index to attach."
+    )
+    attach: bool = Field(False, description="Search that index as it is, and never write to it.")
+    shards: int = Field(1, ge=1, le=1024, description="For each index that ltr creates.")
+    copies: int = Field(1, ge=0, le=50, description="Of each shard, beside the first, where there are nodes for them.")
+    vectors: Literal["auto", "local"] = Field("auto", description="auto uses the cluster's k-NN, if it has any.")
+    timeout_ms: int = Field(1000, ge=20, le=60_000, description="For each round trip; a shard gets half of it.")
+    publish: bool = Field(False, description="Send each release to MLflow for replicas, and collect their events.")
+    collected_share: float = Field(1, gt=0, le=1, description="Of the replicas' visitors, whose events are collected.")
+
+    @model_validator(mode="after")
+    def _is_somewhere(self) -> Self:
+        if (self.hosts and not self.index) or ((self.attach or self.publish) and not self.hosts):
+            raise ValueError("give both hosts and index")
+        return self
+
+
 class Settings(Section):
     format: Literal[1] = Field(1, description="The version of this file's layout.")
     catalog: CatalogSettings
@@ -208,6 +240,7 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()
+    cluster: ClusterSettings = ClusterSettings()
     rules: list[Rule] = []
 
     @model_validator(mode="after")

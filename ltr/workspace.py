@@ -8,9 +8,11 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from ltr.errors import InputError, LtrError
+from ltr.errors import InputError, LtrError, RequestError
 from ltr.settings import SETTINGS_FILE, STATE_FOLDER, Settings, read_settings
 from ltr.storage import sweep
+
+REPLICA = "replica.json"  # marks a folder that only follows another workspace
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Workspace:
         return self.state / "edit-queue.sqlite"
 
     @property
+    def spool(self) -> Path:
+        return self.state / "spool.sqlite"
+
+    @property
     def pages(self) -> Path:
         return self.state / "pages.cache"
 
@@ -81,6 +87,16 @@ class Workspace:
     def mlflow(self) -> Path:
         return self.state / "mlflow"
 
+    @property
+    def is_replica(self) -> bool:
+        return (self.state / REPLICA).exists()
+
+    def require_editable(self) -> None:
+        if self.settings.cluster.attach:
+            raise RequestError("documents", "the index is attached, and ltr never writes to it; change them there")
+        if self.is_replica:
+            raise RequestError("documents", "a replica takes no changes; send them to `ltr serve` where ltr trains")
+
     def name_of(self, file: Path) -> str:
         """A path that still names the file after the workspace has moved, if the file is inside it."""
         path = file.parent.resolve() / file.name  # a link to the latest export stays a link
@@ -98,6 +114,8 @@ class Workspace:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One command changes a workspace at a time, and may nest these. Serving never takes this lock."""
+        if self.is_replica:
+            raise InputError(f"{self.root} is a replica. Run this in the workspace that it follows.")
         self.state.mkdir(exist_ok=True)
         lock = FileLock(self.state / "writer.lock", is_singleton=True)
         try:

@@ -68,3 +68,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The live model is over 30 days old. `ltr models` shows what was refused.
+      - alert: LtrClusterFailing
+        expr: |
+          sum by (job) (rate(ltr_cluster_failures_total[5m])) > 0
+          or sum by (job) (rate(ltr_fallbacks_total{reason="partial_index"}[5m])) > 0.01 * sum by (job) (rate(ltr_searches_total[5m]))
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: The search cluster is not answering, or only in part.
+      - alert: LtrReplicaBehind
+        expr: ltr_replica_behind == 1 or ltr_spool_age_seconds > 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica cannot follow MLflow or cannot send its events. Its log says why.

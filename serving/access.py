@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import ipaddress
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ltr.errors import InputError
+from ltr.ports import is_loopback
 from ltr.serving.refusals import RefusedError, refusal
 
 Role = Literal["nobody", "public", "admin"]
@@ -49,13 +49,6 @@ class Keys:
         return "public" if self.public and hmac.compare_digest(offered, self.public.encode()) else "nobody"
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def require_admin(scope: Scope, field: str) -> None:
     if scope.get("ltr.role") != "admin":
         raise RefusedError(403, field, f"{field}: needs the admin key")
@@ -75,7 +68,7 @@ class Doorkeeper:
         headers, path = Headers(scope=scope), scope["path"]
         role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else "admin"
         app = self._app
-        if not self._keys and not _is_local(headers):
+        if not self._keys and not _is_local(scope, headers):
             app = refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")
         elif path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
             pass
@@ -86,9 +79,11 @@ class Doorkeeper:
         await app(scope, receive, send)
 
 
-def _is_local(headers: Headers) -> bool:
+def _is_local(scope: Scope, headers: Headers) -> bool:
     """Another site's page gives its own Origin or, having pointed its name at this machine, its own Host."""
-    host = headers.get("host", "")
+    host, reached = headers.get("host", ""), (scope.get("server") or ["localhost"])[0]
+    if not is_loopback(reached):  # `bentoml serve` listens on every address unless told
+        return False
     try:
         name = urlsplit(f"//{host}").hostname or ""
     except ValueError:

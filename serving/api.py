@@ -1,6 +1,5 @@
 """The routes. Each hands its request to the worker's engine."""
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from ltr import __version__
 from ltr.catalog.queue import Cell
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
@@ -47,7 +47,7 @@ class Changes(Message):
 
 app = FastAPI(
     title="ltr",
-    version=version("ltr"),
+    version=__version__,
     docs_url=None,
     redoc_url=None,
     responses=RESPONSES,

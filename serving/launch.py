@@ -5,12 +5,12 @@ import sys
 from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
-from ltr.index.embedded import EmbeddedIndex
+from ltr.features.assembly import open_index
 from ltr.neural.cache import prepare
-from ltr.ports import require_free_port
+from ltr.ports import is_loopback, require_free_port
 from ltr.progress import note
 from ltr.releases import read_release
-from ltr.serving.access import ADMIN_KEY, PUBLIC_KEY, Keys, is_loopback
+from ltr.serving.access import ADMIN_KEY, PUBLIC_KEY, Keys
 from ltr.workspace import Workspace
 
 
@@ -19,7 +19,7 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
         raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")
     if (index := read_release(workspace).index) is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
-    EmbeddedIndex(workspace.indexes / index)
+    open_index(workspace.indexes / index)
     require_free_port(host, port)
     if name := workspace.settings.models.cross_encoder:
         try:

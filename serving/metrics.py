@@ -39,6 +39,9 @@ class Metrics:
         self.edits_waiting = Gauge(
             "ltr_edits_waiting", "Acknowledged, but not in the index yet.", multiprocess_mode=live
         )
+        self.replica_behind = Gauge("ltr_replica_behind", "1 while it cannot follow MLflow.", multiprocess_mode=live)
+        self.spool_age = Gauge("ltr_spool_age_seconds", "Of a replica's oldest unsent event.", multiprocess_mode=live)
+        self.cluster_failures = Counter("ltr_cluster_failures", "Searches that the cluster did not answer.")
 
     def observe_texts(self, ranker: str, arrived: float) -> None:
         self._texts.labels(ranker).inc()

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ltr.catalog.queue import UnknownDocumentError
-from ltr.errors import LtrError, RequestError
+from ltr.errors import ClusterError, LtrError, RequestError
 from ltr.features.engine import logger
 from ltr.features.events.feedback import UnknownSearchError
 
@@ -38,7 +38,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
         403: "It needs the admin key, or came from another site to a service with no keys",
         404: "No such search or document",
         422: "A missing, unknown or wrong field",
-        503: "Too busy, or the event was not stored; try again",
+        503: "Too busy, the cluster is down, or the event was not stored; try again",
     }.items()
 }
 
@@ -79,4 +79,6 @@ def refusal_of(error: Exception, path: str) -> Response:
         unknown = isinstance(error, UnknownSearchError | UnknownDocumentError)
         return refusal(404 if unknown else 422, error.field, str(error))
     logger.error("%s was not served: %s", path, error)
+    if isinstance(error, ClusterError):
+        return refusal(503, None, "the search cluster is not answering; try again")
     return refusal(503, None, "nothing was stored, for a reason that the service's log gives; try again")

@@ -1,12 +1,16 @@
 """The BentoML service: one `Worker` in each process, behind the routes of `api`."""
 
 import os
+from pathlib import Path
 
 import bentoml
+from platformdirs import user_state_path
 
+from ltr.errors import InputError
 from ltr.neural.encoder import CORES
 from ltr.serving.access import Doorkeeper
 from ltr.serving.api import app
+from ltr.serving.replica.starting import prepare_replica
 from ltr.serving.searching import Shortcut
 from ltr.serving.worker import Worker
 
@@ -23,7 +27,13 @@ _SEARCHES = ["/search", "/rerank"]  # they have metrics of their own, and BentoM
 @bentoml.asgi_app(app)
 class Search:
     def __init__(self) -> None:
-        app.state.worker = Worker(os.environ["LTR_WORKSPACE"], threads=max(CORES // WORKERS, 1))
+        folder, name = os.environ.get("LTR_WORKSPACE"), os.environ.get("LTR_FOLLOW")
+        if name:
+            folder = str(Path(folder or user_state_path("ltr") / name).resolve())
+            prepare_replica(Path(folder), name)
+        if not folder:
+            raise InputError("Set LTR_FOLLOW to the registered model to follow, or LTR_WORKSPACE to a workspace.")
+        app.state.worker = Worker(folder, threads=max(CORES // WORKERS, 1))
 
 
 Search.add_asgi_middleware(Doorkeeper)  # type: ignore[attr-defined]

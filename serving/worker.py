@@ -3,21 +3,22 @@
 import asyncio
 import gc
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from fastapi import Request
 from filelock import FileLock, Timeout
 
-from ltr.errors import DamagedError, LtrError
-from ltr.features.engine import Engine, logger
+from ltr.errors import ClusterError, DamagedError, LtrError
+from ltr.features.engine import Engine
+from ltr.features.events.shipping.spool import Spool
 from ltr.features.model import ModelManifest
 from ltr.filters import parse_filter
 from ltr.index.interface import Scope
@@ -26,11 +27,14 @@ from ltr.index.passages import titles_and_bodies
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.serving.admission import Admission
+from ltr.serving.duties import python_running, repeat
 from ltr.serving.metrics import Metrics
 from ltr.serving.refusals import RefusedError
+from ltr.serving.replica.folder import Following
+from ltr.serving.replica.starting import keep_following
 from ltr.text.analyzer import words_of
 
-LOOK_SECONDS, RETRY_SECONDS = 0.5, 5
+LOOK_SECONDS = 0.5
 Result = TypeVar("Result")
 
 
@@ -43,15 +47,17 @@ class Worker:
         self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
         self.metrics = Metrics()
         self._follow_releases()
-        warm_up(self.engine)
-        for duty in (self._follow_releases, self._index_edits):
-            threading.Thread(target=_repeat, args=[duty], daemon=True).start()
+        with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
+            warm_up(self.engine)
+        as_replica = self._watch_replica, partial(keep_following, self.engine.workspace.root)
+        for duty in (self._follow_releases, *(as_replica if self.engine.workspace.is_replica else [self._index_edits])):
+            threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
 
     async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
-        quick = (
-            bool(self.engine.cascade.learnt.scorer) and request.ranker != "cross-encoder" and not request.cross_encoder
-        )
+        cascade = self.engine.cascade
+        waits = cascade.settings.cluster.hosts or request.ranker == "cross-encoder" or request.cross_encoder
+        quick = bool(cascade.learnt.scorer) and not waits
         reply, trace = await self.in_turn(lambda busy: self.engine.answer(request, at=at, overloaded=busy), quick=quick)
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace
@@ -63,6 +69,9 @@ class Worker:
                 return await asyncio.get_running_loop().run_in_executor(self._lanes[quick], work, overloaded)
         except RefusedError:
             self.metrics.refused.inc()
+            raise
+        except ClusterError:
+            self.metrics.cluster_failures.inc()
             raise
 
     def live_manifest(self) -> ModelManifest | None:
@@ -79,12 +88,17 @@ class Worker:
         self.metrics.model_age.set((datetime.now(UTC) - manifest.created).total_seconds() if manifest else 0)
         self.metrics.documents.set(len(self.engine.cascade.retriever.index))
 
+    def _watch_replica(self) -> None:
+        self.metrics.replica_behind.set(bool(Following.read(self.engine.workspace.root).problem))
+        if isinstance(self.engine.events, Spool):
+            self.metrics.spool_age.set(self.engine.events.oldest_seconds())
+
     def _index_edits(self) -> None:
         workspace = self.engine.workspace
         self.metrics.edits_waiting.set(waiting := edits_waiting(workspace))
         if waiting:
             with suppress(Timeout), FileLock(workspace.state / "catch-up.lock", timeout=0):  # one worker is enough
-                command = [sys.executable, "-P", "-m", "ltr.index.catch_up", str(workspace.root)]
+                command = python_running("ltr.index.catch_up", workspace.root)
                 if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
                     raise LtrError(f"Edits are waiting: {done.stderr.strip()[-500:]}")
 
@@ -109,13 +123,3 @@ def warm_up(engine: Engine) -> None:
         engine.search(query, ranker=ranker)
     for column in index.signature.keywords[:1]:
         index.count(None, Scope(parse_filter({column: "a"}, {column: "keyword"}, ZoneInfo("UTC"))), [column], 1, ())
-
-
-def _repeat(duty: Callable[[], None]) -> None:
-    while True:
-        time.sleep(LOOK_SECONDS)
-        try:
-            duty()
-        except Exception as error:  # or this worker would miss every later release, a rollback included
-            logger.warning("Will try again: %s", error)
-            time.sleep(RETRY_SECONDS)

@@ -212,6 +212,13 @@ def free_port():
 
 
 @pytest.fixture(scope="session")
+def opensearch_home():
+    if not (folder := os.environ.get("LTR_TEST_OPENSEARCH")):
+        pytest.skip("LTR_TEST_OPENSEARCH does not name an OpenSearch to start")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
 def public_data():
     if not (folder := os.environ.get("LTR_DATA")):
         pytest.skip("LTR_DATA does not name the public data")

@@ -12,6 +12,7 @@ from ltr.errors import InputError, LtrError
 from ltr.features.events.erasure import erase_before
 from ltr.features.events.ingest import Ingested
 from ltr.features.events.log import EventLog
+from ltr.features.events.shipping.collecting import collect, expire_on_cluster
 from ltr.features.events.sources import ingest_sources
 from ltr.features.journal import Journal, Night, record, training_inputs
 from ltr.features.models import model_problem
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 class NightReport:
     index: IndexReport | None = None
     ingested: dict[str, Ingested] = field(default_factory=dict)
+    collected_searches: int = 0  # from replicas
     expired_searches: int = 0
     trained: "Trained | None" = None
     pruned_models: list[str] = field(default_factory=list)
@@ -39,14 +41,21 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
     with workspace.writing():
         with _step(night):
             night.index = update_index(workspace, confirmed=confirmed)
+            if workspace.settings.cluster.publish:
+                from ltr.training.publishing import announce
+
+                announce(workspace)
         with _step(night):
             collected = ingest_sources(workspace)
             night.ingested = collected.added
             night.failures += map(InputError, collected.problems)
+        with _step(night):
+            night.collected_searches = collect(workspace)
         if days := workspace.settings.nightly.retention_days:
             with _step(night):
                 cutoff = datetime.now(UTC) - timedelta(days=days)
                 night.expired_searches = erase_before(EventLog(workspace.events), cutoff)
+                expire_on_cluster(workspace, cutoff)
         with _step(night):
             if _has_something_to_learn(workspace):
                 from ltr.training.pipeline import train  # MLflow alone takes seconds to import

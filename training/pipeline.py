@@ -1,5 +1,6 @@
 """`ltr train`, top to bottom."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ltr.errors import LtrError
@@ -17,6 +18,7 @@ from ltr.training.fallback import drop_losing_cross_encoder
 from ltr.training.gate import Verdict
 from ltr.training.lists import hold_list_contest
 from ltr.training.parts import combine
+from ltr.training.publishing import announce
 from ltr.training.run_report import Run, held_out_summary, log_data, log_result, log_trial
 from ltr.training.tracking import Tracker
 from ltr.workspace import Workspace
@@ -77,11 +79,9 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
             passed=passed, promoted=promoted, reason=reason, model=name, run_id=run_id, warnings=warnings, inputs=inputs
         )
         record(workspace, entry)
-        try:
+        with suppress(LtrError):  # `announce` meets the same fault, and tells of it
             tracker.log_verdict(run_id, promoted=promoted, reason=reason)
-            tracker.mirror_champion()
-        except LtrError as error:
-            notes.append(f"the champion alias was not moved: {error}")
+        notes += filter(None, [announce(workspace)])
         kind = model.kind if model else None
         return Trained(promoted, reason, name, run_id, kind, checks, notes, outcome.metrics)
 

@@ -14,6 +14,10 @@ def is_somebody(visitor_id: str | None) -> bool:
     return visitor_id is not None and visitor_id.lower() not in _NOBODY
 
 
+def visitor_of(user_id: str | None, session_id: str | None) -> str | None:
+    return f"user {user_id}" if is_somebody(user_id) else f"session {session_id}" if is_somebody(session_id) else None
+
+
 def somebody(column: str) -> pl.Expr:
     return pl.when(~pl.col(column).str.to_lowercase().is_in(_NOBODY)).then(column)
 

@@ -18,6 +18,10 @@ class Feedback(Message):
     user_id: Name | None = None
     session_id: Name | None = None
 
+    def require_someone(self) -> None:
+        if self.search_id is None and (self.action != "purchase" or not (self.user_id or self.session_id)):
+            raise RequestError("search_id", "needed, except for a purchase that has a user_id or session_id")
+
 
 class Seen(Message):
     search_id: Name

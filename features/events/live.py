@@ -4,11 +4,11 @@ import json
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import polars as pl
 from filelock import FileLock
@@ -45,6 +45,9 @@ CREATE TABLE actions (
 CREATE TABLE purchases (
     user_id TEXT, session_id TEXT, doc_id TEXT NOT NULL, event_id TEXT, timestamp INTEGER NOT NULL, value REAL
 );
+CREATE UNIQUE INDEX purchases_once ON purchases (
+    timestamp, doc_id, coalesce(user_id, ''), coalesce(session_id, ''), coalesce(event_id, '')
+);
 {BY_VISITOR}
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -76,6 +79,16 @@ class Shown:
     experiment: Enrolment | None = None
 
 
+class Recorder(Protocol):
+    def record_search(self, page: Shown) -> None: ...
+
+    def record_feedback(self, feedback: Feedback) -> None: ...
+
+    def record_seen(self, seen: Seen) -> None: ...
+
+    def record_reported(self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> None: ...
+
+
 class LiveEvents:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -87,10 +100,9 @@ class LiveEvents:
 
     def record_feedback(self, feedback: Feedback) -> None:
         """On disk, with its search, when this returns. Sending it again changes nothing but a longer dwell."""
+        feedback.require_someone()
         if feedback.search_id is not None:
             self._require_shown(feedback.search_id, "doc_id", [feedback.doc_id])
-        elif feedback.action != "purchase" or not (feedback.user_id or feedback.session_id):
-            raise RequestError("search_id", "needed, except for a purchase that has a user_id or session_id")
         self.record_reported([], [(feedback, datetime.now(UTC))])
 
     def record_reported(self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> None:
@@ -107,12 +119,28 @@ class LiveEvents:
 
     def record_seen(self, seen: Seen) -> None:
         """The longest report stands, so those of a scrolling page may arrive in any order."""
-        ids = list(dict.fromkeys(seen.doc_ids))
-        self._require_shown(seen.search_id, "doc_ids", ids)
-        self._connection("FULL").execute(
-            "UPDATE searches SET seen = ? WHERE search_id = ? AND coalesce(json_array_length(seen), -1) < ?",
-            (json.dumps(ids), seen.search_id, len(ids)),
-        )
+        self._require_shown(seen.search_id, "doc_ids", seen.doc_ids)
+        _update_seen(self._connection("FULL"), seen)
+
+    def record_collected(
+        self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]], reports: Sequence[Seen]
+    ) -> None:
+        """What replicas took in, where nobody can be told of a mistake. The same events again change nothing."""
+        with self._connection("FULL") as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for page in pages:
+                _insert_page(connection, page)
+            for feedback, at in actions:
+                with suppress(RequestError):
+                    with suppress(UnknownSearchError):  # its search may still be in another replica's spool
+                        self._require_shown(feedback.search_id or NO_SEARCH, "doc_id", [feedback.doc_id])
+                    _insert_action(connection, feedback, at)
+            for search_id in {*(page.search_id for page in pages), *(feedback.search_id for feedback, _ in actions)}:
+                _tie_to_search(connection, search_id)
+            for seen in reports:
+                with suppress(RequestError):
+                    self._require_shown(seen.search_id, "doc_ids", seen.doc_ids)
+                    _update_seen(connection, seen)
 
     def searches(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
         select = f"SELECT {', '.join(LIVE_SEARCHES)} FROM searches WHERE {_RECENT}{_chosen(ids)}"
@@ -247,11 +275,19 @@ def _insert_page(connection: sqlite3.Connection, page: Shown) -> None:
     )
 
 
+def _update_seen(connection: sqlite3.Connection, seen: Seen) -> None:
+    ids = list(dict.fromkeys(seen.doc_ids))
+    connection.execute(
+        "UPDATE searches SET seen = ? WHERE search_id = ? AND coalesce(json_array_length(seen), -1) < ?",
+        (json.dumps(ids), seen.search_id, len(ids)),
+    )
+
+
 def _insert_action(connection: sqlite3.Connection, feedback: Feedback, at: datetime) -> None:
     fields = feedback.model_dump() | {"at": micros(at)}
     if feedback.search_id is None:
         if feedback.action == "purchase":
-            insert = "INSERT INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :at, :value)"
+            insert = "INSERT OR IGNORE INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :at, :value)"
             connection.execute(insert, fields)
         # With no search to tell two visitors' actions apart, their ids do.
         who = json.dumps([feedback.user_id, feedback.session_id, feedback.event_id])

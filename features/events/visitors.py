@@ -52,16 +52,8 @@ class Visitors:
         who = {"user": user, "session": session, "now": (now := micros(moment))}
         who |= {"user_from": micros(moment - USER_MEMORY), "session_from": micros(moment - SESSION_MEMORY)}
         pages = self._latest("doc_ids", "searches", LATEST_PAGES, who)
-        shown = {(search, doc_id) for _, search, ids in pages for doc_id in json.loads(ids)[:LOOKED_AT]}
         actions = self._latest("doc_id, action, coalesce(session_id, '')", "actions", LATEST_CLICKS, who)
-        clicked = {(search, doc_id) for _, search, doc_id, _, _ in actions}
-        bought = {doc_id for _, _, doc_id, action, _ in actions if action == "purchase"}
-        last = {doc_id: ((now - at) / 1e6, its == session) for at, _, doc_id, _, its in reversed(actions)}
-        views, clicks = (Counter(doc_id for _, doc_id in each) for each in (shown | clicked, clicked))
-        return {
-            doc_id: Activity(views[doc_id], clicks[doc_id], doc_id in bought, *last.get(doc_id, ()))
-            for doc_id in sorted(views)
-        }
+        return activities(now, session, [(search, json.loads(ids)) for _, search, ids in pages], actions)
 
     def catch_up(self) -> None:
         """Copy the batches that are new, and drop those that were undone or had events erased."""
@@ -114,6 +106,21 @@ class Visitors:
         if getattr(self._thread, "inode", None) != (inode := self._path.stat().st_ino):  # it may have been made again
             self._thread.connection, self._thread.inode = sqlite3.connect(self._path, timeout=1), inode
         return [*live, self._thread.connection]
+
+
+def activities(
+    now: int, session: str | None, pages: list[tuple[str, list[str]]], actions: list[tuple[Any, ...]]
+) -> dict[str, Activity]:
+    """`actions` are (microseconds, search, document, action, session), the latest first."""
+    shown = {(search, doc_id) for search, ids in pages for doc_id in ids[:LOOKED_AT]}
+    clicked = {(search, doc_id) for _, search, doc_id, _, _ in actions}
+    bought = {doc_id for _, _, doc_id, action, _ in actions if action == "purchase"}
+    last = {doc_id: ((now - at) / 1e6, its == session) for at, _, doc_id, _, its in reversed(actions)}
+    views, clicks = (Counter(doc_id for _, doc_id in each) for each in (shown | clicked, clicked))
+    return {
+        doc_id: Activity(views[doc_id], clicks[doc_id], doc_id in bought, *last.get(doc_id, ()))
+        for doc_id in sorted(views)
+    }
 
 
 def _rows_of(part: pl.DataFrame) -> dict[str, pl.DataFrame]:

@@ -9,7 +9,6 @@ import polars as pl
 from ltr.catalog.cells import read_column
 from ltr.catalog.items import read_catalog
 from ltr.errors import InputError
-from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Duplicates, FileSettings, Role
 
 ID, CONTENT = "_id", "_content"
@@ -42,14 +41,14 @@ def read_documents(
 ) -> pl.DataFrame:
     """The documents in the file's order. With `partial`, a configured column that the file lacks is left empty."""
     parts = list(read_in_parts(path, catalog, files, partial=partial))
-    documents, places = pl.concat(part for part, _ in parts), pl.concat(table.places() for _, table in parts)
+    documents, places = pl.concat(part for part, _ in parts), pl.concat(where for _, where in parts)
     return documents.filter(unique_rows(documents, places, catalog))
 
 
 def read_in_parts(
     path: Path, catalog: CatalogSettings, files: FileSettings, *, partial: bool = False
-) -> Iterator[tuple[pl.DataFrame, Table]]:
-    """Each part's documents, repeats included, and the table that they came from."""
+) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    """Each part's documents, repeats included, and where in the file each is."""
     columns, found = document_schema(catalog).names()[1:], dict[str, None]()
 
     def require(*needed: str) -> None:
@@ -66,7 +65,7 @@ def read_in_parts(
             raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
         yield (
             pl.DataFrame([ids, *(read_column(table, c, catalog.columns[c], catalog.timezone) for c in columns)]),
-            table,
+            table.places(),
         )
     require(*[] if partial else columns)
 

@@ -1,7 +1,7 @@
 """A catalog too large to hold: a listing in memory, and the documents on disk in parts."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltr.catalog.documents import CONTENT, ID, document_schema, read_in_parts, unique_rows
+from ltr.catalog.documents import CONTENT, ID, document_schema, unique_rows
 from ltr.files.records import VECTORS
-from ltr.settings import CatalogSettings, FileSettings
+from ltr.settings import CatalogSettings
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class Documents:
     parts: tuple[_Part, ...] = ()  # a document that is in none of them is in the live index
 
     @classmethod
-    def of_file(
-        cls, path: Path, catalog: CatalogSettings, files: FileSettings, scratch: Path
+    def of_parts(
+        cls, read: Iterable[tuple[pl.DataFrame, pl.Series]], catalog: CatalogSettings, scratch: Path
     ) -> tuple[Self, dict[str, float]]:
-        """Also returns the share of the rows that has each column."""
+        """Each part comes with where its rows are from. Also returns the share of the rows that has each column."""
         schema, listings, places, loaders = document_schema(catalog), [], [], list[Callable[[], pl.DataFrame]]()
         filled = dict.fromkeys(schema.names()[1:], 0)
-        for number, (documents, table) in enumerate(read_in_parts(path, catalog, files)):
+        for number, (documents, where) in enumerate(read):
             listings.append(listing_of(documents))
-            places.append(table.places())
+            places.append(where)
             for name in filled:
                 column = documents[name]
                 filled[name] += int((column.list.len() > 0 if column.dtype == pl.List else column.is_not_null()).sum())

@@ -8,13 +8,14 @@ from typing import Any
 import tomlkit
 from pydantic import BaseModel
 
-from ltr.catalog.roles import infer_catalog
+from ltr.catalog.roles import CatalogGuess, infer_catalog
 from ltr.errors import InputError
 from ltr.settings import (
     DEFAULT_MODELS,
     SETTINGS_FILE,
     ApiSettings,
     CatalogSettings,
+    ClusterSettings,
     Duplicates,
     FileSettings,
     FunnelSettings,
@@ -42,15 +43,28 @@ def create_workspace(
     files: FileSettings = FileSettings(),
     duplicates: Duplicates = "refuse",
 ) -> Workspace:
-    root, source = folder.resolve(), catalog.absolute()
-    if (root / SETTINGS_FILE).exists():
+    root, guess = folder.resolve(), infer_catalog(catalog, id_column, files, duplicates)
+    source = catalog.absolute().parent.resolve() / catalog.name  # a link to the latest export stays a link
+    path = str(source.relative_to(root) if source.is_relative_to(root) else source)
+    return create_from_guess(root, guess, language, path, files, duplicates)
+
+
+def create_from_guess(
+    folder: Path,
+    guess: CatalogGuess,
+    language: Language | None,
+    path: str = "",
+    files: FileSettings = FileSettings(),
+    duplicates: Duplicates = "refuse",
+    cluster: ClusterSettings = ClusterSettings(),
+) -> Workspace:
+    if ((root := folder.resolve()) / SETTINGS_FILE).exists():
         raise InputError(f"{root / SETTINGS_FILE} already exists. Edit it, or delete it to start again.")
-    guess = infer_catalog(catalog, id_column, files, duplicates)
     encoder, cross_encoder = DEFAULT_MODELS[language or guess.language]
-    source = source.parent.resolve() / source.name  # a link to the latest export stays a link
     settings = Settings(
+        cluster=cluster,
         catalog=CatalogSettings(
-            path=str(source.relative_to(root) if source.is_relative_to(root) else source),
+            path=path,
             id=guess.id,
             duplicates=duplicates,
             columns=guess.columns,

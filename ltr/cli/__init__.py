@@ -30,6 +30,7 @@ for command in (
     releases.promote,
     releases.rollback,
     releases.resume,
+    releases.publish,
     releases.backup,
     events.forget,
     running.ui,

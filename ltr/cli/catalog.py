@@ -7,6 +7,7 @@ import typer
 
 from ltr.cli import reading
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.cli.releases import tell_replicas
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ Confirm = Annotated[bool, typer.Option("--confirm", help="Accept a catalog that 
 
 def init(
     context: typer.Context,
-    catalog: Annotated[Path, typer.Argument(help="CSV, xlsx, JSON, Parquet or Metarank events; or a folder.")],
+    catalog: Annotated[
+        str, typer.Argument(help="CSV, xlsx, JSON, Parquet, Metarank events, a folder, or an index's URL.")
+    ],
     id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id column.")] = None,
     language: Annotated[LanguageOption | None, typer.Option(help="Of the queries; zh reads English too.")] = None,
     date_order: reading.DateOrder = None,
@@ -28,11 +31,19 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Create a workspace, with each column's role and the models inferred from the catalog."""
-    from ltr.catalog.setup import create_workspace
+    from ltr.catalog.setup import create_from_guess, create_workspace
     from ltr.settings import FileSettings
 
     files = FileSettings(**reading.file_options(date_order, decimal_mark, sheets))
-    workspace = create_workspace(context.obj, catalog, id_column, language, files, duplicates or "refuse")
+    if catalog.startswith(("http://", "https://")):
+        from ltr.index.cluster.attaching import guess_attached
+
+        if id_column:
+            raise InputError("An attached index's documents go by their _id, so it takes no --id.")
+        cluster, guess = guess_attached(catalog)
+        workspace = create_from_guess(context.obj, guess, language, cluster=cluster)
+    else:
+        workspace = create_workspace(context.obj, Path(catalog), id_column, language, files, duplicates or "refuse")
     chosen, models = workspace.settings.catalog, workspace.settings.models
     if as_json:
         return print_json({"id": chosen.id, "columns": chosen.columns, **models.model_dump()})
@@ -69,6 +80,7 @@ def index(
         if arguments or delete:
             raise InputError("--undo takes no file and no --delete.")
         version, documents = undo_index(workspace)
+        tell_replicas(workspace)
         if as_json:
             return print_json({"index": version, "documents": documents})
         say(f"Index {version}, with {documents:,} documents, is live again.")
@@ -80,6 +92,7 @@ def index(
     if rest and not delete:
         raise InputError("Name one file at a time.")
     report = update_index(workspace, file, [*(delete or []), *rest], confirmed=confirm)
+    tell_replicas(workspace)
     if as_json:
         return print_json(report)
     print_indexed(report)
@@ -94,3 +107,5 @@ def print_indexed(report: "IndexReport") -> None:
     if report.vector_recall is not None:
         say(f"Vector search is approximate, and finds {report.vector_recall:.1%} of the nearest 100.")
     say_notes(filter(None, [report.note]))
+    say_notes(f"the cluster refused {doc_id[:80]!r}: {why}" for doc_id, why in list(report.refused.items())[:20])
+    say_notes([f"and {len(report.refused) - 20:,} more, which --json lists"] * (len(report.refused) > 20))

@@ -99,10 +99,12 @@ def forget(
     """Erase a person's events for good. Ingesting an old export does not bring them back."""
     from ltr.features.events import erasure
     from ltr.features.events.log import EventLog
+    from ltr.features.events.shipping.collecting import forget_on_cluster
 
     workspace = workspace_of(context)
     searches = erasure.forget(EventLog(workspace.events), user)
     workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
+    searches = max(searches, forget_on_cluster(workspace, user))
     if as_json:
         return print_json({"searches": searches})
     say(f"Erased {searches:,} searches of {user}. Every ingest will leave out their events up to a day from now.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.cli.releases import tell_replicas
 
 if TYPE_CHECKING:
     from ltr.serving.experiment_report import ExperimentReport, Interval
@@ -26,6 +27,7 @@ def start(
     from ltr.features.experiments import start_experiment
 
     experiment = start_experiment(workspace_of(context), a, b, "interleave" if interleave else "split", share, goal)
+    tell_replicas(workspace_of(context))
     if as_json:
         return print_json(experiment)
     how = f"{a} and {b} are interleaved" if interleave else f"{share:.0%} of visitors get {b}, and the rest {a}"
@@ -39,9 +41,11 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Did it pay off? Look as often as you like: the intervals allow for that."""
+    from ltr.features.events.shipping.collecting import collect
     from ltr.serving.experiment_report import report_experiment
 
-    found = report_experiment(workspace_of(context), name)
+    collect(workspace := workspace_of(context))
+    found = report_experiment(workspace, name)
     print_json(found) if as_json else _print_report(found)
 
 
@@ -50,7 +54,9 @@ def stop(context: typer.Context, as_json: AsJson = False) -> None:
     """Stop it, and report. Everyone gets auto again."""
     from ltr.features.experiments import stop_experiment
 
-    report(context, stop_experiment(workspace_of(context)).name, as_json)
+    stopped = stop_experiment(workspace := workspace_of(context))
+    tell_replicas(workspace)
+    report(context, stopped.name, as_json)
 
 
 def _print_report(found: "ExperimentReport") -> None:

@@ -42,8 +42,10 @@ def train(
 ) -> None:
     """Learn from the event log, record the run in MLflow, and promote the model if the gate passes."""
     workspace = workspace_of(context)
+    from ltr.features.events.shipping.collecting import collect
     from ltr.training.pipeline import train
 
+    collect(workspace)
     trained = train(workspace, trials if tune else 0)
     if as_json:
         return print_json(trained)
@@ -67,6 +69,8 @@ def nightly(context: typer.Context, confirm: Confirm = False, as_json: AsJson = 
             print_indexed(night.index)
         for source, added in night.ingested.items():
             print_ingested(added, f"{source if len(source) < 200 else source[:200] + '…'}: added")
+        if night.collected_searches:
+            say(f"Collected {night.collected_searches:,} searches from the replicas.")
         if night.expired_searches:
             say(f"Deleted {night.expired_searches:,} searches past nightly.retention_days.")
         if trained:

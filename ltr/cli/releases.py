@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
-from ltr.errors import InputError, LtrError
+from ltr.errors import InputError
 
 if TYPE_CHECKING:
     from ltr.features.status import Status
@@ -112,6 +112,28 @@ def resume(context: typer.Context, as_json: AsJson = False) -> None:
     say("Automatic promotion is on again." if resumed else "Automatic promotion was not paused.")
 
 
+def publish(context: typer.Context, as_json: AsJson = False) -> None:
+    """Send the live model, index and settings to MLflow, for replicas. Whatever moves one of them does this too."""
+    from ltr.releases import read_release
+    from ltr.training import publishing
+
+    if not (workspace := workspace_of(context)).settings.cluster.publish:
+        raise InputError("Set cluster.publish in ltr.toml first, so that every later release is sent too.")
+    publishing.publish(workspace)
+    release, name = read_release(workspace), workspace.settings.training.registered_model
+    if as_json:
+        return print_json({"name": name, "index": release.index, "model": release.model})
+    say(f"Published index {release.index} and {f'model {release.model}' if release.model else 'no model'}.")
+    say(f"To start a replica: ltr -C FOLDER serve --follow {name}")
+
+
+def tell_replicas(workspace: "Workspace") -> None:
+    if workspace.settings.cluster.publish:
+        from ltr.training.publishing import announce
+
+        announce(workspace)
+
+
 def backup(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="A new folder. Use the copy with `ltr -C FOLDER`.")],
@@ -130,13 +152,10 @@ def backup(
 def _announce(workspace: "Workspace", model: str | None, as_json: bool, *said: str) -> None:
     from ltr.features.models import model_problem
     from ltr.releases import read_release
-    from ltr.training.tracking import Tracker
+    from ltr.training.publishing import announce
 
-    notes = list(filter(None, [*said, model_problem(workspace), _PAUSED * read_release(workspace).paused]))
-    try:
-        Tracker(workspace).mirror_champion()
-    except LtrError as error:
-        notes.append(f"the champion alias was not moved: {error}")
+    paused = _PAUSED * read_release(workspace).paused
+    notes = list(filter(None, [*said, model_problem(workspace), paused, announce(workspace)]))
     if as_json:
         return print_json({"model": model, "notes": notes})
     say(f"Model {model} is live." if model else "No model is live now; searches fall back to the cross-encoder.")

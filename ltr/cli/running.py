@@ -71,10 +71,14 @@ def serve(
     host: str = "127.0.0.1",
     port: Port = 3000,
     workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    follow: Annotated[str | None, typer.Option(metavar="NAME", help="Be a replica of this model in MLflow.")] = None,
 ) -> None:
     """Run the BentoML service. It takes up new indexes, models and settings by itself."""
     from ltr.serving.launch import serve
+    from ltr.serving.replica.starting import prepare_replica
 
+    if follow:
+        prepare_replica(context.obj.expanduser().resolve(), follow)
     serve(workspace_of(context), host, port, workers)
 
 

@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from ltr.batches import digest
-from ltr.catalog.documents import ID, read_documents
+from ltr.catalog.documents import ID, read_documents, read_in_parts
 from ltr.catalog.edits import Row, by_id
 from ltr.catalog.listing import Documents
 from ltr.errors import InputError
+from ltr.index.cluster.attaching import read_attached
+from ltr.index.cluster.place import find_place
 from ltr.index.editing import edit_catalog, edit_index
 from ltr.index.embedded import sound_index
 from ltr.index.guard import require_plausible
@@ -41,6 +43,7 @@ class IndexReport:
     embedded: int
     vector_recall: float | None  # None while vector search is exact
     note: str | None
+    refused: dict[str, str]  # by the cluster: why, for each id
 
 
 def update_index(
@@ -48,6 +51,8 @@ def update_index(
 ) -> IndexReport:
     """Unless `confirmed`, a catalog that has lost much of itself is refused."""
     settings = workspace.settings
+    if file or delete:
+        workspace.require_editable()
     with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
         release, refusal = read_release(workspace), None
         earlier = sound_index(workspace, release.index)
@@ -62,14 +67,17 @@ def update_index(
                 raise
             refusal = f"only your edits were made, since the catalog was refused: {error}"
             documents, edits = edit_index(workspace, earlier, changes)
-            signature, source = earlier.signature, Source(earlier.manifest.catalog, earlier.manifest.filled)
+            signature, source = earlier.signature, Source.of(earlier)
         else:
             documents, edits = edit_catalog(workspace, catalog, changes)
             signature = _signature(workspace, documents, earlier.signature if earlier else None)
+            if settings.cluster.hosts:
+                source = replace(source, place=(place := find_place(settings, signature)))
+                signature = signature.model_copy(update={"kind": place.kind})
         if documents.listing.is_empty() and not confirmed:
             raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
         before, after = earlier.listing if earlier else documents.listing.clear(), documents.listing
-        version, embedded = publish(
+        version, embedded, refused = publish(
             *(workspace, documents, edits, signature, source, earlier),
             undo_to=earlier.version if earlier else release.earlier_index,
             undone_catalog=release.undone_catalog if refusal else None,
@@ -92,12 +100,15 @@ def update_index(
         embedded=embedded,
         vector_recall=min(recalls, default=None),
         note=refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
+        refused=refused,
     )
 
 
 def _accepted_catalog(workspace: Workspace, scratch: Path, *, confirmed: bool) -> tuple[Documents, Source]:
     settings = workspace.settings
-    catalog, filled = Documents.of_file(workspace.catalog, settings.catalog, settings.files, scratch)
+    attached = settings.cluster.attach
+    parts = read_attached(settings) if attached else read_in_parts(workspace.catalog, settings.catalog, settings.files)
+    catalog, filled = Documents.of_parts(parts, settings.catalog, scratch)
     source = Source(digest(catalog.listing), filled)
     if not confirmed:
         require_plausible(workspace, source, edit_catalog(workspace, catalog, {})[0].listing.height)

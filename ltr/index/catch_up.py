@@ -24,7 +24,7 @@ def catch_up(workspace: Workspace) -> None:
             raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
         (documents, edits), source = (
             edit_index(workspace, live, {}),
-            Source(live.manifest.catalog, live.manifest.filled),
+            Source.of(live),
         )
         kept = {"undo_to": release.earlier_index, "undone_catalog": release.undone_catalog}
         publish(workspace, documents, edits, live.signature, source, live, **kept)

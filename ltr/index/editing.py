@@ -35,6 +35,8 @@ def _edited(
     catalog_rows: Callable[[Collection[str], Edits], pl.DataFrame],
     changes: dict[str, Row | None],
 ) -> tuple[Documents, Edits]:
+    if workspace.settings.cluster.attach:  # any edits are from before it was attached
+        return documents, Edits(applied=Edits.read(workspace.edits).applied)
     edits = Edits.read(workspace.edits)
     queued = EditQueue(workspace.edit_queue).after(edits.applied)
     touched = sorted({*edits.by_id, *queued.ids, *changes})

@@ -1,9 +1,10 @@
 """The index that lives in the workspace: one immutable folder for each version."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,21 +14,23 @@ from ltr.catalog.documents import ID
 from ltr.errors import DamagedError, LtrError
 from ltr.index.columns import Columns
 from ltr.index.evidence import Evidence
-from ltr.index.interface import Counts, Matches, Scope, Selection, Similarities
+from ltr.index.interface import EXACT_DEPTH, Counts, Matches, Scope, Selection, Similarities
 from ltr.index.lexical import LexicalIndex
-from ltr.index.manifest import LISTING, IndexManifest, is_intact
+from ltr.index.manifest import LISTING, IndexManifest, is_intact, opening
 from ltr.index.own_vectors import unit_vectors
 from ltr.index.rows import Rows
 from ltr.index.segments.segment import Segment
 from ltr.index.segments.vectors import Vectors
 from ltr.neural.identity import QueryVector
-from ltr.text.analyzer import ANALYZER_VERSION
+from ltr.text.identifiers import Phrase
 from ltr.workspace import Workspace
 
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
 
 
 class EmbeddedIndex:
+    shortfalls: Sequence[str] = ()
+    fresh_seconds = math.inf
     rows: Rows
     _last_found: tuple[list[str], Ints]  # a search asks three more things of the candidates that it recalled
 
@@ -35,24 +38,23 @@ class EmbeddedIndex:
         """Segments that `earlier` has open are shared, so taking up an edit costs little however large the index."""
         self.folder, self.version, self.manifest = folder, folder.name, IndexManifest.read(folder)
         self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
-        if self.signature.analyzer != ANALYZER_VERSION:
-            raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
         opened = (
             {each.manifest.name: each for each in earlier.rows.segments} if isinstance(earlier, EmbeddedIndex) else {}
         )
-        try:
+        with opening(folder, self.manifest):
             segments: list[Segment] = []
             for each in self.manifest.segments:
-                terms = sum(len(segment.terms) for segment in segments)
+                terms = sum(len(segment.names.terms) for segment in segments)
                 segments.append(opened.get(each.name) or Segment(folder / each.name, each, self.signature, terms))
             self.rows = Rows(folder, segments)
             self._lexical = LexicalIndex(folder, self.rows, self.signature)
             self._columns = Columns(folder, self.rows, self.signature)
-        except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
-            raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
         self._last_found = [], np.zeros(0, np.int64)
         # Not a method's cache: that cycle would keep a replaced index, and its deleted files, in memory.
         self._selected = lru_cache(CACHED_MASKS)(partial(_selected, self._columns, self.rows))
+
+    def reader(self) -> Self:
+        return self
 
     def __len__(self) -> int:
         return self.rows.count
@@ -61,22 +63,34 @@ class EmbeddedIndex:
         return self.rows.find_one(doc_id) >= 0
 
     def idf(self, term: str) -> float:
-        return self._lexical.idf(term)
+        return self._lexical.lexicon.idf(term)
 
-    def document_frequency(self, terms: Sequence[str]) -> int:
-        return self._lexical.document_frequency(terms)
+    def document_frequency(self, term: str) -> int:
+        return self._lexical.lexicon.frequency(term)
+
+    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
+        return list(map(self._lexical.joint_frequency, groups))
 
     def near_words(self, word: str, edits: int) -> list[str]:
-        return self._lexical.near_words(word, edits)
+        return self._lexical.lexicon.near_words(word, edits)
 
     def recall(
-        self, weights: Mapping[str, float], vector: QueryVector | None, depths: tuple[int, int], scope: Scope
+        self,
+        weights: Mapping[str, float],
+        vector: QueryVector | None,
+        depths: tuple[int, int],
+        scope: Scope,
+        exact: Sequence[Phrase] = (),
     ) -> tuple[list[str], list[str]]:
         allowed = self._allowed(scope)
         by_terms = self.rows.best(*self._lexical.search(weights, depths[0], allowed), depths[0])
+        for phrase in exact:
+            depth, having = min(depths[0], EXACT_DEPTH), allowed & self._lexical.containing(phrase)
+            more = self.rows.best(*self._lexical.search(weights, depth, having), depth)
+            by_terms = np.fromiter(dict.fromkeys(by_terms.tolist() + more.tolist()), np.int64)
         by_vector = by_terms[:0]
         if vector and len(self):
-            query, whole = self._checked(vector), allowed is self.rows.live and len(self) == len(allowed)
+            query, whole = self.signature.checked(vector), allowed is self.rows.live and len(self) == len(allowed)
             found = [
                 (start, *_vectors(segment).search(query, depths[1], None if whole else own))
                 for segment, start, own in self.rows.each(allowed)
@@ -87,6 +101,9 @@ class EmbeddedIndex:
         row_of = dict(zip(legs[0] + legs[1], by_terms.tolist() + by_vector.tolist(), strict=True))
         self._last_found = list(row_of), np.fromiter(row_of.values(), np.int64, len(row_of))
         return legs
+
+    def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
+        return recalled, self.admit(named, scope) if named else []
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         allowed = self._allowed(scope)
@@ -118,7 +135,7 @@ class EmbeddedIndex:
         return self._lexical.evidence(self._rows(ids), terms)
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
-        query = self._checked(vector)
+        query = self.signature.checked(vector)
         parts = [
             (places, _vectors(segment).compare(own, query)) for segment, places, own in self.rows.split(self._rows(ids))
         ]
@@ -138,6 +155,11 @@ class EmbeddedIndex:
             for segment, places, rows in self.rows.split(self._rows(ids))
         ]
         return _joined(parts, (len(ids), _vectors(self.rows.segments[0]).size))
+
+    def stored_vectors(self, doc_id: str) -> Floats:
+        """Its title's, then each passage's."""
+        segment, row = self.rows.locate(self.rows.find_one(doc_id))
+        return _vectors(segment).all_of(row)
 
     def measures(self, ids: Sequence[str]) -> Floats:
         return self._columns.measures[self._rows(ids)]
@@ -171,8 +193,9 @@ class EmbeddedIndex:
         return frame.hstack(numbers)[names]
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
-        by_id = self.rows.id_ranks.argsort()[len(self.rows.live) - len(self) :]
-        return self.documents(self.rows.ids(by_id[np.random.default_rng(seed).permutation(len(self))[:count]]))
+        return self.documents(
+            self.rows.ids(self.rows.by_id()[np.random.default_rng(seed).permutation(len(self))[:count]])
+        )
 
     @cached_property
     def listing(self) -> pl.DataFrame:
@@ -186,14 +209,6 @@ class EmbeddedIndex:
                 raise KeyError(ids[int(rows.argmin())])
             self._last_found = list(ids), rows
         return rows
-
-    def _checked(self, vector: QueryVector) -> Floats:
-        if self.signature.encoder is None or vars(vector.encoder) != vars(self.signature.encoder):
-            raise LtrError(
-                f"The index was built with the encoder ({self.signature.encoder}), and cannot be searched with "
-                f"({vector.encoder}). Run `ltr index`."
-            )
-        return vector.values
 
     def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
         if matches is None:

@@ -31,4 +31,5 @@ def require_plausible(workspace: Workspace, source: Source, documents: int) -> N
         fault = f"has almost nothing left in the column {', '.join(emptied)}"
     else:
         return
-    raise InputError(f"{workspace.catalog} {fault}. Mend it or, if it is right, run `ltr index --confirm`.")
+    name = workspace.settings.cluster.index if workspace.settings.cluster.attach else workspace.catalog
+    raise InputError(f"{name} {fault}. Mend it or, if it is right, run `ltr index --confirm`.")

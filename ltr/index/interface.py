@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from ltr.arrays import Floats
 from ltr.catalog.documents import schema_of
+from ltr.errors import LtrError
 from ltr.filters import Filter
 from ltr.index.evidence import Evidence
 from ltr.neural.identity import EncoderIdentity, QueryVector
@@ -27,7 +28,7 @@ class OwnVectors(BaseModel, frozen=True):
 class Signature(BaseModel, frozen=True):
     """All that feature values depend on. A model is only ever used with the signature it learnt on."""
 
-    kind: str
+    kind: str  # embedded, or a `Place`'s
     analyzer: int
     encoder: EncoderIdentity | None
     columns: dict[str, Role]
@@ -58,6 +59,14 @@ class Signature(BaseModel, frozen=True):
     def document_schema(self) -> pl.Schema:
         return schema_of(self.columns)
 
+    def checked(self, vector: QueryVector) -> Floats:
+        if self.encoder is None or vars(vector.encoder) != vars(self.encoder):
+            raise LtrError(
+                f"The index was built with the encoder ({self.encoder}), and cannot be searched with "
+                f"({vector.encoder}). Run `ltr index`."
+            )
+        return vector.values
+
     def differences(self, other: "Signature") -> list[str]:
         return [name for name in Signature.model_fields if getattr(self, name) != getattr(other, name)]
 
@@ -79,6 +88,8 @@ class Scope:
     hidden: tuple[Selection, ...] = ()
     required: tuple[Phrase, ...] = ()
     excluded: tuple[Phrase, ...] = ()
+    # What `admit` will be asked next, which a remote index answers along with the documents.
+    expected: tuple[Selection, ...] = field(default=(), compare=False)
 
     @property
     def is_small(self) -> bool:
@@ -87,6 +98,7 @@ class Scope:
 
 
 EVERYTHING = Scope()
+EXACT_DEPTH = 30
 
 
 @dataclass(frozen=True)
@@ -135,14 +147,37 @@ class Index(Vocabulary, Protocol):
     def edits_applied(self) -> int:
         """The last of the service's queued edits that it holds."""
 
+    @property
+    def fresh_seconds(self) -> float:
+        """How long what it recalls stays true, under one version."""
+
+    @property
+    def shortfalls(self) -> Sequence[str]:
+        """Which of a reader's answers were incomplete, and why."""
+
+    def reader(self) -> "Index":
+        """For one request. A remote index keeps in it what it has fetched."""
+
     def __len__(self) -> int: ...
 
     def __contains__(self, doc_id: str) -> bool: ...
 
     def recall(
-        self, weights: Mapping[str, float], vector: QueryVector | None, depths: tuple[int, int], scope: Scope
+        self,
+        weights: Mapping[str, float],
+        vector: QueryVector | None,
+        depths: tuple[int, int],
+        scope: Scope,
+        exact: Sequence[Phrase] = (),
     ) -> tuple[list[str], list[str]]:
-        """The best ids by BM25 and by vector, best first. Either list may be empty."""
+        """The best ids by BM25 and by vector, best first. Either list may be empty.
+
+        The first goes on with the best that have each of `exact`: an identifier's parts may be so common that near
+        misses fill the whole leg.
+        """
+
+    def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
+        """Those of each that can be ranked: `recalled` under this scope a moment ago, and `named` by a caller."""
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         """Those of `ids` that exist and are in scope."""

@@ -1,6 +1,7 @@
 """What an index's folder holds, and whether it is whole. This is cheap to import."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,9 +14,11 @@ from ltr.errors import DamagedError
 from ltr.index.interface import Signature
 from ltr.releases import read_release
 from ltr.storage import checksum
+from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
 MANIFEST, LISTING, EDITS = "manifest.json", "listing.parquet", "edits.json"
+SUMMARY = "cluster"  # a folder, in an index that is searched on one
 
 
 class Approximation(BaseModel, frozen=True):
@@ -45,6 +48,16 @@ class IndexManifest(BaseModel, frozen=True):
             return cls.model_validate_json((folder / MANIFEST).read_bytes())
         except (OSError, ValueError):
             raise DamagedError(f"The index in {folder} has no readable {MANIFEST}. Run `ltr index`.") from None
+
+
+@contextmanager
+def opening(folder: Path, manifest: IndexManifest) -> Iterator[None]:
+    if manifest.signature.analyzer != ANALYZER_VERSION:
+        raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
+    try:
+        yield
+    except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:
+        raise DamagedError(f"The index in {folder} cannot be read ({error}). Run `ltr index`.") from None
 
 
 def is_intact(folder: Path, segments: Iterable[str] | None = None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,9 @@ from ltr.catalog.listing import Documents
 from ltr.catalog.past import record_changes
 from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
+from ltr.index.cluster.loading import loaded
+from ltr.index.cluster.place import Place
+from ltr.index.cluster.summary import place_of, write_summary
 from ltr.index.embedded import EmbeddedIndex
 from ltr.index.interface import Signature
 from ltr.index.lexical import write_frequencies
@@ -38,10 +42,15 @@ CHECKPOINTS = ".embedded"
 
 @dataclass(frozen=True)
 class Source:
-    """The catalog behind an index, before any edits."""
+    """The catalog behind an index, before any edits, and the cluster that it is searched on."""
 
     digest: str
     filled: dict[str, float]
+    place: Place | None = None
+
+    @classmethod
+    def of(cls, index: EmbeddedIndex) -> Self:
+        return cls(index.manifest.catalog, index.manifest.filled, place_of(index.folder))
 
 
 def publish(
@@ -54,13 +63,18 @@ def publish(
     *,
     undo_to: str | None,
     undone_catalog: str | None,
-) -> tuple[str, int]:
-    """Return the version that is live afterwards, and how many documents were embedded."""
+) -> tuple[str, int, dict[str, str]]:
+    """Return the version that is live afterwards, how many documents were embedded, and those a cluster refused."""
     listing, alike = documents.listing, live if live and live.signature == signature else None
-    if alike and alike.listing.equals(listing) and alike.manifest.edits_applied == edits.applied:
-        write_record(workspace.edits, edits)
+    if (
+        alike
+        and (alike.edits_applied, place_of(alike.folder)) == (edits.applied, source.place)
+        and alike.listing.equals(listing)
+    ):
+        with loaded(workspace, alike.version, alike) as refused:
+            write_record(workspace.edits, edits)
         _prune(workspace)
-        return alike.version, 0
+        return alike.version, 0, refused
 
     version, embedded = new_version(), 0
     unchanged = listing.join(alike.listing, [ID, CONTENT], "semi")[ID] if alike else listing[ID].clear()
@@ -78,6 +92,8 @@ def publish(
             )
             segments.append(segment)
         _write_rows(folder, segments, listing, signature)
+        if source.place:
+            write_summary(folder, Rows(folder, segments), listing, signature, source.place)
         write_record(folder / EDITS, edits)
         files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
         manifest = IndexManifest(
@@ -90,12 +106,15 @@ def publish(
             checksums={name: checksums.get(name) or checksum(path) for name, path in files.items()},
         )
         write_record(folder / MANIFEST, manifest)
-    if live:
-        record_changes(workspace.past_values, live.listing, listing)
-    write_record(workspace.edits, edits)
-    release_index(workspace, version, undo_to, undone_catalog)
-    _prune(workspace)
-    return version, embedded
+    try:
+        with loaded(workspace, version, live) as refused:
+            if live:
+                record_changes(workspace.past_values, live.listing, listing)
+            write_record(workspace.edits, edits)
+            release_index(workspace, version, undo_to, undone_catalog)
+    finally:
+        _prune(workspace)
+    return version, embedded, refused
 
 
 def _plan(live: EmbeddedIndex, unchanged: pl.Series, size: int) -> tuple[list[Segment], list[str]]:
@@ -116,7 +135,7 @@ def _plan(live: EmbeddedIndex, unchanged: pl.Series, size: int) -> tuple[list[Se
 def _link(live: EmbeddedIndex, segments: list[Segment], folder: Path) -> dict[str, str]:
     """Return the files' checksums as they were, so that damage is never passed off as new."""
     names = {segment.manifest.name for segment in segments}
-    checksums = {name: each for name, each in live.manifest.checksums.items() if Path(name).parent.name in names}
+    checksums = {name: each for name, each in live.manifest.checksums.items() if str(Path(name).parent) in names}
     for name in checksums:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).hardlink_to(live.folder / name)

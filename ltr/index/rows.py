@@ -33,6 +33,10 @@ class Rows:
                 return row if self.live[row := self.starts[number] + own] else -1
         return -1
 
+    def by_id(self) -> Ints:
+        """The live rows, in the order of their ids."""
+        return self.id_ranks.argsort()[len(self.live) - self.count :]
+
     def among(self, ids: Sequence[str]) -> Flags:
         mask, rows = np.zeros(len(self.live), bool), self.find(ids)
         mask[rows[rows >= 0]] = True

@@ -1,6 +1,5 @@
 """One query's candidates, as arrays: the shape that fusion, features and every ranker work on."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +12,7 @@ from ltr.arrays import Flags, Floats, Ints, share
 from ltr.catalog.past import PastValues
 from ltr.index.bm25 import boosts_of
 from ltr.index.evidence import Evidence, Tokens
-from ltr.index.interface import Scope, Signature, Similarities
+from ltr.index.interface import Index, Scope, Signature, Similarities
 from ltr.kernels import kernel
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
@@ -44,7 +43,7 @@ class Candidates:
     evidence: Evidence
     similarities: Similarities
     measures: Floats  # as `Index.measures`
-    stored: Callable[[Sequence[str]], pl.DataFrame]  # as `Index.documents`
+    index: Index  # the request's reader
     trace: Trace
     context: Context = field(default_factory=Context)
 
@@ -58,7 +57,7 @@ class Candidates:
     @cached_property
     def documents(self) -> pl.DataFrame:
         """Every stored column, as it is today. It takes longer to read than all the features do to compute."""
-        return self.stored(self.ids)
+        return self.index.documents(self.ids)
 
     def as_of(self, moment: datetime | None, past: PastValues) -> "Candidates":
         measures = past.at(moment, self.ids, self.measures, self.signature.measures)

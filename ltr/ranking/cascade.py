@@ -24,7 +24,6 @@ from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.ranking.rules import Rules
 from ltr.ranking.scope import scope_of
-from ltr.ranking.trace import Trace
 from ltr.settings import Settings
 
 
@@ -79,13 +78,13 @@ class Cascade:
         return self.reply(request, candidates, self.completed(request, candidates, self.order(request, candidates)))
 
     def gather(self, request: SearchRequest, at: datetime | None = None) -> Candidates:
-        index = self.retriever.index
-        scope = scope_of(request, self.settings, index.signature, self.rules)
+        scope = scope_of(request, self.settings, self.retriever.index.signature, self.rules)
         candidates = self.retriever.gather(request.query, request.given or (), scope)
         if not (candidates.query.text or request.given is not None or request.sort):
-            best = index.select(None, candidates.scope, browse_keys(self.settings, index), sum(self.retriever.depths))
+            keys = browse_keys(self.settings, candidates.signature)
+            best = candidates.index.select(None, candidates.scope, keys, sum(self.retriever.depths))
             candidates = self.retriever.gather(request.query, best, scope)
-        look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates.trace)
+        look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates)
         return replace(candidates, context=Context(look_up, request.engine_scores))
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool = False) -> Order:
@@ -117,14 +116,14 @@ class Cascade:
 
     def completed(self, request: SearchRequest, candidates: Candidates, order: Order) -> Order:
         with candidates.trace.timing("page"):
-            return completed(order, request, candidates, self.retriever.index, self.matcher, self.rules, self.settings)
+            return completed(order, request, candidates, self.matcher, self.rules, self.settings)
 
     def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
         by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
         scorer = self.learnt.scorer_for(candidates)
         explain = scorer.explain if request.explain and by_trees and scorer else None
-        parts = self.retriever.index, self.matcher, self.settings
-        return reply_to(request, candidates, order, explain, *parts, [*self.problems, *self.rules.problems])
+        problems = [*self.problems, *self.rules.problems]
+        return reply_to(request, candidates, order, explain, self.matcher, self.settings, problems)
 
     def rank(
         self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None = None, extras: Extras = Extras()
@@ -148,15 +147,15 @@ class Cascade:
             scores = protect_exact_matches(candidates, scores)
         return Ranking(answerer, scores, places[best_first(scores[places])], degraded)
 
-    def _visitor(self, request: SearchRequest, at: datetime, trace: Trace) -> Visitor | None:
+    def _visitor(self, request: SearchRequest, at: datetime, candidates: Candidates) -> Visitor | None:
         try:
             return (
-                self.retriever.visitor(at, request.user_id, request.session_id)
+                self.retriever.visitor(at, request.user_id, request.session_id, candidates.index)
                 if self.settings.training.personalise
                 else None
             )
         except LtrError:
-            trace.fallbacks.append("not_personalised")
+            candidates.trace.fallbacks.append("not_personalised")
             return None
 
     def _places(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None) -> Ints:

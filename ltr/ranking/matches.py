@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from ltr.index.interface import EVERYTHING, Matches, Part, Scope
+from ltr.index.interface import EVERYTHING, Index, Matches, Part, Scope
 from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.retriever import Retriever
@@ -62,8 +62,11 @@ class Matcher:
     def _near(self, candidates: Candidates) -> tuple[str, ...]:
         if (vector := candidates.vector) is None or not candidates.query.sequence:
             return ()
-        ids, cosines = self._nearest(vector, self._retriever.depths[1], replace(candidates.scope, filter=()))
-        share = STRICT_COSINE_SHARE if self._index.document_frequency(candidates.query.sequence) else COSINE_SHARE
+        ids, cosines = _nearest(
+            candidates.index, vector, self._retriever.depths[1], replace(candidates.scope, filter=())
+        )
+        (with_every_word,) = candidates.index.joint_frequencies([candidates.query.sequence])
+        share = STRICT_COSINE_SHARE if with_every_word else COSINE_SHARE
         least = max(self._noise_floor(candidates.query.text), share * max(cosines, default=0))
         return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)
 
@@ -83,9 +86,10 @@ class Matcher:
         for _ in range(NONSENSE_QUERIES):
             words = ("".join(draw.choices(ascii_lowercase, k=draw.randint(4, 9))) for _ in range(draw.randint(1, 3)))
             if encoder := self._retriever.encoder:
-                best += self._nearest(encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
+                best += _nearest(self._index.reader(), encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
         return float(np.mean(best or 0)), float(np.std(best or 0))
 
-    def _nearest(self, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
-        ids = self._index.recall({}, vector, (0, depth), scope)[1]
-        return ids, self._index.similarities(ids, vector).best_passage.tolist()
+
+def _nearest(index: Index, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
+    ids = index.recall({}, vector, (0, depth), scope)[1]
+    return ids, index.similarities(ids, vector).best_passage.tolist()

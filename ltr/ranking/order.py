@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from ltr.index.interface import Index, Matches, Scope
+from ltr.index.interface import Index, Matches, Scope, Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.interleaving import NO_TEAM
 from ltr.ranking.matches import Matcher
@@ -42,12 +42,12 @@ def completed(
     order: Order,
     request: SearchRequest,
     candidates: Candidates,
-    index: Index,
     matcher: Matcher,
     rules: Rules,
     settings: Settings,
 ) -> Order:
     """Collapsed, and reaching past the requested page if that many results exist. No earlier page is changed."""
+    index = candidates.index
     collapse = settings.funnel.collapse if request.collapse is None else request.collapse
 
     def collapsed(ids: list[str]) -> list[str]:
@@ -72,19 +72,19 @@ def completed(
     if order.ranker == "vector":
         return order.with_ids(collapsed(order.ids))
 
-    keys = [request.sort] if request.sort else [] if candidates.query.text else browse_keys(settings, index)
+    keys = [request.sort] if request.sort else [] if candidates.query.text else browse_keys(settings, index.signature)
     burying = () if request.sort else rules.selections("bury", request.query)
     count = MAX_RESULTS if collapse or burying else len(order.ids) + end + KEPT_AHEAD
     listed = set(order.ids)
     rest = [
         each for each in index.select(matcher.matches(candidates), candidates.scope, keys, count) if each not in listed
     ]
-    unburied = index.admit(rest, Scope(hidden=burying))
+    unburied = index.admit(rest, Scope(hidden=burying)) if burying else rest
     return order.with_ids(collapsed(list(dict.fromkeys(firm + unburied + buried + rest)))[: end + KEPT_AHEAD])
 
 
-def browse_keys(settings: Settings, index: Index) -> list[str]:
-    return [key for key in settings.funnel.browse if key.removeprefix("-") in index.signature.named("number", "date")]
+def browse_keys(settings: Settings, signature: Signature) -> list[str]:
+    return [key for key in settings.funnel.browse if key.removeprefix("-") in signature.measures]
 
 
 def _with_new_arrivals(ranked: list[str], given: list[str], index: Index) -> list[str]:

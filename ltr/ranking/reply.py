@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ltr.index.interface import Index, Matches
+from ltr.index.interface import Matches
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import MAX_RESULTS, Explanation, FacetValue, Hit, SearchReply, SearchRequest
@@ -25,18 +25,17 @@ def reply_to(
     candidates: Candidates,
     order: Order,
     explain: Explainer | None,
-    index: Index,
     matcher: Matcher,
     settings: Settings,
     problems: list[str],
 ) -> SearchReply:
-    trace, given, end = candidates.trace, request.given, request.offset + request.limit
+    index, trace, given, end = candidates.index, candidates.trace, request.given, request.offset + request.limit
     # An order that was kept from the first page may name what has since been deleted or hidden.
     in_scope = set(index.admit(order.ids[request.offset : end], candidates.scope))
     page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}
-        hits = _hits(page, candidates, order, index, settings.api, explained)
+        hits = _hits(page, candidates, order, settings.api, explained)
 
     total, facets = None, None
     if request.count or request.facets:
@@ -50,6 +49,7 @@ def reply_to(
         facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
         hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
 
+    trace.fallbacks += ["partial_index"] * bool(index.shortfalls)
     return SearchReply(
         search_id=uuid.uuid4().hex,
         ranker=order.ranker,
@@ -59,7 +59,7 @@ def reply_to(
         more=end < min(len(order.ids), MAX_RESULTS),
         total=total,
         facets=facets or None,
-        degraded=[*problems, *order.degraded],
+        degraded=[*problems, *index.shortfalls, *order.degraded],
         took_ms=round((time.perf_counter() - trace.started) * 1000, 2),
         experiment=order.with_ids(page).experiment if order.experiment else None,
     )
@@ -69,10 +69,10 @@ def _hits(
     page: list[str],
     candidates: Candidates,
     order: Order,
-    index: Index,
     api: ApiSettings,
     explained: dict[str, Explanation],
 ) -> list[Hit]:
+    index = candidates.index
     rows = {doc_id: index.fields(doc_id, [*api.fields, api.snippet]) for doc_id in page if doc_id in index}
     scores = dict(zip(order.ids, order.scores, strict=True))
     highlighter = Highlighter(candidates.query, index.idf)

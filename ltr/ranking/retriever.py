@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count, repeat
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from ltr.arrays import Floats
 from ltr.index.evidence import terms_of
@@ -20,7 +20,7 @@ from ltr.ranking.trace import Trace
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
 
-EXACT_DEPTH, MAX_MODEL_NUMBERS = 30, 3
+MAX_MODEL_NUMBERS = 3
 
 
 @dataclass(frozen=True)
@@ -42,40 +42,42 @@ class Retriever:
         self.index, self.encoder, self.visits = index, encoder, visits
         self.depths = settings.recall.bm25_depth, settings.recall.vector_depth
         self.parser = QueryParser(settings.queries, index, encoder.knows_word if encoder else lambda word: False)
-        self._cache: LRUCache[tuple[str, Scope], _Recalled] = LRUCache(settings.recall.cached_queries)
+        self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(
+            settings.recall.cached_queries, index.fresh_seconds
+        )
         self._caching = threading.Lock()
 
     def gather(self, typed: str, also: Sequence[str] = (), scope: Scope = EVERYTHING) -> Candidates:
         """The recalled documents, then those of `also` that exist and are in scope."""
-        trace = Trace()
+        trace, index = Trace(), self.index.reader()
         with self._caching:
             found = self._cache.get((typed, scope))
         trace.cached = found is not None
         if found is None:
-            found = self._recall(typed, scope, trace)
-            if self._cache.maxsize and scope.is_small:
+            found = self._recall(index, typed, scope, trace)
+            if self._cache.maxsize and scope.is_small and not index.shortfalls:
                 with self._caching:
                     self._cache[typed, scope] = found
 
         with trace.timing("evidence"):
             query, vector = found.query, found.vector
-            recalled = dict.fromkeys(found.by_terms + found.by_vector)
-            ids = list(recalled | dict.fromkeys(self.index.admit(also, found.scope) if also else ()))
+            recalled, named = index.fetch(list(dict.fromkeys(found.by_terms + found.by_vector)), also, found.scope)
+            ids = list(dict.fromkeys(recalled + named)) if named else recalled
             phrases = (*query.model_numbers, *([query.literal] if query.literal else []))
             candidates = Candidates(
                 typed=typed,
                 query=query,
                 vector=vector,
                 scope=found.scope,
-                signature=self.index.signature,
+                signature=index.signature,
                 ids=ids,
                 recalled=len(recalled),
                 bm25_ranks=_ranks(ids, found.by_terms),
                 vector_ranks=_ranks(ids, found.by_vector),
-                evidence=self.index.evidence(ids, list(dict.fromkeys([*query.weights, *terms_of(*phrases)]))),
-                similarities=self.index.similarities(ids, vector) if vector else _no_similarity(len(ids)),
-                measures=self.index.measures(ids),
-                stored=self.index.documents,
+                evidence=index.evidence(ids, list(dict.fromkeys([*query.weights, *terms_of(*phrases)]))),
+                similarities=index.similarities(ids, vector) if vector else _no_similarity(len(ids)),
+                measures=index.measures(ids),
+                index=index,
                 trace=trace,
             )
         if query.text:
@@ -83,45 +85,34 @@ class Retriever:
             trace.best_cosine = float(candidates.best(candidates.cosine)) if found.by_vector else None
         return candidates
 
-    def visitor(self, moment: datetime, user_id: str | None, session_id: str | None) -> Visitor | None:
-        met = {
-            doc_id: each
-            for doc_id, each in self.visits.before(moment, user_id, session_id).items()
-            if doc_id in self.index
-        }
-        return self.visitor_with(met) if met else None
+    def visitor(
+        self, moment: datetime, user_id: str | None, session_id: str | None, index: Index | None = None
+    ) -> Visitor | None:
+        """`index` is the request's reader."""
+        index, met = self.index.reader() if index is None else index, self.visits.before(moment, user_id, session_id)
+        indexed = index.fetch([], list(met), EVERYTHING)[1]
+        return visitor_with({doc_id: met[doc_id] for doc_id in indexed}, index) if indexed else None
 
-    def visitor_with(self, met: Mapping[str, Activity]) -> Visitor:
-        ids, (shown, clicks, bought, seconds_ago, in_session) = (
-            list(met),
-            np.array([*met.values()], float).reshape(-1, 5).T,
-        )
-        found = self.index.evidence(ids, []), self.index.measures(ids), self.index.vectors_of
-        return Visitor(ids, shown, clicks, bought > 0, seconds_ago, in_session > 0, *found)
-
-    def _recall(self, typed: str, scope: Scope, trace: Trace) -> _Recalled:
+    def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
-            query = self.parser.parse(typed)
-            if query.required and not query.literal and not self._anything_has(query):
-                # A pasted sentence may quote words that no document does. The reply shows what was searched.
-                query = self.parser.parse(typed, unquote=True)
+            query = self.parser.parse(typed, unquote=unquote)
         scope = replace(scope, required=query.required, excluded=query.excluded)
         with trace.timing("encode"):
             vector = self.encoder.encode_query(query.text) if self.encoder and query.text else None
         with trace.timing("recall"):
-            by_terms, by_vector = self.index.recall(query.weights, vector, self.depths, scope)
-            by_terms = list(dict.fromkeys(by_terms + self._exact_matches(query, scope)))
+            exact = [query.literal] if query.literal else query.model_numbers[:MAX_MODEL_NUMBERS]
+            by_terms, by_vector = index.recall(query.weights, vector, self.depths, scope, exact)
+        quoted = Scope(required=query.required)
+        if query.required and not (query.literal or by_terms or any(index.recall(query.weights, None, (1, 0), quoted))):
+            # A pasted sentence may quote words that no document does. The reply shows what was searched.
+            return self._recall(index, typed, scope, trace, unquote=True)
         return _Recalled(query, vector, scope, by_terms, by_vector)
 
-    def _anything_has(self, query: Query) -> bool:
-        return any(self.index.recall(query.weights, None, (1, 0), Scope(required=query.required)))
 
-    def _exact_matches(self, query: Query, scope: Scope) -> list[str]:
-        """An identifier's parts may be so common that near misses fill the whole leg."""
-        phrases = [query.literal] if query.literal else query.model_numbers[:MAX_MODEL_NUMBERS]
-        depths = min(self.depths[0], EXACT_DEPTH), 0
-        scopes = [replace(scope, required=(*scope.required, phrase)) for phrase in phrases]
-        return [doc_id for exact in scopes for doc_id in self.index.recall(query.weights, None, depths, exact)[0]]
+def visitor_with(met: Mapping[str, Activity], index: Index) -> Visitor:
+    ids, (shown, clicks, bought, seconds_ago, in_session) = list(met), np.array([*met.values()], float).reshape(-1, 5).T
+    found = index.evidence(ids, []), index.measures(ids), index.vectors_of
+    return Visitor(ids, shown, clicks, bought > 0, seconds_ago, in_session > 0, *found)
 
 
 def _no_similarity(size: int) -> Similarities:

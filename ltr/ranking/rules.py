@@ -10,7 +10,7 @@ import polars as pl
 from ltr.arrays import Flags, Floats, Ints, best_first, share
 from ltr.errors import RequestError
 from ltr.filters import parse_filter
-from ltr.index.interface import Index, Scope, Selection
+from ltr.index.interface import Scope, Selection, Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.exact import protect_exact_matches
 from ltr.settings import Rule
@@ -29,14 +29,13 @@ class Ruled:
 
 
 class Rules:
-    def __init__(self, rules: Sequence[Rule], zone: ZoneInfo, index: Index) -> None:
-        self._index = index
+    def __init__(self, rules: Sequence[Rule], zone: ZoneInfo, signature: Signature) -> None:
         self._rules: list[tuple[Rule, Selection, set[str]]] = []
         self.problems: list[str] = []
         for rule in rules:
             try:  # under the index's roles, so that a rule holds while new settings await `ltr index`
-                selection = Selection(parse_filter(rule.where, index.signature.columns, zone), tuple(rule.ids))
-                if rule.by and rule.by.removeprefix("-") not in index.signature.named("number", "date"):
+                selection = Selection(parse_filter(rule.where, signature.columns, zone), tuple(rule.ids))
+                if rule.by and rule.by.removeprefix("-") not in signature.measures:
                     raise RequestError(rule.by, "is not in the index")
             except RequestError:
                 self.problems.append(f"the rule {rule.label!r} is off until `ltr index` has stored its columns")
@@ -54,7 +53,7 @@ class Rules:
         moved_by: dict[str, list[str]] = {}
 
         def touched(rule: Rule, selection: Selection) -> Flags:
-            chosen = self._index.admit(candidates.ids, Scope(only=selection))
+            chosen = candidates.index.admit(candidates.ids, Scope(only=selection))
             for doc_id in chosen:
                 moved_by.setdefault(doc_id, []).append(rule.label)
             return np.isin(candidates.ids, chosen)
@@ -75,7 +74,7 @@ class Rules:
         pinned = []
         for rule, selection in self._in_force("pin", candidates.typed):
             named = [doc_id for doc_id in rule.ids if add_pins or doc_id in ids] if rule.ids else ids
-            chosen = self._index.admit(named, replace(candidates.scope, only=selection))
+            chosen = candidates.index.admit(named, replace(candidates.scope, only=selection))
             for doc_id in chosen if rule.ids else chosen[: rule.most]:
                 moved_by.setdefault(doc_id, []).append(rule.label)
                 pinned.append(doc_id)

@@ -30,4 +30,5 @@ def scope_of(request: SearchRequest, settings: Settings, signature: Signature, r
     return Scope(
         filter=parse_filter(request.filters or {}, roles, settings.catalog.timezone),
         hidden=rules.selections("hide", request.query),
+        expected=tuple(each for action in ("boost", "bury", "pin") for each in rules.selections(action, request.query)),
     )

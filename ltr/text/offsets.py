@@ -30,7 +30,7 @@ class Finder:
     def occurrences(self, text: str) -> Iterator[Occurrence]:
         """No word reaches across a space, so only the pieces that could hold a term are analysed."""
         if not text.isascii() and HAN.search(text):
-            yield from self._among(_all_in(text), 0)
+            yield from self._among(occurrences_in(text), 0)
             return
         pieces, hopeful = text.split(" "), set()
         letters = text.encode("ascii", "replace").lower().translate(None, _PUNCTUATION).decode()
@@ -43,14 +43,14 @@ class Finder:
         for piece in sorted(hopeful):
             start, passed = start + sum(map(len, pieces[passed:piece])) + piece - passed, piece
             yield from self._among(
-                (_remembered if len(pieces[piece]) <= _REMEMBERED_LENGTH else _all_in)(pieces[piece]), start
+                (_remembered if len(pieces[piece]) <= _REMEMBERED_LENGTH else occurrences_in)(pieces[piece]), start
             )
 
     def _among(self, found: Sequence[Occurrence], shift: int) -> list[Occurrence]:
         return [Occurrence(start + shift, end + shift, term) for start, end, term in found if term in self._terms]
 
 
-def _all_in(text: str) -> list[Occurrence]:
+def occurrences_in(text: str) -> list[Occurrence]:
     folded, starts, ends = _folded(text)
     return [
         Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
@@ -59,7 +59,7 @@ def _all_in(text: str) -> list[Occurrence]:
     ]
 
 
-_remembered = lru_cache(maxsize=50_000)(_all_in)
+_remembered = lru_cache(maxsize=50_000)(occurrences_in)
 
 
 @lru_cache(maxsize=50_000)

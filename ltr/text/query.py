@@ -102,7 +102,7 @@ class QueryParser:
                 yield Alternative(phrase_of(word), (tokens[-1].term,))
         for first, second in pairwise(latin):
             joined = whole_term(first + second)
-            if first.isalpha() and len(first) > 1 and second and self._vocabulary.document_frequency([joined]):
+            if first.isalpha() and len(first) > 1 and second and self._vocabulary.document_frequency(joined):
                 covers = phrase_of(f"{first} {second}")
                 if joined not in covers:
                     yield self._add(weights, covers, [joined], (joined,))

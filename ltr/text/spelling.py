@@ -17,8 +17,10 @@ _PLAIN_WORD = regex.compile(rf"[a-z]{{{MIN_LETTERS},30}}")
 
 
 class Vocabulary(Protocol):
-    def document_frequency(self, terms: Sequence[str]) -> int:
-        """How many documents hold all of `terms`."""
+    def document_frequency(self, term: str) -> int: ...
+
+    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
+        """For each group, how many documents hold all of its terms."""
 
     def idf(self, term: str) -> float: ...
 
@@ -34,7 +36,7 @@ class Speller:
     def correct(self, text: str) -> str:
         """Identifiers are left alone: only words made of plain letters are ever changed."""
         words = {typed: normalize(typed) for typed in WORD.findall(text)}
-        counts = {word: self._count(word) for word in words.values()}
+        counts = {word: self.vocabulary.document_frequency(whole_term(word)) for word in words.values()}
         anchor = min((word for word in counts if counts[word]), key=counts.__getitem__, default=None)
         unknown = [
             word for word in counts if not counts[word] and _PLAIN_WORD.fullmatch(word) and not self.is_real_word(word)
@@ -44,14 +46,13 @@ class Speller:
 
     def _best(self, word: str, anchor: str | None) -> str | None:
         """Of the closest words, the one most often seen with `anchor`, the query's rarest known word."""
-
-        def support(option: str) -> tuple[int, int]:
-            alone = self._count(*option.split())
-            return self._count(*option.split(), anchor) if anchor else alone, alone
-
         for options, needs_context in self._options(word):
-            best = max(options, key=support, default=None)
-            if best and support(best)[0 if needs_context else 1]:
+            groups = [[*map(whole_term, option.split())] for option in options]
+            groups += [[*group, whole_term(anchor)] for group in groups] if anchor else []
+            counts = self.vocabulary.joint_frequencies(groups)
+            support = dict(zip(options, zip(counts[-len(options) :], counts, strict=False), strict=True))
+            best = max(options, key=support.__getitem__, default=None)
+            if best and support[best][0 if needs_context else 1]:
                 return best
         return None
 
@@ -64,6 +65,3 @@ class Speller:
         yield [f"{word[:cut]} {word[cut:]}" for cut in range(_MIN_HALF, len(word) - _MIN_HALF + 1)], True
         if len(word) >= TWO_EDIT_LETTERS:
             yield [option for option in self.vocabulary.near_words(word, 2) if option[0] == word[0]], True
-
-    def _count(self, *words: str) -> int:
-        return self.vocabulary.document_frequency([whole_term(word) for word in words])

@@ -17,6 +17,7 @@ from ltr.training.evaluation.summary import summarise
 from ltr.training.export import export_features
 from ltr.training.judged import judged_queries
 from ltr.training.pipeline import train
+from ltr.training.publishing import announce
 from ltr.training.tracking import Tracker
 
 
@@ -76,7 +77,7 @@ def test_the_same_data_gives_the_same_model_and_no_second_promotion(training_run
 def test_the_champion_alias_follows_a_rollback(trained_shop, copy_of):
     workspace = copy_of(trained_shop)
     roll_back(workspace)
-    Tracker(workspace).mirror_champion()
+    assert announce(workspace) is None
     assert client_of(workspace).get_registered_model(workspace.settings.training.registered_model).aliases == {}
 
 

@@ -50,7 +50,7 @@ def draw_probes(index: Index, count: int = PROBES_A_KIND) -> list[Probe]:
     probes: dict[ProbeKind, dict[str, Probe]] = {"identifier": {}, "rare term": {}}
     for doc_id, *cells in zip(documents[ID], *columns, strict=True):
         for kind, query, term in _searchable_words(" ".join(value for cell in cells for value in cell)):
-            if len(probes[kind]) < count and doc_id not in probes[kind] and index.document_frequency([term]) == 1:
+            if len(probes[kind]) < count and doc_id not in probes[kind] and index.document_frequency(term) == 1:
                 probes[kind][doc_id] = Probe(kind, query, doc_id)
         if all(len(drawn) == count for drawn in probes.values()):
             break

@@ -31,7 +31,9 @@ def rule_costs(cascade: Cascade, queries: Sequence[JudgedQuery]) -> list[RuleCos
     queries = queries[:: 1 + len(queries) * len(variants) // MAX_SEARCHES]
 
     def first_pages(chosen: list[Rule]) -> list[list[str]]:
-        ruled = replace(cascade, rules=Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index))
+        ruled = replace(
+            cascade, rules=Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index.signature)
+        )
         requests = (
             SearchRequest(query=query.text, ranker="auto" if cascade.learnt.scorer else "blend") for query in queries
         )

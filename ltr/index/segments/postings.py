@@ -1,8 +1,4 @@
-"""A segment's inverted index, and the loops that search it.
-
-Postings answer "which documents?". Each document's tokens are kept in order too, so that the per-field counts,
-phrases and match features of a few hundred candidates are one gather.
-"""
+"""A segment's inverted index, and the loops that search it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,24 +7,15 @@ import numpy as np
 
 from ltr.arrays import Flags, Floats, Ints
 from ltr.index import bm25
-from ltr.index.evidence import Tokens
 from ltr.index.interface import Signature
 from ltr.index.segments.arrays import load_array
+from ltr.index.segments.tokens import Forward, load_analysed
 from ltr.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
 
-Forward = tuple[Ints, Ints, Ints, Ints]  # each document's offset, and each token's term, field and marks
-
-
-def load_forward(folder: Path) -> Forward:
-    offsets, terms, fields, marks = (
-        load_array(folder, f"token_{name}") for name in ("offsets", "terms", "fields", "marks")
-    )
-    return offsets, terms, fields, marks
-
 
 def write_postings(folder: Path, signature: Signature) -> None:
-    forward = load_forward(folder)
+    forward = load_analysed(folder).forward
     terms = int(forward[1].max(initial=-1)) + 1
     frequencies = count_documents(forward, np.arange(len(forward[0]) - 1), terms, len(signature.fields))
     offsets = np.append(0, np.cumsum(frequencies[:, -1], dtype=np.int64))
@@ -40,13 +27,14 @@ def write_postings(folder: Path, signature: Signature) -> None:
 
 class Postings:
     def __init__(self, folder: Path, signature: Signature) -> None:
-        self.forward, self.lengths = load_forward(folder), load_array(folder, "lengths")
+        self.analysed = load_analysed(folder)
         self.frequencies = load_array(folder, "frequencies")  # as `count_documents` gives them
-        self.titles = load_array(folder, "title_offsets"), load_array(folder, "title_letters")
         self._offsets, self._rows, self._counts = (
             load_array(folder, f"posting_{name}") for name in ("offsets", "rows", "counts")
         )
-        self._boosted_lengths = self.lengths @ bm25.boosts_of(signature.bm25, signature.fields).astype(np.float32)
+        self._boosted_lengths = self.analysed.lengths @ bm25.boosts_of(signature.bm25, signature.fields).astype(
+            np.float32
+        )
 
     def rows_with_all(self, terms: Sequence[int]) -> Ints:
         rows, *others = sorted(map(self._rows_with, terms), key=len)
@@ -57,7 +45,7 @@ class Postings:
     def with_phrase(self, terms: Sequence[int], whole: int) -> Ints:
         """The rows that have `terms` side by side, or the word `whole`."""
         rows = np.concatenate([self.rows_with_all(terms), self._rows_with(whole)])
-        return rows[_has_phrase(self.forward, rows, np.array(terms), whole)]
+        return rows[_has_phrase(self.analysed.forward, rows, np.array(terms), whole)]
 
     def best(
         self, terms: Ints, weights: Floats, norm: tuple[float, float], allowed: Flags, depth: int
@@ -194,44 +182,3 @@ def _has_phrase(forward: Forward, rows: Ints, phrase: Ints, whole: int) -> Flags
                         step += 1
                 found[number] |= step == len(phrase)
     return found
-
-
-@kernel
-def gather_tokens(
-    forward: Forward,
-    rows: Ints,
-    documents: Ints,
-    starts: Ints,
-    wanted: Ints,
-    slots: Ints,
-    idf: Floats,
-    tokens: Tokens,
-    counts: Floats,
-) -> None:
-    """Copy `rows` into `tokens`, as these `documents` and from their `starts`, and count the sorted `wanted` terms."""
-    offsets, terms, field_of, marks = forward
-    to_cell, to_term, to_slot, to_marks, to_idf = tokens
-    perhaps = np.zeros(1024, np.bool_)
-    for term in wanted:
-        perhaps[term & 1023] = True
-    for number, row in enumerate(rows):
-        document = documents[number]
-        to = starts[document]
-        for place in range(offsets[row], offsets[row + 1]):
-            term, slot = terms[place], -1
-            if perhaps[term & 1023]:
-                at = np.searchsorted(wanted, term)
-                if at < len(wanted) and wanted[at] == term:
-                    slot = slots[at]
-                    counts[document, field_of[place], slot] += 1
-            to_cell[to], to_term[to], to_slot[to] = document * counts.shape[1] + field_of[place], term, slot
-            to_marks[to], to_idf[to] = marks[place], idf[term]
-            to += 1
-
-
-@kernel
-def gather_titles(titles: tuple[Ints, Ints], rows: Ints, documents: Ints, letters: Ints) -> None:
-    offsets, stored = titles
-    for number, row in enumerate(rows):
-        for place in range(offsets[row + 1] - offsets[row]):
-            letters[documents[number], place] = stored[offsets[row] + place]

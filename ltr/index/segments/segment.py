@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ltr.index.interface import Signature
+from ltr.index.lexicon import read_names
 from ltr.index.manifest import SegmentManifest
 from ltr.index.own_vectors import require_size
 from ltr.index.segments.documents import StoredDocuments, writing_documents
@@ -22,11 +23,7 @@ class Segment:
     def __init__(self, folder: Path, manifest: SegmentManifest, signature: Signature, first_term: int) -> None:
         self.manifest, self.documents = manifest, StoredDocuments(folder)
         self.row_of = dict(zip(self.documents.ids, range(manifest.rows), strict=True))
-        terms = pl.read_parquet(folder / "terms.parquet", glob=False)["term"].to_list()
-        self.terms = dict(zip(terms, range(first_term, first_term + len(terms)), strict=True))
-        self.words: dict[int, list[str]] = {}  # by length
-        for word in pl.read_parquet(folder / "words.parquet", glob=False)["word"].to_list():
-            self.words.setdefault(len(word), []).append(word)
+        self.names = read_names(folder, first_term)
         self.postings = Postings(folder, signature)
         self.keywords = {column: Keywords(folder, number) for number, column in enumerate(signature.keywords)}
         self.vectors = Vectors(folder, manifest.approximation) if signature.encoder else None
@@ -42,7 +39,7 @@ def write_segment(
 ) -> tuple[Segment, int]:
     """Return it, and how many of its documents were embedded."""
     folder.mkdir()
-    rows, embedded, terms = 0, Embedded(), [segment.terms for segment in earlier]
+    rows, embedded, terms = 0, Embedded(), [segment.names.terms for segment in earlier]
     with ExitStack() as stack:
         writers = [
             writing_documents(folder, schema),

@@ -1,61 +1,120 @@
-"""Analysing a segment's documents, and writing their tokens in order."""
+"""Each document's tokens in order, so that a few hundred candidates' counts, phrases and features are one gather."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ltr.arrays import Floats, Ints
 from ltr.batches import write_parquet
 from ltr.catalog.documents import ID
+from ltr.index.evidence import Tokens
 from ltr.index.interface import Signature
 from ltr.index.passages import field_values
-from ltr.index.segments.arrays import Append, growing_array, growing_offsets
+from ltr.index.segments.arrays import Append, growing_array, growing_offsets, load_array
+from ltr.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START, plain_spelling, tokens_of, whole_term, words_of
 from ltr.text.identifiers import is_identifier
 
 _REMEMBERED_LENGTH, _REMEMBERED = 40, 500_000  # words and short values come again; Chinese sentences do not
 
+Forward = tuple[Ints, Ints, Ints, Ints]  # each document's offset, and each token's term, field and marks
 
-class _Analyser:
-    def __init__(self, earlier_terms: Sequence[dict[str, int]]) -> None:
-        self._earlier, self._first = earlier_terms, sum(map(len, earlier_terms))
-        self.terms: dict[str, int] = {}  # those that no earlier segment has
-        self.words: set[str] = set()  # as spelt, for correcting queries
-        self._encoded: dict[str, tuple[bytes, bytes]] = {}
 
-    def number_of(self, term: str) -> int:
-        for known in self._earlier:
-            if term in known:
-                return known[term]
-        return self.terms.setdefault(term, self._first + len(self.terms))
+class Analysed(NamedTuple):
+    forward: Forward
+    lengths: Floats  # [document, field]
+    titles: tuple[Ints, Ints]  # each document's offset, and the code points of its title's `plain_spelling`
 
-    def encode(self, text: str) -> tuple[bytes, bytes]:
-        """The terms' numbers and their marks. No word reaches across a space, so each piece is analysed once."""
-        pieces = [
-            self._encoded.get(piece) or self._encode_piece(piece) for piece in text.replace(" & ", " and ").split(" ")
-        ]
-        return b"".join([terms for terms, _ in pieces]), b"".join([marks for _, marks in pieces])
 
-    def _encode_piece(self, piece: str) -> tuple[bytes, bytes]:
+class Encoded(NamedTuple):
+    """One document."""
+
+    terms: bytes  # their numbers, as int32
+    marks: bytes
+    sizes: list[int]  # [field]
+    title: str
+
+
+class Analyser:
+    def __init__(self, signature: Signature, number_of: Callable[[str], int], words: set[str] | None = None) -> None:
+        """The words that it meets are added to `words` as they are spelt, for correcting queries."""
+        self._number_of, self._words, self._pieces = number_of, words, dict[str, tuple[bytes, bytes]]()
+        self._title = signature.fields.index(signature.title) if signature.title else None
+
+    def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
+        """`cells` has the values of each of the signature's fields."""
+        terms, marks, sizes = bytearray(), bytearray(), []
+        for field, values in enumerate(cells):
+            before = len(marks)
+            for value in values:
+                # No word reaches across a space, so each piece is analysed once.
+                pieces = [
+                    self._pieces.get(each) or self._piece(each) for each in value.replace(" & ", " and ").split(" ")
+                ]
+                start = len(marks)
+                terms += b"".join([each for each, _ in pieces])
+                marks += b"".join([each for _, each in pieces])
+                if len(marks) > start:
+                    marks[start] |= VALUE_START
+            # An id that is a code, such as a SKU, finds its document when typed whole.
+            if field == (self._title or 0) and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
+                terms += array("i", [self._number_of(whole_term(words[0]))]).tobytes()
+                marks.append(OVERLAY | WORD_START)
+            sizes.append(len(marks) - before)
+        title = "" if self._title is None else plain_spelling("".join(cells[self._title]))
+        return Encoded(bytes(terms), bytes(marks), sizes, title)
+
+    def _piece(self, piece: str) -> tuple[bytes, bytes]:
         words = words_of(piece)
-        self.words.update(word for word in words if word.isascii() and word.isalpha())
+        if self._words is not None:
+            self._words.update(word for word in words if word.isascii() and word.isalpha())
         tokens = [token for word in words for token in tokens_of(word)]
         encoded = (
-            array("i", [self.number_of(token.term) for token in tokens]).tobytes(),
+            array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
             bytes(token.marks for token in tokens),
         )
-        if len(piece) <= _REMEMBERED_LENGTH and len(self._encoded) < _REMEMBERED:
-            self._encoded[piece] = encoded
+        if len(piece) <= _REMEMBERED_LENGTH and len(self._pieces) < _REMEMBERED:
+            self._pieces[piece] = encoded
         return encoded
 
 
+def joined(documents: Sequence[Encoded], fields: int) -> Analysed:
+    terms = np.frombuffer(b"".join([each.terms for each in documents]), np.int32)
+    marks = np.frombuffer(b"".join([each.marks for each in documents]), np.uint8)
+    sizes = np.array([each.sizes for each in documents], np.int64).ravel()
+    ends = np.append(0, sizes.cumsum())
+    field_of = np.repeat(np.tile(np.arange(fields, dtype=np.uint16), len(documents)), sizes)
+    lengths = np.diff(np.append(0, np.cumsum(marks & OVERLAY == 0))[ends]).reshape(-1, fields)
+    letters = np.frombuffer("".join([each.title for each in documents]).encode("utf-32-le"), np.uint32)
+    title_ends = np.cumsum([0, *(len(each.title) for each in documents)])
+    return Analysed((ends[::fields].copy(), terms, field_of, marks), lengths.astype(np.float32), (title_ends, letters))
+
+
+def load_analysed(folder: Path) -> Analysed:
+    offsets, terms, fields, marks = (
+        load_array(folder, f"token_{name}") for name in ("offsets", "terms", "fields", "marks")
+    )
+    titles = load_array(folder, "title_offsets"), load_array(folder, "title_letters")
+    return Analysed((offsets, terms, fields, marks), load_array(folder, "lengths"), titles)
+
+
 @contextmanager
-def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[dict[str, int]]) -> Iterator[Append]:
+def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[Mapping[str, int]]) -> Iterator[Append]:
     """A term has one number throughout an index: that which the first segment to have it gave it."""
-    analyser, fields = _Analyser(earlier_terms), signature.fields
+    first, new_terms, words, fields = sum(map(len, earlier_terms)), dict[str, int](), set[str](), signature.fields
+
+    def number_of(term: str) -> int:
+        for known in earlier_terms:
+            if term in known:
+                return known[term]
+        return new_terms.setdefault(term, first + len(new_terms))
+
+    analyser = Analyser(signature, number_of, words)
     kinds = {"token_terms": np.int32, "token_marks": np.uint8, "token_fields": np.uint16, "title_letters": np.uint32}
     with ExitStack() as files:
         write = {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
@@ -65,42 +124,58 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[d
         write["lengths"] = files.enter_context(growing_array(folder, "lengths", np.float32, len(fields)))
 
         def append(documents: pl.DataFrame) -> None:
-            terms, marks, ends = _analysed(documents, signature, analyser)
-            sizes, marks_of = np.diff(ends, prepend=0), np.frombuffer(marks, np.uint8)
-            placed = np.append(0, np.cumsum(marks_of & OVERLAY == 0))[ends]
-            titles = documents[signature.title].fill_null("") if signature.title else [""] * documents.height
-            spellings = list(map(plain_spelling, titles))
-            write["token_terms"](np.frombuffer(terms, np.int32))
-            write["token_marks"](marks_of)
-            write["token_fields"](np.repeat(np.tile(np.arange(len(fields), dtype=np.uint16), documents.height), sizes))
-            write["token_offsets"](sizes.reshape(-1, len(fields)).sum(axis=1))
-            write["lengths"](np.diff(placed, prepend=0).reshape(-1, len(fields)))
-            write["title_letters"](np.frombuffer("".join(spellings).encode("utf-32-le"), np.uint32))
-            write["title_offsets"](list(map(len, spellings)))
+            texts = pl.DataFrame([documents[ID], *(field_values(documents, signature, field) for field in fields)])
+            encoded = [analyser.encode(doc_id, cells) for doc_id, *cells in texts.iter_rows()]
+            (offsets, terms, field_of, marks), lengths, (title_offsets, letters) = joined(encoded, len(fields))
+            write["token_terms"](terms)
+            write["token_marks"](marks)
+            write["token_fields"](field_of)
+            write["token_offsets"](np.diff(offsets))
+            write["lengths"](lengths)
+            write["title_letters"](letters)
+            write["title_offsets"](np.diff(title_offsets))
 
         yield append
-    write_parquet(folder / "terms.parquet", pl.DataFrame({"term": list(analyser.terms)}, {"term": pl.String}))
-    write_parquet(folder / "words.parquet", pl.DataFrame({"word": sorted(analyser.words)}, {"word": pl.String}))
+    write_parquet(folder / "terms.parquet", pl.DataFrame({"term": list(new_terms)}, {"term": pl.String}))
+    write_parquet(folder / "words.parquet", pl.DataFrame({"word": sorted(words)}, {"word": pl.String}))
 
 
-def _analysed(
-    documents: pl.DataFrame, signature: Signature, analyser: _Analyser
-) -> tuple[bytearray, bytearray, list[int]]:
-    """Terms, marks, and where each field of each document ends."""
-    terms, marks, ends = bytearray(), bytearray(), []
-    id_field = signature.fields.index(signature.title or signature.fields[0])
-    texts = pl.DataFrame([documents[ID], *(field_values(documents, signature, field) for field in signature.fields)])
-    for doc_id, *cells in texts.iter_rows():
-        for field, values in enumerate(cells):
-            for value in values:
-                start, (its_terms, its_marks) = len(marks), analyser.encode(value)
-                if its_marks:
-                    terms += its_terms
-                    marks += its_marks
-                    marks[start] |= VALUE_START
-            # An id that is a code, such as a SKU, finds its document when typed whole.
-            if field == id_field and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
-                terms += array("i", [analyser.number_of(whole_term(words[0]))]).tobytes()
-                marks.append(OVERLAY | WORD_START)
-            ends.append(len(marks))
-    return terms, marks, ends
+@kernel
+def gather_tokens(
+    forward: Forward,
+    rows: Ints,
+    documents: Ints,
+    starts: Ints,
+    wanted: Ints,
+    slots: Ints,
+    idf: Floats,
+    tokens: Tokens,
+    counts: Floats,
+) -> None:
+    """Copy `rows` into `tokens`, as these `documents` and from their `starts`, and count the sorted `wanted` terms."""
+    offsets, terms, field_of, marks = forward
+    to_cell, to_term, to_slot, to_marks, to_idf = tokens
+    perhaps = np.zeros(1024, np.bool_)
+    for term in wanted:
+        perhaps[term & 1023] = True
+    for number, row in enumerate(rows):
+        document = documents[number]
+        to = starts[document]
+        for place in range(offsets[row], offsets[row + 1]):
+            term, slot = terms[place], -1
+            if perhaps[term & 1023]:
+                at = np.searchsorted(wanted, term)
+                if at < len(wanted) and wanted[at] == term:
+                    slot = slots[at]
+                    counts[document, field_of[place], slot] += 1
+            to_cell[to], to_term[to], to_slot[to] = document * counts.shape[1] + field_of[place], term, slot
+            to_marks[to], to_idf[to] = marks[place], idf[term]
+            to += 1
+
+
+@kernel
+def gather_titles(titles: tuple[Ints, Ints], rows: Ints, documents: Ints, letters: Ints) -> None:
+    offsets, stored = titles
+    for number, row in enumerate(rows):
+        for place in range(offsets[row + 1] - offsets[row]):
+            letters[documents[number], place] = stored[offsets[row] + place]

@@ -22,6 +22,10 @@ EXACT_UP_TO = 20_000  # passages, which take about a millisecond and a half to r
 WANTED_RECALL, CHECKED_DEPTH, LONGEST_SHORTLIST = 0.99, 100, 20_000
 FEW = 200  # comparing one passage in this many exactly takes less time than reading all the codes
 _TRAINING_POINTS, _BATCH = 10_000, 50_000
+FILES = (
+    *(f"{name}.faiss" for name in ("passages", "titles", "codes")),
+    *(f"{name}.npy" for name in ("passage_offsets", "title_of", "passages_digests", "titles_digests")),
+)
 
 
 def write_exact(path: Path, vectors: Floats) -> None:
@@ -121,6 +125,12 @@ class Vectors:
 
     def first_passages(self, rows: Ints) -> Floats:
         return self.compare(rows, np.zeros(self.size, np.float32))[1]
+
+    def all_of(self, row: int) -> Floats:
+        """Its title, then each passage, at half precision."""
+        passages = self._passage_bits[self._offsets[row] : self._offsets[row + 1]]
+        title = self._title_bits[self._title_of[row]] if self._title_of[row] >= 0 else passages[0]
+        return np.vstack([title, passages]).view(np.float16)
 
     def stores(self) -> list[tuple[Ints, Any]]:
         """The digests of the texts that were embedded, each beside the faiss index of their vectors."""

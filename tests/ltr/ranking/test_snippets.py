@@ -42,7 +42,7 @@ FILLER = [
 
 
 class Catalog:
-    def document_frequency(self, terms):
+    def document_frequency(self, term):
         return 1
 
     def idf(self, term):

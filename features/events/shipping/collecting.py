@@ -1,0 +1,94 @@
+"""From the cluster into the event log. The log takes each event once, so collecting may overlap and be repeated."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ltr.features.events.bots import is_somebody
+from ltr.features.events.erasure import without_forgotten
+from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.log import EventLog
+from ltr.features.events.shipping.documents import event_of, page_of, time_of
+from ltr.features.events.shipping.indexes import KINDS, EventIndexes, Kind
+from ltr.index.cluster.client import Json
+from ltr.index.cluster.layout import all_of, any_of
+from ltr.storage import read_record, write_record
+from ltr.workspace import Workspace
+
+BATCH = 2000  # a live service waits for the log while one is written
+OVERLAP = timedelta(minutes=10)  # for a write that was stamped before the last collection, and finished after it
+
+
+class Collected(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    until: dict[str, datetime] = {}  # by pattern of indexes: the latest arrival, on the cluster's clock
+
+
+def collect(workspace: Workspace) -> int:
+    """Return how many searches were new."""
+    if not (settings := workspace.settings.cluster).publish:
+        return 0
+    log, indexes, path = EventLog(workspace.events), EventIndexes(settings), workspace.events / "collected.json"
+    with log.store.lock():
+        before, until = (
+            log.live.counts()[0],
+            dict(read_record(path, Collected, "delete it to collect everything again").until),
+        )
+        for kind in KINDS:
+            pattern, wanted = indexes.pattern(kind), [{"range": {"draw": {"lt": settings.collected_share}}}]
+            recent: list[Json] = (
+                [{"range": {"received": {"gte": (until[pattern] - OVERLAP).isoformat()}}}] if pattern in until else []
+            )
+            for hits in _batches(indexes.scan(kind, all_of([*wanted, *recent]))):
+                if forgotten := _store(log, kind, hits):
+                    indexes.delete(kind, {"ids": {"values": forgotten}})
+                latest = max(datetime.fromisoformat(hit["_source"]["received"]) for hit in hits)
+                until[pattern] = max(latest, until.get(pattern, latest))
+        write_record(path, Collected(until=until))
+        return log.live.counts()[0] - before
+
+
+def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
+    """Return how many searches were erased. Any that are still in a spool are deleted when they are collected."""
+    if not workspace.settings.cluster.publish:
+        return 0
+    indexes = EventIndexes(workspace.settings.cluster)
+    theirs: Json = {"term": {"user_id": user_id}}
+    named = (hit["_source"]["session_id"] for kind in KINDS for hit in indexes.scan(kind, theirs))
+    in_session = {"terms": {"session_id": list(set(filter(is_somebody, named)))}}
+    # On a shared computer, the session may hold another person's events too.
+    theirs = any_of([theirs, {"bool": {"filter": in_session, "must_not": {"exists": {"field": "user_id"}}}}])
+    searches = [hit["_source"]["query_id"] for hit in indexes.scan("queries", theirs)]
+    for kind in reversed(KINDS):
+        indexes.delete(kind, any_of([theirs, {"terms": {"query_id": searches}}]))
+    return len(searches)
+
+
+def expire_on_cluster(workspace: Workspace, moment: datetime) -> None:
+    if workspace.settings.cluster.publish:
+        for kind in KINDS:
+            EventIndexes(workspace.settings.cluster).delete(kind, {"range": {"timestamp": {"lt": moment.isoformat()}}})
+
+
+def _batches(hits: Iterator[Json]) -> Iterator[list[Json]]:
+    while batch := list(islice(hits, BATCH)):
+        yield batch
+
+
+def _store(log: EventLog, kind: Kind, hits: list[Json]) -> list[str]:
+    """Return the ids of those that belong to forgotten people."""
+    if kind == "queries":
+        pages = {hit["_id"]: page_of(hit["_source"]) for hit in hits}
+        kept_pages = without_forgotten(log, list(pages.values()), [])[0]
+        log.live.record_collected(kept_pages, [], [])
+        kept = set(map(id, kept_pages))
+        return [name for name, page in pages.items() if id(page) not in kept]
+    events = [(hit["_id"], event_of(hit["_source"]), time_of(hit["_source"])) for hit in hits]
+    actions = {name: (event, at) for name, event, at in events if isinstance(event, Feedback)}
+    kept_actions = without_forgotten(log, [], list(actions.values()))[1]
+    log.live.record_collected([], kept_actions, [event for _, event, _ in events if isinstance(event, Seen)])
+    kept = set(map(id, kept_actions))
+    return [name for name, action in actions.items() if id(action) not in kept]

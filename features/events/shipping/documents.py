@@ -1,0 +1,72 @@
+"""Events as User Behavior Insights documents, and back. What UBI has no name for is under its attributes."""
+
+import hashlib
+from datetime import datetime
+
+from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.live import Shown
+from ltr.index.cluster.client import Json
+from ltr.ranking.context import EngineScores
+from ltr.ranking.messages import Enrolment
+
+SEEN = "seen"  # an `action_name` of ltr's own
+
+
+def query_document(page: Shown, visitor: str | None) -> Json:
+    """`draw` is the same for all of a visitor's searches, so that a sample of the log keeps whole histories."""
+    digest = hashlib.blake2b((visitor or page.search_id).encode(), digest_size=4).digest()
+    return {
+        **_about(page.search_id, page.at, page.user_id, page.session_id),
+        "draw": int.from_bytes(digest) / 2**32,
+        "user_query": page.query,
+        "query_response_hit_ids": page.ids,
+        "query_attributes": {
+            "ranker": page.ranker,
+            "model": page.model,
+            "first_position": page.first_position,
+            "experiment": page.experiment.model_dump() if page.experiment else None,
+            "scores": vars(page.scores),
+        },
+    }
+
+
+def event_document(event: Feedback | Seen, at: datetime) -> Json:
+    if isinstance(event, Seen):
+        return _about(event.search_id, at) | {"action_name": SEEN, "event_attributes": {"doc_ids": event.doc_ids}}
+    details = event.model_dump(include={"dwell_seconds", "value", "event_id"}, exclude_none=True)
+    return {
+        **_about(event.search_id, at, event.user_id, event.session_id),
+        "action_name": event.action,
+        "event_attributes": {"object": {"object_id": event.doc_id}, **details},
+    }
+
+
+def page_of(document: Json) -> Shown:
+    about = document["query_attributes"]
+    return Shown(
+        *(document["query_id"], time_of(document), document["user_query"], document["session_id"], document["user_id"]),
+        ids=document["query_response_hit_ids"],
+        scores=EngineScores(**about["scores"]),
+        ranker=about["ranker"],
+        model=about["model"],
+        first_position=about["first_position"],
+        experiment=Enrolment.model_validate(about["experiment"]) if about["experiment"] else None,
+    )
+
+
+def event_of(document: Json) -> Feedback | Seen:
+    details = dict(document["event_attributes"])
+    if document["action_name"] == SEEN:
+        return Seen(search_id=document["query_id"], doc_ids=details["doc_ids"])
+    who = {name: document[name] for name in ("user_id", "session_id")}
+    doc_id = details.pop("object")["object_id"]
+    return Feedback(search_id=document["query_id"], doc_id=doc_id, action=document["action_name"], **who, **details)
+
+
+def time_of(document: Json) -> datetime:
+    return datetime.fromisoformat(document["timestamp"])
+
+
+def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:
+    ids = {"query_id": search_id, "user_id": user_id, "session_id": session_id, "client_id": session_id}
+    return {"application": "ltr", "timestamp": at.isoformat(), "draw": 0, **ids}

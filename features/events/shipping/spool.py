@@ -1,0 +1,98 @@
+"""A replica's events on its own disk, until the cluster has them."""
+
+import json
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from filelock import FileLock
+
+from ltr.features.events.bots import visitor_of
+from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.live import Shown
+from ltr.features.events.shipping.documents import event_document, query_document
+from ltr.features.events.shipping.indexes import Kind
+from ltr.index.cluster.client import Json
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, id TEXT, at REAL, body TEXT);
+PRAGMA user_version = 1;
+"""
+
+
+class Waiting(NamedTuple):
+    number: int
+    kind: Kind
+    id: str  # on the cluster; fixed here, so that sending it twice counts once
+    seconds: float  # since it was spooled
+    document: Json
+
+
+class Spool:
+    """It records as `LiveEvents` does, but cannot check feedback against a search that another replica answered."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._thread = path, threading.local()
+
+    def record_search(self, page: Shown) -> None:
+        self._add("NORMAL", [page], [])
+
+    def record_feedback(self, feedback: Feedback) -> None:
+        feedback.require_someone()
+        self._add("FULL", [], [(feedback, datetime.now(UTC))])
+
+    def record_seen(self, seen: Seen) -> None:
+        self._add("FULL", [], [(seen, datetime.now(UTC))])
+
+    def record_reported(self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> None:
+        self._add("FULL", pages, actions)
+
+    def after(self, number: int, count: int) -> list[Waiting]:
+        select = "SELECT number, kind, id, ? - at, body FROM waiting WHERE number > ? ORDER BY number LIMIT ?"
+        rows = self._connection("NORMAL").execute(select, (time.time(), number, count)).fetchall()
+        return [Waiting(number, kind, name, age, json.loads(body)) for number, kind, name, age, body in rows]
+
+    def remove(self, numbers: Sequence[int]) -> None:
+        delete = "DELETE FROM waiting WHERE number IN (SELECT value FROM json_each(?))"
+        self._connection("NORMAL").execute(delete, [json.dumps(numbers)])
+
+    def oldest_seconds(self) -> float:
+        return max((each.seconds for each in self.after(0, 1)), default=0)
+
+    def _add(
+        self,
+        synchronous: Literal["NORMAL", "FULL"],
+        pages: Sequence[Shown],
+        events: Sequence[tuple[Feedback | Seen, datetime]],
+    ) -> None:
+        rows = [
+            (
+                "queries",
+                uuid.uuid5(uuid.NAMESPACE_OID, page.search_id).hex,
+                query_document(page, visitor_of(page.user_id, page.session_id)),
+            )
+            for page in pages
+        ]
+        rows += [("events", uuid.uuid4().hex, event_document(event, at)) for event, at in events]
+        with self._connection(synchronous) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            connection.executemany(
+                "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?)",
+                [(kind, name, time.time(), json.dumps(document)) for kind, name, document in rows],
+            )
+
+    def _connection(self, synchronous: Literal["NORMAL", "FULL"]) -> sqlite3.Connection:
+        connection: sqlite3.Connection | None = getattr(self._thread, synchronous, None)
+        if connection is None:
+            with FileLock(f"{self._path}.lock"):  # switching to WAL does not wait for another process
+                connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
+                connection.executescript(f"{_SCHEMA} PRAGMA synchronous = {synchronous};")
+            setattr(self._thread, synchronous, connection)
+        return connection

@@ -1,0 +1,1 @@
+"""OpenSearch or Elasticsearch as the index."""

@@ -1,0 +1,257 @@
+"""The `Index` protocol on a cluster: one round trip recalls ids, and one fetches their documents.
+
+Evidence is then made here, from those documents and the term statistics, so features are those of the embedded index.
+"""
+
+import copy
+import math
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from cachetools import LRUCache
+
+from ltr.arrays import Floats
+from ltr.catalog.documents import ID
+from ltr.index.cluster.attached import AttachedLayout
+from ltr.index.cluster.client import Cluster, Json
+from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
+from ltr.index.cluster.loaded import LoadedLayout
+from ltr.index.cluster.local import KnownIds, LocalVectors
+from ltr.index.cluster.queries import Queries
+from ltr.index.cluster.recall import Legs
+from ltr.index.cluster.session import MAX_HITS, Link, Session
+from ltr.index.cluster.summary import Summary
+from ltr.index.evidence import Evidence
+from ltr.index.interface import EVERYTHING, Counts, Matches, Scope, Similarities
+from ltr.index.lexicon import Lexicon, Names, read_names
+from ltr.index.manifest import SUMMARY, IndexManifest, opening
+from ltr.index.own_vectors import unit_vectors
+from ltr.index.segments.arrays import load_array
+from ltr.index.segments.tokens import Analyser, Encoded, joined
+from ltr.neural.identity import QueryVector
+from ltr.text.identifiers import Phrase
+
+FRESH_SECONDS = 5  # the cluster's documents change without a new version
+KEPT_TOKEN_BYTES = 30_000_000  # for the documents that are candidates most often
+_GONE = Fetched({})
+
+
+class ClusterIndex:
+    def __init__(self, folder: Path, timeout_ms: int | None = None) -> None:
+        """With a `timeout_ms`, it answers with what has come by then, and its `shortfalls` say so."""
+        manifest, summary, files = IndexManifest.read(folder), Summary.read(folder), folder / SUMMARY
+        self.version, self.signature, self.edits_applied = folder.name, manifest.signature, manifest.edits_applied
+        self.place, self.fresh_seconds = summary.place, FRESH_SECONDS if timeout_ms else math.inf
+        self._vector_size = summary.vector_size
+        with opening(folder, manifest):
+            names: list[Names] = []
+            for each in manifest.segments:
+                names.append(read_names(files / each.name, sum(len(earlier.terms) for earlier in names)))
+            self._lexicon = Lexicon(names, load_array(files, "frequencies"), summary.totals)
+            self._known, self._local = KnownIds(files), None
+            if self.signature.encoder and not self.place.knn and manifest.segments:
+                self._local = LocalVectors(files, manifest.segments, summary.vector_size)
+            layout: Layout = LoadedLayout(self.signature, summary.vector_size)
+            if self.place.fields is not None:
+                spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
+                layout = AttachedLayout(self.signature, self.place.fields, spellings)
+        self._queries = Queries(layout, self._lexicon, summary.steps)
+        self._legs = Legs(self._queries, self._known, self._local, self.place.knn)
+        cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
+        self._link = Link(cluster, self.place.searched(self.signature), self._queries, timeout_ms and timeout_ms // 2)
+        self._analyser, self._analysing = Analyser(self.signature, self._lexicon.any_number), threading.Lock()
+        self._tokens: LRUCache[int, Encoded] = LRUCache(KEPT_TOKEN_BYTES, lambda each: 600 + 5 * len(each.marks))
+        self._own_session: Session | None = None
+
+    def reader(self) -> Self:
+        reader = copy.copy(self)
+        reader._own_session = Session(self._link)
+        return reader
+
+    @property
+    def _session(self) -> Session:
+        return self._own_session or Session(self._link)
+
+    @property
+    def shortfalls(self) -> Sequence[str]:
+        return self._session.shortfalls
+
+    def __len__(self) -> int:
+        return len(self._known.ids)
+
+    def __contains__(self, doc_id: str) -> bool:
+        if doc_id in (fetched := self._session.documents):
+            return fetched[doc_id] is not None
+        return bool(self._known.places([doc_id])[0] >= 0)
+
+    def idf(self, term: str) -> float:
+        return self._lexicon.idf(term)
+
+    def document_frequency(self, term: str) -> int:
+        return self._lexicon.frequency(term)
+
+    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
+        counts = [min(map(self._lexicon.frequency, terms)) for terms in groups]
+        searches = {
+            f"count {number}": {"size": 0, "query": self._queries.having(terms), "track_total_hits": 1000}
+            for number, terms in enumerate(groups)
+            if counts[number] and len(terms) > 1
+        }
+        for name, reply in self._session.search(searches).items():
+            counts[int(name.split()[1])] = reply["hits"]["total"]["value"]
+        return counts
+
+    def near_words(self, word: str, edits: int) -> list[str]:
+        return self._lexicon.near_words(word, edits)
+
+    def recall(
+        self,
+        weights: Mapping[str, float],
+        vector: QueryVector | None,
+        depths: tuple[int, int],
+        scope: Scope,
+        exact: Sequence[Phrase] = (),
+    ) -> tuple[list[str], list[str]]:
+        return self._legs.recall(
+            self._session, weights, self.signature.checked(vector) if vector else None, depths, scope, exact
+        )
+
+    def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
+        self._fetch(session := self._session, list(dict.fromkeys([*recalled, *named])), scope)
+        return session.admit(recalled, scope), session.admit(named, scope)
+
+    def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
+        return self._session.admit(ids, scope)
+
+    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+        session, weights = self._session, matches.weights if matches else {}
+        body = self._queries.ordered(self._matching(matches, scope), keys, weights) | self._queries.layout.only_ids
+        return session.ids_in(session.search({"ordering": body | {"size": min(count, MAX_HITS)}})["ordering"])
+
+    def count(
+        self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
+    ) -> Counts:
+        session, layout = self._session, self._queries.layout
+        # More than are wanted, since spellings that differ in case are one value.
+        tallies = {
+            str(n): {"terms": {"field": layout.facet_field(name), "size": 3 * values + 20}}
+            for n, name in enumerate(facets)
+        }
+        tallies["all"] = {"filter": {"match_all": {}}}
+        body = {"query": self._matching(matches, scope), "aggs": tallies, "post_filter": among(ids), "size": len(ids)}
+        reply = session.search({"count": body | layout.only_ids})["count"]
+        found = reply["aggregations"]
+        return Counts(
+            total=found["all"]["doc_count"],
+            facets={name: _commonest(found[str(n)]["buckets"], values) for n, name in enumerate(facets)},
+            matching=set(session.ids_in(reply)),
+        )
+
+    def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
+        store = joined(list(map(self._encoded, ids, self._fetched(ids))), len(self.signature.fields))
+        evidence = self._lexicon.evidence([(store, rows := np.arange(len(ids)), rows)], len(ids), terms)
+        return replace(evidence, known=evidence.known | evidence.counts.any(axis=(0, 1)))
+
+    def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
+        best, first, titles = self._compared(ids, query := self.signature.checked(vector))
+        return Similarities(best, np.vecdot(titles, query), first, titles)
+
+    def vectors_of(self, ids: Sequence[str]) -> Floats:
+        if (own := self.signature.own_vectors) and not own.searched:
+            return unit_vectors(self.documents(ids, [own.column]), own)
+        return self._compared(ids, np.zeros(self._vector_size, np.float32))[1]
+
+    def measures(self, ids: Sequence[str]) -> Floats:
+        names = self.signature.measures
+        rows = [list(map(each.values.get, names)) for each in self._fetched(ids)]
+        return np.array(rows, np.float64).reshape(len(ids), len(names))
+
+    def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
+        (document,) = self._fetched([doc_id])
+        return {column: self._cell(document, column) for column in columns if column in self.signature.columns}
+
+    def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
+        schema, fetched = self.signature.document_schema, self._fetched(ids)
+        return pl.DataFrame(
+            pl.Series(name, list(ids) if name == ID else [self._cell(each, name) for each in fetched], schema[name])
+            for name in (schema.names() if columns is None else [ID, *columns])
+        )
+
+    def sample(self, count: int, seed: int) -> pl.DataFrame:
+        places, reader = (
+            np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False),
+            self.reader(),
+        )
+        return reader.documents(reader.fetch([], self._known.ids.gather(places).to_list(), EVERYTHING)[1])
+
+    def _fetch(self, session: Session, ids: Sequence[str], scope: Scope) -> None:
+        if self._local:  # only a document that is newer than the local vectors brings its own
+            session.fetch(ids, scope, (self._known.places(ids) < 0).tolist())
+        else:
+            session.fetch(ids, scope, [bool(self.signature.encoder)] * len(ids))
+
+    def _fetched(self, ids: Sequence[str]) -> list[Fetched]:
+        session = self._session
+        if lacking := [doc_id for doc_id in ids if doc_id not in session.documents]:
+            self._fetch(session, lacking, EVERYTHING)
+        return [session.documents[doc_id] or _GONE for doc_id in ids]
+
+    def _cell(self, document: Fetched, column: str) -> Any:
+        value, role = document.values.get(column), self.signature.columns[column]
+        if role in ("keyword", "private"):
+            return value or []
+        return EPOCH + timedelta(microseconds=value) if role == "date" and value is not None else value
+
+    def _encoded(self, doc_id: str, document: Fetched) -> Encoded:
+        cells = [
+            tuple(cell)
+            if isinstance(cell, list)
+            else ()
+            if cell is None
+            else (cell if isinstance(cell, str) else str(cell.year),)
+            for cell in (self._cell(document, field) for field in self.signature.fields)
+        ]
+        with self._analysing:
+            if (encoded := self._tokens.get(key := hash((doc_id, *cells)))) is None:
+                encoded = self._analyser.encode(doc_id, cells)
+                with suppress(ValueError):  # too large to keep
+                    self._tokens[key] = encoded
+        return encoded
+
+    def _compared(self, ids: Sequence[str], query: Floats) -> tuple[Floats, Floats, Floats]:
+        if self._local:
+            best, first, titles = self._local.compare(places := self._known.places(ids), query)
+            others = np.flatnonzero(places < 0).tolist()
+        else:
+            best, (first, titles) = np.zeros(len(ids), np.float32), np.zeros((2, len(ids), len(query)), np.float32)
+            others = list(range(len(ids) if len(query) else 0))
+        for place, document in zip(others, self._fetched([ids[place] for place in others]), strict=True):
+            if (vectors := document.vectors) is not None:
+                best[place], first[place], titles[place] = (vectors[1:] @ query).max(), vectors[1], vectors[0]
+        return best, first, titles
+
+    def _matching(self, matches: Matches | None, scope: Scope) -> Json:
+        if matches is None:
+            return self._queries.scope(scope)
+        best = 0.0
+        if matches.parts:
+            body = {"size": 1, "query": self._queries.coverage(matches.parts)} | self._queries.layout.only_ids
+            best = self._session.search({"best match": body})["best match"]["hits"]["max_score"] or 0
+        return all_of([self._queries.scope(scope), self._queries.matches(matches, best)])
+
+
+def _commonest(buckets: list[Json], limit: int) -> list[tuple[str, int]]:
+    counts, spelling = Counter[str](), dict[str, str]()
+    for bucket in buckets:  # the commonest first
+        value = str(bucket.get("key_as_string", bucket["key"]))
+        counts[value.lower()] += bucket["doc_count"]
+        spelling.setdefault(value.lower(), value)
+    return [(spelling[key], counts[key]) for key in sorted(counts, key=lambda key: (-counts[key], key))[:limit]]

@@ -1,0 +1,50 @@
+"""Which cluster and index a version was built for, and what that cluster can do."""
+
+import hashlib
+
+from pydantic import BaseModel
+
+from ltr.errors import InputError
+from ltr.index.cluster.attached import Field, mapped_fields
+from ltr.index.cluster.client import Cluster
+from ltr.index.cluster.knn import FIELD_TYPES, Knn, knn_of
+from ltr.index.interface import Signature
+from ltr.settings import Settings
+
+
+class Place(BaseModel, frozen=True):
+    hosts: list[str]
+    index: str
+    knn: Knn | None  # None where vectors are searched locally, or there are none
+    fields: dict[str, Field] | None = None  # of an attached index
+
+    @property
+    def kind(self) -> str:
+        return ("cluster" if self.fields is None else "attached") + "+knn" * bool(self.knn)
+
+    def searched(self, signature: Signature) -> str:
+        """An alias for each signature, so that a server which lags behind never meets another layout or encoder."""
+        if self.fields is not None:
+            return self.index
+        return f"{self.index}-{hashlib.sha256(signature.model_dump_json().encode()).hexdigest()[:8]}"
+
+
+def find_place(settings: Settings, signature: Signature) -> Place:
+    chosen, cluster = settings.cluster, Cluster(settings.cluster.hosts)
+    knn = knn_of(cluster)
+    knn = knn if signature.encoder and chosen.vectors == "auto" else None
+    if not chosen.attach:
+        return Place(hosts=chosen.hosts, index=chosen.index, knn=knn)
+    fields, own = attached_fields(cluster, settings), signature.own_vectors
+    has_vectors = own and own.searched and fields[own.column].kind in FIELD_TYPES
+    return Place(hosts=chosen.hosts, index=chosen.index, knn=knn if has_vectors else None, fields=fields)
+
+
+def attached_fields(cluster: Cluster, settings: Settings) -> dict[str, Field]:
+    mapped, index = mapped_fields(cluster, settings.cluster.index), settings.cluster.index
+    for name, role in settings.catalog.stored.items():
+        if name not in mapped:
+            raise InputError(f"{index} has no indexed field {name!r}; it has {', '.join(mapped)}. Check ltr.toml.")
+        if not mapped[name].allows(role):
+            raise InputError(f"{name} is mapped as {mapped[name].kind} in {index}, so its role cannot be {role}.")
+    return {name: mapped[name] for name in settings.catalog.stored}

@@ -1,0 +1,122 @@
+"""One request's round trips to the cluster, and what they have brought so far."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from cachetools import LRUCache
+
+from ltr.errors import ClusterError
+from ltr.index.cluster.client import Cluster, Json, shortfall_of
+from ltr.index.cluster.layout import Fetched, among
+from ltr.index.cluster.queries import Queries
+from ltr.index.interface import EVERYTHING, Scope
+
+MAX_HITS = 10_000  # a cluster's default `max_result_window`
+KEPT_FOR_TRAINING = 100_000  # documents
+
+
+@dataclass(frozen=True)
+class Link:
+    """What all sessions share."""
+
+    cluster: Cluster
+    index: str
+    queries: Queries
+    # None where no visitor waits. A partial answer is then an error, and documents are kept from one query to the next.
+    shard_ms: int | None
+    kept: LRUCache[str, Fetched] = field(default_factory=lambda: LRUCache(KEPT_FOR_TRAINING))
+    keeping: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Session:
+    def __init__(self, link: Link) -> None:
+        self._link, self._layout = link, link.queries.layout
+        self.may_degrade = bool(link.shard_ms)
+        self.shortfalls: list[str] = []
+        self.documents: dict[str, Fetched | None] = {}  # None for one that the cluster lacks
+        self._passing: dict[Scope, dict[str, bool]] = {}
+
+    def search(self, searches: Mapping[str, Json], *, preference: str | None = None) -> dict[str, Json]:
+        """One round trip, for searches by name. One that fails is left out, unless all do."""
+        if not searches:
+            return {}
+        link, header = self._link, {"preference": preference} if preference else {}
+        limits = {"track_total_hits": False} | ({"timeout": f"{link.shard_ms}ms"} if link.shard_ms else {})
+        replies: dict[str, Json] = {}
+        for _ in range(2):  # a node that dies in mid-search takes a shard's answer with it, and its copy has the same
+            lacking = [name for name in searches if name not in replies or _is_worth_repeating(replies[name])]
+            if lacking:
+                answers = link.cluster.search(link.index, [limits | searches[name] for name in lacking], **header)
+                replies |= dict(zip(lacking, answers, strict=True))
+        faults = [f"the cluster's {name} {fault}" for name, each in replies.items() if (fault := shortfall_of(each))]
+        answered = {name: reply for name, reply in replies.items() if "error" not in reply}
+        if faults and not (answered and self.may_degrade):
+            raise ClusterError(f"Searching {link.index} failed: {'; '.join(faults)}.")
+        self.shortfalls += [fault for fault in faults if fault not in self.shortfalls]
+        return answered
+
+    def ids_in(self, reply: Json | None) -> list[str]:
+        return list(map(self._layout.id_of, reply["hits"]["hits"])) if reply else []
+
+    def admitted(self, ids: Sequence[str], scope: Scope) -> None:
+        self._passing.setdefault(scope, {}).update(dict.fromkeys(ids, True))
+
+    def fetch(self, ids: Sequence[str], scope: Scope, with_vectors: Sequence[bool]) -> None:
+        """One round trip for the documents, and for whether each is in `scope` and in those that it expects."""
+        scopes = [each for each in (scope, *(Scope(only=each) for each in scope.expected)) if each != EVERYTHING]
+        if not self._link.shard_ms:
+            with self._link.keeping:
+                self.documents |= {each: self._link.kept[each] for each in ids if each in self._link.kept}
+        unsettled = [each for each in scopes if not self._passing.get(each, {}).keys() >= set(ids)]
+        wanted: dict[bool, list[str]] = {False: [], True: []}
+        for doc_id, vectors in zip(ids, with_vectors, strict=True):
+            if unsettled or doc_id not in self.documents:
+                wanted[vectors].append(doc_id)
+        tests = [
+            {"bool": {"filter": self._link.queries.scope(each), "_name": str(n)}} for n, each in enumerate(unsettled)
+        ]
+        parts = {
+            f"documents{' and vectors' * vectors}{f' from {start}' * bool(start)}": (
+                some[start : start + MAX_HITS],
+                vectors,
+            )
+            for vectors, some in wanted.items()
+            for start in range(0, len(some), MAX_HITS)
+        }
+        replies = self.search(
+            {
+                name: {"size": len(some), "query": {"bool": {"filter": among(some), "should": tests}}}
+                | self._layout.wanting(vectors=vectors)
+                for name, (some, vectors) in parts.items()
+            }
+        )
+        hits = {hit["_id"]: hit for reply in replies.values() for hit in reply["hits"]["hits"]}
+        found = {doc_id: self._layout.read(hit) for doc_id, hit in hits.items()}
+        self.documents |= dict.fromkeys(asked := wanted[False] + wanted[True]) | found
+        for number, each in enumerate(unsettled):
+            passing = {doc_id: str(number) in hits.get(doc_id, {}).get("matched_queries", ()) for doc_id in asked}
+            self._passing.setdefault(each, {}).update(passing)
+        if not self._link.shard_ms:
+            with self._link.keeping:
+                self._link.kept.update(found)
+
+    def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
+        """With no round trip for the documents that were fetched under this scope."""
+        parts = [each for each in (replace(scope, only=None), Scope(only=scope.only)) if each != EVERYTHING]
+        verdicts = {doc_id: self._verdict(doc_id, parts) for doc_id in ids}
+        if unknown := [doc_id for doc_id, verdict in verdicts.items() if verdict is None]:
+            query = {"bool": {"filter": [among(unknown), self._link.queries.scope(scope)]}}
+            body = {"size": min(len(unknown), MAX_HITS), "query": query} | self._layout.only_ids
+            verdicts |= dict.fromkeys(self.ids_in(self.search({"filter": body})["filter"]), True)
+        return [doc_id for doc_id in ids if verdicts[doc_id]]
+
+    def _verdict(self, doc_id: str, scopes: Sequence[Scope]) -> bool | None:
+        if doc_id not in self.documents:
+            return None
+        verdicts = [self.documents[doc_id] is not None, *(self._passing.get(each, {}).get(doc_id) for each in scopes)]
+        return False if False in verdicts else None if None in verdicts else True
+
+
+def _is_worth_repeating(reply: Json) -> bool:
+    return bool(shortfall_of(reply)) and not reply.get("timed_out")

@@ -1,0 +1,112 @@
+"""An index's term statistics. With them, any documents' tokens become evidence, wherever the documents are kept."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from ltr.arrays import Floats, Ints, share
+from ltr.index import bm25
+from ltr.index.evidence import Evidence, Tokens
+from ltr.index.segments.tokens import Analysed, gather_titles, gather_tokens
+from ltr.text.analyzer import SPELLING_LETTERS, whole_term
+
+NEAR_WORDS = 20
+SPARE_NUMBERS = 2**16  # for terms that arrived after the statistics were taken
+
+
+class Totals(BaseModel, frozen=True):
+    documents: int
+    filled: list[float]  # [field]: how many documents have it
+    lengths: list[float]  # [field]: their tokens there, together
+
+
+@dataclass(frozen=True)
+class Names:
+    """A segment's new terms by number, and its words by length."""
+
+    terms: Mapping[str, int]
+    words: Mapping[int, list[str]]
+
+
+def read_names(folder: Path, first_number: int) -> Names:
+    terms, by_length = pl.read_parquet(folder / "terms.parquet", glob=False)["term"].to_list(), dict[int, list[str]]()
+    for word in pl.read_parquet(folder / "words.parquet", glob=False)["word"].to_list():
+        by_length.setdefault(len(word), []).append(word)
+    return Names(dict(zip(terms, range(first_number, first_number + len(terms)), strict=True)), by_length)
+
+
+class Lexicon:
+    def __init__(self, names: Sequence[Names], frequencies: Ints, totals: Totals) -> None:
+        """`frequencies` is [term, field], and one more column for any field."""
+        self._names, self.frequencies, self.totals = names, frequencies, totals
+        self._idf = bm25.idf(np.pad(frequencies[:, -1], (0, SPARE_NUMBERS)), totals.documents)
+        self._filled = np.array(totals.filled)
+        self._average_lengths = share(np.array(totals.lengths), self._filled)
+        self._filled_shares = self._filled / max(totals.documents, 1)
+
+    def number(self, term: str) -> int:
+        """-1 unless some live document has it."""
+        for names in self._names:
+            if (number := names.terms.get(term)) is not None:
+                return number if self.frequencies[number, -1] else -1
+        return -1
+
+    def any_number(self, term: str) -> int:
+        if (number := self.number(term)) >= 0:
+            return number
+        return len(self.frequencies) + zlib.crc32(term.encode(errors="replace")) % SPARE_NUMBERS
+
+    def idf(self, term: str) -> float:
+        return float(self._idf[self.number(term)])
+
+    def frequency(self, term: str) -> int:
+        return int(self.frequencies[number, -1]) if (number := self.number(term)) >= 0 else 0
+
+    def near_words(self, word: str, edits: int) -> list[str]:
+        near = {
+            (distance, len(found), found)
+            for names in self._names
+            for length in range(len(word) - edits, len(word) + edits + 1)
+            for found, distance, _ in process.extract(
+                word, names.words.get(length, ()), scorer=OSA.distance, score_cutoff=edits, limit=None
+            )
+        }
+        return [found for _, _, found in sorted(near) if self.number(whole_term(found)) >= 0][:NEAR_WORDS]
+
+    def evidence(self, parts: Sequence[tuple[Analysed, Ints, Ints]], size: int, terms: Sequence[str]) -> Evidence:
+        """For `size` documents. Each part is a store, its documents' places among those, and its rows for them."""
+        numbers = np.array(list(map(self.any_number, terms)), np.int64)
+        lengths, sizes = np.empty((size, len(self._filled))), np.zeros(size + 1, np.int64)
+        for store, places, own in parts:
+            offsets = store.forward[0]
+            lengths[places], sizes[places + 1] = store.lengths[own], offsets[own + 1] - offsets[own]
+        starts, slots = sizes.cumsum(), numbers.argsort()
+        cell, term, slot = np.empty((3, starts[-1]), np.int32)
+        tokens = Tokens(cell, term, slot, np.empty(starts[-1], np.uint8), np.empty(starts[-1]))
+        counts, titles = np.zeros((*lengths.shape, len(terms))), np.zeros((size, SPELLING_LETTERS), np.uint32)
+        for store, places, own in parts:
+            gather_tokens(store.forward, own, places, starts, numbers[slots], slots, self._idf, tokens, counts)
+            gather_titles(store.titles, own, places, titles)
+        known = numbers < len(self.frequencies)
+        frequencies: Floats = np.zeros((len(self._filled), len(terms)))
+        frequencies[:, known] = self.frequencies[numbers[known], :-1].T
+        return Evidence(
+            terms=terms,
+            tokens=tokens,
+            starts=starts,
+            counts=counts,
+            titles=titles,
+            lengths=lengths,
+            average_lengths=self._average_lengths,
+            filled=self._filled_shares,
+            idf=self._idf[numbers],
+            field_idf=bm25.idf(frequencies, np.maximum(self._filled[:, None], frequencies)),
+            known=known,
+        )

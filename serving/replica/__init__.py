@@ -1,0 +1,1 @@
+"""A server that shares no disk with the workspace that trains."""

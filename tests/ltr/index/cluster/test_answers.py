@@ -1,0 +1,132 @@
+"""How many round trips a search takes, what it says when they go wrong, and what they carry."""
+
+import base64
+import json
+import logging
+import ssl
+import subprocess
+import time
+from types import SimpleNamespace
+
+import pytest
+
+import ltr
+from ltr.errors import ClusterError, InputError
+from ltr.features.assembly import assemble
+from ltr.index.build import update_index
+from ltr.index.cluster.client import Cluster
+
+ROWS = [{"title": f"{colour} lamp RTX-40{n}0", "colour": colour} for n, colour in enumerate(["red", "blue"] * 20)]
+RULES = [{"action": "bury", "where": {"colour": "blue"}}, {"action": "hide", "ids": ["2"]}]
+
+
+@pytest.fixture(scope="module")
+def served(make_workspace, proxy, new_name):
+    with proxy() as before:
+        before.workspace = make_workspace(
+            ROWS,
+            columns={"title": "title", "colour": "keyword"},
+            neural=True,
+            models={"cross_encoder": ""},
+            cluster={"hosts": before.hosts, "index": new_name(), "timeout_ms": 60_000},
+        )
+        yield before
+
+
+@pytest.fixture
+def cluster(served):
+    working = served.meddle
+    served.requests.clear()
+    yield served
+    served.meddle = working
+
+
+def search(workspace, query="red lamp", **options):
+    return ltr.load(workspace.root).search(query, ranker="blend", **options)
+
+
+def first_leg_is(change):
+    def meddle(request, forward):
+        status, reply = forward(request)
+        if b'"term":{"terms"' in request.body:
+            reply["responses"][0] = change(reply["responses"][0])
+        return status, reply
+
+    return meddle
+
+
+@pytest.mark.parametrize("query", ["red lamp", "rtx-4040 lamp", '"red lamp" -green'])
+def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query):
+    reply = search(configure(copy_of(cluster.workspace).root, rules=RULES), query, filters={"colour": ["red", "blue"]})
+    assert (len(reply["hits"]), len(cluster.requests)) == (10, 2)
+
+
+def test_a_rerank_takes_two_as_well(cluster):
+    assert len(ltr.load(cluster.workspace.root).rerank("lamp", ["1", "2", "new"], ranker="blend")["hits"]) == 3
+    assert len(cluster.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda leg: {"error": {"type": "rejected"}, "status": 429}, "BM25 leg failed"),
+        (lambda leg: leg | {"timed_out": True}, "BM25 leg ran out of time"),
+        (lambda leg: leg | {"_shards": {"total": 4, "successful": 3}}, "BM25 leg lacks 1 of 4 shards"),
+    ],
+)
+@pytest.mark.parametrize("filters", [None, {"colour": "red"}])
+def test_a_lost_slow_or_partial_leg_degrades_the_reply_and_is_not_cached(cluster, change, said, filters):
+    engine, working = ltr.load(cluster.workspace.root), cluster.meddle
+    cluster.meddle = first_leg_is(change)
+    reply = engine.search("red lamp", ranker="blend", filters=filters)
+    assert len(reply["hits"]) == 10 and said in reply["degraded"][0]
+    with pytest.raises(ClusterError, match=said):  # training must not learn from it
+        assemble(cluster.workspace).retriever.gather("red lamp")
+    cluster.meddle = working
+    assert engine.search("red lamp", ranker="blend", filters=filters)["degraded"] == []
+
+
+def test_a_cluster_that_hangs_is_soon_left_alone_and_then_tried_again(cluster, copy_of, configure, monkeypatch):
+    engine = ltr.load(configure(copy_of(cluster.workspace).root, cluster={"timeout_ms": 50}).root)
+    clock, messages = SimpleNamespace(monotonic=lambda: 10), []
+    monkeypatch.setattr("ltr.index.cluster.client.time", clock)
+    cluster.meddle = lambda request, forward: time.sleep(2)
+    for now in (10, 10, 10, 10, 10.5, 12):
+        clock.monotonic = lambda now=now: now
+        with pytest.raises(ClusterError) as error:
+            engine.search("red lamp", ranker="blend", filters={"colour": "red"})
+        messages.append("in time" in str(error.value))
+    assert messages == [True, True, True, False, False, True]
+
+
+def test_tls_is_verified_and_credentials_go_only_into_the_header(
+    proxy, make_workspace, new_name, tmp_path, monkeypatch, caplog
+):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    monkeypatch.setenv("LTR_CLUSTER_USER", "searcher")
+    monkeypatch.setenv("LTR_CLUSTER_PASSWORD", "open-sesame")
+    token = base64.b64encode(b"searcher:open-sesame").decode()
+    with proxy(tls) as before, caplog.at_level(logging.DEBUG):
+        with pytest.raises(ClusterError, match="not trusted"):
+            Cluster(before.hosts).call("GET", "/")
+        assert before.requests == []
+        monkeypatch.setenv("LTR_CLUSTER_CA_FILE", str(certificate))
+        workspace = make_workspace(["lamp"], cluster={"hosts": before.hosts, "index": new_name()})
+        assert {each.headers["authorization"] for each in before.requests} == {f"Basic {token}"}
+        before.meddle = lambda request, forward: (401, {"error": {"reason": "no user searcher:open-sesame"}})
+        with pytest.raises(ClusterError, match="LTR_CLUSTER_USER") as refused:
+            update_index(workspace)
+    written = [path.read_bytes() for path in workspace.root.rglob("*") if path.is_file()]
+    for text in (caplog.text.encode(), str(refused.value).encode(), *written):
+        assert b"open-sesame" not in text and token.encode() not in text
+
+
+def test_credentials_are_refused_in_an_address_and_over_plain_http(run, tmp_path, monkeypatch):
+    done = run(tmp_path, "init", "https://searcher:open-sesame@127.0.0.1:1/products", "--json")
+    assert "LTR_CLUSTER_USER" in json.loads(done.stdout)["error"] and "sesame" not in done.stdout + done.stderr
+    monkeypatch.setenv("LTR_CLUSTER_API_KEY", "secret")
+    with pytest.raises(InputError, match="unencrypted"):
+        Cluster(["http://search.invalid:9200"])
