@@ -224,10 +224,12 @@ def test_the_built_bento_serves_outside_the_checkout(site, environment, free_por
     home = {"BENTOML_HOME": str(tmp_path / "home")}
     subprocess.run([BIN / "bentoml", "build"], cwd=ROOT, env=environment | home, check=True)
     following = {"LTR_FOLLOW": "shop", "LTR_WORKSPACE": str(tmp_path / "replica")}
-    (source,) = (tmp_path / "home").glob("bentos/ltr/*/src")
+    (source,) = (tmp_path / "home").glob("bentos/ltr-search/*/src")
     assert "lightgbm" in (source.parent / "env" / "python" / "requirements.txt").read_text()
     (source / "serving" / "page" / "index.html").write_text("from the Bento")
-    with site.server(free_port(), "/readyz", BIN / "bentoml", "serve", "ltr:latest", **home, **following) as client:
+    with site.server(
+        free_port(), "/readyz", BIN / "bentoml", "serve", "ltr-search:latest", **home, **following
+    ) as client:
         assert search(client, "lamp")["model"] == read_release(site.workspace).model
         assert client.get("/").text == "from the Bento"
 

@@ -1,0 +1,177 @@
+"""The movies on a real OpenSearch of two nodes, with two shards and a copy of each: `python -m benchmarks.cluster`.
+
+`quality` runs the whole loop there. `costs` then measures what sizing rests on, and needs a quiet machine.
+"""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+import typer
+
+from benchmarks.opensearch import Nodes, opensearch
+from benchmarks.quality import trained
+from benchmarks.service import service
+from benchmarks.speed.latency import Ours, in_turn
+from benchmarks.speed.load import under_load
+from benchmarks.workspaces import WORK, Data, fresh_copy, indexed, judgments, live_ndcg
+from ltr.features.assembly import assemble
+from ltr.features.events.feedback import Feedback
+from ltr.features.events.ingest import ingest
+from ltr.features.events.shipping.collecting import collect
+from ltr.features.events.shipping.indexes import EventIndexes
+from ltr.features.events.shipping.sending import send
+from ltr.features.events.shipping.spool import Spool
+from ltr.index.build import update_index
+from ltr.index.cluster.client import Cluster
+from ltr.index.manifest import SUMMARY
+from ltr.ranking.messages import SearchRequest
+from ltr.releases import read_release
+from ltr.training.pipeline import train
+from ltr.workspace import Workspace
+
+Home = Annotated[Path, typer.Option(envvar="LTR_TEST_OPENSEARCH", help="An OpenSearch to start.")]
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def quality(data: Data, home: Home, work: Path = WORK) -> None:
+    movies, work = data / "movies", work / "movies"
+    base = indexed(movies, work)
+    embedded = live_ndcg(trained(base, work / "clicks-steady", movies, assemble(base)), movies)
+    with on_cluster(base, work / "cluster", home) as (workspace, _):
+        ingest(workspace, list(movies.glob("clicks-steady.*")))
+        outcome = train(workspace)
+        print(f"Promoted: {outcome.promoted}, {outcome.reason}")
+        print(f"Test nDCG@10: {live_ndcg(workspace, movies):.4f} on the cluster, {embedded:.4f} embedded")
+
+
+@app.command()
+def costs(data: Data, home: Home, work: Path = WORK) -> None:
+    queries = judgments(data / "movies", "test")["query"].unique(maintain_order=True).to_list()
+    with on_cluster(Workspace.open(work / "movies" / "cluster"), work / "movies" / "cluster-timed", home) as (
+        workspace,
+        nodes,
+    ):
+        _storage(workspace, nodes)
+        _latency(workspace, nodes, queries)
+        _events(workspace, nodes, queries)
+        _losing_a_node(workspace, nodes, queries)
+
+
+@contextmanager
+def on_cluster(base: Workspace, folder: Path, home: Path) -> Iterator[tuple[Workspace, Nodes]]:
+    with opensearch(home, 2, brief=False) as nodes:
+        cluster = {"hosts": nodes.hosts, "index": "movies", "shards": 2, "copies": 1}
+        workspace, began = fresh_copy(base, folder, cluster=cluster, recall={"cached_queries": 0}), time.perf_counter()
+        report = update_index(workspace)
+        print(
+            f"Loaded {report.documents:,} films in {time.perf_counter() - began:.0f} s, with their vectors made already"
+        )
+        nodes.start()
+        yield workspace, nodes
+
+
+def _storage(workspace: Workspace, nodes: Nodes) -> None:
+    (cluster := Cluster(nodes.hosts)).call("POST", "/movies/_flush")
+    stats = cluster.call("GET", "/movies/_stats")["_all"]["primaries"]
+    files = [
+        path for path in (workspace.indexes / str(read_release(workspace).index) / SUMMARY).rglob("*") if path.is_file()
+    ]
+    vectors = sum(path.stat().st_size for path in files if path.suffix == ".faiss")
+    sizes = stats["store"]["size_in_bytes"], vectors, sum(path.stat().st_size for path in files) - vectors
+    each = [f"{size / stats['docs']['count']:,.0f}" for size in sizes]
+    print(
+        f"Bytes a film: {each[0]} in the cluster for one copy; on a replica, {each[1]} of vectors and {each[2]} besides"
+    )
+
+
+def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
+    cluster, films = (
+        Cluster(nodes.hosts),
+        assemble(workspace).retriever.index.sample(10**6, 0).select("_id", "title", "body"),
+    )
+    cluster.call("PUT", "/plain", {"settings": {"number_of_shards": 2}})
+    cluster.write([{"_index": "plain", "_id": key, "_source": {"title": a, "body": b}} for key, a, b in films.rows()])
+    cluster.call("POST", "/plain/_refresh")
+    nodes.start()
+
+    def bare(query: str) -> None:
+        cluster.call(
+            "POST", "/plain/_search", {"query": {"multi_match": {"query": query, "fields": ["title", "body"]}}}
+        )
+
+    ours, cold = Ours(workspace), Ours(workspace)
+
+    def with_no_tokens_kept(query: str) -> None:
+        cold.engine.cascade.retriever.index._tokens.clear()
+        cold(query)
+
+    def filtered(query: str) -> None:
+        ours.engine.answer(SearchRequest(query=query, filters={"genres": "Drama"}))
+
+    stacks = {"ltr": ours, "ltr, no film analysed before": with_no_tokens_kept, "ltr, filtered": filtered, "bare": bare}
+    for _ in range(2):  # for Java's compiler
+        in_turn([ours, bare], queries[1100:])
+    for name, times in zip(stacks, in_turn(list(stacks.values()), queries[:700]), strict=True):
+        here, there = _processor_ms(nodes, stacks[name], queries[700:1100])
+        print(f"{name}: {times}; of processor time, {here:.1f} ms here and {there:.1f} ms in the cluster")
+    print(f"Stages: {ours.breakdown()}")
+
+
+def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
+    workspace = fresh_copy(workspace, workspace.root.with_name("cluster-events"), cluster={"publish": True})
+    engine, indexes = Ours(workspace).engine, EventIndexes(workspace.settings.cluster)
+    engine.events = spool = Spool(workspace.spool)
+    indexes.prepare()
+    for number, query in enumerate(queries):
+        reply = engine.search(query, user_id=f"visitor-{number // 5}", session_id=f"session-{number // 3}", log=True)
+        for hit in reply["hits"][:1]:
+            spool.record_feedback(Feedback(search_id=reply["search_id"], doc_id=hit["id"], action="click"))
+    here, there = (each / len(queries) for each in _processor_ms(nodes, lambda _: send(spool, indexes), [""]))
+    began, count = time.perf_counter(), collect(workspace)
+    rate, pattern = count / (time.perf_counter() - began), f"{indexes.pattern('queries')},{indexes.pattern('events')}"
+    indexes.cluster.call("POST", f"/{pattern}/_flush")
+    size = indexes.cluster.call("GET", f"/{pattern}/_stats")["_all"]["primaries"]["store"]["size_in_bytes"] / count
+    print(
+        f"A search and its click: {here:.2f} ms here and {there:.2f} ms in the cluster to send, {size:.0f} bytes for one copy"
+    )
+    print(f"Collected {rate:,.0f} searches a second")
+    shutil.rmtree(workspace.root)
+
+
+def _losing_a_node(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
+    with service(workspace, workers=1) as running, ThreadPoolExecutor() as pool:
+        loading = pool.submit(under_load, running.port, queries[:1000])  # which stops at any failed search
+        time.sleep(8)
+        nodes.kill(0)
+        print(f"With a node killed under load, all 1,000 searches were answered: {loading.result()[1]}")
+        family = [root := psutil.Process(running.pid), *root.children(recursive=True)]
+        print(f"The worker's memory: {max(each.memory_info().rss for each in family) / 1e9:.2f} GB")
+        nodes.kill()
+        began, status = time.perf_counter(), running.client.post("/search", json={"query": "alien"}).status_code
+        print(f"With both down: {status} in {(time.perf_counter() - began) * 1000:.0f} ms")
+
+
+def _processor_ms(nodes: Nodes, work: Callable[[str], object], queries: Sequence[str]) -> tuple[float, float]:
+    """For each query: in this process, and in the nodes."""
+
+    def used() -> tuple[float, float]:
+        return time.process_time(), sum(
+            sum(psutil.Process(each.pid).cpu_times()[:2]) for each in nodes.processes.values()
+        )
+
+    before = used()
+    for query in queries:
+        work(query)
+    here, there = ((end - start) * 1000 / len(queries) for start, end in zip(before, used(), strict=True))
+    return here, there
+
+
+if __name__ == "__main__":
+    app()
