@@ -138,9 +138,7 @@ def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
     rate, pattern = count / (time.perf_counter() - began), f"{indexes.pattern('queries')},{indexes.pattern('events')}"
     indexes.cluster.call("POST", f"/{pattern}/_flush")
     size = indexes.cluster.call("GET", f"/{pattern}/_stats")["_all"]["primaries"]["store"]["size_in_bytes"] / count
-    print(
-        f"A search and its click: {here:.2f} ms here and {there:.2f} ms in the cluster to send, {size:.0f} bytes for one copy"
-    )
+    print(f"A search and its click: {here:.2f} ms here and {there:.2f} ms in the cluster; {size:.0f} bytes a copy")
     print(f"Collected {rate:,.0f} searches a second")
     shutil.rmtree(workspace.root)
 

@@ -61,7 +61,8 @@ def champion_of(client: mlflow.MlflowClient, name: str) -> ModelVersion | None:
 
 def find_version(client: mlflow.MlflowClient, name: str, part: Part, version: str | None) -> ModelVersion | None:
     found = client.search_model_versions(f"tags.{version_tag(part)} = '{version}'") if version else []
-    return next((each for each in found if each.name == registered_name(name, part)), None)
+    ours = (each for each in found if each.name == registered_name(name, part))
+    return max(ours, key=lambda each: int(each.version), default=None)
 
 
 @contextmanager

@@ -57,9 +57,9 @@ def staged_folder(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path, name: str = "scratch") -> Iterator[Path]:
     """On the workspace's own disk, since the system's temporary folder is often in memory. `sweep` removes it too."""
-    (folder := _staging_path(parent / "scratch")).mkdir()
+    (folder := _staging_path(parent / name)).mkdir()
     try:
         yield folder
     finally:

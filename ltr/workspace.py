@@ -114,8 +114,6 @@ class Workspace:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One command changes a workspace at a time, and may nest these. Serving never takes this lock."""
-        if self.is_replica:
-            raise InputError(f"{self.root} is a replica. Run this in the workspace that it follows.")
         self.state.mkdir(exist_ok=True)
         lock = FileLock(self.state / "writer.lock", is_singleton=True)
         try:

@@ -44,34 +44,35 @@ def announce(workspace: Workspace) -> str | None:
     return None
 
 
-def publish(workspace: Workspace) -> None:
+def publish(workspace: Workspace, *, afresh: bool = False) -> None:
+    """`afresh` uploads even what MLflow has, which mends a copy that was damaged there."""
     if not (tracker := Tracker(workspace)).uri.startswith(("http://", "https://", "databricks")):
         raise InputError("Replicas follow an MLflow server: set MLFLOW_TRACKING_URI to its address.")
-    with FileLock(workspace.state / "publish.lock"):
-        sweep(workspace.state, "scratch")
-        _move_model(tracker, workspace)  # first, since a rollback must not wait for an upload
-        with scratch_folder(workspace.state) as folder:
+    with FileLock(workspace.state / "publish-model.lock"):  # apart, since a rollback must not wait for an index
+        _move_model(tracker, workspace, afresh=afresh)
+        sweep(workspace.state, "settings")
+        with scratch_folder(workspace.state, "settings") as folder:
             for path in (workspace.root / SETTINGS_FILE, workspace.experiments):
                 with suppress(FileNotFoundError):
                     shutil.copy(path, folder)
             read_settings(folder / SETTINGS_FILE)
-            _upload(tracker, workspace, "settings", digest_of(folder)[:16], folder)
-        with scratch_folder(workspace.state) as folder:
-            _upload(tracker, workspace, "index", _link_live_index(workspace, folder), folder)
+            _upload(tracker, workspace, "settings", digest_of(folder)[:16], folder, afresh=afresh)
+    with FileLock(workspace.state / "publish-index.lock"):
+        sweep(workspace.state, "index")
+        with scratch_folder(workspace.state, "index") as folder:
+            _upload(tracker, workspace, "index", _link_live_index(workspace, folder), folder, afresh=afresh)
         _prune(tracker, registered_name(workspace.settings.training.registered_model, "index"))
     EventIndexes(workspace.settings.cluster).prepare()
 
 
-def _move_model(tracker: Tracker, workspace: Workspace) -> None:
-    name, client = workspace.settings.training.registered_model, tracker.client
+def _move_model(tracker: Tracker, workspace: Workspace, *, afresh: bool = False) -> None:
+    name, client, live = workspace.settings.training.registered_model, tracker.client, read_release(workspace).model
+    if live and workspace.settings.cluster.publish:  # it may have been trained before there was this server
+        return _upload(tracker, workspace, "model", live, workspace.models / live, afresh=afresh)
     with mlflow_errors():
-        if (aliases := aliases_of(client, name)) is None and not workspace.settings.cluster.publish:
-            return
-        if found := find_version(client, name, "model", live := read_release(workspace).model):
+        if found := find_version(client, name, "model", live):
             client.set_registered_model_alias(name, CHAMPION, found.version)
-        elif live and workspace.settings.cluster.publish:  # it was trained before there was this server
-            _upload(tracker, workspace, "model", live, workspace.models / live)
-        elif CHAMPION in (aliases or ()):
+        elif CHAMPION in (aliases_of(client, name) or ()):
             client.delete_registered_model_alias(name, CHAMPION)
 
 
@@ -84,11 +85,11 @@ def _link_live_index(workspace: Workspace, folder: Path) -> str:
     return version
 
 
-def _upload(tracker: Tracker, workspace: Workspace, part: Part, version: str, folder: Path) -> None:
+def _upload(tracker: Tracker, workspace: Workspace, part: Part, version: str, folder: Path, *, afresh: bool) -> None:
     base, client = workspace.settings.training.registered_model, tracker.client
     name = registered_name(base, part)
     with mlflow_errors():
-        if (found := find_version(client, base, part, version)) is None:
+        if afresh or (found := find_version(client, base, part, version)) is None:
             if aliases_of(client, name) is None:
                 client.create_registered_model(name, description=f"The {part} that ltr's replicas serve.")
             run = client.create_run(tracker.experiment_named(f"{base}.releases"), run_name=f"{part} {version}").info

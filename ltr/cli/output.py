@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ltr.errors import InputError
+
 if TYPE_CHECKING:
     from ltr.workspace import Workspace
 
@@ -23,7 +25,9 @@ if not _console.is_terminal:
 def workspace_of(context: typer.Context) -> "Workspace":
     from ltr.workspace import Workspace
 
-    return Workspace.open(context.obj)
+    if (workspace := Workspace.open(context.obj)).is_replica:
+        raise InputError(f"{workspace.root} is a replica, which only serves. Run this where ltr trains.")
+    return workspace
 
 
 def print_json(result: Any) -> None:

@@ -119,7 +119,7 @@ def publish(context: typer.Context, as_json: AsJson = False) -> None:
 
     if not (workspace := workspace_of(context)).settings.cluster.publish:
         raise InputError("Set cluster.publish in ltr.toml first, so that every later release is sent too.")
-    publishing.publish(workspace)
+    publishing.publish(workspace, afresh=True)
     release, name = read_release(workspace), workspace.settings.training.registered_model
     if as_json:
         return print_json({"name": name, "index": release.index, "model": release.model})

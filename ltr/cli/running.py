@@ -76,10 +76,11 @@ def serve(
     """Run the BentoML service. It takes up new indexes, models and settings by itself."""
     from ltr.serving.launch import serve
     from ltr.serving.replica.starting import prepare_replica
+    from ltr.workspace import Workspace
 
     if follow:
         prepare_replica(context.obj.expanduser().resolve(), follow)
-    serve(workspace_of(context), host, port, workers)
+    serve(Workspace.open(context.obj), host, port, workers)
 
 
 def ui(context: typer.Context, port: Port = 5000) -> None:

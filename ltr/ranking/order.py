@@ -1,8 +1,11 @@
 """A request's results from first to last: the ranked candidates, then the matches that recall did not reach."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from pydantic import BaseModel
 
-from ltr.index.interface import Index, Matches, Scope, Signature
+from ltr.index.interface import EVERYTHING, Index, Matches, Scope, Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.interleaving import NO_TEAM
 from ltr.ranking.matches import Matcher
@@ -50,14 +53,9 @@ def completed(
     index = candidates.index
     collapse = settings.funnel.collapse if request.collapse is None else request.collapse
 
-    def collapsed(ids: list[str]) -> list[str]:
-        if collapse not in index.signature.named("keyword"):
-            return ids
-        known = [doc_id for doc_id in ids if doc_id in index]
-        families = index.documents(known, [collapse])[collapse].list.first().str.to_lowercase()
-        firsts = families.is_first_distinct() | families.is_null()
-        repeats = {doc_id for doc_id, first in zip(known, firsts, strict=True) if not first}
-        return [doc_id for doc_id in ids if doc_id not in repeats]
+    def collapsed(ids: list[str], most: int = MAX_RESULTS) -> list[str]:
+        wanted = _firsts(ids, collapse, index) if collapse in index.signature.named("keyword") else ids
+        return list(islice(wanted, most))
 
     cut, end = len(order.ids) - order.buried, request.offset + request.limit
     firm, buried = order.ids[:cut], order.ids[cut:]
@@ -80,11 +78,24 @@ def completed(
         each for each in index.select(matcher.matches(candidates), candidates.scope, keys, count) if each not in listed
     ]
     unburied = index.admit(rest, Scope(hidden=burying)) if burying else rest
-    return order.with_ids(collapsed(list(dict.fromkeys(firm + unburied + buried + rest)))[: end + KEPT_AHEAD])
+    return order.with_ids(collapsed(list(dict.fromkeys(firm + unburied + buried + rest)), end + KEPT_AHEAD))
 
 
 def browse_keys(settings: Settings, signature: Signature) -> list[str]:
     return [key for key in settings.funnel.browse if key.removeprefix("-") in signature.measures]
+
+
+def _firsts(ids: list[str], column: str, index: Index) -> Iterator[str]:
+    """Of each family. They are read a few hundred at a time, since a page rarely needs them all."""
+    seen = set[str | None]()
+    for start in range(0, len(ids), KEPT_AHEAD):
+        known = index.fetch([], some := ids[start : start + KEPT_AHEAD], EVERYTHING)[1]
+        families = index.documents(known, [column])[column].list.first().str.to_lowercase()
+        family_of = dict(zip(known, families.to_list(), strict=True))
+        for doc_id in some:
+            if (family := family_of.get(doc_id)) is None or family not in seen:
+                seen.add(family)
+                yield doc_id
 
 
 def _with_new_arrivals(ranked: list[str], given: list[str], index: Index) -> list[str]:

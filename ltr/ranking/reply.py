@@ -31,7 +31,7 @@ def reply_to(
 ) -> SearchReply:
     index, trace, given, end = candidates.index, candidates.trace, request.given, request.offset + request.limit
     # An order that was kept from the first page may name what has since been deleted or hidden.
-    in_scope = set(index.admit(order.ids[request.offset : end], candidates.scope))
+    in_scope = set(index.fetch([], order.ids[request.offset : end], candidates.scope)[1])
     page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}

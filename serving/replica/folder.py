@@ -29,8 +29,8 @@ def claim(root: Path, name: str) -> None:
     """Never a workspace of the user's own, whose settings and models would be replaced."""
     if (following := Following.read(root).name) == name:
         return
-    if following:
+    if following and (root / SETTINGS_FILE).exists():  # otherwise it never started, as with a mistyped name
         raise InputError(f"{root} is a replica of {following}. Give each its own folder, with -C.")
-    if (root / SETTINGS_FILE).exists() or (root / STATE_FOLDER).exists():
+    if not following and ((root / SETTINGS_FILE).exists() or (root / STATE_FOLDER).exists()):
         raise InputError(f"{root} is a workspace. A replica needs a folder of its own: name a new one with -C.")
     Following(name=name).write(root)

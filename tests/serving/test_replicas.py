@@ -20,7 +20,7 @@ import pytest
 
 from benchmarks.opensearch import opensearch
 from ltr.features.events.log import EventLog
-from ltr.features.events.shipping.collecting import collect
+from ltr.features.events.shipping.collecting import collect, expire_on_cluster
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.visits import ClusterVisits
@@ -153,6 +153,7 @@ def test_no_replica_has_the_catalogs_text_or_takes_edits_and_no_file_has_the_pas
         path for path, content in files.items() if text in content or PASSWORD.encode() in content
     ]
     assert "where ltr trains" in site.replicas[0].delete("/documents/1").json()["error"]
+    assert "only serves" in site.run(site.folder / "a", "rollback", **site.variables).stderr
 
 
 def test_settings_and_experiments_reach_replicas(site, configure, eventually):
@@ -220,6 +221,15 @@ def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event
     assert (collect(site.workspace), log.stamp()) == (0, stamp)
 
 
+def test_retention_deletes_from_the_cluster_too(site):
+    indexes = EventIndexes(site.workspace.settings.cluster)
+    old = {"timestamp": "2020-01-05T00:00:00+00:00", "query_id": "old", "draw": 1}
+    indexes.cluster.write([{"_index": indexes.index_for("queries", old), "_id": "old", "_source": old}])
+    expire_on_cluster(site.workspace, datetime(2020, 2, 1, tzinfo=UTC))
+    kept = [hit["_id"] for hit in indexes.scan("queries", {"match_all": {}})]
+    assert len(kept) >= 40 and "old" not in kept
+
+
 def test_the_built_bento_serves_outside_the_checkout(site, environment, free_port, tmp_path):
     home = {"BENTOML_HOME": str(tmp_path / "home")}
     subprocess.run([BIN / "bentoml", "build"], cwd=ROOT, env=environment | home, check=True)
@@ -252,12 +262,14 @@ def test_a_damaged_download_and_a_lost_mlflow_leave_the_last_good_model(site, ev
     assert len(followers) == 2
     assert eventually(lambda: all("ltr_replica_behind 1" in client.get("/metrics").text for client in site.replicas))
     assert models(site) == {live}
+    site.command("publish")
+    assert eventually(lambda: models(site) == {other})
 
     site.mlflow.close()
     assert "replicas were not told" in site.run(site.workspace.root, "rollback", **site.variables).stderr
     site.running.close()
     with site.replica("a") as restarted:
-        assert search(restarted, "lamp")["model"] == live
+        assert search(restarted, "lamp")["model"] == other
 
 
 def test_a_workspace_is_never_made_a_replica(plain_shop, run):

@@ -47,6 +47,9 @@ def collect(workspace: Workspace) -> int:
                     indexes.delete(kind, {"ids": {"values": forgotten}})
                 latest = max(datetime.fromisoformat(hit["_source"]["received"]) for hit in hits)
                 until[pattern] = max(latest, until.get(pattern, latest))
+        # An event whose search arrived while the searches were being read is then met again next time.
+        queries, events = map(indexes.pattern, KINDS)
+        until |= {events: min(until[events], until[queries])} if queries in until and events in until else {}
         write_record(path, Collected(until=until))
         return log.live.counts()[0] - before
 
@@ -57,8 +60,18 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
         return 0
     indexes = EventIndexes(workspace.settings.cluster)
     theirs: Json = {"term": {"user_id": user_id}}
-    named = (hit["_source"]["session_id"] for kind in KINDS for hit in indexes.scan(kind, theirs))
-    in_session = {"terms": {"session_id": list(set(filter(is_somebody, named)))}}
+    days: dict[str, set[str]] = {}  # by day, since session ids are often reused
+    for event in (hit["_source"] for kind in KINDS for hit in indexes.scan(kind, theirs)):
+        if is_somebody(event["session_id"]):
+            days.setdefault(event["timestamp"][:10], set()).add(event["session_id"])
+    in_session = any_of(
+        [
+            all_of(
+                [{"terms": {"session_id": list(sessions)}}, {"range": {"timestamp": {"gte": day, "lt": f"{day}||+1d"}}}]
+            )
+            for day, sessions in days.items()
+        ]
+    )
     # On a shared computer, the session may hold another person's events too.
     theirs = any_of([theirs, {"bool": {"filter": in_session, "must_not": {"exists": {"field": "user_id"}}}}])
     searches = [hit["_source"]["query_id"] for hit in indexes.scan("queries", theirs)]
@@ -70,7 +83,7 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
 def expire_on_cluster(workspace: Workspace, moment: datetime) -> None:
     if workspace.settings.cluster.publish:
         for kind in KINDS:
-            EventIndexes(workspace.settings.cluster).delete(kind, {"range": {"timestamp": {"lt": moment.isoformat()}}})
+            EventIndexes(workspace.settings.cluster).delete_before(kind, moment)
 
 
 def _batches(hits: Iterator[Json]) -> Iterator[list[Json]]:

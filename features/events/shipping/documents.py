@@ -1,7 +1,7 @@
 """Events as User Behavior Insights documents, and back. What UBI has no name for is under its attributes."""
 
 import hashlib
-from datetime import datetime
+from datetime import UTC, datetime
 
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
@@ -69,4 +69,4 @@ def time_of(document: Json) -> datetime:
 
 def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:
     ids = {"query_id": search_id, "user_id": user_id, "session_id": session_id, "client_id": session_id}
-    return {"application": "ltr", "timestamp": at.isoformat(), "draw": 0, **ids}
+    return {"application": "ltr", "timestamp": at.astimezone(UTC).isoformat(), "draw": 0, **ids}

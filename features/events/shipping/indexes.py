@@ -1,6 +1,8 @@
 """The UBI indexes on the cluster: one of queries and one of events for each month."""
 
+import time
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Literal
 
 from ltr.errors import ClusterError
@@ -54,9 +56,20 @@ class EventIndexes:
     def delete(self, kind: Kind, query: Json) -> None:
         self._refresh(kind)
         path = f"/{self.pattern(kind)}/_delete_by_query"
-        done = self.cluster.call("POST", path, {"query": query}, conflicts="proceed", refresh="true")
-        if done["failures"] or done["timed_out"] or done["version_conflicts"]:
+        options = {"conflicts": "proceed", "refresh": "true", "wait_for_completion": "false"}  # it may take hours
+        task = self.cluster.call("POST", path, {"query": query}, allow=(), **options)["task"]
+        while not (state := self.cluster.call("GET", f"/_tasks/{task}"))["completed"]:
+            time.sleep(0.5)
+        if "error" in state or any(
+            state["response"][fault] for fault in ("failures", "timed_out", "version_conflicts")
+        ):
             raise ClusterError(f"Not all of the cluster's {kind} were deleted. Run the command again.")
+
+    def delete_before(self, kind: Kind, moment: datetime) -> None:
+        for index in self.cluster.call("GET", f"/{self.pattern(kind)}/_alias"):
+            if index < self.index_for(kind, {"timestamp": moment.isoformat()}):
+                self.cluster.call("DELETE", f"/{index}")
+        self.delete(kind, {"range": {"timestamp": {"lt": moment.isoformat()}}})
 
     def _refresh(self, kind: Kind) -> None:
         self.cluster.call("POST", f"/{self.pattern(kind)}/_refresh")

@@ -1,6 +1,8 @@
 """The layout of a user's own index, which ltr only reads. Each term is asked for as the index's documents spell it."""
 
+import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC
 from itertools import islice, product
 from typing import Any
@@ -68,7 +70,10 @@ def values_of(hit: Json, roles: Mapping[str, Role]) -> dict[str, Any]:
             return ", ".join(map(str, found)) or None
         if role == "vector":
             return found or None
-        return (round(float(found[0]) * 1000) if role == "date" else float(found[0])) if found else None
+        with suppress(ValueError, IndexError):  # a mapping may have let a malformed value into the source
+            if math.isfinite(number := float(found[0])):
+                return round(number * 1000) if role == "date" else number
+        return None
 
     return {name: value(name, role) for name, role in roles.items()}
 
@@ -92,6 +97,7 @@ class AttachedLayout:
         self._signature, self._fields, self._spellings = signature, fields, spellings
         own = signature.own_vectors
         self.only_ids, self.ties = {"_source": False}, list[Json]()
+        self.any_document: Json = {"match_all": {}}
         self.vector_field = own.column if own and own.searched else ""
         self._without_vectors = {name: role for name, role in signature.columns.items() if name != self.vector_field}
         searched = filter(self._is_text, signature.named("title", "text", "keyword"))

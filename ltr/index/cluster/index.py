@@ -40,7 +40,7 @@ from ltr.neural.identity import QueryVector
 from ltr.text.identifiers import Phrase
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
-KEPT_TOKEN_BYTES = 30_000_000  # for the documents that are candidates most often
+KEPT_TOKEN_BYTES, KEPT_WORDS = 30_000_000, 100_000  # of the analysis of documents that were candidates
 _GONE = Fetched({})
 
 
@@ -67,7 +67,10 @@ class ClusterIndex:
         self._legs = Legs(self._queries, self._known, self._local, self.place.knn)
         cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
         self._link = Link(cluster, self.place.searched(self.signature), self._queries, timeout_ms and timeout_ms // 2)
-        self._analyser, self._analysing = Analyser(self.signature, self._lexicon.any_number), threading.Lock()
+        self._analyser, self._analysing = (
+            Analyser(self.signature, self._lexicon.any_number, KEPT_WORDS),
+            threading.Lock(),
+        )
         self._tokens: LRUCache[int, Encoded] = LRUCache(KEPT_TOKEN_BYTES, lambda each: 600 + 5 * len(each.marks))
         self._own_session: Session | None = None
 
@@ -88,7 +91,8 @@ class ClusterIndex:
         return len(self._known.ids)
 
     def __contains__(self, doc_id: str) -> bool:
-        if doc_id in (fetched := self._session.documents):
+        # One that a partial answer lacked is no new arrival, which would be shown whatever the rules say.
+        if doc_id in (fetched := self._session.documents) and (fetched[doc_id] or not self.shortfalls):
             return fetched[doc_id] is not None
         return bool(self._known.places([doc_id])[0] >= 0)
 

@@ -28,6 +28,10 @@ class Layout(Protocol):
         """How to sort documents that are otherwise equal."""
 
     @property
+    def any_document(self) -> Json:
+        """It matches no nested passage. A k-NN filter that might is put to the passages, which have no other fields."""
+
+    @property
     def vector_field(self) -> str: ...
 
     def id_of(self, hit: Json) -> str: ...

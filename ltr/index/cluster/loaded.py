@@ -32,6 +32,7 @@ class LoadedLayout:
     def __init__(self, signature: Signature, vector_size: int) -> None:
         self._signature, self._vector_size = signature, vector_size
         self.only_ids = {"stored_fields": "_none_", "docvalue_fields": ["id"]}  # no document is decompressed
+        self.any_document = {"term": {"is_document": True}}
         self.ties = [{"id": "asc"}]
 
     def id_of(self, hit: Json) -> str:
@@ -78,6 +79,7 @@ class LoadedLayout:
         words = {"type": "text", "analyzer": "whitespace"}
         fields: Json = {
             "id": {"type": "keyword", "index": False},
+            "is_document": {"type": "boolean", "doc_values": False},
             "document": {"type": "object", "enabled": False},
             "terms": words | {"index_options": "freqs"},
             "phrases": words | {"norms": False},
@@ -102,7 +104,13 @@ class LoadedLayout:
         documents = index.documents(ids, columns).with_columns(pl.col(pl.Datetime).to_physical())
         for row, (all_terms, phrases) in zip(documents.iter_rows(named=True), _words(index, ids, terms), strict=True):
             doc_id = row.pop(ID)
-            source = {"id": doc_id, "document": row, "terms": all_terms, "phrases": phrases} | self._filtered(row)
+            source = {
+                "id": doc_id,
+                "is_document": True,
+                "document": row,
+                "terms": all_terms,
+                "phrases": phrases,
+            } | self._filtered(row)
             if signature.encoder:
                 vectors = index.stored_vectors(doc_id)
                 source["vectors"] = base64.b64encode(vectors.astype("<f2").tobytes()).decode()

@@ -128,16 +128,21 @@ class _Loader:
             self._cluster.call("POST", "/_aliases", {"actions": moves})
 
     def prune(self) -> None:
-        """All of ltr's own but those of the live version and the one before, which a server may still be on."""
+        """All of ltr's own, but for those that an undo needs or that a server which lags may still be on."""
         release, wanted = read_release(self._workspace), {self._name, self._alias}
         for version in filter(None, (release.index, release.earlier_index)):
             with suppress(DamagedError):
                 folder = self._workspace.indexes / version
                 wanted.add(Summary.read(folder).place.searched(IndexManifest.read(folder).signature))
         found = self._cluster.call("GET", f"/{self._name}-*", filter_path="*.aliases,*.mappings._meta")
-        for index, each in found.items():
-            is_ours = each.get("mappings", {}).get("_meta") == self._mark
-            if is_ours and wanted.isdisjoint(each.get("aliases", ())):
+        ours = {
+            index: each.get("aliases", {})
+            for index, each in found.items()
+            if each.get("mappings", {}).get("_meta") == self._mark
+        }
+        newest = sorted(filter(ours.get, ours), key=lambda index: index.removeprefix(self._name).split("-", 2)[2])[-2:]
+        for index, aliases in ours.items():
+            if wanted.isdisjoint(aliases) and index not in newest:
                 self._cluster.call("DELETE", f"/{index}")
 
     def _behind(self, alias: str) -> list[str]:

@@ -2,12 +2,13 @@
 
 import hashlib
 
+import numpy as np
 from pydantic import BaseModel
 
 from ltr.errors import InputError
 from ltr.index.cluster.attached import Field, mapped_fields
 from ltr.index.cluster.client import Cluster
-from ltr.index.cluster.knn import FIELD_TYPES, Knn, knn_of
+from ltr.index.cluster.knn import Knn, knn_of, nearest
 from ltr.index.interface import Signature
 from ltr.settings import Settings
 
@@ -36,7 +37,12 @@ def find_place(settings: Settings, signature: Signature) -> Place:
     if not chosen.attach:
         return Place(hosts=chosen.hosts, index=chosen.index, knn=knn)
     fields, own = attached_fields(cluster, settings), signature.own_vectors
-    has_vectors = own and own.searched and fields[own.column].kind in FIELD_TYPES
+    has_vectors = False
+    if knn and own and own.searched:
+        # Only trying tells whether the field is indexed, and by an engine that takes a filter.
+        trial = nearest(knn, own.column, np.full(own.size, own.size**-0.5), 1, {"match_all": {}})
+        (reply,) = cluster.search(chosen.index, [trial | {"_source": False}])
+        has_vectors = bool(reply.get("hits", {}).get("hits"))
     return Place(hosts=chosen.hosts, index=chosen.index, knn=knn if has_vectors else None, fields=fields)
 
 

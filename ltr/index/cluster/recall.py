@@ -10,7 +10,7 @@ from ltr.arrays import Floats, best_first
 from ltr.errors import ClusterError
 from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
-from ltr.index.cluster.layout import among, worth
+from ltr.index.cluster.layout import all_of, among, worth
 from ltr.index.cluster.local import KnownIds, LocalVectors
 from ltr.index.cluster.queries import Queries
 from ltr.index.cluster.session import MAX_HITS, Session
@@ -60,7 +60,6 @@ class Legs:
         if self.local and vector is not None and semantic:
             cosines = self.local.compare(self.known.places(by_vector), vector)[0]
             by_vector = [by_vector[place] for place in best_first(cosines, depths[1])]
-        session.admitted(by_terms + by_vector, scope)
         return by_terms, by_vector or nearest
 
     def _vector_searches(
@@ -68,7 +67,7 @@ class Legs:
     ) -> tuple[dict[str, Json], list[str]]:
         """What to ask the cluster, or the ids themselves where it need not be asked."""
         if self.local is None:
-            narrowed = None if scope == EVERYTHING else allowed
+            narrowed = None if scope == EVERYTHING else all_of([allowed, self.queries.layout.any_document])
             return {
                 _VECTOR: knn.nearest(
                     self.knn or "opensearch", self.queries.layout.vector_field, vector, depth, narrowed

@@ -59,9 +59,6 @@ class Session:
     def ids_in(self, reply: Json | None) -> list[str]:
         return list(map(self._layout.id_of, reply["hits"]["hits"])) if reply else []
 
-    def admitted(self, ids: Sequence[str], scope: Scope) -> None:
-        self._passing.setdefault(scope, {}).update(dict.fromkeys(ids, True))
-
     def fetch(self, ids: Sequence[str], scope: Scope, with_vectors: Sequence[bool]) -> None:
         """One round trip for the documents, and for whether each is in `scope` and in those that it expects."""
         scopes = [each for each in (scope, *(Scope(only=each) for each in scope.expected)) if each != EVERYTHING]

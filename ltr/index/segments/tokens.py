@@ -41,9 +41,12 @@ class Encoded(NamedTuple):
 
 
 class Analyser:
-    def __init__(self, signature: Signature, number_of: Callable[[str], int], words: set[str] | None = None) -> None:
+    def __init__(
+        self, signature: Signature, number_of: Callable[[str], int], remembered: int, words: set[str] | None = None
+    ) -> None:
         """The words that it meets are added to `words` as they are spelt, for correcting queries."""
         self._number_of, self._words, self._pieces = number_of, words, dict[str, tuple[bytes, bytes]]()
+        self._remembered = remembered
         self._title = signature.fields.index(signature.title) if signature.title else None
 
     def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
@@ -78,7 +81,9 @@ class Analyser:
             array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
             bytes(token.marks for token in tokens),
         )
-        if len(piece) <= _REMEMBERED_LENGTH and len(self._pieces) < _REMEMBERED:
+        if len(piece) <= _REMEMBERED_LENGTH:
+            if len(self._pieces) >= self._remembered:
+                self._pieces.clear()  # the common ones are soon back
             self._pieces[piece] = encoded
         return encoded
 
@@ -114,7 +119,7 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[M
                 return known[term]
         return new_terms.setdefault(term, first + len(new_terms))
 
-    analyser = Analyser(signature, number_of, words)
+    analyser = Analyser(signature, number_of, _REMEMBERED, words)
     kinds = {"token_terms": np.int32, "token_marks": np.uint8, "token_fields": np.uint16, "title_letters": np.uint32}
     with ExitStack() as files:
         write = {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}

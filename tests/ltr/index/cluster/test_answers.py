@@ -16,7 +16,10 @@ from ltr.features.assembly import assemble
 from ltr.index.build import update_index
 from ltr.index.cluster.client import Cluster
 
-ROWS = [{"title": f"{colour} lamp RTX-40{n}0", "colour": colour} for n, colour in enumerate(["red", "blue"] * 20)]
+ROWS = [
+    {"title": f"{colour} lamp RTX-40{n}0", "colour": colour, "price": n}
+    for n, colour in enumerate(["red", "blue"] * 20)
+]
 RULES = [{"action": "bury", "where": {"colour": "blue"}}, {"action": "hide", "ids": ["2"]}]
 
 
@@ -25,7 +28,7 @@ def served(make_workspace, proxy, new_name):
     with proxy() as before:
         before.workspace = make_workspace(
             ROWS,
-            columns={"title": "title", "colour": "keyword"},
+            columns={"title": "title", "colour": "keyword", "price": "number"},
             neural=True,
             models={"cross_encoder": ""},
             cluster={"hosts": before.hosts, "index": new_name(), "timeout_ms": 60_000},
@@ -59,6 +62,23 @@ def first_leg_is(change):
 def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query):
     reply = search(configure(copy_of(cluster.workspace).root, rules=RULES), query, filters={"colour": ["red", "blue"]})
     assert (len(reply["hits"]), len(cluster.requests)) == (10, 2)
+
+
+def test_a_sorted_page_is_fetched_together(cluster):
+    assert len(search(cluster.workspace, "", sort="price", limit=40)["hits"]) == 40
+    assert len(cluster.requests) == 2
+
+
+def test_a_hidden_document_on_a_lost_shard_is_not_taken_for_a_new_arrival(cluster, copy_of, configure):
+    def lose_it(request, forward):
+        status, reply = forward(request)
+        for each in reply["responses"]:
+            each["_shards"]["successful"] -= 1
+            each["hits"]["hits"] = [hit for hit in each["hits"]["hits"] if hit.get("_id") != "2"]
+        return status, reply
+
+    engine, cluster.meddle = ltr.load(configure(copy_of(cluster.workspace).root, rules=RULES).root), lose_it
+    assert [hit["id"] for hit in engine.rerank("lamp", ["2", "0", "new"], ranker="blend")["hits"]] == ["0", "new"]
 
 
 def test_a_rerank_takes_two_as_well(cluster):

@@ -10,6 +10,8 @@ from ltr.index.catch_up import catch_up
 from ltr.index.cluster import client
 from ltr.index.cluster.client import Cluster
 from ltr.index.undo import undo_index
+from ltr.ranking.messages import SearchRequest
+from ltr.workspace import Workspace
 
 LAMPS = [{"id": str(number), "title": f"lamp {number}", "price": number} for number in range(20)]
 COLUMNS = {"title": "title", "price": "number"}
@@ -67,7 +69,8 @@ def test_new_roles_load_a_new_index_while_the_old_one_serves(on_cluster, hosts, 
     workspace = on_cluster()
     lagging, first = assemble(workspace), indexes_of(hosts, workspace)
     update_index(configure(workspace.root, bm25={"k1": 2}))
-    assert len(lagging.retriever.gather("lamp")) == len(held(hosts, workspace)) == 20
+    update_index(Workspace.open(workspace.root), delete=["3"])
+    assert (len(lagging.retriever.gather("lamp")), len(held(hosts, workspace))) == (20, 19)
     update_index(configure(workspace.root, bm25={"k1": 3}))
     assert len(now := indexes_of(hosts, workspace)) == 2 and first[0] not in now
 
@@ -145,11 +148,13 @@ def test_a_restored_workspace_and_an_emptied_cluster_are_loaded_again(on_cluster
 def test_a_server_on_older_statistics_finds_new_documents_and_drops_deleted_ones(on_cluster):
     workspace = on_cluster(neural=True, models={"cross_encoder": ""})
     lagging = assemble(workspace, serving=True)
-    ltr.load(workspace.root).edit(put={"new": {"title": "zebra rug"}}, delete=["3"])
+    ltr.load(workspace.root).edit(put={"new": {"title": "zebra rug", "price": 50}}, delete=["3"])
     catch_up(workspace)
     found = lagging.retriever.gather("zebra rug")
     assert found.ids[0] == "new" and "3" not in found.ids
     assert found.bm25[0] > 0 and found.cosine[0] > 0.9
+    assert lagging.search(SearchRequest(query="", sort="-price")).hits[0].score is not None
+    assert [hit.id for hit in lagging.search(SearchRequest(query="", sort="-price", limit=2)).hits] == ["new", "19"]
 
 
 def test_a_users_index_is_never_written_to(make_workspace, users_index, hosts):
@@ -169,6 +174,7 @@ def test_init_attaches_an_index_by_its_address(users_index, hosts, run, tmp_path
         "about": {"properties": {"maker": {"type": "keyword"}, "cost": {"type": "float"}}},
         "in_stock": {"type": "boolean"},
         "released": {"type": "date", "format": "dd/MM/yyyy"},
+        "price": {"type": "float", "ignore_malformed": True},
         "place": {"type": "geo_point"},
     }
     documents = {
@@ -176,6 +182,7 @@ def test_init_attaches_an_index_by_its_address(users_index, hosts, run, tmp_path
             "name": f"Running shoes {n}",
             "about": {"maker": "Fleet", "cost": 3},
             "in_stock": n % 2 == 0,
+            "price": n if n > 2 else "n/a",
             "released": f"0{n}/02/2020",
         }
         for n in range(1, 9)
@@ -188,6 +195,7 @@ def test_init_attaches_an_index_by_its_address(users_index, hosts, run, tmp_path
         "about.cost": "ignored",
         "in_stock": "keyword",
         "released": "date",
+        "price": "number",
     }
     assert run(tmp_path, "index").returncode == 0
     filters = {"in_stock": True, "released": {"lte": "2020-02-04"}, "about.maker": "fleet"}
