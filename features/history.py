@@ -35,7 +35,7 @@ class Reading:
     own: Tally  # [document]
     other_queries: Tally  # [document]
     neighbours: Tally  # [similar query, document]
-    closeness: Floats  # [similar query], as cosines
+    closeness: Floats  # [similar query], as cosines, the highest first
 
 
 class Record(Protocol):
@@ -83,7 +83,7 @@ class PairRecord:
         names = {key: stored_name(key) for key in pairs["query"].unique()}
         return cls(
             pairs.with_columns(pl.col("query").replace(names)),
-            _in_bytes(np.array([vectors[key] for key in leading] or np.zeros((0, 1))))[0],
+            _in_bytes(np.array([vectors[key] for key in leading] or np.zeros((0, 1)))),
         )
 
     @classmethod
@@ -98,23 +98,21 @@ class PairRecord:
         """The most similar queries, by number, and their cosines."""
         if vector is None or not len(self._vectors):
             return np.zeros(0, np.int64), np.zeros(0)
-        (codes,), (scale,) = _in_bytes(vector[None])
-        numbers, products = _nearest(self._vectors, self._scales, codes, but)
-        return numbers, products * scale
+        return _nearest(self._vectors, self._scales, _in_bytes(vector[None])[0], but)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
         own = self._queries.get(stored_name(key), -1)
         nearest, closeness = self.nearest(vector, own)
         documents = np.fromiter(map(self._documents.get, ids, repeat(-1)), np.int64, len(ids))
         found = _tallies(self._offsets, self._document_of, self._values, self._capped, own, nearest, documents)
-        others = np.maximum(self._totals[:, documents] - found[:, 1], 0)
-        return Reading(Tally(*found[:, 0]), Tally(*others), Tally(*found[:, 2:]), closeness)
+        hits, chances, others = found[0], found[1], np.maximum(self._totals.take(documents, 1) - found[:, 1], 0)
+        return Reading(Tally(hits[0], chances[0]), Tally(others[0], others[1]), Tally(hits[2:], chances[2:]), closeness)
 
 
-def _in_bytes(vectors: Floats) -> tuple[Ints, Floats]:
-    """A byte a number, which moves a cosine by under 0.002 and is read five times as fast; and each row's scale."""
-    codes = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True, initial=1e-12))
-    return codes.astype(np.int8), 1 / np.linalg.norm(codes, axis=1).clip(min=1)
+def _in_bytes(vectors: Floats) -> Ints:
+    """A byte a number, which moves a cosine by under 0.002 and is read five times as fast."""
+    codes: Ints = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True, initial=1e-12)).astype(np.int8)
+    return codes
 
 
 @kernel
@@ -129,7 +127,7 @@ def _nearest(codes: Ints, scales: Floats, query: Ints, but: int) -> tuple[Ints, 
             while at and product > best[at - 1]:
                 numbers[at], best[at], at = numbers[at - 1], best[at - 1], at - 1
             numbers[at], best[at] = number, product
-    return numbers[numbers >= 0], best[numbers >= 0]
+    return numbers[numbers >= 0], best[numbers >= 0] / max(np.sqrt((query.astype(np.float64) ** 2).sum()), 1)
 
 
 @kernel

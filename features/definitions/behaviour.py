@@ -7,6 +7,7 @@ import numpy as np
 from ltr.arrays import Floats
 from ltr.features.history import History, Reading, Record, Tally
 from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
 from ltr.text.query import query_key
 
@@ -36,18 +37,32 @@ def _read(record: Record, candidates: Candidates) -> Reading:
 
 def _from_other_queries(kind: str, reading: Reading) -> Iterator[Column]:
     yield Column(f"document_{kind}_rate", _rate(reading.other_queries, prior_chances=4), RISING)
-    near, weights = reading.neighbours, np.exp(SHARPNESS * (reading.closeness - 1))
-    relative = weights / weights.max(initial=1e-30)
-    pooled = Tally(relative @ near.hits, relative @ near.chances)
-    yield Column(f"similar_queries_{kind}_rate", _rate(pooled, prior_chances=0.5), RISING)
-    wide = np.sqrt(np.sqrt(relative))
-    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide @ near.hits, wide @ near.chances), 1), RISING)
-    yield Column(f"similar_queries_{kind}_hits", pooled.hits / max(pooled.hits.max(initial=0), 1e-9), RISING)
-    liked = near.hits > near.chances / 2
-    yield Column(f"nearest_{kind}_for", (reading.closeness[:, None] * liked).max(axis=0, initial=0), RISING)
-    disliked = (near.chances >= 1) & ~liked
-    yield Column(f"nearest_{kind}_against", (reading.closeness[:, None] * disliked).max(axis=0, initial=0), FALLING)
+    near = reading.neighbours
+    close, wide, (nearest_for, nearest_against) = _pooled(near.hits, near.chances, reading.closeness)
+    yield Column(f"similar_queries_{kind}_rate", _rate(Tally(close[0], close[1]), prior_chances=0.5), RISING)
+    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide[0], wide[1]), prior_chances=1), RISING)
+    yield Column(f"similar_queries_{kind}_hits", close[0] / max(close[0].max(initial=0), 1e-9), RISING)
+    yield Column(f"nearest_{kind}_for", nearest_for, RISING)
+    yield Column(f"nearest_{kind}_against", nearest_against, FALLING)
     yield Column(f"query_nearest_{kind}", float(reading.closeness.max(initial=0)))
+
+
+@kernel
+def _pooled(hits: Floats, chances: Floats, closeness: Floats) -> tuple[Floats, Floats, Floats]:
+    """Hits and chances summed with sharp weights, and with wide ones; and the nearest query for it, and against."""
+    close, wide, nearest = np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1]))
+    for query, cosine in enumerate(closeness):
+        weight = np.exp(SHARPNESS * (cosine - closeness[0]))
+        for document in np.flatnonzero(chances[query] + hits[query]):
+            hit, chance = hits[query, document], chances[query, document]
+            close[0, document] += weight * hit
+            close[1, document] += weight * chance
+            wide[0, document] += weight**0.25 * hit
+            wide[1, document] += weight**0.25 * chance
+            side = 0 if hit > chance / 2 else 1
+            if side == 0 or chance >= 1:
+                nearest[side, document] = max(nearest[side, document], cosine)
+    return close, wide, nearest
 
 
 def _rate(tally: Tally, prior_chances: float) -> Floats:

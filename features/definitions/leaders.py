@@ -25,9 +25,10 @@ def agreement_with_leaders(candidates: Candidates, history: History) -> Iterator
             2 * scores + (candidates.over_best(by_title) + candidates.over_best(candidates.similarities.title)) / 2
         ) / 3
     leaders = best_first(scores[: candidates.recalled])[:LEADERS]
-    weights = np.exp(SHARPNESS * (scores[leaders] - candidates.best(scores)))
+    behind = scores - candidates.best(scores)
+    weights = np.exp(SHARPNESS * behind[leaders])
     weights = share(weights, float(weights.sum()))
-    yield Column("leading_score", scores - candidates.best(scores), RISING)
+    yield Column("leading_score", behind, RISING)
     yield from _query_terms_that_matter(candidates, leaders, weights)
     yield from _shared_words(candidates, leaders, weights)
     if candidates.signature.encoder:

@@ -18,7 +18,7 @@ from ltr.text.analyzer import OVERLAY, VALUE_START
 def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
     found = candidates.has_term
     yield Column("bm25", candidates.bm25, RISING)
-    yield Column("bm25_over_best", candidates.over_best(candidates.bm25), RISING)
+    yield Column("bm25_over_best", candidates.bm25_over_best, RISING)
     yield Column("coverage", candidates.coverage, RISING)
     yield Column("coverage_over_best", candidates.over_best(candidates.coverage), RISING)
     yield Column("all_terms", candidates.has_all_terms, RISING)

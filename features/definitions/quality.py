@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ltr.arrays import best_first
+from ltr.arrays import Floats, Ints, best_first
 from ltr.features.history import History
 from ltr.features.registry import Column, feature
+from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
 
 RIVALS = 10
@@ -18,8 +19,21 @@ def numbers_and_dates(candidates: Candidates, history: History) -> Iterator[Colu
     """Each value, and its standing among the query's best matches: a cheap laptop costs more than a dear cable."""
     rivals = best_first(candidates.even_blend[: candidates.recalled])[:RIVALS]
     measures = candidates.measures
-    differences = measures - measures[rivals, None]  # [rival, candidate, column]
-    standings = np.where(np.isnan(measures), np.nan, (differences > 0).sum(axis=0) - (differences < 0).sum(axis=0))
-    for name, values, standing in zip(candidates.signature.measures, measures.T, standings.T, strict=True):
+    for name, values, standing in zip(
+        candidates.signature.measures, measures.T, _standings(measures, rivals), strict=True
+    ):
         yield Column(f"value.{name}", 1970 + values / _YEAR if candidates.signature.columns[name] == "date" else values)
         yield Column(f"standing.{name}", standing)
+
+
+@kernel
+def _standings(measures: Floats, rivals: Ints) -> Floats:
+    """[column, candidate]: how many rivals it is above, less how many it is below."""
+    standings = np.empty(measures.T.shape)
+    for place in range(len(measures)):
+        for column, value in enumerate(measures[place]):
+            net = 0
+            for rival in rivals:
+                net += int(value > measures[rival, column]) - int(value < measures[rival, column])
+            standings[column, place] = np.nan if np.isnan(value) else net
+    return standings

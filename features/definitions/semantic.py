@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.ranking.candidates import Candidates
@@ -18,7 +16,7 @@ def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
     if candidates.signature.encoder is None:
         return
     yield Column("cosine", candidates.cosine, RISING)
-    yield Column("cosine_over_best", candidates.over_best(candidates.cosine), RISING)
+    yield Column("cosine_over_best", candidates.cosine_over_best, RISING)
     yield Column("query_best_cosine", candidates.best(candidates.cosine))
     if candidates.signature.title:
         yield Column("title_cosine", candidates.similarities.title, RISING)
@@ -29,13 +27,12 @@ def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
 def fused(candidates: Candidates, history: History) -> Iterator[Column]:
     blend = candidates.even_blend
     by_terms, by_vector, by_blend = (
-        np.minimum(candidates.rank_among_recalled(scores), DEEPEST_RANK).astype(np.float64)
-        for scores in (candidates.bm25, candidates.cosine, blend)
+        candidates.rank_among_recalled(scores, DEEPEST_RANK) for scores in (candidates.bm25, candidates.cosine, blend)
     )
     rrf = reciprocal_rank_fusion(by_terms, by_vector, 0.5, RRF_K)
     yield Column("bm25_rank", by_terms, FALLING)
     yield Column("vector_rank", by_vector, FALLING)
     yield Column("rrf", rrf, RISING)
-    yield Column("rrf_rank", np.minimum(candidates.rank_among_recalled(rrf), DEEPEST_RANK), FALLING)
+    yield Column("rrf_rank", candidates.rank_among_recalled(rrf, DEEPEST_RANK), FALLING)
     yield Column("blend", blend, RISING)
     yield Column("blend_rank", by_blend, FALLING)

@@ -6,7 +6,8 @@ counts and lengths are boosted and summed first, then saturated once.
 
 import numpy as np
 
-from ltr.arrays import Floats, Ints, share
+from ltr.arrays import Floats, Ints
+from ltr.kernels import kernel
 from ltr.settings import Bm25Settings
 
 
@@ -15,8 +16,18 @@ def idf(frequency: Ints | Floats | int, documents: Ints | int) -> Floats:
     return result
 
 
-def saturate(counts: Floats, lengths: Floats, average_length: Floats | float, settings: Bm25Settings) -> Floats:
-    return share(counts, counts + settings.k1 * (1 - settings.b + settings.b * share(lengths, average_length)))
+@kernel
+def scores(counts: Floats, lengths: Floats, averages: Floats, weights: Floats, k1: float, b: float) -> Floats:
+    """[document, field], from `counts` by [document, field, term] and `weights`, with the IDF, by [field, term]."""
+    found = np.zeros(lengths.shape)
+    for document in range(len(counts)):
+        for field in range(counts.shape[1]):
+            for term in range(counts.shape[2]):
+                count = counts[document, field, term]
+                if count:
+                    relative = lengths[document, field] / averages[field] if averages[field] else 0.0
+                    found[document, field] += weights[field, term] * count / (count + k1 * (1 - b + b * relative))
+    return found
 
 
 def boosts_of(settings: Bm25Settings, fields: list[str]) -> Floats:

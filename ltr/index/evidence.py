@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ltr.arrays import Flags, Floats, Ints
 from ltr.index import bm25
+from ltr.lazy import lazy
 from ltr.settings import Bm25Settings
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
 from ltr.text.identifiers import Phrase
@@ -40,11 +40,11 @@ class Evidence:
     field_idf: Floats  # [field, term]
     known: Flags  # [term]: some document of the catalog has it
 
-    @cached_property
+    @lazy
     def slots(self) -> dict[str, int]:
         return {term: slot for slot, term in enumerate(self.terms)}
 
-    @cached_property
+    @lazy
     def placed(self) -> Tokens:
         """The tokens without the overlays, so that neighbours here are neighbours in the text."""
         keep = np.flatnonzero(self.tokens.marks & OVERLAY == 0)
@@ -52,15 +52,14 @@ class Evidence:
 
     def bm25(self, weights: Floats, boosts: Floats, settings: Bm25Settings) -> Floats:
         """[document], over all fields."""
-        average = float(self.average_lengths * self.filled @ boosts)
-        saturated = bm25.saturate(boosts @ self.counts, (self.lengths @ boosts)[:, None], average, settings)
-        return saturated @ (self.idf * weights)
+        counts, lengths = (boosts @ self.counts)[:, None], (self.lengths @ boosts)[:, None]
+        average = np.array([self.average_lengths * self.filled @ boosts])
+        return bm25.scores(counts, lengths, average, (self.idf * weights)[None], settings.k1, settings.b).ravel()
 
     def field_bm25(self, weights: Floats, settings: Bm25Settings) -> Floats:
         """[document, field]"""
-        saturated = bm25.saturate(self.counts, self.lengths[..., None], self.average_lengths[:, None], settings)
-        scores: Floats = (saturated * self.field_idf) @ weights
-        return scores
+        by_field = self.field_idf * weights
+        return bm25.scores(self.counts, self.lengths, self.average_lengths, by_field, settings.k1, settings.b)
 
     def phrase_match(self, phrase: Phrase) -> Ints:
         """[document, field]: EXACT, INSIDE_A_WORD (`rtx-4090` in `rtx-4090d`) or NO_MATCH."""

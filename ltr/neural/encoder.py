@@ -106,5 +106,5 @@ class Encoder:
         return readable and (not word.isascii() or len(word) > LETTERS_A_PIECE * len(pieces))
 
     def _encode(self, text: str) -> Floats:
-        vector = self._model.network.run(text).astype(np.float32)
-        return vector / max(float(np.linalg.norm(vector)), 1e-12)
+        vector = self._model.network.run(text).astype(np.float32, copy=False)
+        return vector / max(float(np.sqrt(vector @ vector)), 1e-12)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from ltr.index.bm25 import boosts_of
 from ltr.index.evidence import Evidence, Tokens
 from ltr.index.interface import Index, Scope, Signature, Similarities
 from ltr.kernels import kernel
+from ltr.lazy import lazy
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.trace import Trace
@@ -50,11 +50,11 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @cached_property
+    @lazy
     def places(self) -> dict[str, int]:
         return {doc_id: place for place, doc_id in enumerate(self.ids)}
 
-    @cached_property
+    @lazy
     def documents(self) -> pl.DataFrame:
         """Every stored column, as it is today. It takes longer to read than all the features do to compute."""
         return self.index.documents(self.ids)
@@ -67,34 +67,42 @@ class Candidates:
     def cosine(self) -> Floats:
         return self.similarities.best_passage
 
-    @cached_property
+    @lazy
     def term_weights(self) -> Floats:
         return np.array([self.query.weights.get(term, 0.0) for term in self.evidence.terms])
 
-    @cached_property
+    @lazy
     def bm25(self) -> Floats:
         settings = self.signature.bm25
         return self.evidence.bm25(self.term_weights, boosts_of(settings, self.signature.fields), settings)
 
-    @cached_property
+    @lazy
     def field_bm25(self) -> Floats:
         return self.evidence.field_bm25(self.term_weights, self.signature.bm25)
 
-    @cached_property
+    @lazy
     def even_blend(self) -> Floats:
         """Features rest on this rather than on the blend that serves, which settings and tuning move."""
-        return (self.over_best(self.bm25) + self.over_best(self.cosine)) / 2
+        return (self.bm25_over_best + self.cosine_over_best) / 2
 
-    @cached_property
+    @lazy
+    def bm25_over_best(self) -> Floats:
+        return self.over_best(self.bm25)
+
+    @lazy
+    def cosine_over_best(self) -> Floats:
+        return self.over_best(self.cosine)
+
+    @lazy
     def typed_slots(self) -> Ints:
         """The distinct terms that were typed, as opposed to overlays and synonyms."""
         return np.array([self.evidence.slots[term] for term in dict.fromkeys(self.query.sequence)], np.int64)
 
-    @cached_property
+    @lazy
     def typed_idf(self) -> Floats:
         return self.evidence.idf[self.typed_slots]
 
-    @cached_property
+    @lazy
     def matched(self) -> Flags:
         """[document, field, typed term], in any spelling or synonym."""
         present, slots = self.evidence.counts > 0, self.evidence.slots
@@ -104,31 +112,31 @@ class Candidates:
             matched[..., [slots[term] for term in alternative.covers]] |= found
         return matched[..., self.typed_slots]
 
-    @cached_property
+    @lazy
     def has_term(self) -> Flags:
         """[document, typed term], in any field."""
         return np.asarray(self.matched.any(axis=1))
 
-    @cached_property
+    @lazy
     def coverage(self) -> Floats:
         """The IDF-weighted share of the query that each document has, in any field."""
         return share(self.has_term @ self.typed_idf, float(self.typed_idf.sum()))
 
-    @cached_property
+    @lazy
     def has_all_terms(self) -> Flags:
         return self.coverage > 1 - 1e-9
 
-    @cached_property
+    @lazy
     def named_share(self) -> Floats:
         """[document, field]: how fully the query names the field's best value, such as a title or one actor."""
         shape = self.evidence.lengths.shape
         return _named_share(self.evidence.tokens, self.term_weights > 0, shape[0] * shape[1]).reshape(shape)
 
-    @cached_property
+    @lazy
     def title_field(self) -> int | None:
         return self.signature.fields.index(self.signature.title) if self.signature.title else None
 
-    @cached_property
+    @lazy
     def kind(self) -> QueryKind:
         """Navigational: the query is some document's title. Keyword: some document has every term."""
         if self.query.literal or self.query.has_identifier:
@@ -144,11 +152,32 @@ class Candidates:
         return result
 
     def over_best(self, values: Floats) -> Floats:
-        return share(values, self.best(values))
+        """For each column, if there are several."""
+        return _over_best(values, self.recalled) if values.ndim == 1 else share(values, self.best(values))
 
-    def rank_among_recalled(self, values: Floats) -> Ints:
-        """From 1; equal values share a rank."""
-        return 1 + np.searchsorted(np.sort(-values[: self.recalled]), -values)
+    def rank_among_recalled(self, values: Floats, deepest: int) -> Floats:
+        """From 1 to `deepest`; equal values share a rank."""
+        return _ranks(values, self.recalled, deepest)
+
+
+@kernel
+def _over_best(values: Floats, recalled: int) -> Floats:
+    shares = np.zeros_like(values)
+    best = values[:recalled].max() if recalled else 0
+    for place in range(len(values) if best > 0 else 0):
+        shares[place] = values[place] / best
+    return shares
+
+
+@kernel
+def _ranks(values: Floats, recalled: int, deepest: int) -> Floats:
+    ranks, rivals = np.empty(len(values)), values[:recalled]
+    for place, value in enumerate(values):
+        above = 0
+        for other in range(recalled):
+            above += rivals[other] > value
+        ranks[place] = min(above + 1, deepest)
+    return ranks
 
 
 @kernel

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 from ltr.arrays import Flags, Floats
 from ltr.index.evidence import Evidence
+from ltr.lazy import lazy
 
 
 class Activity(NamedTuple):
@@ -56,7 +56,7 @@ class Context:
     look_up: Callable[[], Visitor | None] = lambda: None
     scores: EngineScores = EngineScores()
 
-    @cached_property
+    @lazy
     def visitor(self) -> Visitor | None:
         """Read only if a model asks. None for a stranger."""
         return self.look_up()

@@ -28,13 +28,12 @@ class Blend(BaseModel, frozen=True):
         weight = self.vector_weight
         if self.vector_weight_by_kind:
             weight = self.vector_weight_by_kind.get(candidates.kind, weight)
-        lexical, semantic = candidates.over_best(self._bm25(candidates)), candidates.over_best(candidates.cosine)
-        scores = (1 - weight) * lexical + weight * semantic
+        scores = (1 - weight) * self._lexical(candidates) + weight * candidates.cosine_over_best
         return scores + self.all_terms_bonus * candidates.has_all_terms if self.all_terms_bonus else scores
 
-    def _bm25(self, candidates: Candidates) -> Floats:
+    def _lexical(self, candidates: Candidates) -> Floats:
         if not self.boosts:
-            return candidates.bm25
+            return candidates.bm25_over_best
         settings, fields = candidates.signature.bm25, candidates.signature.fields
         boosts = boosts_of(settings, fields) * np.array([self.boosts.get(field, 1.0) for field in fields])
-        return candidates.evidence.bm25(candidates.term_weights, boosts, settings)
+        return candidates.over_best(candidates.evidence.bm25(candidates.term_weights, boosts, settings))

@@ -1,7 +1,7 @@
 """One page of an order, as a reply. Only the columns named under [api] leave."""
 
+import secrets
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -51,7 +51,7 @@ def reply_to(
 
     trace.fallbacks += ["partial_index"] * bool(index.shortfalls)
     return SearchReply(
-        search_id=uuid.uuid4().hex,
+        search_id=secrets.token_hex(16),
         ranker=order.ranker,
         model=order.model,
         corrected_query=candidates.query.corrected,

@@ -96,14 +96,15 @@ class Retriever:
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
             query = self.parser.parse(typed, unquote=unquote)
-        scope = replace(scope, required=query.required, excluded=query.excluded)
+        if query.required or query.excluded:
+            scope = replace(scope, required=query.required, excluded=query.excluded)
         with trace.timing("encode"):
             vector = self.encoder.encode_query(query.text) if self.encoder and query.text else None
         with trace.timing("recall"):
             exact = [query.literal] if query.literal else query.model_numbers[:MAX_MODEL_NUMBERS]
             by_terms, by_vector = index.recall(query.weights, vector, self.depths, scope, exact)
-        quoted = Scope(required=query.required)
-        if query.required and not (query.literal or by_terms or any(index.recall(query.weights, None, (1, 0), quoted))):
+        unmet = query.required and not (query.literal or by_terms)
+        if unmet and not any(index.recall(query.weights, None, (1, 0), Scope(required=query.required))):
             # A pasted sentence may quote words that no document does. The reply shows what was searched.
             return self._recall(index, typed, scope, trace, unquote=True)
         return _Recalled(query, vector, scope, by_terms, by_vector)

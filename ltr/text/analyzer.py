@@ -61,11 +61,15 @@ def fold_forms(text: str) -> str:
 
 def simplify(text: str) -> str:
     """Fold only width and Traditional characters: what the neural models should read."""
+    if text.isascii():
+        return text
     text = unicodedata.normalize("NFKC", text)
     return str(_to_simplified().convert(text.replace("\0", " "))) if HAN.search(text) else text
 
 
 def words_of(text: str) -> list[str]:
+    if text.isascii() and (lowered := text.lower()).replace(" ", "").isalnum():
+        return lowered.split()  # as most queries and words are, for a tenth of the time
     return list(WORD.findall(normalize(text)))
 
 
@@ -114,7 +118,7 @@ def _tokens_of(word: str) -> tuple[Token, ...]:
 
 def whole_term(word: str) -> str:
     """The one term that stands for a normalised word, however its parts are separated."""
-    return _stem("".join(PART.findall(word)))
+    return _stem(word if word.isalpha() else "".join(PART.findall(word)))
 
 
 def openings_of(term: str) -> list[str]:
@@ -131,7 +135,7 @@ def _stem(part: str) -> str:
     if not part.isalpha():
         return part
     if not hasattr(_thread, "stemmer"):  # a stemmer may not be shared between threads
-        _thread.stemmer = Stemmer.Stemmer("english")
+        _thread.stemmer = Stemmer.Stemmer("english", 0)  # its cache takes longer than stemming does
     return str(_thread.stemmer.stemWord(part))
 
 

@@ -51,6 +51,8 @@ class Finder:
 
 
 def occurrences_in(text: str) -> list[Occurrence]:
+    if (word := text.rstrip(".,")).isascii() and word.isalpha():
+        return [Occurrence(0, len(word), tokens_of(word.lower())[0].term)]
     folded, starts, ends = _folded(text)
     return [
         Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)

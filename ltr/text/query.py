@@ -74,8 +74,9 @@ class QueryParser:
 
         text = " ".join(wanted.split())
         words = words_of(text)
-        sequence = phrase_of(text)
-        weights = {token.term: 1.0 for token in analyze(text)}
+        tokens = [token for word in words for token in tokens_of(word)]
+        sequence = tuple(token.term for token in tokens if not token.marks & OVERLAY)
+        weights = {token.term: 1.0 for token in tokens}
         alternatives = [*self._joined_spellings(words, weights), *self._expand_synonyms(sequence, weights)]
         quoted = bool(required) and not words_of(" ".join(free))
         has_identifier = any(map(is_identifier, words))

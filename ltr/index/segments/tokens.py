@@ -161,21 +161,27 @@ def gather_tokens(
     offsets, terms, field_of, marks = forward
     to_cell, to_term, to_slot, to_marks, to_idf = tokens
     perhaps = np.zeros(1024, np.bool_)
-    for term in wanted:
-        perhaps[term & 1023] = True
+    for each in wanted:
+        perhaps[each & 1023] = True
     for number, row in enumerate(rows):
-        document = documents[number]
-        to = starts[document]
-        for place in range(offsets[row], offsets[row + 1]):
-            term, slot = terms[place], -1
+        document, start, end = documents[number], offsets[row], offsets[row + 1]
+        to, until = starts[document], starts[document + 1]
+        # An array at a time, and through slices, so that each loop is one that the compiler can widen.
+        its_terms, its_fields, its_marks = terms[start:end], field_of[start:end], marks[start:end]
+        cells, new_terms, new_slots = to_cell[to:until], to_term[to:until], to_slot[to:until]
+        new_marks, rarities = to_marks[to:until], to_idf[to:until]
+        for place in range(len(its_terms)):
+            new_terms[place], new_slots[place] = its_terms[place], -1
+        for place in range(len(its_terms)):
+            cells[place], new_marks[place] = document * counts.shape[1] + its_fields[place], its_marks[place]
+        for place in range(len(its_terms)):
+            term = its_terms[place]
+            rarities[place] = idf[np.uint32(term)]
             if perhaps[term & 1023]:
                 at = np.searchsorted(wanted, term)
                 if at < len(wanted) and wanted[at] == term:
-                    slot = slots[at]
-                    counts[document, field_of[place], slot] += 1
-            to_cell[to], to_term[to], to_slot[to] = document * counts.shape[1] + field_of[place], term, slot
-            to_marks[to], to_idf[to] = marks[place], idf[term]
-            to += 1
+                    new_slots[place] = slots[at]
+                    counts[document, its_fields[place], slots[at]] += 1
 
 
 @kernel
