@@ -108,6 +108,8 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
         if subject != "engine"  # whose names are the caller's
         for name in set(stage.features) - set(compute_features(blank, trees.history, subject).names)
     }
-    if needed:
-        raise DamagedError(f"model {model.version} needs features that no longer exist: {', '.join(sorted(needed))}")
+    if missing := ", ".join(sorted(needed)):
+        raise DamagedError(
+            f"model {model.version} needs features that this process lacks: {missing} (restart it, if they are new)"
+        )
     return replace(cascade, learnt=model.learnt(default))

@@ -166,12 +166,18 @@ class RunningExperiment:
 
 
 def _interleaved(name: str, a: Order, b: Order, coins: random.Random) -> Order:
-    ids, teams = team_draft(a.ids, b.ids, coins)
+    firm = [each.ids[: len(each.ids) - each.buried] for each in (a, b)]
+    ids, teams = team_draft(firm[0], firm[1], coins)
+    drafted = set(ids)  # or the arm with fewer results would draft its buried ones among the other's best
+    tails = [[doc_id for doc_id in each.ids if doc_id not in drafted] for each in (a, b)]
+    buried, their_teams = team_draft(tails[0], tails[1], coins)
+    ids, teams = ids + buried, teams + their_teams
     return Order(
         ranker="interleaved",
         model=" ".join(dict.fromkeys(filter(None, [a.model, b.model]))) or None,
         ids=ids,
         scores=list(range(len(ids), 0, -1)),
+        buried=len(buried),
         rules=a.rules | b.rules,
         degraded=list(dict.fromkeys(a.degraded + b.degraded)),
         experiment=Enrolment(name=name, arm="both", teams=teams, found_by="a" * bool(a.ids) + "b" * bool(b.ids)),

@@ -247,7 +247,9 @@ class Settings(Section):
     def _known_columns(self) -> Self:
         searched = self.catalog.named("title", "text", "keyword", "date")
         ordered = self.catalog.named("number", "date")
-        for number, rule in enumerate(self.rules):
+        ignored = set(self.catalog.named("ignored"))  # a rule on one is off, and replies say so
+        rules = {number: rule for number, rule in enumerate(self.rules) if ignored.isdisjoint(rule.columns)}
+        for number, rule in rules.items():
             try:
                 parse_filter(rule.where, self.catalog.stored, self.catalog.timezone, f"rules.{number}.where")
             except RequestError as error:
@@ -256,7 +258,7 @@ class Settings(Section):
             ("api.filters", self.api.filters, list(self.catalog.columns)),
             ("funnel.collapse", [self.funnel.collapse] if self.funnel.collapse else [], self.catalog.named("keyword")),
             ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], list(self.catalog.columns)),
-            ("a rule's by", [rule.by.removeprefix("-") for rule in self.rules if rule.by], ordered),
+            ("a rule's by", [rule.by.removeprefix("-") for rule in rules.values() if rule.by], ordered),
             ("bm25.boosts", list(self.bm25.boosts), searched),
             ("api.fields", self.api.fields, searched + self.catalog.named("number")),
             ("api.snippet", [self.api.snippet] if self.api.snippet else [], self.catalog.named("title", "text")),

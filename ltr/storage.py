@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ltr.errors import DamagedError
+from ltr.errors import DamagedError, LtrError
 
 STAGING_PREFIX = ".staging-"
 
@@ -93,6 +94,17 @@ def write_record(path: Path, record: BaseModel) -> None:
     sweep(path.parent, path.name)
     with staged_file(path) as staging:
         staging.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+
+
+@contextmanager
+def explained_sqlite(path: Path, remedy: str) -> Iterator[None]:
+    """SQLite's own messages do not say which file."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise LtrError(f"{path} cannot be used just now ({error}).") from None
+    except sqlite3.DatabaseError as error:
+        raise DamagedError(f"{path} cannot be read ({error}). Restore it, or {remedy}.") from None
 
 
 def checksum(path: Path) -> str:

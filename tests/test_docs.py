@@ -1,12 +1,18 @@
-"""The manual names every setting, command and route, and its links lead somewhere."""
+"""The manual names every setting, command and route, its links lead somewhere, and its examples hold."""
 
 import re
+import shlex
+import tomllib
 from pathlib import Path
 
 import typer
 from pydantic import BaseModel
 
 from ltr.cli import app
+from ltr.features.assembly import assemble
+from ltr.features.history import History
+from ltr.features.matrix import compute_features
+from ltr.features.registry import DEFINITIONS
 from ltr.serving import api
 from ltr.settings import Settings
 
@@ -47,3 +53,34 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", PAGES[target], re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+
+
+def blocks(language):
+    return [block for text in PAGES.values() for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)]
+
+
+def test_every_command_in_an_example_is_one_that_ltr_takes():
+    lines = [line for block in blocks("sh") for line in re.findall(r"^(?:\w+=\S+ )*ltr (.*)", block, re.M)]
+    assert len(lines) > 20
+    for line in lines:
+        words, command = shlex.split(re.sub(r"^-C \S+ | >.*", "", line), comments=True), typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("ltr", words)
+
+
+def test_every_example_of_settings_is_valid():
+    columns = {"title": "title", "stock": "number", "margin": "number"}
+    for block in blocks("toml"):
+        given = tomllib.loads(block)
+        catalog = {"path": "catalog.csv", "id": "id", "columns": columns} | given.get("catalog", {})
+        Settings.model_validate(given | {"catalog": catalog})
+
+
+def test_the_example_feature_reaches_the_matrix(make_workspace, monkeypatch):
+    monkeypatch.setitem(DEFINITIONS, "general", [])
+    exec(next(block for block in blocks("python") if "@feature" in block), {})
+    rows = [{"title": "lamp", "stock": 0}, {"title": "tall lamp", "stock": 4}]
+    candidates = assemble(make_workspace(rows, columns={"title": "title", "stock": "number"})).retriever.gather("lamp")
+    matrix = compute_features(candidates, History())
+    assert (matrix.names, matrix.values.tolist()) == (("in_stock",), [[0], [1]])

@@ -69,7 +69,7 @@ def drop_losing_cross_encoder(
     gain = summary.rankers["cross-encoder"].gain if summary and "cross-encoder" in summary.rankers else None
     if not gain or gain.queries < MIN_QUERIES or gain.mean >= 0 or (gain.p_value or 0) > LOSS_P_VALUE:
         return model, verdict
-    why = f"the cross-encoder is not used: it loses to the blend on this catalog's judgments (nDCG {gain})"
+    why = f"the cross-encoder is not used: it probably loses to the blend on this catalog's judgments (nDCG {gain})"
     in_use = live is None or not (live.trees or live.manifest.no_cross_encoder)
     if in_use and not verdict.passed:
         model = live or Model("", model.manifest.model_copy(update={"blend": None}))

@@ -61,6 +61,8 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
                 from ltr.training.pipeline import train  # MLflow alone takes seconds to import
 
                 night.trained = train(workspace, unattended=True)
+            if problem := model_problem(workspace):
+                raise LtrError(f"Searches are ranked without the live model: {problem}.")
         with _step(night):
             night.pruned_models = prune_models(workspace)
             with workspace.indexing():
@@ -75,7 +77,7 @@ def _step(night: NightReport) -> Iterator[None]:
     try:
         yield
     except (LtrError, OSError, sqlite3.Error) as error:
-        night.failures.append(error)
+        night.failures += [error] * (str(error) not in map(str, night.failures))
 
 
 def _has_something_to_learn(workspace: Workspace) -> bool:

@@ -1,5 +1,7 @@
-"""Every feature, defined once. To add one, write a generator in one of these files and mark it `@feature`."""
+"""Every feature, defined once. To add one, write a generator in any file here and mark it `@feature`."""
 
-from ltr.features.definitions import behaviour, engine, leaders, lexical, quality, semantic, title, visitor
+import importlib
+import pkgutil
 
-__all__ = ["behaviour", "engine", "leaders", "lexical", "quality", "semantic", "title", "visitor"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

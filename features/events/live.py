@@ -20,6 +20,7 @@ from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, TIME
 from ltr.features.events.scores import stored_scores
 from ltr.ranking.context import EngineScores
 from ltr.ranking.messages import Enrolment
+from ltr.storage import explained_sqlite
 
 FORMAT = 1
 BY_VISITOR = "".join(
@@ -229,13 +230,11 @@ class LiveEvents:
 
     @contextmanager
     def _private_connection(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(self._open()) as connection:
-                yield connection
-        except sqlite3.OperationalError as error:
-            raise LtrError(f"{self.path} cannot be used just now ({error}).") from None
-        except sqlite3.DatabaseError as error:
-            raise DamagedError(f"{self.path} cannot be read ({error}). Restore it.") from None
+        with (
+            explained_sqlite(self.path, "move it away and lose the service's events"),
+            closing(self._open()) as connection,
+        ):
+            yield connection
 
     def _connection(self, synchronous: Literal["NORMAL", "FULL"]) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._thread, synchronous, None)

@@ -16,6 +16,7 @@ from ltr.catalog.edits import Edits, Row, by_id, rows_of
 from ltr.errors import DamagedError, InputError, RequestError
 from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Role
+from ltr.storage import explained_sqlite
 
 FORMAT = 1
 Cell = str | int | float | bool | list[str | int | float] | None
@@ -71,8 +72,10 @@ class EditQueue:
                 queued = connection.execute(latest, (change.doc_id, applied)).fetchone()
                 if change.action == "patch" and not (queued[0] != "delete" if queued else is_indexed(change.doc_id)):
                     raise UnknownDocumentError("id", f"no document has the id {change.doc_id!r}; PUT adds one")
-                row = change.doc_id, change.action, change.model_dump_json()
-                connection.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?)", row)
+                # Past `applied` even in a queue that was made anew, or the change would be taken for done.
+                number = "1 + max(?, coalesce((SELECT seq FROM sqlite_sequence), 0))"
+                row = applied, change.doc_id, change.action, change.model_dump_json()
+                connection.execute(f"INSERT INTO changes VALUES ({number}, ?, ?, ?)", row)
             connection.execute("COMMIT")
 
     def after(self, applied: int) -> Queued:
@@ -93,7 +96,10 @@ class EditQueue:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path, timeout=10, isolation_level=None)) as connection:
+        with (
+            explained_sqlite(self._path, "move it away and lose the changes that no index holds yet"),
+            closing(sqlite3.connect(self._path, timeout=10, isolation_level=None)) as connection,
+        ):
             if (version := connection.execute("PRAGMA user_version").fetchone()[0]) == 0:
                 connection.executescript(f"""
                     BEGIN IMMEDIATE;
@@ -132,7 +138,7 @@ def _read_fields(doc_id: str, written: Mapping[str, Cell], settings: CatalogSett
             cells.append(read_column(Table(Path(), column.to_frame(), pl.Series([1])), name, role, settings.timezone))
         except (InputError, UnicodeError):
             raise RequestError(
-                name, f"{ascii(value)[:80]} cannot be read as a {role} column's value, in {doc_id!r}"
+                name, f"{repr(value)[:80]} cannot be read as a {role} column's value, in {doc_id!r}"
             ) from None
     return rows_of(pl.DataFrame(cells))[0] if cells else {}
 

@@ -13,6 +13,7 @@ Where = Callable[[int], str]  # names a row's place in its file
 
 _PLACEHOLDER = (
     r"(?i)^(#?n/?a|n\.a\.|nan|nat|null|none|nil|undefined|\\n|unknown|tb[ad]|[-–—?/]+|0000-00-00.*|无|暂无|未知"
+    r"|面议|电议|询价|待定|poa|(price )?on request"
     r"|#(div/0|value|ref|num|name)[!?])$"
 )
 _CURRENCY = r"(?:(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|PLN|\bkr\b\.?|zł|元|円)"

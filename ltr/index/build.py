@@ -8,13 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from ltr.batches import digest
-from ltr.catalog.documents import ID, read_documents, read_in_parts
-from ltr.catalog.edits import Row, by_id
+from ltr.catalog.documents import ID, read_in_parts
+from ltr.catalog.edits import Row
 from ltr.catalog.listing import Documents
 from ltr.errors import InputError
 from ltr.index.cluster.attaching import read_attached
 from ltr.index.cluster.place import find_place
-from ltr.index.editing import edit_catalog, edit_index
+from ltr.index.editing import edit_catalog, edit_index, read_edits
 from ltr.index.embedded import sound_index
 from ltr.index.guard import require_plausible
 from ltr.index.interface import Signature
@@ -57,7 +57,7 @@ def update_index(
         release, refusal = read_release(workspace), None
         earlier = sound_index(workspace, release.index)
         changes: dict[str, Row | None] = {}
-        changes |= by_id(read_documents(file, settings.catalog, settings.files, partial=True)) if file else {}
+        changes |= read_edits(file, settings, earlier) if file else {}
         changes |= dict.fromkeys(delete)
         try:
             catalog, source = _accepted_catalog(workspace, scratch, confirmed=confirmed)

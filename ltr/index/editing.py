@@ -1,17 +1,35 @@
 """Making edits in a catalog, of which only the rows that they touch are read."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 import polars as pl
 
-from ltr.catalog.documents import ID
-from ltr.catalog.edits import Edits, Row
+from ltr.catalog.documents import ID, read_documents
+from ltr.catalog.edits import Edits, Row, by_id
+from ltr.catalog.items import read_catalog
 from ltr.catalog.listing import Documents
 from ltr.catalog.queue import EditQueue
 from ltr.errors import InputError
 from ltr.index.embedded import EmbeddedIndex
-from ltr.settings import CatalogSettings
+from ltr.settings import CatalogSettings, Settings
 from ltr.workspace import Workspace
+
+
+def read_edits(file: Path, settings: Settings, live: EmbeddedIndex | None) -> dict[str, Row]:
+    """Whole documents. A file with no text, such as a price list, changes only the columns that it has."""
+    catalog = settings.catalog
+    rows = by_id(read_documents(file, catalog, settings.files, partial=True))
+    tables = read_catalog(file, [catalog.id, *catalog.columns], settings.files)[0]
+    given = {column for table in tables for column in table.frame.columns}
+    if not given.isdisjoint(catalog.named("title", "text") or catalog.named("keyword")):
+        return rows
+    if live is None or live.signature.columns != catalog.stored:
+        raise InputError(f"{file} has no text, so it can only change what is indexed. Run `ltr index` first.")
+    if unknown := [doc_id for doc_id in rows if doc_id not in live]:
+        raise InputError(f"{file} has no text, so it cannot add {unknown[0]!r}. Remove that row, or give its text.")
+    before = by_id(live.documents(list(rows)))
+    return {doc_id: before[doc_id] | {name: row[name] for name in given & set(row)} for doc_id, row in rows.items()}
 
 
 def edit_catalog(workspace: Workspace, catalog: Documents, changes: dict[str, Row | None]) -> tuple[Documents, Edits]:

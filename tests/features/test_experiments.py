@@ -50,6 +50,20 @@ def test_interleaved_pages_neither_repeat_nor_skip(workspace):
         assert sorted(hit["id"] for page in pages for hit in page["hits"]) == sorted(ids)
 
 
+def test_interleaving_keeps_what_is_buried_last(make_workspace):
+    rows = [
+        {"title": title, "stock": stock}
+        for title, stock in [("lamp", 1), ("lamp shade", 0), ("light", 1), ("bulb", 1), ("torch", 1)]
+    ]
+    rules = [{"action": "bury", "where": {"stock": 0}}]
+    options = {"columns": {"title": "title", "stock": "number"}, "models": {"cross_encoder": ""}, "rules": rules}
+    start_experiment(
+        workspace := make_workspace(rows, neural=True, **options), "bm25", "blend", "interleave", 0.5, "clicks"
+    )
+    hits = ltr.load(workspace.root).search("bright lamp", log=True)["hits"]
+    assert (len(hits), hits[-1]["id"]) == (5, "1")
+
+
 def test_a_model_that_is_not_live_can_be_an_arm(champion_shop, copy_of):
     model = read_release(workspace := copy_of(champion_shop)).model
     roll_back(workspace)

@@ -143,3 +143,11 @@ def test_no_event_is_deleted_unless_a_retention_is_set(champion_shop, copy_of, c
     searches = len(EventLog(workspace.events).search_times())
     assert searches > 2400
     assert run_nightly(configure(workspace.root, nightly={"retention_days": 30})).expired_searches == searches
+
+
+def test_a_night_that_leaves_the_live_model_damaged_fails(champion_shop, copy_of):
+    model = read_release(workspace := copy_of(champion_shop)).model
+    roll_back(workspace)  # so that no new model can take its place
+    promote(workspace, model, "by hand")
+    (workspace.models / model / "searches-general.txt").write_text("")
+    assert ["damaged" in str(each) for each in run_nightly(workspace).failures] == [True]

@@ -3,7 +3,7 @@
 import pytest
 
 import ltr
-from ltr.errors import RequestError
+from ltr.errors import DamagedError, InputError, RequestError
 from ltr.index.build import update_index
 from ltr.index.catch_up import catch_up
 from ltr.index.manifest import edits_waiting
@@ -33,6 +33,28 @@ def test_edits_are_made_in_order_and_outlast_the_catalog(workspace):
     for step in (catch_up, update_index):
         step(workspace)
         assert (documents(workspace), edits_waiting(workspace)) == (expected, 0)
+
+
+def test_a_damaged_queue_is_named_and_a_new_one_loses_no_edit(workspace):
+    (engine := ltr.load(workspace.root)).edit(delete=["0"])
+    catch_up(workspace)
+    workspace.edit_queue.write_bytes(b"damaged" * 100)
+    with pytest.raises(DamagedError, match=r"edit-queue\.sqlite"):
+        edits_waiting(workspace)
+    workspace.edit_queue.unlink()
+    engine.refresh()
+    engine.edit(delete=["1"])
+    catch_up(workspace)
+    assert list(documents(workspace)) == ["2"]
+
+
+def test_a_price_list_changes_only_prices(workspace, tmp_path):
+    (file := tmp_path / "prices.csv").write_text("ID,Price\n0,7\n1,面议\n", encoding="utf-8")
+    update_index(workspace, file)
+    assert list(documents(workspace).values())[:2] == [["red lamp", 7, ["old"]], ["blue lamp", None, ["old"]]]
+    file.write_text("id,price\n9,7\n")
+    with pytest.raises(InputError, match="cannot add '9'"):
+        update_index(workspace, file)
 
 
 @pytest.mark.parametrize(

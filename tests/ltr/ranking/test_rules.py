@@ -101,3 +101,11 @@ def test_a_private_column_serves_rules_and_cannot_be_searched_or_filtered(make_w
     assert (ids(workspace, "lamp"), ids(workspace, "secretco"), ids(workspace, "secretko")) == (["1"], [], [])
     with pytest.raises(InputError, match="cannot be filtered"):
         ids(workspace, filters={"supplier": "secretco"})
+
+
+def test_a_rule_on_an_ignored_column_is_off_and_says_so(make_workspace):
+    rules = [{"action": "boost", "by": "cost"}]
+    workspace = make_workspace(
+        [{"title": "lamp", "cost": 3}], columns={"title": "title", "cost": "ignored"}, rules=rules
+    )
+    assert "is off until" in ltr.load(workspace.root).search("lamp")["degraded"][0]

@@ -1,0 +1,37 @@
+"""What a release has stored opens, whole, in every later one."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import ltr
+from ltr.catalog.past import PastValues
+from ltr.features.events.forgotten import Forgotten
+from ltr.features.events.log import EventLog
+from ltr.features.events.sources import ingest_sources
+from ltr.features.models import list_models
+from ltr.index.build import update_index
+from ltr.serving.experiment_report import report_experiment
+from ltr.workspace import Workspace
+from tests.stored.make import contents
+
+
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_stored_workspace_opens_whole_and_carries_on(archive, tmp_path):
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    workspace, expected = Workspace.open(tmp_path), json.loads((tmp_path / "expected.json").read_text())
+    assert contents(workspace, expected["bm25"]) == expected
+    reply = ltr.load(tmp_path).search(next(iter(expected["bm25"])))
+    assert (reply["ranker"], reply["model"], reply["degraded"]) == ("lambdamart", expected["model"], [])
+    assert [each.model for each in list_models(workspace) if each.live] == [expected["model"]]
+    assert report_experiment(workspace).visitors == {"a": 1, "b": 1}
+    assert Forgotten.read(EventLog(workspace.events).forgotten).until
+    assert PastValues.read(workspace.past_values, EventLog(workspace.events).search_times().min())._changes.height
+
+    assert not any(each.searches for each in ingest_sources(workspace).added.values())
+    rebuilt = update_index(workspace)
+    assert (rebuilt.documents, rebuilt.embedded) == (expected["documents"] - 1, 0)  # the edit that was waiting
+    assert ltr.load(tmp_path).search("", filters={"price": 999})["hits"]
