@@ -4,7 +4,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, Self
 
 import faiss
 import numpy as np
@@ -45,6 +47,12 @@ class Ours:
             trace.seconds | {"the rest": time.perf_counter() - trace.started - sum(trace.seconds.values())}
         ).items():
             self._stages[stage].append(seconds)
+
+    def with_lightgbm(self) -> Self:
+        """As it would be with LightGBM's own `predict` in place of `Forest`'s."""
+        stage = self.engine.cascade.learnt.scorer.general
+        vars(stage)["_forest"] = SimpleNamespace(predict=partial(stage.booster.predict, num_threads=1))
+        return self
 
     def breakdown(self) -> str:
         if (share := self.rankers["lambdamart"] / self.rankers.total()) < LEAST_BY_TREES:

@@ -81,12 +81,17 @@ class Bench:
         ours, queries = Ours(self.movies), self.queries[:1100]
         # On an engine of their own, so that making their inputs warms nothing of ours.
         limits = [Limit(Ours(self.movies).engine, queries, lightgbm=each) for each in (False, True)]
-        us, them, limit, libraries = in_turn(
-            [ours, plain.Plain.load(self.plain_trees.parent, self.plain_trees).search, *limits], queries
+        theirs = plain.Plain.load(self.plain_trees.parent, self.plain_trees).search
+        us, them, with_lightgbm, limit, libraries = in_turn(
+            [ours, theirs, Ours(self.movies).with_lightgbm(), *limits], queries
         )
         yield Row("Search p50, movies, against the plain stack", them.p50 / us.p50, 4, 7, "x", f"{us}; plain {them}")
-        behind = f"limit {limit.p50:.1f} ms; with LightGBM's own predict, {libraries.p50:.1f} ms"
-        yield Row("Our p50 over the limit", us.p50 / limit.p50, 2, 1.3, "x", behind)
+        # With the same tree call on both sides, the ratio is of what ltr adds, and a faster kernel does not flatter it.
+        behind = f"{with_lightgbm.p50:.1f} ms; limit {libraries.p50:.1f} ms"
+        yield Row(
+            "Our p50 over the limit, with LightGBM in both", with_lightgbm.p50 / libraries.p50, 2, 1.3, "x", behind
+        )
+        yield f"As shipped, {us.p50 / libraries.p50:.2f} times that limit; {us.p50 / limit.p50:.2f} times one with our tree kernel"
         yield f"Stages on the movies: {ours.breakdown()}"
 
     def larger(self) -> Iterator[Row | str]:

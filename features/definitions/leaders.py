@@ -8,7 +8,7 @@ from ltr.arrays import Floats, Ints, best_first, share
 from ltr.features.history import History
 from ltr.features.registry import RISING, Column, feature
 from ltr.index.evidence import Tokens
-from ltr.kernels import kernel
+from ltr.kernels import kernel, reordering_kernel
 from ltr.ranking.candidates import Candidates
 from ltr.text.analyzer import OVERLAY
 
@@ -34,9 +34,9 @@ def agreement_with_leaders(candidates: Candidates, history: History) -> Iterator
     if candidates.signature.encoder:
         similar = candidates.similarities
         for name, vectors in (("cosine", similar.vectors), ("title_cosine", similar.title_vectors)):
-            theirs = vectors[leaders]
-            yield Column(f"leaders_{name}", np.vecdot(vectors, weights.astype(vectors.dtype) @ theirs), RISING)
-            yield Column(f"leader_{name}", np.vecdot(vectors, theirs[0]) if len(leaders) else 0.0, RISING)
+            to_all, to_first = _cosines_to(vectors, leaders, weights)
+            yield Column(f"leaders_{name}", to_all, RISING)
+            yield Column(f"leader_{name}", to_first, RISING)
 
 
 def _query_terms_that_matter(candidates: Candidates, leaders: Ints, weights: Floats) -> Iterator[Column]:
@@ -61,6 +61,22 @@ def _shared_words(candidates: Candidates, leaders: Ints, weights: Floats) -> Ite
     for number, field in enumerate(candidates.signature.fields):
         if candidates.signature.columns[field] != "date":
             yield Column(f"leaders_words.{field}", by_field[:, number], RISING)
+
+
+@reordering_kernel
+def _cosines_to(vectors: Floats, leaders: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    """To the leaders' weighted mean, and to the first of them."""
+    to_all, to_first, mean = np.zeros(len(vectors)), np.zeros(len(vectors)), np.zeros(vectors.shape[1], np.float32)
+    for number, leader in enumerate(leaders):
+        for place in range(len(mean)):
+            mean[place] += weights[number] * vectors[leader, place]
+    for row in range(len(vectors) if len(leaders) else 0):
+        ours, first, by_mean, by_first = vectors[row], vectors[leaders[0]], np.float32(0), np.float32(0)
+        for place in range(len(mean)):
+            by_mean += ours[place] * mean[place]
+            by_first += ours[place] * first[place]
+        to_all[row], to_first[row] = by_mean, by_first
+    return to_all, to_first
 
 
 @kernel

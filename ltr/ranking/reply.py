@@ -35,7 +35,7 @@ def reply_to(
     page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}
-        hits = _hits(page, candidates, order, settings.api, explained)
+        hits = _hits(page, in_scope, candidates, order, settings.api, explained)
 
     total, facets = None, None
     if request.count or request.facets:
@@ -67,13 +67,14 @@ def reply_to(
 
 def _hits(
     page: list[str],
+    indexed: set[str],
     candidates: Candidates,
     order: Order,
     api: ApiSettings,
     explained: dict[str, Explanation],
 ) -> list[Hit]:
     index = candidates.index
-    rows = {doc_id: index.fields(doc_id, [*api.fields, api.snippet]) for doc_id in page if doc_id in index}
+    rows = {doc_id: index.fields(doc_id, [*api.fields, api.snippet]) for doc_id in indexed}
     scores = dict(zip(order.ids, order.scores, strict=True))
     highlighter = Highlighter(candidates.query, index.idf)
     searched = [name for name in api.fields if index.signature.columns.get(name) in ("title", "text")]

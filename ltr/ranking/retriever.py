@@ -117,7 +117,7 @@ def visitor_with(met: Mapping[str, Activity], index: Index) -> Visitor:
 
 
 def _no_similarity(size: int) -> Similarities:
-    return Similarities(*np.zeros((2, size)), *np.zeros((2, size, 0)))
+    return Similarities(*np.zeros((2, size)), *np.zeros((2, size, 0), np.float32))
 
 
 def _ranks(ids: list[str], leg: list[str]) -> Floats:

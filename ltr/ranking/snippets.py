@@ -1,7 +1,6 @@
 """The stretch of a document's text that shows best why it matched, and the words to mark in it."""
 
 import html
-import re
 from bisect import bisect_right
 from collections.abc import Callable
 
@@ -18,7 +17,6 @@ CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is l
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
-_MARKUP = re.compile("[&<>\"']")
 _SENTENCE_END = regex.compile(r"(?r)[.!?]\s+|[。！？\n]\s*")
 _WORD_BREAK = regex.compile(r"\s+|\p{Han}\K|\p{P}\K(?=\p{Han})")
 _LAST_WORD_BREAK = regex.compile(r"(?r)\s|(?=\p{Han})")
@@ -110,7 +108,7 @@ def _joined(found: list[Occurrence]) -> list[Span]:
 
 
 def _marked(text: str, spans: list[Span]) -> Highlight:
-    escape: Callable[[str], str] = html.escape if _MARKUP.search(text) else str
+    escape: Callable[[str], str] = html.escape if any(map(text.__contains__, "&<>\"'")) else str
     pieces: list[str] = []
     done = 0
     for start, end in spans:

@@ -32,14 +32,14 @@ class Finder:
         if not text.isascii() and HAN.search(text):
             yield from self._among(occurrences_in(text), 0)
             return
-        pieces, hopeful = text.split(" "), set()
+        hopeful = set()
         letters = text.encode("ascii", "replace").lower().translate(None, _PUNCTUATION).decode()
         for opening in self._openings if text.isascii() else (*self._openings, "?"):
             piece, counted, at = 0, 0, letters.find(opening)
             while at >= 0:
                 hopeful.add(piece := piece + letters.count(" ", counted, at))
                 counted, at = at, letters.find(opening, at + 1)
-        start, passed = 0, 0
+        pieces, start, passed = text.split(" ", max(hopeful, default=-1) + 1), 0, 0
         for piece in sorted(hopeful):
             start, passed = start + sum(map(len, pieces[passed:piece])) + piece - passed, piece
             yield from self._among(

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from ltr.statistics import Estimate
+from ltr.training.click_tests import ClickComparison
 from ltr.training.gate import Evidence, Rival, judge
 from ltr.training.trials import JudgedTrial
 
@@ -64,3 +67,13 @@ def test_no_kind_of_query_may_be_clearly_worse():
 def test_queries_that_the_live_model_learnt_cannot_judge_it():
     rivals = [Rival("live", True, judged_keys={str(n) for n in range(195)}), Rival("blend", to_beat=False)]
     assert "too little evidence: 5 " in verdict(trial(0.1), rivals=rivals).reason
+
+
+def test_clicks_that_the_live_model_learnt_cannot_judge_it():
+    gains = trial(0.1).ndcgs["new"]
+    clicks = SimpleNamespace(
+        compare=lambda *_: ClickComparison(gains, gains), keys=["q"] * 200, kinds=["keyword"] * 200
+    )
+    for evidence in (Evidence(clicks=clicks), Evidence(pages=clicks)):
+        assert judge("new", [Rival("live", to_beat=True)], evidence).passed
+        assert "too little" in judge("new", [Rival("live", to_beat=True, learnt_from_clicks=True)], evidence).reason
