@@ -23,7 +23,8 @@ def back_up(workspace: Workspace, target: Path) -> list[str]:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} already exists. Name a new folder, so that no earlier backup is lost.")
     models = workspace.settings.models
-    named = [workspace.catalog, *(workspace.root / name for name in (models.encoder, models.cross_encoder) if name)]
+    named = [workspace.root / name for name in (models.encoder, models.cross_encoder) if name]
+    named = named if workspace.settings.cluster.attach else [workspace.catalog, *named]
     names = [workspace.name_of(path) for path in named if path.exists()]
 
     # With these locks, only the pointer, which is one atomic file, and the databases can change.

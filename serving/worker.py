@@ -24,10 +24,11 @@ from ltr.filters import parse_filter
 from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
 from ltr.index.passages import titles_and_bodies
+from ltr.processes import python_running
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.serving.admission import Admission
-from ltr.serving.duties import python_running, repeat
+from ltr.serving.duties import repeat
 from ltr.serving.metrics import Metrics
 from ltr.serving.refusals import RefusedError
 from ltr.serving.replica.folder import Following

@@ -40,6 +40,12 @@ def _configure(folder, **sections):
     return Workspace.open(folder)
 
 
+@pytest.fixture(autouse=True)
+def seeded_experiments(monkeypatch):
+    """An experiment's name seeds its draws."""
+    monkeypatch.setattr("ltr.features.experiments.new_version", map("experiment-{}".format, count()).__next__)
+
+
 @pytest.fixture(scope="session")
 def configure():
     """configure(folder, bm25={"k1": 2}) edits ltr.toml."""

@@ -91,7 +91,8 @@ class Bench:
         yield Row(
             "Our p50 over the limit, with LightGBM in both", with_lightgbm.p50 / libraries.p50, 2, 1.3, "x", behind
         )
-        yield f"As shipped, {us.p50 / libraries.p50:.2f} times that limit; {us.p50 / limit.p50:.2f} times one with our tree kernel"
+        shipped = f"As shipped, with our tree kernel, p50 is {us.p50 / libraries.p50:.2f} times that limit"
+        yield f"{shipped}, and {us.p50 / limit.p50:.2f} times a limit of {limit.p50:.1f} ms that has the kernel too"
         yield f"Stages on the movies: {ours.breakdown()}"
 
     def larger(self) -> Iterator[Row | str]:

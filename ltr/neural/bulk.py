@@ -16,6 +16,7 @@ import numpy as np
 
 from ltr.arrays import Floats
 from ltr.neural.encoder import Encoder
+from ltr.processes import python_running
 from ltr.progress import note
 
 WORTH_STARTING = 500  # texts; loading torch takes as long as embedding these on the CPU
@@ -28,7 +29,7 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
 
         @cache
         def device_process() -> subprocess.Popen[str]:
-            command = [sys.executable, "-P", "-m", __name__, encoder.source, device]
+            command = python_running(__name__, encoder.source, device)
             pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
             process = subprocess.Popen(command, **pipes, stderr=subprocess.DEVNULL, text=True)  # type: ignore[call-overload]
             running.callback(process.wait)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from tokenizers import Tokenizer
 
 from ltr.errors import DamagedError, LtrError
 from ltr.neural.network import MANIFEST, Kind, Network, NetworkManifest, load_network, load_tokenizer
+from ltr.processes import python_running
 from ltr.progress import note
 from ltr.storage import staged_folder
 
@@ -55,8 +55,7 @@ def prepare(name: str, kind: Kind, root: Path) -> Path:
 
 
 def _export(source: str, kind: Kind, folder: Path) -> None:
-    # -P keeps the current folder, and any of the user's modules in it, off the import path.
-    command = [sys.executable, "-P", "-m", "ltr.neural.export", source, kind, str(folder)]
+    command = python_running("ltr.neural.export", source, kind, folder)
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if done.returncode:

@@ -197,7 +197,7 @@ def test_init_attaches_an_index_by_its_address(users_index, hosts, run, tmp_path
         "released": "date",
         "price": "number",
     }
-    assert run(tmp_path, "index").returncode == 0
+    assert [run(tmp_path, *command).returncode for command in (["index"], ["backup", tmp_path / "copy"])] == [0, 0]
     filters = {"in_stock": True, "released": {"lte": "2020-02-04"}, "about.maker": "fleet"}
     reply = ltr.load(tmp_path).search("run shoe", filters=filters, facets=["in_stock"], ranker="bm25")
     assert sorted(hit["id"] for hit in reply["hits"]) == ["02", "04"]
