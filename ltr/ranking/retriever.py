@@ -106,7 +106,7 @@ class Retriever:
         unmet = query.required and not (query.literal or by_terms)
         if unmet and not any(index.recall(query.weights, None, (1, 0), Scope(required=query.required))):
             # A pasted sentence may quote words that no document does. The reply shows what was searched.
-            return self._recall(index, typed, scope, trace, unquote=True)
+            return self._recall(index, typed, replace(scope, required=()), trace, unquote=True)
         return _Recalled(query, vector, scope, by_terms, by_vector)
 
 
