@@ -21,8 +21,9 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def new_version() -> str:
-    """A name that sorts by time."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    """A name that sorts by time, within a second too."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 16:04x}"
 
 
 def versions_in(folder: Path) -> list[Path]:

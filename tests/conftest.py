@@ -32,6 +32,12 @@ hypothesis_settings.load_profile("quick")
 CLEAN_ENVIRONMENT = dict(os.environ)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that neither process is left to run one alone at the end."""
+    longest = ("test_crashes.py", "test_replicas.py", "test_nightly.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 def _configure(folder, **sections):
     settings = Workspace.open(folder).settings.model_dump()
     for name, values in sections.items():

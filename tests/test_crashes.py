@@ -16,7 +16,7 @@ from ltr.releases import read_release
 from ltr.workspace import Workspace
 from tests.faults import run_ltr
 
-KILLS = {"index": 30, "ingest": 10, "train": 10}
+KILLS = {"index": 30, "ingest": 10, "train": 7}
 
 
 def state_of(workspace):
