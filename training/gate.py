@@ -14,6 +14,8 @@ MIN_QUERIES = 20
 LIVE = "live model"
 # Several parts are each checked, so one alarm by chance must be rare.
 PART_CONFIDENCE = 0.99
+# In likelihood or nDCG. Where a bot leaves no ranker able to predict the clicks, a sliver can be significant and wrong.
+LEAST_GAIN = 0.002
 
 
 class Finding(BaseModel, frozen=True):
@@ -71,8 +73,11 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confiden
     enough = [finding for finding in deciding if finding.gain.queries >= MIN_QUERIES]
     if against := [finding for finding in findings if finding.gain.clearly_negative]:
         return Verdict(passed=False, reason=f"clearly worse: {against[0]}", findings=findings)
-    if support := [finding for finding in enough if finding.gain.clearly_positive]:
+    clear = [finding for finding in enough if finding.gain.clearly_positive]
+    if support := [finding for finding in clear if finding.gain.mean >= LEAST_GAIN]:
         return Verdict(passed=True, reason=f"better: {'; '.join(map(str, support))}", findings=findings)
+    if clear:
+        return Verdict(passed=False, reason=f"too small a gain to act on: {clear[0]}", findings=findings)
     if not enough:
         most = max((finding.gain.queries for finding in deciding), default=0)
         reason = (

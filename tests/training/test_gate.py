@@ -33,6 +33,10 @@ def test_a_clear_gain_passes():
     assert verdict(trial(0.03)).passed
 
 
+def test_a_sliver_is_refused_however_certain():
+    assert "too small a gain" in verdict(trial(0.001, queries=200_000)).reason
+
+
 def test_a_tie_is_refused():
     assert not verdict(trial(0.0)).passed
 
