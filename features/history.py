@@ -135,11 +135,21 @@ def _tallies(
     offsets: Ints, document_of: Ints, values: Floats, capped: Floats, own: int, nearest: Ints, documents: Ints
 ) -> Floats:
     """[hits or chances, query, document]. The query's own come first, then the same capped, then its neighbours'."""
-    found, column_of = np.zeros((2, len(nearest) + 2, len(documents))), {each: n for n, each in enumerate(documents)}
+    found, size = np.zeros((2, len(nearest) + 2, len(documents))), 2 * len(documents) + 1
+    column_at = np.full(size, -1, np.int32)  # a hash table; numba's dictionary takes three times as long
+
+    def place_of(document: int) -> int:
+        at = document % size
+        while column_at[at] >= 0 and documents[column_at[at]] != document:
+            at = (at + 1) % size
+        return at
+
+    for column, document in enumerate(documents):
+        column_at[place_of(document)] = column
     for row in range(0 if own >= 0 else 2, found.shape[1]):
         query, source = nearest[row - 2] if row >= 2 else own, capped if row else values
         for place in range(offsets[query], offsets[query + 1]):
-            if document_of[place] in column_of:
-                column = column_of[document_of[place]]
+            column = column_at[place_of(document_of[place])]
+            if column >= 0:
                 found[0, row, column], found[1, row, column] = source[0, place], source[1, place]
     return found

@@ -100,8 +100,11 @@ def _rarity_shared(tokens: Tokens, starts: Ints, leaders: Ints, weights: Floats,
                 terms[at], added_by[at] = tokens.term[place], number
                 support[at] += weights[number]
     sums = np.zeros((2, cells))
-    for place, cell in enumerate(tokens.cell):
-        rarity = 0.0 if tokens.marks[place] & OVERLAY else tokens.idf[place] ** 2
-        sums[0, cell] += rarity * support[place_of(tokens.term[place])]
-        sums[1, cell] += rarity
+    place = 0
+    while place < len(tokens.cell):
+        cell, shared, whole = tokens.cell[place], 0.0, 0.0  # summed in registers, a cell at a time
+        while place < len(tokens.cell) and tokens.cell[place] == cell:
+            rarity = 0.0 if tokens.marks[place] & OVERLAY else tokens.idf[place] ** 2
+            shared, whole, place = shared + rarity * support[place_of(tokens.term[place])], whole + rarity, place + 1
+        sums[0, cell], sums[1, cell] = shared, whole
     return sums

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ltr.arrays import Flags, Ints, share
+from ltr.arrays import Floats, Ints, share
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.index.evidence import Tokens
@@ -46,13 +46,13 @@ def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
     evidence = candidates.evidence
     pairs = list(dict.fromkeys(pairwise(evidence.slots[term] for term in candidates.query.sequence)))
     weights = np.array([evidence.idf[first] + evidence.idf[second] for first, second in pairs])
-    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), evidence.lengths.size)
-    by_field = found.reshape(*evidence.lengths.shape, len(pairs))
-    pairs_found = share(by_field.any(axis=1) @ weights, float(weights.sum()))
+    title = -1 if candidates.title_field is None else candidates.title_field
+    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), *evidence.lengths.shape, title)
+    pairs_found, in_title = share(found @ weights, float(weights.sum()))
     yield Column("pairs", pairs_found, RISING)
     yield Column("pairs_over_best", candidates.over_best(pairs_found), RISING)
     if candidates.title_field is not None:
-        yield Column("title_pairs", share(by_field[:, candidates.title_field] @ weights, float(weights.sum())), RISING)
+        yield Column("title_pairs", in_title, RISING)
 
 
 @feature
@@ -64,14 +64,15 @@ def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
 
 
 @kernel
-def _side_by_side(tokens: Tokens, pairs: Ints, cells: int) -> Flags:
-    found, before = np.zeros((cells, len(pairs)), np.bool_), -1
+def _side_by_side(tokens: Tokens, pairs: Ints, documents: int, fields: int, title: int) -> Floats:
+    """[anywhere or in the title, document, pair]: 1 where the pair stands side by side."""
+    found, before = np.zeros((2, documents, len(pairs))), -1
     for place in range(len(tokens.slot) if len(pairs) else 0):
         if not tokens.marks[place] & OVERLAY:
             if tokens.slot[place] >= 0 and before >= 0 and not tokens.marks[place] & VALUE_START:
+                document, field = divmod(tokens.cell[place], fields)
                 for number in range(len(pairs)):
-                    found[tokens.cell[place], number] |= (
-                        pairs[number, 0] == before and pairs[number, 1] == tokens.slot[place]
-                    )
+                    if pairs[number, 0] == before and pairs[number, 1] == tokens.slot[place]:
+                        found[: 2 if field == title else 1, document, number] = 1
             before = tokens.slot[place]
     return found

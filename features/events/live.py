@@ -262,7 +262,7 @@ def _chosen(ids: Iterable[str] | None) -> str:
 
 
 def _insert_page(connection: sqlite3.Connection, page: Shown) -> None:
-    trial, scores = page.experiment, [stored_scores(page.scores, doc_id) for doc_id in page.ids]
+    trial, scores = page.experiment, [stored_scores(page.scores, doc_id) for doc_id in page.ids if page.scores.by_name]
     connection.execute(
         "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         (

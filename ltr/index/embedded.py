@@ -14,7 +14,7 @@ from ltr.catalog.documents import ID
 from ltr.errors import DamagedError, LtrError
 from ltr.index.columns import Columns
 from ltr.index.evidence import Evidence
-from ltr.index.interface import EXACT_DEPTH, Counts, Matches, Scope, Selection, Similarities
+from ltr.index.interface import EVERYTHING, EXACT_DEPTH, Counts, Matches, Scope, Selection, Similarities
 from ltr.index.lexical import LexicalIndex
 from ltr.index.manifest import LISTING, IndexManifest, is_intact, opening
 from ltr.index.own_vectors import unit_vectors
@@ -162,7 +162,7 @@ class EmbeddedIndex:
         return _vectors(segment).all_of(row)
 
     def measures(self, ids: Sequence[str]) -> Floats:
-        return self._columns.measures[self._rows(ids)]
+        return self._columns.measures.take(self._rows(ids), axis=0)
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         (segment, own), roles = self.rows.locate(row := self.rows.find_one(doc_id)), self.signature.columns
@@ -218,6 +218,8 @@ class EmbeddedIndex:
         )
 
     def _allowed(self, scope: Scope) -> Flags:
+        if scope == EVERYTHING:
+            return self.rows.live
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
         masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
         masks += [~self._selected(selection) for selection in scope.hidden]

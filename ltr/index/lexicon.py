@@ -14,7 +14,8 @@ from rapidfuzz.distance import OSA
 from ltr.arrays import Floats, Ints, share
 from ltr.index import bm25
 from ltr.index.evidence import Evidence, Tokens
-from ltr.index.segments.tokens import Analysed, gather_titles, gather_tokens
+from ltr.index.segments.tokens import Analysed, gather_outlines, gather_tokens
+from ltr.kernels import kernel
 from ltr.text.analyzer import SPELLING_LETTERS, whole_term
 
 NEAR_WORDS = 20
@@ -84,19 +85,15 @@ class Lexicon:
         """For `size` documents. Each part is a store, its documents' places among those, and its rows for them."""
         numbers = np.array(list(map(self.any_number, terms)), np.int64)
         lengths, sizes = np.empty((size, len(self._filled))), np.zeros(size + 1, np.int64)
+        titles = np.zeros((size, SPELLING_LETTERS), np.uint32)
         for store, places, own in parts:
-            offsets = store.forward[0]
-            lengths[places], sizes[places + 1] = store.lengths[own], offsets[own + 1] - offsets[own]
+            gather_outlines(store.forward[0], store.lengths, *store.titles, own, places, sizes, lengths, titles)
         starts, slots = sizes.cumsum(), numbers.argsort()
         cell, term, slot = np.empty((3, starts[-1]), np.int32)
         tokens = Tokens(cell, term, slot, np.empty(starts[-1], np.uint8), np.empty(starts[-1]))
-        counts, titles = np.zeros((*lengths.shape, len(terms))), np.zeros((size, SPELLING_LETTERS), np.uint32)
+        counts = np.zeros((*lengths.shape, len(terms)))
         for store, places, own in parts:
             gather_tokens(store.forward, own, places, starts, numbers[slots], slots, self._idf, tokens, counts)
-            gather_titles(store.titles, own, places, titles)
-        known = numbers < len(self.frequencies)
-        frequencies: Floats = np.zeros((len(self._filled), len(terms)))
-        frequencies[:, known] = self.frequencies[numbers[known], :-1].T
         return Evidence(
             terms=terms,
             tokens=tokens,
@@ -107,6 +104,17 @@ class Lexicon:
             average_lengths=self._average_lengths,
             filled=self._filled_shares,
             idf=self._idf[numbers],
-            field_idf=bm25.idf(frequencies, np.maximum(self._filled[:, None], frequencies)),
-            known=known,
+            field_idf=_field_idf(self.frequencies, self._filled, numbers),
+            known=numbers < len(self.frequencies),
         )
+
+
+@kernel
+def _field_idf(frequencies: Ints, filled: Floats, numbers: Ints) -> Floats:
+    """[field, term], as `bm25.idf` among the documents that have the field."""
+    idf = np.empty((len(filled), len(numbers)))
+    for slot, number in enumerate(numbers):
+        for field, documents in enumerate(filled):
+            frequency = frequencies[number, field] if number < len(frequencies) else 0
+            idf[field, slot] = np.log1p((max(documents - frequency, 0) + 0.5) / (frequency + 0.5))
+    return idf

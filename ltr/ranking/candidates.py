@@ -52,7 +52,7 @@ class Candidates:
 
     @lazy
     def places(self) -> dict[str, int]:
-        return {doc_id: place for place, doc_id in enumerate(self.ids)}
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
     @lazy
     def documents(self) -> pl.DataFrame:

@@ -185,8 +185,22 @@ def gather_tokens(
 
 
 @kernel
-def gather_titles(titles: tuple[Ints, Ints], rows: Ints, documents: Ints, letters: Ints) -> None:
-    offsets, stored = titles
+def gather_outlines(
+    offsets: Ints,
+    lengths: Floats,
+    title_offsets: Ints,
+    letters: Ints,
+    rows: Ints,
+    documents: Ints,
+    to_sizes: Ints,
+    to_lengths: Floats,
+    to_titles: Ints,
+) -> None:
+    """Copy the token counts, field lengths and titles of `rows`. A document's count goes in the place after its own."""
     for number, row in enumerate(rows):
-        for place in range(offsets[row + 1] - offsets[row]):
-            letters[documents[number], place] = stored[offsets[row] + place]
+        document = documents[number]
+        to_sizes[document + 1] = offsets[row + 1] - offsets[row]
+        for field in range(lengths.shape[1]):
+            to_lengths[document, field] = lengths[row, field]
+        for place in range(title_offsets[row + 1] - title_offsets[row]):
+            to_titles[document, place] = letters[title_offsets[row] + place]

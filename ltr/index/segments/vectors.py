@@ -156,11 +156,8 @@ def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Float
 @kernel
 def _widen(half: Ints, single: Floats) -> None:
     """Move each half's sign, exponent and fraction to a single's places, then correct the exponent's bias."""
-    bits = single.view(np.int32)
     for place in range(len(half)):
-        bits[place] = np.int32(half[place]) << 13 & ~0x70000000
-    for place in range(len(half)):
-        single[place] *= np.float32(2.0**112)
+        single[place] = np.int32(np.int32(half[place]) << 13 & ~0x70000000).view(np.float32) * np.float32(2.0**112)
 
 
 @reordering_kernel
