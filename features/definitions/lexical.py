@@ -46,8 +46,9 @@ def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
     evidence = candidates.evidence
     pairs = list(dict.fromkeys(pairwise(evidence.slots[term] for term in candidates.query.sequence)))
     weights = np.array([evidence.idf[first] + evidence.idf[second] for first, second in pairs])
+    documents, fields = evidence.lengths.shape
     title = -1 if candidates.title_field is None else candidates.title_field
-    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), *evidence.lengths.shape, title)
+    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), documents, fields, title)
     pairs_found, in_title = share(found @ weights, float(weights.sum()))
     yield Column("pairs", pairs_found, RISING)
     yield Column("pairs_over_best", candidates.over_best(pairs_found), RISING)
