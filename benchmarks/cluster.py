@@ -78,14 +78,12 @@ def on_cluster(base: Workspace, folder: Path, home: Path) -> Iterator[tuple[Work
 
 
 def _storage(workspace: Workspace, nodes: Nodes) -> None:
-    (cluster := Cluster(nodes.hosts)).call("POST", "/movies/_flush")
-    stats = cluster.call("GET", "/movies/_stats")["_all"]["primaries"]
     files = [
         path for path in (workspace.indexes / str(read_release(workspace).index) / SUMMARY).rglob("*") if path.is_file()
     ]
     vectors = sum(path.stat().st_size for path in files if path.suffix == ".faiss")
-    sizes = stats["store"]["size_in_bytes"], vectors, sum(path.stat().st_size for path in files) - vectors
-    each = [f"{size / stats['docs']['count']:,.0f}" for size in sizes]
+    sizes = _stored_bytes(nodes, "movies"), vectors, sum(path.stat().st_size for path in files) - vectors
+    each = [f"{size / len(assemble(workspace).retriever.index):,.0f}" for size in sizes]
     print(
         f"Bytes a film: {each[0]} in the cluster for one copy; on a replica, {each[1]} of vectors and {each[2]} besides"
     )
@@ -117,7 +115,7 @@ def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
 
     stacks = {"ltr": ours, "ltr, no film analysed before": with_no_tokens_kept, "ltr, filtered": filtered, "bare": bare}
     for _ in range(2):  # for Java's compiler
-        in_turn([ours, bare], queries[1100:])
+        in_turn([ours, filtered, bare], queries[1100:1900])
     for name, times in zip(stacks, in_turn(list(stacks.values()), queries[:700]), strict=True):
         here, there = _processor_ms(nodes, stacks[name], queries[700:1100])
         print(f"{name}: {times}; of processor time, {here:.1f} ms here and {there:.1f} ms in the cluster")
@@ -136,8 +134,7 @@ def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
     here, there = (each / len(queries) for each in _processor_ms(nodes, lambda _: send(spool, indexes), [""]))
     began, count = time.perf_counter(), collect(workspace)
     rate, pattern = count / (time.perf_counter() - began), f"{indexes.pattern('queries')},{indexes.pattern('events')}"
-    indexes.cluster.call("POST", f"/{pattern}/_flush")
-    size = indexes.cluster.call("GET", f"/{pattern}/_stats")["_all"]["primaries"]["store"]["size_in_bytes"] / count
+    size = _stored_bytes(nodes, pattern) / count
     print(f"A search and its click: {here:.2f} ms here and {there:.2f} ms in the cluster; {size:.0f} bytes a copy")
     print(f"Collected {rate:,.0f} searches a second")
     shutil.rmtree(workspace.root)
@@ -154,6 +151,12 @@ def _losing_a_node(workspace: Workspace, nodes: Nodes, queries: list[str]) -> No
         nodes.kill()
         began, status = time.perf_counter(), running.client.post("/search", json={"query": "alien"}).status_code
         print(f"With both down: {status} in {(time.perf_counter() - began) * 1000:.0f} ms")
+
+
+def _stored_bytes(nodes: Nodes, pattern: str) -> int:
+    (cluster := Cluster(nodes.hosts)).call("POST", f"/{pattern}/_flush")
+    time.sleep(11)  # a node keeps its count for ten seconds
+    return cluster.call("GET", f"/{pattern}/_stats")["_all"]["primaries"]["store"]["size_in_bytes"]
 
 
 def _processor_ms(nodes: Nodes, work: Callable[[str], object], queries: Sequence[str]) -> tuple[float, float]:
