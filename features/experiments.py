@@ -23,7 +23,7 @@ from ltr.ranking.order import Order
 from ltr.releases import held_release, read_release
 from ltr.storage import new_version, read_record, versions_in, write_record
 from ltr.text.query import query_key
-from ltr.workspace import Workspace
+from ltr.workspace import Folder, Workspace
 
 Method = Literal["split", "interleave"]
 Goal = Literal["clicks", "conversions", "value"]
@@ -59,7 +59,7 @@ class Experiments(BaseModel, frozen=True):
     all: tuple[Experiment, ...] = ()
 
     @classmethod
-    def read(cls, workspace: Workspace) -> Self:
+    def read(cls, workspace: Folder) -> Self:
         return read_record(workspace.experiments, cls, "delete it to forget the experiments")
 
     @property
@@ -82,7 +82,7 @@ def start_experiment(workspace: Workspace, a: str, b: str, method: Method, share
     return experiments[-1]
 
 
-def stop_experiment(workspace: Workspace) -> Experiment:
+def stop_experiment(workspace: Folder) -> Experiment:
     with _editing(workspace) as experiments:
         if not experiments or experiments[-1].stopped:
             raise InputError("No experiment is running.")
@@ -91,7 +91,7 @@ def stop_experiment(workspace: Workspace) -> Experiment:
 
 
 @contextmanager
-def _editing(workspace: Workspace) -> Iterator[list[Experiment]]:
+def _editing(workspace: Folder) -> Iterator[list[Experiment]]:
     with held_release(workspace):  # which pruning holds too, so that it cannot take a model from under an arm
         yield (experiments := list(Experiments.read(workspace).all))
         write_record(workspace.experiments, Experiments(all=tuple(experiments)))

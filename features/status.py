@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from pydantic import BaseModel
 
+from ltr.batches import read_batch
+from ltr.catalog.edits import Edits
+from ltr.errors import DamagedError
+from ltr.features.events.forgotten import Forgotten
 from ltr.features.events.log import EventLog
+from ltr.features.events.sources import read_ledger
 from ltr.features.experiments import Experiments, experiment_problem
 from ltr.features.journal import Journal
 from ltr.features.models import model_problem
 from ltr.index.manifest import IndexManifest, edits_waiting, is_intact
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
+from ltr.storage import versions_in
 from ltr.workspace import Workspace
 
 
@@ -59,6 +66,7 @@ def read_status(workspace: Workspace) -> Status:
         golden_judgments=events.judgments(golden=True).height,
         problems=[
             *filter(None, (each(workspace) for each in (index_problem, model_problem, experiment_problem))),
+            *_damage(workspace),
             *alerts,
         ],
         warnings=journal.trainings[-1].warnings if journal.trainings else [],
@@ -75,6 +83,21 @@ def index_problem(workspace: Workspace) -> str | None:
     if (built.columns, built.bm25, encoder) != (settings.catalog.stored, settings.bm25, settings.models.encoder):
         return "ltr.toml has changed since the index was built; run `ltr index`, then `ltr train`"
     return None
+
+
+def _damage(workspace: Workspace) -> Iterator[str]:
+    """In what only a later night would read, by when the last good backup may be gone."""
+    for read in (
+        partial(Edits.read, workspace.edits),
+        partial(Forgotten.read, EventLog(workspace.events).forgotten),
+        partial(read_ledger, workspace),
+        workspace.require_sound_runs,
+        *(partial(read_batch, path) for path in versions_in(workspace.past_values)),
+    ):
+        try:
+            read()
+        except DamagedError as error:
+            yield str(error).removesuffix(".")
 
 
 def _alerts(latest: dict[str, datetime | None], journal: Journal, settings: NightlySettings) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ltr.errors import InputError
 from ltr.storage import read_record, write_record
-from ltr.workspace import Workspace
+from ltr.workspace import Folder
 
 Action = Literal["promote", "rollback", "resume"]
 
@@ -54,31 +54,31 @@ class Release(BaseModel, frozen=True):
         return [move.action for move in self.moves if move.action != "promote"][-1:] == ["rollback"]
 
 
-def read_release(workspace: Workspace) -> Release:
+def read_release(workspace: Folder) -> Release:
     return read_record(workspace.release, Release, "delete it and run `ltr index` and `ltr promote MODEL`")
 
 
 @contextmanager
-def held_release(workspace: Workspace) -> Iterator[Release]:
+def held_release(workspace: Folder) -> Iterator[Release]:
     """Nothing else moves the pointer meanwhile. Not the writer's lock: a rollback must not wait for training."""
     workspace.state.mkdir(exist_ok=True)
     with FileLock(workspace.state / "release.lock"):
         yield read_release(workspace)
 
 
-def release_index(workspace: Workspace, index: str, earlier: str | None, undone_catalog: str | None = None) -> None:
+def release_index(workspace: Folder, index: str, earlier: str | None, undone_catalog: str | None = None) -> None:
     with held_release(workspace) as release:
         _write(workspace, release, index=index, earlier_index=earlier, undone_catalog=undone_catalog)
 
 
-def promote(workspace: Workspace, model: str, reason: str) -> None:
+def promote(workspace: Folder, model: str, reason: str) -> None:
     with held_release(workspace) as release:
         _require_stored(workspace, model)
         if release.model != model:
             _move(workspace, release, "promote", model, reason)
 
 
-def promote_over(workspace: Workspace, model: str, reason: str, rival: str | None) -> str | None:
+def promote_over(workspace: Folder, model: str, reason: str, rival: str | None) -> str | None:
     """The gate's promotion of a model that beat `rival`. Returns why not, if a person has stepped in."""
     with held_release(workspace) as release:
         if release.paused:
@@ -89,7 +89,7 @@ def promote_over(workspace: Workspace, model: str, reason: str, rival: str | Non
         return None
 
 
-def roll_back(workspace: Workspace) -> str | None:
+def roll_back(workspace: Folder) -> str | None:
     """Undo the latest promotion, and return the model that is live now."""
     with held_release(workspace) as release:
         if release.model is None:
@@ -100,7 +100,7 @@ def roll_back(workspace: Workspace) -> str | None:
         return release.earlier_model
 
 
-def resume(workspace: Workspace) -> bool:
+def resume(workspace: Folder) -> bool:
     """Return whether promotion was paused."""
     with held_release(workspace) as release:
         if release.paused:
@@ -108,15 +108,15 @@ def resume(workspace: Workspace) -> bool:
         return release.paused
 
 
-def _require_stored(workspace: Workspace, model: str) -> None:
+def _require_stored(workspace: Folder, model: str) -> None:
     if not (workspace.models / model).is_dir():
         raise InputError(f"Model {model} is no longer stored. Choose one of `ltr models` for `ltr promote`.")
 
 
-def _move(workspace: Workspace, release: Release, action: Action, model: str | None, reason: str) -> None:
+def _move(workspace: Folder, release: Release, action: Action, model: str | None, reason: str) -> None:
     move = Move(at=datetime.now(UTC), action=action, model=model, reason=reason)
     _write(workspace, release, moves=(*release.moves, move))
 
 
-def _write(workspace: Workspace, release: Release, **changes: Any) -> None:
+def _write(workspace: Folder, release: Release, **changes: Any) -> None:
     write_record(workspace.release, release.model_copy(update=changes))

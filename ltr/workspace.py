@@ -1,7 +1,8 @@
 """A workspace: `ltr.toml`, and where each kind of state lives beside it."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,26 +11,23 @@ from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError, RequestError
 from ltr.settings import SETTINGS_FILE, STATE_FOLDER, Settings, read_settings
-from ltr.storage import sweep
+from ltr.storage import explained_sqlite, sweep
 
 REPLICA = "replica.json"  # marks a folder that only follows another workspace
 
 
 @dataclass(frozen=True)
-class Workspace:
-    root: Path
-    settings: Settings
+class Folder:
+    """A workspace's paths and locks. They need no settings, so a slip in ltr.toml cannot hold back a rollback."""
 
-    @classmethod
-    def open(cls, folder: str | Path) -> Self:
+    root: Path
+
+    @staticmethod
+    def find(folder: str | Path) -> "Folder":
         root = Path(folder).expanduser().resolve()
         if not (root / SETTINGS_FILE).is_file():
             raise InputError(f"{root} has no {SETTINGS_FILE}. Run `ltr init CATALOG`, or name a workspace with -C.")
-        return cls(root, read_settings(root / SETTINGS_FILE))
-
-    @property
-    def catalog(self) -> Path:
-        return self.root / Path(self.settings.catalog.path).expanduser()
+        return Folder(root)
 
     @property
     def state(self) -> Path:
@@ -88,14 +86,19 @@ class Workspace:
         return self.state / "mlflow"
 
     @property
+    def runs(self) -> Path:
+        return self.mlflow / "mlflow.db"
+
+    @property
     def is_replica(self) -> bool:
         return (self.state / REPLICA).exists()
 
-    def require_editable(self) -> None:
-        if self.settings.cluster.attach:
-            raise RequestError("documents", "the index is attached, and ltr never writes to it; change them there")
-        if self.is_replica:
-            raise RequestError("documents", "a replica takes no changes; send them to `ltr serve` where ltr trains")
+    def require_sound_runs(self) -> None:
+        if self.runs.exists():
+            remedy = "move it away and lose the past runs; the models stay"
+            with explained_sqlite(self.runs, remedy), closing(sqlite3.connect(self.runs, timeout=10)) as database:
+                if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(verdict.splitlines()[-1])
 
     def name_of(self, file: Path) -> str:
         """A path that still names the file after the workspace has moved, if the file is inside it."""
@@ -125,3 +128,23 @@ class Workspace:
             yield
         finally:
             lock.release()
+
+
+@dataclass(frozen=True)
+class Workspace(Folder):
+    settings: Settings
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        root = Folder.find(folder).root
+        return cls(root, read_settings(root / SETTINGS_FILE))
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / Path(self.settings.catalog.path).expanduser()
+
+    def require_editable(self) -> None:
+        if self.settings.cluster.attach:
+            raise RequestError("documents", "the index is attached, and ltr never writes to it; change them there")
+        if self.is_replica:
+            raise RequestError("documents", "a replica takes no changes; send them to `ltr serve` where ltr trains")

@@ -29,9 +29,10 @@ _ARTIFACT_COLUMNS = {
 class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._name = workspace, workspace.settings.training.registered_model
-        self.uri = _CONFIGURED_URI or f"sqlite:///{workspace.mlflow / 'mlflow.db'}"
+        self.uri = _CONFIGURED_URI or f"sqlite:///{workspace.runs}"
         if not _CONFIGURED_URI:
-            _create_store(workspace.mlflow)
+            _create_store(workspace.runs)
+            workspace.require_sound_runs()
         with mlflow_errors():
             mlflow.set_tracking_uri(self.uri)
             if not _CONFIGURED_URI:  # MLflow exports it, and a child process would take it for the user's setting
@@ -101,20 +102,20 @@ class Tracker:
 
     def _follow_move(self, old: str, new: str) -> None:
         """MLflow stores absolute paths, so a copied workspace would write into the original."""
-        with closing(sqlite3.connect(self._workspace.mlflow / "mlflow.db")) as database, database:
+        with closing(sqlite3.connect(self._workspace.runs)) as database, database:
             for table, column in _ARTIFACT_COLUMNS.items():
                 database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
-def _create_store(folder: Path) -> None:
+def _create_store(database: Path) -> None:
     """Whole or not at all: MLflow cannot finish a migration that was cut short."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder := database.parent).mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "create.lock"):
-        if not (folder / "mlflow.db").exists():
+        if not database.exists():
             sweep(folder)
-            with mlflow_errors(), staged_file(folder / "mlflow.db") as staging:
+            with mlflow_errors(), staged_file(database) as staging:
                 artifacts = (folder / "artifacts").as_uri()
                 SqlAlchemyStore(f"sqlite:///{staging}", artifacts).engine.dispose()  # type: ignore[no-untyped-call]
 

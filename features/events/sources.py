@@ -41,7 +41,7 @@ def ingest_sources(workspace: Workspace) -> Collected:
     collected, reading = Collected({}, []), workspace.settings.model_dump_json(include={"files", "ingest"})
     with open_intake(workspace) as intake:
         # A file may hold more under a new name for one of its columns.
-        ledger = stored.files if (stored := _read_ledger(workspace)).reading == reading else {}
+        ledger = stored.files if (stored := read_ledger(workspace)).reading == reading else {}
         changed = {
             name: stat for name, stat in _stats(workspace, collected.problems).items() if ledger.get(name) != stat
         }
@@ -126,5 +126,5 @@ def _path(workspace: Workspace) -> Path:
     return workspace.events / "sources.json"
 
 
-def _read_ledger(workspace: Workspace) -> Ledger:
+def read_ledger(workspace: Workspace) -> Ledger:
     return read_record(_path(workspace), Ledger, "delete it to have every source read again")

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -19,6 +20,7 @@ from ltr.settings import Duplicates, FileSettings, Language, Role
 
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
+ODD_SHARE = 0.2  # up to here, unreadable cells among numbers are more likely slips than categories
 CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
 
 
@@ -62,6 +64,7 @@ class CatalogGuess:
     documents: int
     public: list[str]  # safe to filter by: a number is only if its name says that shoppers see it
     quality: list[str]  # higher is better
+    notes: tuple[str, ...] = ()
 
 
 def infer_catalog(
@@ -89,9 +92,17 @@ def infer_catalog(
     quality = [column for column, name in numbers.items() if _QUALITY.search(name) and column not in shown]
     quality = [column for column in quality if not re.search("rank|排名", numbers[column])]
     rated = [column for column in quality if not re.search("sale|sold|order|销量", numbers[column])]
-    public = [column for column, role in roles.items() if role in ("keyword", "date") or column in shown + rated]
+    spoilt = {c: note for c, role in roles.items() if role == "keyword" and (note := _spoilt_measure(table, c))}
+    # A column that one odd cell made a keyword is as secret as the numbers in it.
+    closed = [column for column in spoilt if not _SHOWN_TO_SHOPPERS.search(_words(column))]
+    public = [
+        column
+        for column, role in roles.items()
+        if (role in ("keyword", "date") and column not in closed) or column in shown + rated
+    ]
     quality = quality or [column for column, role in roles.items() if role == "date"][:1]
-    return CatalogGuess(id_column, roles, language, snippet, table.ids(id_column).n_unique(), public, quality)
+    documents = table.ids(id_column).n_unique()
+    return CatalogGuess(id_column, roles, language, snippet, documents, public, quality, tuple(spoilt.values()))
 
 
 def _language(table: Table, searched: list[str]) -> Language:
@@ -195,6 +206,25 @@ def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
         except InputError:
             continue
         return role
+    return None
+
+
+def _spoilt_measure(table: Table, column: str) -> str | None:
+    """What to tell the user, if the column would be a number or a date but for a few cells."""
+    if table.frame[column].dtype != pl.String:
+        return None
+    values = without_placeholders(table.text(column))
+    for parse in (table.numbers, partial(table.times, zone=ZoneInfo("UTC"), calendar=True)):
+        with suppress(AmbiguousError):
+            odd = values.is_not_null() & parse(values).is_null()
+            if 0 < odd.sum() <= ODD_SHARE * values.count() and (
+                role := _measure(table.filter(~odd), column, values.filter(~odd).drop_nulls())
+            ):
+                row = odd.arg_true()[0]
+                return (
+                    f"{table.where(row)}: {column} {values[row][:80]!r} is not a {role}, so the column is a keyword, "
+                    f'with no ranges or sorting. Mend such cells ({odd.sum():,}), and give it the role "{role}"'
+                )
     return None
 
 

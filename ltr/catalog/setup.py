@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from ltr.catalog.roles import CatalogGuess, infer_catalog
 from ltr.errors import InputError
+from ltr.progress import note
 from ltr.settings import (
     DEFAULT_MODELS,
     SETTINGS_FILE,
@@ -81,6 +82,8 @@ def create_from_guess(
         ),
     )
     write_settings(root, settings)
+    for each in guess.notes:
+        note(f"Note: {each}.")
     return Workspace.open(root)
 
 

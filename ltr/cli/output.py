@@ -1,6 +1,5 @@
 """Printing for people, or one JSON object for programs."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +11,7 @@ from rich.table import Table
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
-    from ltr.workspace import Workspace
+    from ltr.workspace import Folder, Workspace
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
@@ -22,18 +21,24 @@ if not _console.is_terminal:
     _console.width = 160
 
 
+def folder_of(context: typer.Context) -> "Folder":
+    from ltr.workspace import Folder
+
+    if (folder := Folder.find(context.obj)).is_replica:
+        raise InputError(f"{folder.root} is a replica, which only serves. Run this where ltr trains.")
+    return folder
+
+
 def workspace_of(context: typer.Context) -> "Workspace":
     from ltr.workspace import Workspace
 
-    if (workspace := Workspace.open(context.obj)).is_replica:
-        raise InputError(f"{workspace.root} is a replica, which only serves. Run this where ltr trains.")
-    return workspace
+    return Workspace.open(folder_of(context).root)
 
 
 def print_json(result: Any) -> None:
-    from pydantic_core import to_jsonable_python
+    from pydantic_core import to_json
 
-    print(json.dumps(to_jsonable_python(result)))
+    typer.echo(to_json(result, inf_nan_mode="null"))
 
 
 def say(*lines: str, style: str | None = None) -> None:

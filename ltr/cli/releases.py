@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.cli.output import AsJson, folder_of, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
@@ -94,11 +94,18 @@ def rollback(context: typer.Context, as_json: AsJson = False) -> None:
     from ltr.features.experiments import Experiments, stop_experiment
     from ltr.releases import read_release, roll_back
 
-    workspace = workspace_of(context)
-    withdrawn, notes = read_release(workspace).model, []
-    model, experiment = roll_back(workspace), Experiments.read(workspace).running
+    folder = folder_of(context)
+    withdrawn, notes = read_release(folder).model, []
+    model, experiment = roll_back(folder), Experiments.read(folder).running
     if experiment and withdrawn in (experiment.a, experiment.b):
-        notes.append(f"stopped experiment {stop_experiment(workspace).name}, which served that model too")
+        notes.append(f"stopped experiment {stop_experiment(folder).name}, which served that model too")
+    try:
+        workspace = workspace_of(context)
+    except InputError as error:
+        raise InputError(
+            f"Rolled back to {model or 'no model'} here, but MLflow and any replicas were not told. {error}. "
+            "Mend that, and for replicas run `ltr publish`."
+        ) from None
     _announce(workspace, model, as_json, *notes)
 
 

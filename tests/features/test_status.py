@@ -40,3 +40,14 @@ def test_so_are_several_refusals_in_a_row(healthy):
         return len(read_status(healthy).problems)
 
     assert list(map(problems_after, [False, False, True, False, False, False, True])) == [0, 0, 0, 0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["edits.json", "events/forgotten.json", "events/sources.json", "events/catalog/1.parquet", "mlflow/mlflow.db"],
+)
+def test_so_is_damage_to_a_file_that_only_a_later_night_would_read(healthy, name):
+    (path := healthy.state / name).parent.mkdir(exist_ok=True)
+    path.write_bytes(b"damaged" * 200)
+    [problem] = read_status(healthy).problems
+    assert problem.startswith(str(path))

@@ -35,6 +35,19 @@ def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
     assert (guess.public, guess.quality) == (["price", "avg_rating", "库存"], ["avg_rating", "units sold"])
 
 
+def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed_as_its_numbers(write):
+    columns = {
+        "price": [1.5, 2, "ask us", 4, 5],
+        "landed_px": [1.5, 2, 3, 4, "see note"],
+        "added": ["2024-01-31"] * 4 + ["soon"],
+        "shelf": ["007", "008", "009", "010", "top"],
+    }
+    guess = infer_catalog(write(id=list("abcde"), title=["Oak table"] * 5, **columns), None)
+    assert guess.public == ["price", "shelf"]
+    causes = ["line 3: price 'ask us' is not a number", "landed_px 'see note'", "added 'soon' is not a date"]
+    assert all(cause in note for cause, note in zip(causes, guess.notes, strict=True))
+
+
 @pytest.mark.parametrize(
     ("name", "cells", "role"),
     [

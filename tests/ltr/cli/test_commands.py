@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from ltr.releases import read_release
 from ltr.settings import DEFAULT_MODELS
 
 CATALOG = "sku,name,price,cost\n007,Red kettle,20,9\n7,Blue steel kettle,25,11\n8,Oak writing desk,90,40\n"
@@ -37,7 +38,8 @@ def test_init_picks_multilingual_models_for_chinese(run, tmp_path):
     (tmp_path / "zh.csv").write_text("编号,名称\n1,蓝牙耳机\n2,不锈钢水壶\n", encoding="utf-8")
     (tmp_path / "en.csv").write_text(CATALOG)
     for folder, arguments in {"a": ["zh.csv"], "b": ["en.csv", "--language", "zh"]}.items():
-        run(tmp_path, "-C", folder, "init", *arguments)
+        printed = run(tmp_path, "-C", folder, "init", *arguments, "--json").stdout
+        assert ("名称" in printed) == (folder == "a")
         models = tomllib.loads((tmp_path / folder / "ltr.toml").read_text(encoding="utf-8"))["models"]
         assert (models["encoder"], models["cross_encoder"]) == DEFAULT_MODELS["zh"]
 
@@ -79,6 +81,13 @@ def test_models_are_listed_rolled_back_and_promoted(run, training_run, copy_of):
     listed = result(run(folder, "models", "--json"))
     assert [move["model"] for move in listed["history"]] == [model, None, model]
     assert "lambdamart, passed, live" in run(folder, "models").stdout
+
+
+def test_a_slip_in_the_settings_does_not_hold_back_a_rollback(run, champion_shop, copy_of):
+    workspace = copy_of(champion_shop)
+    (workspace.root / "ltr.toml").write_text("[catalog")
+    said = run(workspace.root, "rollback").stderr
+    assert (read_release(workspace).model, "Rolled back" in said, "not valid TOML" in said) == (None, True, True)
 
 
 def test_a_night_from_the_command_line(run, champion_shop, copy_of):
