@@ -1,6 +1,6 @@
 """What a workspace holds and serves, and whether anyone should be woken."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -87,13 +87,14 @@ def index_problem(workspace: Workspace) -> str | None:
 
 def _damage(workspace: Workspace) -> Iterator[str]:
     """In what only a later night would read, by when the last good backup may be gone."""
-    for read in (
+    readers: tuple[Callable[[], object], ...] = (
         partial(Edits.read, workspace.edits),
         partial(Forgotten.read, EventLog(workspace.events).forgotten),
         partial(read_ledger, workspace),
         workspace.require_sound_runs,
         *(partial(read_batch, path) for path in versions_in(workspace.past_values)),
-    ):
+    )
+    for read in readers:
         try:
             read()
         except DamagedError as error:

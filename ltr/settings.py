@@ -247,9 +247,12 @@ class Settings(Section):
     def _known_columns(self) -> Self:
         searched = self.catalog.named("title", "text", "keyword", "date")
         ordered = self.catalog.named("number", "date")
-        ignored = set(self.catalog.named("ignored"))  # a rule on one is off, and replies say so
-        rules = {number: rule for number, rule in enumerate(self.rules) if ignored.isdisjoint(rule.columns)}
-        for number, rule in rules.items():
+        for number, rule in enumerate(self.rules):
+            if ignored := [column for column in rule.columns if self.catalog.columns.get(column) == "ignored"]:
+                raise ValueError(
+                    f"the rule {rule.label!r} needs {ignored[0]!r}, which is ignored; under catalog.columns give it "
+                    'the role "private" or "number", then run `ltr index`'
+                )
             try:
                 parse_filter(rule.where, self.catalog.stored, self.catalog.timezone, f"rules.{number}.where")
             except RequestError as error:
@@ -258,7 +261,7 @@ class Settings(Section):
             ("api.filters", self.api.filters, list(self.catalog.columns)),
             ("funnel.collapse", [self.funnel.collapse] if self.funnel.collapse else [], self.catalog.named("keyword")),
             ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], list(self.catalog.columns)),
-            ("a rule's by", [rule.by.removeprefix("-") for rule in rules.values() if rule.by], ordered),
+            ("a rule's by", [rule.by.removeprefix("-") for rule in self.rules if rule.by], ordered),
             ("bm25.boosts", list(self.bm25.boosts), searched),
             ("api.fields", self.api.fields, searched + self.catalog.named("number")),
             ("api.snippet", [self.api.snippet] if self.api.snippet else [], self.catalog.named("title", "text")),

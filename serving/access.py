@@ -20,6 +20,7 @@ Role = Literal["nobody", "public", "admin"]
 PUBLIC_KEY, ADMIN_KEY = "LTR_PUBLIC_KEY", "LTR_ADMIN_KEY"
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 _PUBLIC_PATHS = ("/search", "/rerank", "/feedback", "/seen", "/info")
 
 
@@ -83,6 +84,8 @@ def _is_local(scope: Scope, headers: Headers) -> bool:
     """Another site's page gives its own Origin or, having pointed its name at this machine, its own Host."""
     host, reached = headers.get("host", ""), (scope.get("server") or ["localhost"])[0]
     if not is_loopback(reached):  # `bentoml serve` listens on every address unless told
+        return False
+    if any(name.startswith(_PROXY_HEADERS) for name in headers):  # a proxy here would make every caller look local
         return False
     try:
         name = urlsplit(f"//{host}").hostname or ""

@@ -14,6 +14,11 @@ def is_somebody(visitor_id: str | None) -> bool:
     return visitor_id is not None and visitor_id.lower() not in _NOBODY
 
 
+def real_id(visitor_id: str | None) -> str | None:
+    """As it is stored, so that no look-up or erasure takes `guest` for another person."""
+    return visitor_id if is_somebody(visitor_id) else None
+
+
 def visitor_of(user_id: str | None, session_id: str | None) -> str | None:
     return f"user {user_id}" if is_somebody(user_id) else f"session {session_id}" if is_somebody(session_id) else None
 

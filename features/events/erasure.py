@@ -9,7 +9,7 @@ import polars as pl
 
 from ltr.batches import batch_notes, batch_parts, read_batch, write_batch
 from ltr.errors import InputError
-from ltr.features.events.bots import is_somebody
+from ltr.features.events.bots import is_somebody, somebody
 from ltr.features.events.feedback import Feedback
 from ltr.features.events.forgotten import Forgotten
 from ltr.features.events.identity import SEARCH, with_starts
@@ -40,8 +40,12 @@ def forget(log: EventLog, user_id: str) -> int:
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
 
         theirs = stored.filter(person.covers(stored))
-        sessions = pl.concat([theirs["session_id"], acts.filter(user_id=user_id)["session_id"]]).drop_nulls()
-        log.live.erase(live.filter(person.covers(live))["search_id"].to_list(), user_id, sessions.unique().to_list())
+        visits = pl.concat([theirs, acts.filter(user_id=user_id)[_WHO]]).select(
+            somebody("session_id"), pl.col("timestamp").dt.date()
+        )
+        log.live.erase(
+            live.filter(person.covers(live))["search_id"].to_list(), user_id, visits.drop_nulls().unique().rows()
+        )
         _rewrite(log, person.covers)
     return with_starts(theirs).select(SEARCH).unique().height
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -14,7 +14,7 @@ import polars as pl
 from filelock import FileLock
 
 from ltr.errors import DamagedError, LtrError, RequestError
-from ltr.features.events.bots import VISITOR_IDS, is_somebody
+from ltr.features.events.bots import VISITOR_IDS, real_id
 from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
 from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, TIME
 from ltr.features.events.scores import stored_scores
@@ -173,16 +173,15 @@ class LiveEvents:
         rows = self._select(pl.Schema(dict.fromkeys("abc", pl.Int64())), f"SELECT {tables}")
         return rows.row(0) if rows.height else (0, 0, 0)
 
-    def erase(self, search_ids: Sequence[str], user_id: str, session_ids: Collection[str]) -> None:
-        """These searches, and the actions and purchases of this user or of these sessions."""
+    def erase(self, search_ids: Sequence[str], user_id: str, visits: Collection[tuple[str, date]]) -> None:
+        """These searches, and the actions and purchases of this user, or of nobody in these sessions on these days."""
+        anonymous = f"user_id IS NULL AND session_id || ' ' || date(timestamp / 1000000, 'unixepoch') {_AMONG}"
+        named = json.dumps([f"{session} {day}" for session, day in visits])
         self._delete(
             (f"DELETE FROM actions WHERE search_id {_AMONG}", json.dumps(search_ids)),
             (f"DELETE FROM searches WHERE search_id {_AMONG}", json.dumps(search_ids)),
             *((f"DELETE FROM {table} WHERE user_id = ?", user_id) for table in ("purchases", "actions")),
-            *(
-                (f"DELETE FROM {table} WHERE user_id IS NULL AND session_id {_AMONG}", json.dumps(list(session_ids)))
-                for table in ("purchases", "actions")
-            ),
+            *((f"DELETE FROM {table} WHERE {anonymous}", named) for table in ("purchases", "actions")),
         )
 
     def erase_before(self, moment: datetime) -> None:
@@ -266,7 +265,7 @@ def _insert_page(connection: sqlite3.Connection, page: Shown) -> None:
     connection.execute(
         "INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         (
-            *(page.search_id, micros(page.at), page.query, page.session_id, page.user_id),
+            *(page.search_id, micros(page.at), page.query, real_id(page.session_id), real_id(page.user_id)),
             *(page.ranker, page.model, page.first_position, json.dumps(page.ids)),
             *((trial.name, trial.arm, trial.teams, trial.found_by) if trial else [None] * 4),
             json.dumps(scores) if any(scores) else None,
@@ -283,7 +282,8 @@ def _update_seen(connection: sqlite3.Connection, seen: Seen) -> None:
 
 
 def _insert_action(connection: sqlite3.Connection, feedback: Feedback, at: datetime) -> None:
-    fields = feedback.model_dump() | {"at": micros(at)}
+    ids = {name: real_id(getattr(feedback, name)) for name in VISITOR_IDS}
+    fields = feedback.model_dump() | ids | {"at": micros(at)}
     if feedback.search_id is None:
         if feedback.action == "purchase":
             insert = "INSERT OR IGNORE INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :at, :value)"
@@ -302,9 +302,8 @@ def _insert_action(connection: sqlite3.Connection, feedback: Feedback, at: datet
 
 def _require_same_visitor(connection: sqlite3.Connection, page: Shown) -> None:
     stored = connection.execute("SELECT user_id, session_id FROM searches WHERE search_id = ?", [page.search_id])
-    if any(
-        old and new and old != new for old, new in zip(stored.fetchone(), (page.user_id, page.session_id), strict=True)
-    ):
+    given = map(real_id, (page.user_id, page.session_id))
+    if any(old and new and old != new for old, new in zip(stored.fetchone(), given, strict=True)):
         raise RequestError("id", f"{page.search_id!r} is already the id of another visitor's ranking")
 
 
@@ -315,7 +314,7 @@ def _tie_to_search(connection: sqlite3.Connection, search_id: str | None) -> Non
         connection.execute(
             """UPDATE actions SET timestamp = max(timestamp, ?), user_id = coalesce(user_id, ?),
                 session_id = coalesce(session_id, ?) WHERE search_id = ?""",
-            (at, *(each if is_somebody(each) else None for each in ids), search_id),
+            (at, *ids, search_id),
         )
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from ltr.batches import batch_parts
 from ltr.errors import LtrError
-from ltr.features.events.bots import VISITOR_IDS, is_somebody, somebody
+from ltr.features.events.bots import VISITOR_IDS, real_id, somebody
 from ltr.features.events.identity import SEARCH, with_starts
 from ltr.features.events.live import BY_VISITOR, LiveEvents, micros
 from ltr.features.events.store import BatchStore
@@ -46,7 +46,7 @@ class Visitors:
         self._thread = threading.local()
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
-        user, session = (each if is_somebody(each) else None for each in (user_id, session_id))
+        user, session = real_id(user_id), real_id(session_id)
         if not (user or session):
             return {}
         who = {"user": user, "session": session, "now": (now := micros(moment))}
@@ -124,7 +124,7 @@ def activities(
 
 
 def _rows_of(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    rows = with_starts(part).sort("position", "doc_id")
+    rows = with_starts(part).sort("position", "doc_id").with_columns(map(somebody, VISITOR_IDS))
     pages = rows.group_by(SEARCH).agg(pl.max(*VISITOR_IDS), pl.col("doc_id").head(LOOKED_AT))
     ids = pl.struct("doc_id").struct.json_encode().str.extract(r"(?s)(\[.*\])")
     # A file that does not say when a click came is taken to mean at once.

@@ -33,8 +33,9 @@ _IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|�
 _TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
 _INTERNAL = _hint(
     "cost|cogs|margin|markup|profit|supplier|wholesale|private|confidential|secret|password|(?:purchase|buy) price"
+    "|e ?mail|admin|staff"
     "|internal(?! (?:storage|memory|dimension|diameter|width|height|length))",
-    "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发",
+    "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发|邮箱|备注",
 )
 _CODE = _hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
 _DATE = _hint(r"year|date|time|timestamp|created|updated|modified|published|released?|added|\w+ at", "年|日期|时间")

@@ -1,6 +1,7 @@
 """`ltr init`: a commented `ltr.toml`, with roles and models inferred from the catalog."""
 
 import re
+import secrets
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -72,8 +73,8 @@ def create_from_guess(
         ),
         files=files,
         models=ModelSettings(encoder=encoder, cross_encoder=cross_encoder),
-        # Workspaces that share an MLflow server must not share a champion.
-        training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name}").strip("-")),
+        # Workspaces that share an MLflow server must not share a champion, though staging and production share a name.
+        training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name} {secrets.token_hex(2)}")),
         funnel=FunnelSettings(browse=[f"-{column}" for column in guess.quality]),
         api=ApiSettings(
             fields=[name for name, role in guess.columns.items() if role == "title"],

@@ -1,5 +1,7 @@
 """Commands that search, or start a server."""
 
+import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -119,7 +121,8 @@ def demo(
         say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
         if serve:
             say(f"Search page:       http://127.0.0.1:{port}/")
-            say(f'Or:                curl http://127.0.0.1:{port}/search --json \'{{"query": "{result.example}"}}\'')
+            body = shlex.quote(json.dumps({"query": result.example}, ensure_ascii=False))
+            say(f"Or:                curl http://127.0.0.1:{port}/search --json {body}")
     if serve:
         launch.serve(Workspace.open(result.workspace), "127.0.0.1", port, workers=1)
 

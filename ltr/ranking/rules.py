@@ -38,9 +38,7 @@ class Rules:
                 if rule.by and rule.by.removeprefix("-") not in signature.measures:
                     raise RequestError(rule.by, "is not in the index")
             except RequestError:
-                self.problems.append(
-                    f"the rule {rule.label!r} is off until its columns have roles and `ltr index` has run"
-                )
+                self.problems.append(f"the rule {rule.label!r} is off until `ltr index` has run")
                 continue
             self._rules.append((rule, selection, set(map(query_key, rule.queries))))
 

@@ -52,7 +52,8 @@ function lists({ view, columns, offset, logged }, info, actions) {
     );
   };
   if (columns.length === 1) return list(columns[0], 0);
-  return [(view.sort || !view.query) && h("p.notice", {}, t("sameOrder")), h("div.paired", {}, columns.map(list))];
+  const unranked = view.sort || (!view.query && columns[0].reply.ranker === columns[1].reply.ranker);
+  return [unranked && h("p.notice", {}, t("sameOrder")), h("div.paired", {}, columns.map(list))];
 }
 
 function pager({ view, columns, more }, { turn }) {

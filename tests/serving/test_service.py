@@ -92,6 +92,8 @@ def test_a_bad_request_names_its_field(client, route, body, field):
         ({"origin": "https://another.example"}, 403),
         ({"origin": "null"}, 403),
         ({"host": "rebound.example"}, 403),
+        ({"x-forwarded-for": "203.0.113.9"}, 403),
+        ({"forwarded": "for=203.0.113.9"}, 403),
         ({"host": "localhost:1", "origin": "http://localhost:1"}, 200),
     ],
 )

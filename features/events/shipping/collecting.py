@@ -7,14 +7,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ltr.features.events.bots import is_somebody
 from ltr.features.events.erasure import without_forgotten
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
 from ltr.features.events.shipping.documents import event_of, page_of, time_of
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes, Kind
 from ltr.index.cluster.client import Json
-from ltr.index.cluster.layout import all_of, any_of
+from ltr.index.cluster.layout import all_of, among, any_of
 from ltr.storage import read_record, write_record
 from ltr.workspace import Workspace
 
@@ -44,7 +43,7 @@ def collect(workspace: Workspace) -> int:
             )
             for hits in _batches(indexes.scan(kind, all_of([*wanted, *recent]))):
                 if forgotten := _store(log, kind, hits):
-                    indexes.delete(kind, {"ids": {"values": forgotten}})
+                    indexes.delete(kind, among(forgotten))
                 latest = max(datetime.fromisoformat(hit["_source"]["received"]) for hit in hits)
                 until[pattern] = max(latest, until.get(pattern, latest))
         # An event whose search arrived while the searches were being read is then met again next time.
@@ -62,7 +61,7 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
     theirs: Json = {"term": {"user_id": user_id}}
     days: dict[str, set[str]] = {}  # by day, since session ids are often reused
     for event in (hit["_source"] for kind in KINDS for hit in indexes.scan(kind, theirs)):
-        if is_somebody(event["session_id"]):
+        if event["session_id"]:
             days.setdefault(event["timestamp"][:10], set()).add(event["session_id"])
     in_session = any_of(
         [

@@ -3,6 +3,7 @@
 import hashlib
 from datetime import UTC, datetime
 
+from ltr.features.events.bots import real_id
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
 from ltr.index.cluster.client import Json
@@ -68,5 +69,6 @@ def time_of(document: Json) -> datetime:
 
 
 def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:
+    user_id, session_id = real_id(user_id), real_id(session_id)
     ids = {"query_id": search_id, "user_id": user_id, "session_id": session_id, "client_id": session_id}
     return {"application": "ltr", "timestamp": at.astimezone(UTC).isoformat(), "draw": 0, **ids}

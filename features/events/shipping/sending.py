@@ -3,7 +3,7 @@
 import logging
 
 from ltr.errors import ClusterError
-from ltr.features.events.bots import VISITOR_IDS, is_somebody
+from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.shipping.indexes import EventIndexes
 from ltr.features.events.shipping.spool import Spool, Waiting
 from ltr.index.cluster.client import Json
@@ -27,6 +27,7 @@ def send(spool: Spool, indexes: EventIndexes, *, hurried: bool = False) -> None:
         ]
         actions = [
             {
+                "_op_type": "create",  # as on one machine, the first report under an id stands
                 "_index": indexes.index_for(each.kind, each.document),
                 "_id": each.id,
                 "_source": _with_visitor(each.document, searches),
@@ -57,5 +58,5 @@ def _with_visitor(document: Json, searches: dict[str, Json]) -> Json:
     """A click need not name its visitor, yet a visitor's past is looked up by their ids."""
     if (search := searches.get(document["query_id"])) is None:
         return document
-    ids = {name: search[name] for name in VISITOR_IDS if document[name] is None and is_somebody(search[name])}
+    ids = {name: search[name] for name in VISITOR_IDS if document[name] is None}
     return document | ids | {"draw": search["draw"]}

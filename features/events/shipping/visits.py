@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from ltr.errors import ClusterError
-from ltr.features.events.bots import is_somebody
+from ltr.features.events.bots import real_id
 from ltr.features.events.live import micros
 from ltr.features.events.shipping.documents import SEEN, time_of
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
@@ -20,7 +20,7 @@ class ClusterVisits:
         self._indexes = EventIndexes(settings, settings.timeout_ms / 1000)
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
-        user, session = (each if is_somebody(each) else None for each in (user_id, session_id))
+        user, session = real_id(user_id), real_id(session_id)
         whose = [all_of([{"term": {"user_id": user}}, _between(moment - USER_MEMORY, moment)])] if user else []
         if session:
             # On a shared computer, the session may hold another person's clicks too.

@@ -88,8 +88,8 @@ class Cluster:
         with self._explained():
             outcomes = helpers.streaming_bulk(self._client, actions, BULK_ITEMS, 20_000_000, raise_on_error=False)
             for action, (done, item) in zip(actions, outcomes, strict=True):
-                (outcome,) = item.values()
-                if done or outcome.get("result") == "not_found":
+                ((operation, outcome),) = item.items()
+                if done or (operation, outcome["status"]) == ("create", 409) or outcome.get("result") == "not_found":
                     continue
                 if outcome["status"] == 400:
                     refused[action["_id"]] = _reason(outcome["error"])

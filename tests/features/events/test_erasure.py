@@ -1,10 +1,11 @@
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 import ltr
 from ltr.features.events.erasure import erase_before, forget
+from ltr.features.events.feedback import Feedback
 from ltr.features.events.log import EventLog
 from ltr.features.events.sources import undo_ingest
 
@@ -83,3 +84,22 @@ def test_a_model_holds_no_logged_query(champion_shop):
     assert not set(queries) & set(
         pl.read_parquet(next(champion_shop.models.glob("*/searches-clicks.parquet")))["query"]
     )
+
+
+def test_a_live_session_is_theirs_on_that_day_alone_and_as_a_guest_too(workspace):
+    log, now = EventLog(workspace.events), datetime.now(UTC)
+
+    def buy(at, **who):
+        log.live.record_reported([], [(Feedback(doc_id="0", action="purchase", event_id=str(at), **who), at)])
+
+    buy(earlier := now - timedelta(days=20), session_id="17")
+    buy(now, session_id="17", user_id="ada")
+    buy(now, session_id="17", user_id="Guest")
+    forget(log, "ada")
+    assert log.live.purchases()["timestamp"].to_list() == log.live.acting_visitors()["timestamp"].to_list() == [earlier]
+
+
+def test_what_a_visitor_clicked_as_a_guest_is_still_their_past_once_they_sign_in(workspace):
+    engine = ltr.load(workspace.root)
+    engine.feedback(engine.search("lamp", user_id="guest", session_id="s", log=True)["search_id"], "0")
+    assert EventLog(workspace.events).visitors.before(datetime.now(UTC), "ada", "s")["0"].clicks == 1

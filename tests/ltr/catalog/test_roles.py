@@ -75,6 +75,8 @@ def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed
         ("embedding", [[0.1, -0.2], [1.0, 0.3]], "ignored"),
         ("Unit Cost", [1, 2], "ignored"),
         ("internal_notes", [PROSE, PROSE], "ignored"),
+        ("seller_email", ["a@example.com", "b@example.com"], "ignored"),
+        ("adminComment", ["late again", "chase them"], "ignored"),
         ("供应商", ["甲", "乙"], "ignored"),
     ],
 )

@@ -103,9 +103,10 @@ def test_a_private_column_serves_rules_and_cannot_be_searched_or_filtered(make_w
         ids(workspace, filters={"supplier": "secretco"})
 
 
-def test_a_rule_on_an_ignored_column_is_off_and_says_so(make_workspace):
-    rules = [{"action": "boost", "by": "cost"}]
-    workspace = make_workspace(
-        [{"title": "lamp", "cost": 3}], columns={"title": "title", "cost": "ignored"}, rules=rules
-    )
-    assert "is off until" in ltr.load(workspace.root).search("lamp")["degraded"][0]
+def test_a_rule_on_an_ignored_column_is_refused_and_then_says_that_it_awaits_the_index(make_workspace, configure):
+    rules = [{"action": "hide", "where": {"maker": "acme"}}]
+    root = make_workspace([{"title": "lamp", "maker": "acme"}], columns={"title": "title", "maker": "ignored"}).root
+    with pytest.raises(ValueError, match="needs 'maker', which is ignored"):
+        configure(root, rules=rules)
+    configure(root, rules=rules, catalog={"columns": {"title": "title", "maker": "private"}})
+    assert "is off until" in ltr.load(root).search("lamp")["degraded"][0]
