@@ -12,10 +12,15 @@ from ltr.files.tables import Table, items_of, rewrite
 from ltr.files.values import without_placeholders
 from ltr.settings import Role
 
-_INLINE = "a|abbr|b|big|code|em|font|i|mark|s|small|span|strike|strong|sub|sup|u"
+_INLINE = (
+    "a|abbr|acronym|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|"
+    "strong|sub|sup|time|tt|u|var|wbr"
+)
 _BLOCK = (
-    "article|blockquote|body|br|center|dd|div|dl|dt|figcaption|figure|footer|h[1-6]|head|header|hr|html|iframe|img|"
-    "li|link|meta|o:p|ol|p|pre|script|section|source|style|table|tbody|td|tfoot|th|thead|title|tr|ul|video"
+    "address|article|aside|audio|blockquote|body|br|button|caption|center|col|colgroup|dd|details|div|dl|dt|fieldset|"
+    "figcaption|figure|footer|form|h[1-6]|head|header|hr|html|iframe|img|input|legend|li|link|main|meta|nav|noscript|"
+    "ol|option|p|picture|pre|script|section|select|source|style|summary|svg|table|tbody|td|tfoot|th|thead|title|tr|ul|"
+    "video|(?:o|w|ac|ri):[a-z-]+"  # the last are Word's and Confluence's
 )
 _ATTRIBUTES = r"""(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>])*)?/?>"""
 # An opening tag alone proves little: `Box<b>` and `x <a and y> z` are not HTML.
@@ -74,6 +79,7 @@ def _plain(values: pl.Series) -> pl.Series:
     if (marked := values.str.contains(_HTML).fill_null(False)).any():
         stripped = (
             values.str.replace_all(r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|<!doctype[^>]*>", " ")
+            .str.replace_all(r"(?s)<!\[CDATA\[(.*?)\]\]>", " $1 ")
             .str.replace_all(rf"(?i)</?(?:{_INLINE}){_ATTRIBUTES}", "")
             .str.replace_all(rf"(?i)</?(?:{_BLOCK}){_ATTRIBUTES}|</\w+>|<\w+\s+[\w-]+=[^<>]*>", " ")
             .str.replace_all(r"(?:\s|&nbsp;)+", " ")

@@ -46,17 +46,27 @@ class Queued:
         """`edits`, with these changes too. `catalog` need hold only the rows that either touches."""
         if not self.changes:
             return edits
-        touched = pl.col(ID).is_in(self.ids)
-        before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
-        blank: Row = {name: [] if role in ("keyword", "private") else None for name, role in settings.stored.items()}
-        after: dict[str, Row | None] = {}
-        for change in self.changes:
-            fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
-            base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
-            base = blank if base is None and change.action == "merge" else base
-            if base is not None:
-                after[change.doc_id] = None if change.action == "delete" else base | fields
+        after = outcomes_of(self.changes, edits, catalog, settings)
         return edits.updated(catalog, settings, after).model_copy(update={"applied": self.last})
+
+
+def outcomes_of(
+    changes: Sequence[Change], edits: Edits, catalog: pl.DataFrame, settings: CatalogSettings
+) -> dict[str, Row | None]:
+    """Each changed document as it ends up, or None where it is deleted."""
+    if not changes:
+        return {}
+    touched = pl.col(ID).is_in([change.doc_id for change in changes])
+    before = by_id(edits.updated(catalog, settings, {}).applied_to(catalog, settings).filter(touched))
+    blank: Row = {name: [] if role in ("keyword", "private") else None for name, role in settings.stored.items()}
+    after: dict[str, Row | None] = {}
+    for change in changes:
+        fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
+        base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
+        base = blank if base is None and change.action == "merge" else base
+        if base is not None:
+            after[change.doc_id] = None if change.action == "delete" else base | fields
+    return after
 
 
 class EditQueue:

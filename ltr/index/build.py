@@ -9,8 +9,8 @@ import polars as pl
 
 from ltr.batches import digest
 from ltr.catalog.documents import ID, read_in_parts
-from ltr.catalog.edits import Row
 from ltr.catalog.listing import Documents
+from ltr.catalog.queue import Change
 from ltr.errors import InputError
 from ltr.index.cluster.attaching import read_attached
 from ltr.index.cluster.place import find_place
@@ -56,9 +56,8 @@ def update_index(
     with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
         release, refusal = read_release(workspace), None
         earlier = sound_index(workspace, release.index)
-        changes: dict[str, Row | None] = {}
-        changes |= read_edits(file, settings, earlier) if file else {}
-        changes |= dict.fromkeys(delete)
+        changes = read_edits(file, settings, earlier) if file else []
+        changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
         try:
             catalog, source = _accepted_catalog(workspace, scratch, confirmed=confirmed)
         except InputError as error:
@@ -111,7 +110,7 @@ def _accepted_catalog(workspace: Workspace, scratch: Path, *, confirmed: bool) -
     catalog, filled = Documents.of_parts(parts, settings.catalog, scratch)
     source = Source(digest(catalog.listing), filled)
     if not confirmed:
-        require_plausible(workspace, source, edit_catalog(workspace, catalog, {})[0].listing.height)
+        require_plausible(workspace, source, edit_catalog(workspace, catalog, [])[0].listing.height)
     return catalog, source
 
 

@@ -23,7 +23,7 @@ def catch_up(workspace: Workspace) -> None:
         if (live := sound_index(workspace, release.index, segments=())) is None:
             raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
         (documents, edits), source = (
-            edit_index(workspace, live, {}),
+            edit_index(workspace, live, []),
             Source.of(live),
         )
         kept = {"undo_to": release.earlier_index, "undone_catalog": release.undone_catalog}

@@ -5,18 +5,19 @@ import numpy as np
 from ltr.arrays import Flags, Floats
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
-from ltr.text.identifiers import Phrase
+from ltr.text.identifiers import Phrase, is_distinctive
 
 RARE_WORD_DOCUMENTS = 3
 _JUST_BELOW = 1e-3
 
 
 def literal_scores(candidates: Candidates, literal: Phrase) -> Floats:
-    """BM25 within tiers: exact in the title or id, exact elsewhere, inside a longer word, the rest."""
+    """BM25 within tiers: exact in the title or id, exact elsewhere, inside a longer word, a synonym, the rest."""
     match = candidates.evidence.phrase_match(literal)
     tier = match.max(axis=1)
     if candidates.title_field is not None:
         tier += match[:, candidates.title_field] == EXACT
+    tier = 2 * tier + candidates.has_all_terms
     scores: Floats = candidates.bm25 + tier * (candidates.bm25.max(initial=0) + 1)
     return scores
 
@@ -25,7 +26,7 @@ def protect_exact_matches(candidates: Candidates, scores: Floats) -> Floats:
     """Scores of minus infinity mark documents that are not being ranked."""
     if literal := candidates.query.literal:
         return _lifted(scores, candidates.evidence.phrase_match(literal).max(axis=1) == EXACT)
-    return _hold_down_near_misses(candidates, _lift_rare_word(candidates, scores))
+    return _hold_down_near_misses(candidates, _lift_rare_code(candidates, _lift_rare_word(candidates, scores)))
 
 
 def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
@@ -36,6 +37,17 @@ def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
     # With a synonym, the word is not the only way to say it.
     rare = has_word.sum() <= RARE_WORD_DOCUMENTS and not candidates.query.alternatives
     return _lifted(scores, has_word) if rare else scores
+
+
+def _lift_rare_code(candidates: Candidates, scores: Floats) -> Floats:
+    """`how to fix QX-7781` asks for the page that has the code, however popular the other pages on fixing are."""
+    for phrase in filter(is_distinctive, candidates.query.model_numbers):
+        exact = candidates.evidence.phrase_match(phrase).max(axis=1) == EXACT
+        if exact[: candidates.recalled].sum() <= RARE_WORD_DOCUMENTS:
+            # In a long query, one code may weigh less than all the words that another document has.
+            rivals = candidates.best(np.where(exact, 0, candidates.coverage))
+            scores = _lifted(scores, exact & (candidates.coverage > rivals - 1e-9))
+    return scores
 
 
 def _lifted(scores: Floats, chosen: Flags) -> Floats:

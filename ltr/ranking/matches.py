@@ -35,6 +35,8 @@ class Matcher:
             return False
         if query.sequence and candidates.evidence.known[candidates.typed_slots].all():  # "it", or "猫"
             return False
+        if query.alternatives and candidates.has_all_terms.any():  # "csharp", for C#
+            return False
         return not self._near(candidates)
 
     def matches(self, candidates: Candidates) -> Matches | None:

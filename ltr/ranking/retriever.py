@@ -15,6 +15,7 @@ from ltr.index.interface import EVERYTHING, Index, Scope, Similarities
 from ltr.neural.encoder import Encoder
 from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.commands import is_command
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.trace import Trace
 from ltr.settings import Settings
@@ -95,7 +96,7 @@ class Retriever:
 
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
-            query = self.parser.parse(typed, unquote=unquote)
+            query = self.parser.parse(typed, unquote=unquote, command=is_command(typed, self.index))
         if query.required or query.excluded:
             scope = replace(scope, required=query.required, excluded=query.excluded)
         with trace.timing("encode"):

@@ -1,5 +1,6 @@
 """The stretch of a document's text that shows best why it matched, and the words to mark in it."""
 
+import heapq
 import html
 from bisect import bisect_right
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from ltr.text.query import Query
 
 SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
 CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is left
+CHARACTERS_SEARCHED, _TERMS_SEARCHED = 2_000_000, 3  # in each text that is longer than its share
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
@@ -36,6 +38,7 @@ class Highlighter:
         return _marked(text, _joined(self._found(text)))
 
     def snippet(self, text: str) -> tuple[str, Highlight]:
+        text = text[(skipped := self._skipped(text)) :]
         found = self._found(text)
         size = (
             CHINESE_SNIPPET_CHARACTERS
@@ -43,7 +46,7 @@ class Highlighter:
             else SNIPPET_CHARACTERS
         )
         start, end = _widened(text, self._best_window(found, size), size) if len(text) > size else (0, len(text))
-        lead = "…" * (start > 0)
+        lead = "…" * (start + skipped > 0)
         snippet = lead + text[start:end] + "…" * (end < len(text))
         shift = len(lead) - start
         return snippet, _marked(
@@ -51,8 +54,23 @@ class Highlighter:
             [(a + shift, b + shift) for a, b in _joined([o for o in found if start <= o.start and o.end <= end])],
         )
 
+    @property
+    def _allowance(self) -> int:
+        return max(self._unread // 2, SNIPPET_CHARACTERS)
+
+    def _skipped(self, text: str) -> int:
+        """Of a text too long to analyse: the stretch before the rarest term that a plain search finds."""
+        if len(text) <= self._allowance:
+            return 0
+        lowered = text[:CHARACTERS_SEARCHED].lower()
+        places = map(lowered.find, heapq.nlargest(_TERMS_SEARCHED, self._weights, self._weights.__getitem__))
+        place = next((each for each in places if each >= 0), 0)
+        return (
+            0 if place < self._allowance // 2 else text.find(" ", place - SNIPPET_CHARACTERS // 2, place) + 1 or place
+        )
+
     def _found(self, text: str) -> list[Occurrence]:
-        read = text[: max(self._unread // 2, SNIPPET_CHARACTERS)]
+        read = text[: self._allowance]
         self._unread -= len(read)
         found = sorted(self._finder.occurrences(read)) if self._weights else []
         if read.isascii():

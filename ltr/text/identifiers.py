@@ -1,6 +1,6 @@
 """Recognising model numbers, error codes and code names, which must match exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
 
@@ -12,6 +12,8 @@ _CODE = regex.compile(r"\p{L}.*\d|\d.*\p{L}|_|::|\+\+|#|\p{L}{2}\.\p{L}{2}|\d\.\
 # Ordinals, decades and "3-way" mix digits and letters, and a title or a dot may sit between two words.
 _PROSE = regex.compile(r"\d+(?:st|nd|rd|th|s|d)|\d{1,2}(?:-\p{L}{3,})+|(?:mrs?|ms|dr|st|vs)\.\p{L}+")
 _NUMBER = regex.compile(r"\d+(?:\.\d+)*")
+_AMOUNT = regex.compile(r"[\d.x]+\p{L}{1,4}")
+DISTINCTIVE_LENGTH = 5
 FUNCTION_WORDS = frozenset(
     "a an and are as at by for from in is of on or over than the to top under up was with".split()  # noqa: SIM905
 )
@@ -23,13 +25,15 @@ class Phrase:
 
     terms: tuple[str, ...]
     whole: str | None = None
+    is_code: bool = field(default=False, compare=False)  # it was typed as one word, an identifier
 
     @classmethod
     def of(cls, words: list[str]) -> Self:
         text = " ".join(words)
         # "rtx 4090" is also written as one word; "leather red" and "1 5" are not.
         joinable = len(words) == 1 or (is_identifier("".join(words)) and not _NUMBER.fullmatch("".join(words)))
-        return cls(phrase_of(text), whole_term(text) if joinable and not HAN.search(text) else None)
+        whole = whole_term(text) if joinable and not HAN.search(text) else None
+        return cls(phrase_of(text), whole, len(words) == 1 and is_identifier(text))
 
 
 def is_identifier(word: str) -> bool:
@@ -38,6 +42,13 @@ def is_identifier(word: str) -> bool:
         return False
     long_number = sum(map(str.isdigit, word)) >= MIN_CODE_DIGITS and word.count(".") != 1
     return long_number or bool(_CODE.search(word))
+
+
+def is_distinctive(phrase: Phrase) -> bool:
+    """A code that names one thing, unlike `4k`, `500ml` or `rocky 2`."""
+    return (
+        phrase.is_code and len(phrase.whole or "") >= DISTINCTIVE_LENGTH and not _AMOUNT.fullmatch(phrase.whole or "")
+    )
 
 
 def model_numbers(words: list[str]) -> list[Phrase]:

@@ -57,11 +57,13 @@ class QueryParser:
         speller = Speller(vocabulary, lambda word: whole_term(word) in listed or is_real_word(word))
         self._correct: Callable[[str], str] = speller.correct if settings.correct_spelling else str
 
-    def parse(self, typed: str, *, unquote: bool = False) -> Query:
+    def parse(self, typed: str, *, unquote: bool = False, command: bool = False) -> Query:
+        """In a `command`, a dash excludes nothing."""
         typed = " ".join(simplify(typed).split())
-        operators = list(_OPERATOR.finditer(typed))
+        operators = [each for each in _OPERATOR.finditer(typed) if not (command and each["minus"])]
         edges = [0, *(edge for operator in operators for edge in operator.span()), len(typed)]
-        free = [self._correct(typed[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        correct = str if command else self._correct
+        free = [correct(typed[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
         searched, wanted = free[0], free[0]
         required: list[Phrase] = []
         excluded: list[Phrase] = []

@@ -19,11 +19,14 @@ import psutil
 import pytest
 
 from benchmarks.opensearch import opensearch
+from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
 from ltr.features.events.shipping.collecting import collect, expire_on_cluster
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
+from ltr.features.events.shipping.sending import send
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.visits import ClusterVisits
+from ltr.ranking.context import EngineScores
 from ltr.releases import read_release
 from ltr.workspace import Workspace
 
@@ -219,6 +222,15 @@ def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event
     assert (len(log.search_times()), len(log.clicks())) == (before[0] + 40, before[1] + len(pages))
     stamp = log.stamp()
     assert (collect(site.workspace), log.stamp()) == (0, stamp)
+
+
+def test_the_first_report_under_an_id_stands(site, tmp_path):
+    spool, indexes = Spool(tmp_path / "spool.sqlite"), EventIndexes(site.workspace.settings.cluster)
+    for user in ("first", "second"):
+        spool.record_search(Shown("twice", datetime.now(UTC), "lamp", None, user, ["1"], EngineScores()))
+        send(spool, indexes)
+    (hit,) = indexes.scan("queries", {"term": {"query_id": "twice"}})
+    assert (hit["_source"]["user_id"], spool.after(0, 1)) == ("first", [])
 
 
 def test_retention_deletes_from_the_cluster_too(site):

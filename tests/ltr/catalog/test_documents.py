@@ -58,6 +58,8 @@ def test_keywords_are_always_a_list(read, cell, keywords):
         ("<p>Use vector&lt;int&gt;</p>", "Use vector<int>"),
         ("Tom &amp; Jerry", "Tom & Jerry"),
         ("<p></p>", None),
+        ("<details><summary>ERR_<wbr>SSL</summary><kbd>Ctrl</kbd>+<tt>C</tt></details>", "ERR_SSL Ctrl+C"),
+        ("<ac:plain-text-body><![CDATA[ls -l]]></ac:plain-text-body>", "ls -l"),
         (["one", "two"], "one, two"),
         *[(plain, plain) for plain in ["a < b and c > d", "vector<int>", "Box<b>", "R&D ?a=1&copy=2", "[1984]"]],
     ],

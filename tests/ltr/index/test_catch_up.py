@@ -48,10 +48,14 @@ def test_a_damaged_queue_is_named_and_a_new_one_loses_no_edit(workspace):
     assert list(documents(workspace)) == ["2"]
 
 
-def test_a_price_list_changes_only_prices(workspace, tmp_path):
+def test_a_file_changes_only_the_columns_that_it_has(workspace, tmp_path):
     (file := tmp_path / "prices.csv").write_text("ID,Price\n0,7\n1,面议\n", encoding="utf-8")
     update_index(workspace, file)
     assert list(documents(workspace).values())[:2] == [["red lamp", 7, ["old"]], ["blue lamp", None, ["old"]]]
+    ltr.load(workspace.root).edit(patch={"0": {"tags": "queued"}})
+    file.write_text("id,title\n0,Renamed\n")
+    update_index(workspace, file)
+    assert documents(workspace)["0"] == ["Renamed", 7, ["queued"]]
     file.write_text("id,price\n9,7\n")
     with pytest.raises(InputError, match="cannot add '9'"):
         update_index(workspace, file)

@@ -23,6 +23,7 @@ DOCUMENTS = {
     "case14": "iPhone 14 手机壳",
     "charger15": "iPhone 15 充电器",
     "SKU-77120": "A plain box",
+    "shampoo": "Shampoo 500ml, mild enough for every day and gentle on dry or coloured hair",
 }
 
 
@@ -72,6 +73,8 @@ class Prefers:
         ("iphone15手机壳", ["case14", "case15"], ["case15", "case14"]),
         ("RTX-4090 card", ["4070", "4090d", "4090"], ["4090", "4070", "4090d"]),
         ("denied", ["invalid", "c"], ["denied", "invalid", "c"]),
+        ("what is torch.nn.functional.cross_entropy learning", ["c", "loss"], ["loss", "c"]),
+        ("500ml box", ["SKU-77120", "shampoo"], ["SKU-77120", "shampoo"]),
         ("rtx 4090", ["4070", "4090"], ["4090", "4070"]),
     ],
 )

@@ -99,3 +99,8 @@ def test_a_chinese_word_is_marked_and_its_characters_in_other_words_are_not():
     text = "手工制作的蘋果手機壳，机洗"
     assert marked(text, highlighter("苹果手机").highlight(text)) == ["蘋果手機"]
     assert highlighter("耳机").highlight(text).offsets == []
+
+
+def test_a_text_too_long_to_read_is_shown_where_its_rarest_term_is():
+    snippet, highlight = highlighter("titanium").snippet("Nothing to see here. " * 20_000 + "Pure Titanium inside.")
+    assert (snippet[0], marked(snippet, highlight)) == ("…", ["Titanium"])

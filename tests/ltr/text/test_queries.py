@@ -19,8 +19,13 @@ TITLES = [
     "有线耳机 白色",
     "笔记本电脑",
     '27" monitor arm for 32" screens',
+    "Clean up with rm -rf build",
+    "Deadlocks in C#",
+    "Kubernetes pods that never start, and a long tale of why",
+    "S K 42S02",
 ]
 SYNONYMS = [["settee", "sofa"], ["tv", "television"], ["手提", "笔记本"], ["cans", "wireless headphones"]]
+SYNONYMS += [["csharp", "C#"], ["k8s", "kubernetes"]]
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +67,11 @@ def test_a_minus_excludes_from_every_ranker(engine, ranker, query, kept, dropped
     assert TITLES[dropped] not in titles
 
 
+def test_a_flag_that_a_document_has_after_the_same_word_excludes_nothing(engine):
+    assert found(engine, "rm -rf build")[0] == TITLES[12]
+    assert TITLES[12] not in found(engine, "clean -up") + found(engine, "build -rf")
+
+
 @pytest.mark.parametrize("query", ["kx-4090 router", "sleeping bag -40", "git push --force", "a - b"])
 def test_other_hyphens_exclude_nothing(engine, query):
     assert engine.cascade.retriever.parser.parse(query).excluded == ()
@@ -91,6 +101,8 @@ def test_misspellings_are_corrected_and_the_reply_says_so(engine, typed, correct
         ("TV", 6),
         ("手提", 10),
         ("cans", 2),
+        ("csharp", 13),
+        ("k8s", 14),
         ("spider man", 5),
         ("spider-man", 5),
         ("藍牙耳機", 8),
@@ -99,7 +111,8 @@ def test_misspellings_are_corrected_and_the_reply_says_so(engine, typed, correct
 )
 def test_synonyms_and_other_spellings_find_the_document(engine, query, first):
     assert found(engine, query)[0] == TITLES[first]
-    assert engine.cascade.retriever.gather(query).has_all_terms[0]
+    candidates = engine.cascade.retriever.gather(query)
+    assert candidates.has_all_terms[candidates.places[str(first)]]
 
 
 @given(st.text(max_size=40) | st.text('ab 4-"_.+#耳机“”', max_size=20))

@@ -1,0 +1,27 @@
+"""Telling a pasted command, such as `rm -rf build`, from a query that excludes a word."""
+
+from itertools import islice
+
+import regex
+
+from ltr.index.interface import EVERYTHING, Index, Scope
+from ltr.index.passages import titles_and_bodies
+from ltr.text.analyzer import words_of
+from ltr.text.identifiers import Phrase
+
+FLAGS_TRIED, DOCUMENTS_READ = 3, 10
+_FLAG = regex.compile(r"(?<=\s)-[a-zA-Z]+(?![^\s=])")
+
+
+def is_command(typed: str, index: Index) -> bool:
+    """Some document has one of its flags, dash and all, after the same word."""
+    for flag in islice(_FLAG.finditer(typed), FLAGS_TRIED):
+        if not (before := words_of(typed[: flag.start()])[-1:]):
+            continue
+        phrase, reader = Phrase.of([*before, *words_of(flag[0])]), index.reader()
+        ids, _ = reader.recall(dict.fromkeys(phrase.terms, 1.0), None, (DOCUMENTS_READ, 0), Scope(required=(phrase,)))
+        documents = reader.documents(reader.fetch([], ids, EVERYTHING)[1]) if ids else None
+        texts = () if documents is None else titles_and_bodies(documents, index.signature)
+        if any(regex.search(rf"\s{flag[0]}\b", text) for pair in texts for text in pair):
+            return True
+    return False
