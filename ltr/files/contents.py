@@ -84,8 +84,10 @@ def stream_lines(path: Path, encoding: str) -> Iterator[str]:
         left = limit = max(ALWAYS_UNPACKED, MAX_PACKING * path.stat().st_size)
         try:
             for line in iter(partial(text.readline, WHOLE_BYTES), ""):
-                if (left := left - len(line)) < 0 or len(line) == WHOLE_BYTES:
-                    raise _too_large(path, limit if left < 0 else WHOLE_BYTES)
+                if len(line) == WHOLE_BYTES:
+                    raise InputError(f"{path} has a line of over {WHOLE_BYTES >> 20} MiB. Put each record on its own.")
+                if (left := left - len(line)) < 0:
+                    raise _too_large(path, limit)
                 yield line.replace("\0", "")
         except UnicodeError:
             raise InputError(f"{path} starts in {encoding}, but does not go on so. Save it as UTF-8.") from None

@@ -14,6 +14,7 @@ from ltr.files.envelopes import named_values, unwrapped
 from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
+MAX_MISSING_KEYS = 50_000_000  # over the records read at once; each takes memory, though none in the file
 MAX_PARQUET_ROWS = 500_000_000
 VECTORS, VECTOR_NUMBERS = pl.List(pl.Float32), 16
 
@@ -142,7 +143,7 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
 
 def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
-    count = 0
+    count, filled = 0, 0
     for row, record in enumerate(records):
         if not isinstance(record, dict):
             place = lines[row] if lines else row + 1
@@ -156,7 +157,12 @@ def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) ->
             if len(column) < row:
                 column.extend([None] * (row - len(column)))
             column.append(cell)
-        count += 1
+        count, filled = count + 1, filled + len(cells)
+        if count * len(columns) - filled > MAX_MISSING_KEYS:
+            raise InputError(
+                f"{path} has {len(columns):,} different keys, of which each record has few, and each key is a column. "
+                'Put the rare ones in one list, such as "attributes": ["colour red", "size 42"].'
+            )
     named = zip(usable_names(list(columns)), columns.values(), strict=True)
     return pl.DataFrame([_series(name, cells + [None] * (count - len(cells))) for name, cells in named])
 

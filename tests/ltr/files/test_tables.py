@@ -207,5 +207,12 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch, pack):
     for name in ("MAX_BYTES", "WHOLE_BYTES"):
         monkeypatch.setattr(contents, name, 2**20)
     for content in (b"[\n" + b'{"a": 1},\n' * 2**17, b"a,b\n" + b"1" * 2**21):  # neither can be streamed
-        with pytest.raises(InputError, match="limit of 1 MiB"):
+        with pytest.raises(InputError, match="(limit of|line of over) 1 MiB"):
             read(pack(content))
+
+
+def test_records_that_share_few_keys_are_refused_before_they_fill_the_memory(read, monkeypatch):
+    monkeypatch.setattr("ltr.files.records.MAX_MISSING_KEYS", 1000)
+    assert read(b'{"id": 1, "a": 2}\n{"id": 2}\n' * 500).frame.height == 1000
+    with pytest.raises(InputError, match="33 different keys"):
+        read(b"".join(b'{"key%d": 1}\n' % number for number in range(100)))
