@@ -53,6 +53,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # LightGBM's idle threads must sleep too: a service may be running on the same cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a terminal may lack Chinese
     try:
         app()
     except (LtrError, OSError, sqlite3.Error) as error:

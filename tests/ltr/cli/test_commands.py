@@ -68,6 +68,11 @@ def test_a_mistake_gets_a_message_and_status_2(run, make_workspace, arguments, m
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
 
 
+def test_a_terminal_that_lacks_a_character_still_gets_the_result(run, make_workspace):
+    done = run(make_workspace(["lamp 灯"]).root, "search", "lamp", PYTHONIOENCODING="ascii")
+    assert (done.returncode, "lamp \\u706f" in done.stdout) == (0, True)
+
+
 def test_a_misspelt_setting_is_named(run, make_workspace):
     path = make_workspace(["lamp"]).root / "ltr.toml"
     path.write_text(path.read_text().replace("rrf_k", "rff_k"))

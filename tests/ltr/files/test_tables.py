@@ -207,7 +207,7 @@ def test_a_file_past_the_size_limit_is_refused(read, monkeypatch, pack):
     for name in ("MAX_BYTES", "WHOLE_BYTES"):
         monkeypatch.setattr(contents, name, 2**20)
     for content in (b"[\n" + b'{"a": 1},\n' * 2**17, b"a,b\n" + b"1" * 2**21):  # neither can be streamed
-        with pytest.raises(InputError, match="(limit of|line of over) 1 MiB"):
+        with pytest.raises(InputError, match=r"(limit of|line of over) 1 MiB"):
             read(pack(content))
 
 
