@@ -10,7 +10,8 @@ from ltr.text.analyzer import words_of
 from ltr.text.identifiers import Phrase
 
 FLAGS_TRIED, DOCUMENTS_READ = 3, 10
-_FLAG = regex.compile(r"(?<=\s)-[a-zA-Z]+(?![^\s=])")
+# Longer words are not looked up, since on a cluster each costs a round trip.
+_FLAG = regex.compile(r"(?<=\s)-[a-zA-Z]{1,4}(?![^\s=])")
 
 
 def is_command(typed: str, index: Index) -> bool:

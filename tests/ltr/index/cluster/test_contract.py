@@ -26,7 +26,7 @@ GOODS = [
     ("k1", "Red kettle", "Boils water quickly", "Acme", ["kitchen", "red"], "north", 30, 4.5, "2020-03-01"),
     ("k2", "Blue kettle", "A quiet kettle that is boiling fast", "ACME", ["kitchen"], "south", 25, 4, "2021-06-30"),
     ("k3", "Steel kettles", "Whistles when the water boils", "Acme", ["kitchen"], "north", None, 3, "2021-07-01"),
-    ("t1", "Red toaster", "Browns bread -evenly", "Éclair", ["kitchen", "red"], "south", 40, 5, None),
+    ("t1", "Red toaster", "Browns bread -ev", "Éclair", ["kitchen", "red"], "south", 40, 5, None),
     ("007", "RTX-4090 card", "Graphics for games", "Vidia", ["pc"], "north", 1500, 4.75, "2022-10-12"),
     ("7", "RTX-4080 card", "Graphics card, slower than a 4090", "Vidia", ["pc"], "north", 900, 2, "2022-11-16"),
     ("s1", "Leather sofa", "Seats three in the living room", "Éclair", [], "south", 700, 1, "2019-01-01"),
@@ -156,7 +156,7 @@ def test_an_identifier_comes_first_however_it_is_spelt(found):
 
 
 def test_phrases_and_exclusions(found):
-    assert found("bread -evenly")[0] == "t1"  # a flag, as the document has it
+    assert found("bread -ev")[0] == "t1"  # a flag, as the document has it
     assert found('"red kettle"') == ["k1"]
     assert found('"kitchen red"') == []  # two values of one list
     assert set(found("kettle -blue", ranker="bm25")) == {"k1", "k3"}
