@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.records import VECTORS
+from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table, items_of, rewrite
 from ltr.files.values import without_placeholders
 from ltr.settings import Role

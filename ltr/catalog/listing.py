@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ltr.catalog.documents import CONTENT, ID, document_schema, unique_rows
-from ltr.files.records import VECTORS
+from ltr.files.parquet import VECTORS
 from ltr.settings import CatalogSettings
 
 

@@ -13,7 +13,7 @@ from ltr.catalog.cells import read_column
 from ltr.catalog.documents import CONTENT, ID, distinct_rows, refuse_duplicate
 from ltr.catalog.items import ITEM, read_catalog
 from ltr.errors import AmbiguousError, InputError
-from ltr.files.records import VECTORS
+from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table
 from ltr.files.values import without_placeholders
 from ltr.settings import Duplicates, FileSettings, Language, Role

@@ -25,8 +25,9 @@ _UNSUPPORTED = {
 }
 
 
-def unpacked_limit(packed: int) -> int:
-    return min(MAX_BYTES, max(ALWAYS_UNPACKED, MAX_PACKING * packed))
+def unpacked_limit(packed: int, *, streamed: bool = False) -> int:
+    limit = max(ALWAYS_UNPACKED, MAX_PACKING * packed)
+    return limit if streamed else min(limit, MAX_BYTES)
 
 
 def is_parquet(data: bytes) -> bool:
@@ -61,11 +62,18 @@ def read_start(path: Path) -> tuple[bytes, bool]:
 
 
 def read_bytes(path: Path) -> bytes:
+    require_unpacked_size(path, streamed=False)
     with opened(path) as file:
-        limit = unpacked_limit(size := path.stat().st_size)
-        if size > limit or len(data := file.read(limit + 1)) > limit:
-            raise _too_large(path, limit)
-    return data
+        return file.read()
+
+
+def require_unpacked_size(path: Path, *, streamed: bool) -> None:
+    """Before any row is parsed, which takes far more time and memory than unpacking does."""
+    limit = unpacked_limit(path.stat().st_size, streamed=streamed)
+    with opened(path) as file:
+        file.seek(limit)
+        if file.read(1):
+            raise too_large(path, limit)
 
 
 def decode(path: Path, data: bytes) -> str:
@@ -81,13 +89,10 @@ def encoding_of(path: Path, start: bytes) -> str:
 
 def stream_lines(path: Path, encoding: str) -> Iterator[str]:
     with opened(path) as file, io.TextIOWrapper(file, encoding, newline="") as text:
-        left = limit = max(ALWAYS_UNPACKED, MAX_PACKING * path.stat().st_size)
         try:
             for line in iter(partial(text.readline, WHOLE_BYTES), ""):
                 if len(line) == WHOLE_BYTES:
                     raise InputError(f"{path} has a line of over {WHOLE_BYTES >> 20} MiB. Put each record on its own.")
-                if (left := left - len(line)) < 0:
-                    raise _too_large(path, limit)
                 yield line.replace("\0", "")
         except UnicodeError:
             raise InputError(f"{path} starts in {encoding}, but does not go on so. Save it as UTF-8.") from None
@@ -96,17 +101,21 @@ def stream_lines(path: Path, encoding: str) -> Iterator[str]:
 def _best_reading(path: Path, data: bytes) -> CharsetMatch:
     matches = from_bytes(
         data,
-        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
+        cp_isolation=["utf_8", "utf_16", "gb18030", "gb2312", "cp1252"],
         threshold=float("inf"),  # tables of codes and symbols look like noise, and are still text
         steps=32,  # the default sample can miss every accent in a mostly English file
         chunk_size=16_384,
         preemptive_behaviour=False,  # a charset named in a product's HTML says nothing about the file
     )
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    # GB 2312 is GBK's everyday part. It only shows that a file may be Chinese, since it reads two marks differently.
+    readings = [match for match in matches if match.could_be_from_charset != ["gb2312"]]
+    match = min(readings, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None or (text := str(match)).count("\0") > len(text) / 20:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
+    if match.could_be_from_charset == ["cp1252"] and any("gb2312" in each.could_be_from_charset for each in matches):
+        raise InputError(f"{path} has too few non-ASCII characters to tell GBK from Windows-1252. Save it as UTF-8.")
     return match
 
 
-def _too_large(path: Path, limit: int) -> InputError:
+def too_large(path: Path, limit: int) -> InputError:
     return InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")

@@ -10,10 +10,21 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ltr.files.contents import ZIP, decode, encoding_of, is_parquet, opened, read_bytes, read_start, stream_lines
+from ltr.files.contents import (
+    ZIP,
+    decode,
+    encoding_of,
+    is_parquet,
+    opened,
+    read_bytes,
+    read_start,
+    require_unpacked_size,
+    stream_lines,
+)
 from ltr.files.delimited import read_delimited
+from ltr.files.parquet import read_parquet
 from ltr.files.qrels import layout_of, read_qrels
-from ltr.files.records import is_json_lines, read_json, read_json_lines, read_parquet
+from ltr.files.records import is_json_lines, read_json, read_json_lines
 from ltr.files.workbooks import read_workbook
 
 # Comments and code fences above JSON are not allowed, but should be reported as JSON's mistake and not as CSV's.
@@ -48,6 +59,7 @@ def read_parts(path: Path, expect: Collection[str], sheets: Sequence[str], rows:
     elif whole:
         yield from _read_text(path, decode(path, data), expect)
     else:
+        require_unpacked_size(path, streamed=True)
         encoding = encoding_of(path, data)
         start, lines = data[:_PEEKED_BYTES].decode(encoding, "ignore"), partial(stream_lines, path, encoding)
         del data

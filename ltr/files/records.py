@@ -1,11 +1,11 @@
-"""JSON and Parquet, whose typed and nested values are flattened to columns of text."""
+"""JSON, whose typed and nested values are flattened to columns of text."""
 
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
@@ -15,8 +15,6 @@ from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
 MAX_MISSING_KEYS = 50_000_000  # over the records read at once; each takes memory, though none in the file
-MAX_PARQUET_ROWS = 500_000_000
-VECTORS, VECTOR_NUMBERS = pl.List(pl.Float32), 16
 
 _CONTENT = re.compile(r"[^\s\ufeff]")
 # Numbers stay as they were written, so that no id is rounded.
@@ -58,62 +56,6 @@ def read_json_lines(path: Path, text: Iterable[str], rows: int) -> Iterator[tupl
             lines.clear()
     except RecursionError:
         raise InputError(f"{path}, line {lines[-1]}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
-
-
-def read_parquet(path: Path, source: IO[bytes], rows: int) -> Iterator[tuple[pl.DataFrame, range]]:
-    import pyarrow.parquet
-
-    try:
-        file, done = pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False), 0
-        if file.metadata.num_rows > MAX_PARQUET_ROWS:
-            raise InputError(f"{path} has more than {MAX_PARQUET_ROWS:,} rows. Split it into smaller files.")
-        for batch in file.iter_batches(rows) if file.metadata.num_rows else [file.read()]:
-            frame = pl.DataFrame(batch.rename_columns(usable_names(batch.schema.names)))
-            yield (
-                pl.DataFrame([flat for column in frame for flat in _as_text(column)]),
-                range(done + 1, done + len(batch) + 1),
-            )
-            done += len(batch)
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        pyarrow.ArrowException,
-        OSError,
-        ValueError,
-    ) as error:
-        raise InputError(f"{path} cannot be read as Parquet ({error}). Copy or export it again.") from None
-
-
-def _as_text(column: pl.Series) -> list[pl.Series]:
-    dtype, name = column.dtype, column.name
-    if isinstance(dtype, pl.Array):
-        return _as_text(column.arr.to_list())
-    if isinstance(dtype, pl.Struct):
-        return [flat for field in column.struct.unnest() for flat in _as_text(field.alias(f"{name}.{field.name}"))]
-    if not isinstance(dtype, pl.List):
-        return [pl.select(_scalars(pl.lit(column), dtype)).to_series().alias(name)]
-    if isinstance(dtype.inner, pl.Struct):
-        fields = {field.name: column.list.eval(pl.element().struct[field.name]) for field in dtype.inner.fields}
-        return [flat for key, field in fields.items() for flat in _as_text(field.alias(f"{name}.{key}"))]
-    if dtype.inner.is_float() and (column.list.len() >= VECTOR_NUMBERS).any():  # far too many to spell out
-        return [column.cast(VECTORS)]
-    if dtype.inner.is_nested():
-        return _as_text(column.list.eval(pl.element().explode()))
-    return [column.list.eval(_scalars(pl.element(), dtype.inner))]
-
-
-def _scalars(values: pl.Expr, dtype: Any) -> pl.Expr:
-    if dtype == pl.Duration:
-        return _scalars(values.dt.total_seconds(fractional=True), pl.Float64)
-    if dtype == pl.Binary:  # older writers store text without saying so; images are left out
-        return values.map_elements(_utf8, pl.String)
-    if dtype.is_float() or dtype.is_decimal():
-        return values.cast(pl.String).str.replace(r"\.0+$|^NaN$", "")
-    return values.cast(pl.String)
-
-
-def _utf8(value: bytes) -> str | None:
-    return None if "\ufffd" in (text := value.decode(errors="replace")) else text
 
 
 def _values(path: Path, text: str, lines: list[int], line: int = 1) -> Iterator[Any]:

@@ -14,8 +14,8 @@ import polars as pl
 from ltr.errors import InputError
 from ltr.files.folders import files_named
 from ltr.files.headers import match_headers
+from ltr.files.parquet import VECTORS
 from ltr.files.parts import Part, read_parts
-from ltr.files.records import VECTORS
 from ltr.files.values import Habits, parse_numbers, parse_times
 from ltr.settings import FileSettings
 

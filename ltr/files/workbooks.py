@@ -6,13 +6,14 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.contents import unpacked_limit
+from ltr.files.contents import too_large, unpacked_limit
 from ltr.files.headers import SAMPLE_ROWS, check_width, column_names, find_header, header_key, without_repeated_headers
 
 MAX_CELLS = 50_000_000
@@ -43,27 +44,41 @@ def _sheets(path: Path, data: bytes, wanted: set[str]) -> list[tuple[str, dict[i
     import openpyxl
 
     try:
-        limit = unpacked_limit(len(data))
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > limit:
-            raise InputError(f"{path} holds more than the limit of {limit >> 20:,} MiB. Split it into smaller files.")
+        _require_size(path, zipfile.ZipFile(io.BytesIO(data)), limit := unpacked_limit(len(data)))
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             chosen = [sheet for sheet in book.worksheets if header_key(sheet.title) in wanted] or visible
-            return [(sheet.title, rows) for sheet in chosen if (rows := dict(_filled_rows(path, sheet)))]
+            return [(sheet.title, rows) for sheet in chosen if (rows := dict(_filled_rows(path, sheet, limit)))]
     except InputError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"{path} is a zip file but no readable xlsx workbook. Save it as xlsx or CSV.") from None
 
 
-def _filled_rows(path: Path, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _require_size(path: Path, archive: zipfile.ZipFile, limit: int) -> None:
+    """Cells are counted by their tags first, since openpyxl takes minutes to read as many as are allowed."""
+    if sum(part.file_size for part in archive.infolist()) > limit:
+        raise too_large(path, limit)
+    for part in (part for part in archive.infolist() if part.file_size > MAX_CELLS):
+        with archive.open(part) as file:
+            if sum(chunk.count(b"<c ") for chunk in iter(partial(file.read, 2**24), b"")) > MAX_CELLS:
+                raise _too_many_cells(path)
+
+
+def _too_many_cells(path: Path) -> InputError:
+    return InputError(f"{path} has more than {MAX_CELLS:,} cells on a sheet. Save it as CSV.")
+
+
+def _filled_rows(path: Path, sheet: Any, limit: int) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
-    cells = 0
+    cells, characters = 0, 0
     for number, row in enumerate(sheet.iter_rows(), start=1):
         if (cells := cells + len(row) + 1) > MAX_CELLS:
-            raise InputError(f"{path} has more than {MAX_CELLS:,} cells on a sheet. Save it as CSV.")
+            raise _too_many_cells(path)
         texts = [_text(cell) for cell in row]
+        if (characters := characters + sum(map(len, texts))) > limit:  # a text that repeats is stored once
+            raise too_large(path, limit)
         while texts and not texts[-1].strip():
             texts.pop()
         if texts:
@@ -92,8 +107,10 @@ def _text(cell: Any) -> str:
 def _under_header(path: Path, sheet: str, rows: dict[int, list[str]], expected: set[str]) -> Sheet:
     numbers, width = list(rows), max(map(len, rows.values()))
     if len(rows) * width > MAX_CELLS:
-        raise InputError(f"{path} has more than {MAX_CELLS:,} cells on a sheet. Save it as CSV.")
-    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+        raise _too_many_cells(path)
+    padded = list(rows.values())
+    for row in padded:
+        row += [""] * (width - len(row))
     start = find_header(padded[:SAMPLE_ROWS], expected)[1]
     header = [cell.strip() for cell in padded[start]]
     names = column_names(path, f"sheet {sheet!r}, row {numbers[start]}", header)

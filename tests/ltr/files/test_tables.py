@@ -216,3 +216,23 @@ def test_records_that_share_few_keys_are_refused_before_they_fill_the_memory(rea
     assert read(b'{"id": 1, "a": 2}\n{"id": 2}\n' * 500).frame.height == 1000
     with pytest.raises(InputError, match="33 different keys"):
         read(b"".join(b'{"key%d": 1}\n' % number for number in range(100)))
+
+
+@pytest.mark.parametrize(("encoding", "title"), [("gbk", "格力"), ("gbk", "20℃"), ("cp1252", "Größe")])
+def test_one_word_that_fits_two_encodings_is_never_misread(read, encoding, title):
+    content = "id,title\n" + "1,Oak table with four legs\n" * 200 + f"2,A nice {title} thing\n"
+    try:
+        assert read(content.encode(encoding)).frame["title"][-1] == f"A nice {title} thing"
+    except InputError as error:
+        assert "tell GBK from Windows-1252" in str(error)
+
+
+def test_gbk_keeps_the_marks_that_its_forerunner_reads_differently(read):
+    assert read("id,title\n1,哈利·波特——魔法石\n".encode("gbk")).frame["title"][0] == "哈利·波特——魔法石"
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused_before_any_row_is_parsed(read, monkeypatch):
+    for name in ("ALWAYS_UNPACKED", "WHOLE_BYTES"):
+        monkeypatch.setattr(contents, name, 2**16)
+    with pytest.raises(InputError, match="more than the limit"):
+        read(gzip.compress(b"id,title\n1,too,many\n" + b"1,a\n" * 2**21))

@@ -69,6 +69,14 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
         read(workbook(Shop=SHOP))
 
 
+def test_too_many_cells_are_refused_before_any_is_read(read, monkeypatch):
+    book = workbook(Shop=[["id", "title"], *([n, "Oak"] for n in range(50))])
+    monkeypatch.setattr("ltr.files.workbooks.MAX_CELLS", 100)
+    monkeypatch.delattr(openpyxl, "load_workbook")
+    with pytest.raises(InputError, match="more than 100 cells"):
+        read(book)
+
+
 def test_a_folder_is_one_table_whatever_its_files_are(tmp_path):
     workbook(Shop=SHOP).save(tmp_path / "a.xlsx")
     (tmp_path / "more").mkdir()
