@@ -14,9 +14,10 @@ __version__ = "0.1.0"
 if not (Path(__file__).parent / "features").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
-# Both libraries read these at import, and send usage data unless they say exactly "true".
+# Each library reads its own at import, and sends usage data unless it has exactly this value.
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def load(folder: str | Path = ".") -> "Engine":

@@ -16,3 +16,9 @@ def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
         if "__pycache__" not in path.parts
     }
     assert packed == sources
+
+
+def test_onnx_runtime_keeps_no_device_id_or_usage_events(tmp_path):
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", "import ltr.neural.network"], env=home, check=True)
+    assert list(tmp_path.rglob("*onnxruntime*")) == []

@@ -48,7 +48,7 @@ def load_network(folder: Path, kind: Kind, manifest: NetworkManifest) -> Network
 
 class OnnxNetwork:
     def __init__(self, folder: Path, max_tokens: int) -> None:
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # a caller may have imported it before ltr
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # callers run texts side by side instead
         options.log_severity_level = 3
