@@ -78,6 +78,10 @@ class Folder:
         return self.state / "edits.json"
 
     @property
+    def identity(self) -> Path:
+        return self.state / "identity.json"
+
+    @property
     def release(self) -> Path:
         return self.state / "release.json"
 

@@ -14,6 +14,7 @@ from ltr.catalog.documents import ID
 from ltr.errors import ClusterError, DamagedError, InputError
 from ltr.index.cluster.client import Cluster, Json
 from ltr.index.cluster.loaded import LoadedLayout
+from ltr.index.cluster.owner import claim, notes_of
 from ltr.index.cluster.summary import Summary, place_of
 from ltr.index.embedded import EmbeddedIndex
 from ltr.index.manifest import IndexManifest
@@ -65,13 +66,14 @@ class _Loader:
         self._workspace, self._target, self._place = workspace, target, summary.place
         self._cluster, self._layout = Cluster(summary.place.hosts), LoadedLayout(target.signature, summary.vector_size)
         self._name, self._alias = summary.place.index, summary.place.searched(target.signature)
-        self._notes, self._mark = f"{self._name}-notes", {"ltr": self._name}
+        self._notes, self._mark = notes_of(self._name), {"ltr": self._name}
         for index, each in (self._cluster.call("GET", f"/{self._name}/_mapping", allow=[404]) or {}).items():
             if each["mappings"].get("_meta") != self._mark:
                 raise InputError(
                     f"The cluster's {index} was not loaded by ltr, so it is left alone. Give cluster.index another "
                     "name, or set cluster.attach to search it as it is."
                 )
+        claim(workspace, self._cluster, self._name)
 
     def read_note(self) -> Note | None:
         if not (found := self._cluster.call("GET", f"/{self._notes}/_doc/{self._alias}", allow=[404])):
@@ -87,8 +89,6 @@ class _Loader:
         chosen = self._workspace.settings.cluster
         definition["settings"] |= {"number_of_shards": chosen.shards, "auto_expand_replicas": f"0-{chosen.copies}"}
         definition["mappings"]["_meta"] = self._mark
-        notes = {"settings": {"auto_expand_replicas": "0-1"}, "mappings": {"enabled": False}}
-        self._cluster.call("PUT", f"/{self._notes}", notes, allow=[400])
         self.prune()  # what earlier attempts left
         self._cluster.call("PUT", f"/{index}", definition)
         refused = self.send(index, self._target.listing[ID].to_list())

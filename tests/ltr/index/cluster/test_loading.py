@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -9,6 +10,7 @@ from ltr.index.build import update_index
 from ltr.index.catch_up import catch_up
 from ltr.index.cluster import client
 from ltr.index.cluster.client import Cluster
+from ltr.index.cluster.owner import disown
 from ltr.index.undo import undo_index
 from ltr.ranking.messages import SearchRequest
 from ltr.workspace import Workspace
@@ -138,11 +140,29 @@ def test_a_restored_workspace_and_an_emptied_cluster_are_loaded_again(on_cluster
     backup = copy_of(workspace := on_cluster())
     export(workspace, LAMPS[3:])
     update_index(workspace)
+    shutil.rmtree(workspace.root)
     update_index(backup)
     assert held(hosts, backup) == prices(LAMPS)
     Cluster(hosts).call("DELETE", f"/{indexes_of(hosts, backup)[0]}")
     update_index(backup)
     assert held(hosts, backup) == prices(LAMPS)
+
+
+@pytest.mark.parametrize("is_a_copy", [False, True])
+def test_a_second_workspace_replaces_no_documents_until_it_takes_over(
+    on_cluster, hosts, copy_of, make_workspace, configure, is_a_copy
+):
+    first = on_cluster()
+    second = copy_of(first if is_a_copy else make_workspace(LAMPS, columns=COLUMNS))
+    export(second := configure(second.root, cluster=first.settings.cluster.model_dump()), LAMPS[3:])
+    with pytest.raises(InputError, match=f"loaded by another workspace, at {first.root}"):
+        update_index(second)
+    assert held(hosts, first) == prices(LAMPS)
+    disown(second)
+    update_index(second)
+    assert held(hosts, first) == prices(LAMPS[3:])
+    with pytest.raises(InputError, match="loaded by another workspace"):
+        update_index(first)
 
 
 def test_a_server_on_older_statistics_finds_new_documents_and_drops_deleted_ones(on_cluster):
