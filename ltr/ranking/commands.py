@@ -10,13 +10,15 @@ from ltr.text.analyzer import words_of
 from ltr.text.identifiers import Phrase
 
 FLAGS_TRIED, DOCUMENTS_READ = 3, 10
-# Longer words are not looked up, since on a cluster each costs a round trip.
-_FLAG = regex.compile(r"(?<=\s)-[a-zA-Z]{1,4}(?![^\s=])")
+CLUSTER_FLAG_LETTERS = 4  # there each look-up costs a round trip, and a longer word is mostly an exclusion
+_FLAG = regex.compile(r"(?<=\s)-([a-zA-Z]+)(?![^\s=])")
 
 
 def is_command(typed: str, index: Index) -> bool:
     """Some document has one of its flags, dash and all, after the same word."""
-    for flag in islice(_FLAG.finditer(typed), FLAGS_TRIED):
+    is_local = index.signature.kind == "embedded"
+    flags = (flag for flag in _FLAG.finditer(typed) if is_local or len(flag[1]) <= CLUSTER_FLAG_LETTERS)
+    for flag in islice(flags, FLAGS_TRIED):
         if not (before := words_of(typed[: flag.start()])[-1:]):
             continue
         phrase, reader = Phrase.of([*before, *words_of(flag[0])]), index.reader()

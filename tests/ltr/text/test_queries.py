@@ -19,7 +19,7 @@ TITLES = [
     "有线耳机 白色",
     "笔记本电脑",
     '27" monitor arm for 32" screens',
-    "Clean up with rm -rf build",
+    "Clean up with rm -rf build, then run java -version",
     "Deadlocks in C#",
     "Kubernetes pods that never start, and a long tale of why",
     "S K 42S02",
@@ -68,7 +68,7 @@ def test_a_minus_excludes_from_every_ranker(engine, ranker, query, kept, dropped
 
 
 def test_a_flag_that_a_document_has_after_the_same_word_excludes_nothing(engine):
-    assert found(engine, "rm -rf build")[0] == TITLES[12]
+    assert found(engine, "rm -rf build")[0] == found(engine, "java -version")[0] == TITLES[12]
     assert TITLES[12] not in found(engine, "clean -up") + found(engine, "build -rf")
 
 
