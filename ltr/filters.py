@@ -14,6 +14,9 @@ LISTED_ROLES = ("keyword", "private")
 BOUNDS = ("gt", "gte", "lt", "lte")
 MAX_KEYWORDS, MAX_NUMBERS = 2000, 200  # in one list
 
+INSTANT = timedelta(microseconds=1)
+_FLAGS = {True: ("1", "1.0", "true", "t", "yes", "y", "是"), False: ("0", "0.0", "false", "f", "no", "n", "否")}
+
 Bound = tuple[str, float | datetime]
 
 
@@ -53,7 +56,7 @@ def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition
     if role in LISTED_ROLES:
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError("give a value or a list of values")
-        return Condition(column, keywords=tuple(str(value).encode().decode().lower() for value in values))
+        return Condition(column, keywords=tuple(each for value in values for each in _spellings(value)))
     clocks = zone.key if role == "date" else None
     if isinstance(wanted, dict):
         if not wanted or not set(wanted) <= set(BOUNDS):
@@ -64,15 +67,25 @@ def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition
     return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents), zone=clocks)
 
 
+def _spellings(value: str | float) -> tuple[str, ...]:
+    """JSON's types say nothing of how the catalog spells a flag or a whole number."""
+    if isinstance(value, bool):
+        return _FLAGS[value]
+    if isinstance(value, str) or value % 1:
+        return (str(value).encode().decode().lower(),)
+    return _FLAGS[bool(value)][:3] if value in (0, 1) else tuple(dict.fromkeys([str(value), str(int(value))]))
+
+
 def _extent(value: Any, role: str, zone: ZoneInfo) -> tuple[Any, Any]:
     """The first and last value that `value` stands for: a year or a day is all of it."""
     if role == "number":
         if not math.isfinite(number := float(value)):
             raise ValueError(f"{value!r} is not a number")
         return number, number
-    text, instant = str(value).removesuffix(".0"), timedelta(microseconds=1)
+    text = str(value).removesuffix(".0")
     if text.isdigit() and len(text) <= 4:
-        return datetime(int(text), 1, 1), datetime(int(text), 12, 31) + (timedelta(1) - instant)
+        return datetime(int(text), 1, 1), datetime(int(text), 12, 31) + (timedelta(1) - INSTANT)
     start = datetime.fromisoformat(text)
     start = start.astimezone(zone).replace(tzinfo=None) if start.tzinfo else start
-    return start, start + (timedelta(1) - instant) * (len(text) <= len("2000-01-01"))
+    # A time may be stored as the instant after it, to tell it from a day.
+    return start, start + (timedelta(1) - INSTANT if len(text) <= len("2000-01-01") else INSTANT)

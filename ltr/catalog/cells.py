@@ -1,7 +1,10 @@
 """A catalog column as its role needs it. Inference reads through here too, so it never picks a role that fails."""
 
+import csv
 import html
+import json
 import re
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -10,8 +13,13 @@ from ltr.errors import InputError
 from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table, items_of, rewrite
 from ltr.files.values import without_placeholders
+from ltr.filters import INSTANT
 from ltr.settings import Role
 
+_NULLS = ["NULL", "\\N"]  # as databases write them; `None` may be a real answer
+_ITEM = r"""(?:"(?:[^"\\\n\r]|\\.)*"|[^"{},\\\n\r]+)"""
+_POSTGRES_LIST = rf"^\{{(?:{_ITEM}(?:, ?{_ITEM})*)?\}}$"
+_GUID = re.compile(r"\{[\da-fA-F-]{36}\}")
 _INLINE = (
     "a|abbr|acronym|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|"
     "strong|sub|sup|time|tt|u|var|wbr"
@@ -41,7 +49,7 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
         parsed, example = table.numbers(values), "1234.5"
     else:  # exports write 0 for a year that is not known
         values = values.replace("0", None)
-        parsed, example = table.times(values, zone, calendar=True), "2024-01-31"
+        parsed, example = _dates(table, values, zone), "2024-01-31"
     if (unread := values.is_not_null() & parsed.is_null()).any():
         row = unread.arg_true()[0]
         raise InputError(
@@ -49,6 +57,14 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
             f'Write it like {example}, leave it blank, or give the column the role "keyword" in ltr.toml.'
         )
     return parsed
+
+
+def _dates(table: Table, values: pl.Series, zone: ZoneInfo) -> pl.Series:
+    """Midnight UTC stands for a day, so 08:00 in Shanghai is kept as the instant after it."""
+    times = table.times(values, zone, calendar=True)
+    clock = values.str.extract(r"(\d{1,2}:\d\d)")
+    collides = (times == times.dt.truncate("1d")) & ~clock.is_in(["0:00", "00:00"]) & (zone.key != "UTC")
+    return (times + INSTANT).zip_with(collides.fill_null(False), times)
 
 
 def _vectors(table: Table, column: str) -> pl.Series:
@@ -69,10 +85,20 @@ def _vectors(table: Table, column: str) -> pl.Series:
 
 
 def _keywords(table: Table, column: str) -> pl.Series:
+    if table.frame.schema.get(column) == pl.String:
+        values = rewrite(table.frame[column].replace(_NULLS, None), _POSTGRES_LIST, _as_json)
+        table = replace(table, frame=values.to_frame())
     lists = table.lists(column)
     items = lists.explode().drop_nulls()
     marked = items.filter(items.str.contains(f"{_HTML}|{_ENTITY}")).unique()
     return lists.list.eval(pl.element().replace(marked, _plain(marked)).drop_nulls()) if len(marked) else lists
+
+
+def _as_json(postgres_list: str) -> str:
+    if _GUID.fullmatch(postgres_list):
+        return postgres_list
+    items = next(csv.reader([postgres_list[1:-1]], escapechar="\\", skipinitialspace=True), [])
+    return json.dumps([item for item in items if item not in _NULLS])
 
 
 def _plain(values: pl.Series) -> pl.Series:

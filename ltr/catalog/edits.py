@@ -1,6 +1,7 @@
 """Documents added, replaced or deleted by hand. An edit stands until its catalog row changes."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -39,13 +40,18 @@ class Edit(BaseModel, frozen=True):
 
 
 class Edits(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     by_id: dict[str, Edit] = {}
     applied: int = 0  # the last change taken from the service's queue
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return read_record(path, cls, "delete it to drop the edits made by hand")
+        stored = read_record(path, cls, "delete it to drop the edits made by hand")
+        if stored.format == 1:
+            return cls(
+                by_id={doc_id: _from_format_1(each) for doc_id, each in stored.by_id.items()}, applied=stored.applied
+            )
+        return stored
 
     def updated(self, catalog: pl.DataFrame, settings: CatalogSettings, changes: dict[str, Row | None]) -> "Edits":
         """Without the edits that the catalog has overtaken, and with the new ones. None deletes."""
@@ -80,6 +86,14 @@ class Edits(BaseModel, frozen=True):
         edited = pl.DataFrame([row | {ID: doc_id} for doc_id, row in rows.items()], schema)
         edited = edited.with_columns(edited[name].str.to_datetime("%+", time_unit="us") for name in dates)
         return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), edited])
+
+
+def _from_format_1(edit: Edit) -> Edit:
+    """Cells that are now read differently lose their role, so that they do not pass for a change to the row."""
+    row, roles = edit.catalog_row or {}, edit.roles
+    cells = {name: json.dumps(row.get(name)) for name, role in roles.items() if role in ("keyword", "private", "date")}
+    reread = {name for name, cell in cells.items() if re.search(r'^\["(\{|NULL"|\\\\N")|T00:00:00\+', cell)}
+    return edit.model_copy(update={"roles": {name: role for name, role in roles.items() if name not in reread}})
 
 
 def rows_of(documents: pl.DataFrame) -> list[Row]:

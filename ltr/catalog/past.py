@@ -12,6 +12,7 @@ from ltr.batches import read_batch, write_batch
 from ltr.catalog.documents import ID
 from ltr.storage import new_version, versions_in
 
+SETTLED_BYTES = 2**22  # a larger file is left alone, so a night's work does not grow with the history
 # `value` was live until `until`; null is a blank cell.
 CHANGES = pl.Schema(
     {"doc_id": pl.String(), "column": pl.String(), "until": pl.Datetime("us", "UTC"), "value": pl.Float64()}
@@ -30,10 +31,14 @@ def record_changes(folder: Path, before: pl.DataFrame, after: pl.DataFrame) -> N
         write_batch(folder / f"{new_version()}.parquet", rows)
 
 
-def compact(folder: Path) -> None:
+def compact(folder: Path, expired: datetime | None = None) -> None:
     """Each of the service's edits leaves a small file. A crash here leaves repeats, which are harmless."""
-    if len(paths := versions_in(folder)) > 1:
-        write_batch(folder / f"{new_version()}.parquet", pl.concat(map(read_batch, paths)).unique())
+    for path in versions_in(folder) if expired else ():
+        if not read_batch(path, pl.col("until") >= expired, ["until"]).height:
+            path.unlink()
+    if len(paths := [path for path in versions_in(folder) if path.stat().st_size < SETTLED_BYTES]) > 1:
+        wanted = pl.col("until") >= expired if expired else True
+        write_batch(folder / f"{new_version()}.parquet", pl.concat(read_batch(path, wanted) for path in paths).unique())
         for path in paths:
             path.unlink()
 

@@ -21,6 +21,7 @@ from ltr.settings import Duplicates, FileSettings, Language, Role
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
 ODD_SHARE = 0.2  # up to here, unreadable cells among numbers are more likely slips than categories
+FEW_VALUES = 100  # fewer may all differ by chance
 CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
 
 
@@ -33,12 +34,15 @@ _IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|�
 _TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
 _INTERNAL = _hint(
     "cost|cogs|margin|markup|profit|supplier|wholesale|private|confidential|secret|password|(?:purchase|buy) price"
-    "|e ?mail|admin|staff"
+    "|e ?mail|admin|staff|commission|token|ssn|passport|index level"
     "|internal(?! (?:storage|memory|dimension|diameter|width|height|length))",
-    "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发|邮箱|备注",
+    "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发|邮箱|备注|佣金|提成|密码|身份证",
 )
 _CODE = _hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
-_DATE = _hint(r"year|date|time|timestamp|created|updated|modified|published|released?|added|\w+ at", "年|日期|时间")
+_DATE = _hint(
+    r"year|date|time|deadline|expiry|expires|timestamp|created|updated|modified|published|released?|added|\w+ at",
+    "年|日期|时间",
+)
 _FLAG = _hint("is|has|in stock|available|active|enabled|featured|on sale", "是否|有货")
 _PROSE = _hint(
     "description|desc|body|text|content|summary|abstract|overview|detail|plot", "描述|简介|详情|正文|内容|摘要"
@@ -48,11 +52,23 @@ _QUALITY = _hint(
     "rating|star|vote|review|popularity|sale|sold|order|view|like|download|citation",
     "评分|评价|评论|销量|人气|热度|好评",
 )
+_PRICE = re.compile(r"price|(?<!评)价")
+# By the whole name, since a dealer's or a floor price is as secret as a cost.
+_SHOPPERS_PRICE = re.compile(
+    r"(?:(?:prices?|product|item|variant|sale|selling|list|retail|regular|current|original|final|unit|discounted|offers?"
+    r"|special|amount|value|in|cents|usd|eur|gbp|cad|aud|cny|rmb|inr|jpy"
+    r"|商品|产品|销|零|售|市场|促销|活动|标|原|现|单|定|价格?|元|人民币) ?)+"
+)
+_PERSONAL = re.compile(
+    r"(?:\b(?:phone|tel|telephone|mobile|fax|address|contact|note|remark|comment|memo|ip)s?"
+    r"(?: (?:no|number|name|\d))?|电话|手机号?码?|地址|联系人|联系方式)$"
+)
 _SHOWN_TO_SHOPPERS = _hint(
-    "price|stock|discount|size|weight|width|height|length|depth|capacity|volume|duration|runtime|page|year|age",
-    "价格|售价|单价|^价|库存|折扣|尺寸|尺码|重量|容量|时长|年",
+    "stock|discount|size|weight|width|height|length|depth|capacity|volume|duration|runtime|page|year|age",
+    "库存|折扣|尺寸|尺码|重量|容量|时长|年",
 )
 _VECTOR = r"^[\[({]?\s*(?:[-+\d.eE]+[\s,;|]+){7,}[-+\d.eE]+\s*[\])}]?$"
+_EMAIL = r"^[\w.+-]+@[\w-]+(?:\.[\w-]+)+$"
 _LINK = r"(?i)^(?:https?://|//|www\.|s3://|data:image/)\S+(?:[\s,]+https?://\S+)*$|\.(?:jpe?g|png|gif|webp|svg|avif)$"
 
 
@@ -89,13 +105,16 @@ def infer_catalog(
     )
     language = _language(table, searched)
     numbers = {column: _words(column) for column, role in roles.items() if role == "number"}
-    shown = [column for column, name in numbers.items() if _SHOWN_TO_SHOPPERS.search(name)]
+    shown = [column for column, name in numbers.items() if _is_shown(name)]
     quality = [column for column, name in numbers.items() if _QUALITY.search(name) and column not in shown]
-    quality = [column for column in quality if not re.search("rank|排名", numbers[column])]
+    quality = [
+        column for column in quality if not re.search("rank|sort|display|price|排名|排序|(?<!评)价", numbers[column])
+    ]
     rated = [column for column in quality if not re.search("sale|sold|order|销量", numbers[column])]
     spoilt = {c: note for c, role in roles.items() if role == "keyword" and (note := _spoilt_measure(table, c))}
     # A column that one odd cell made a keyword is as secret as the numbers in it.
-    closed = [column for column in spoilt if not _SHOWN_TO_SHOPPERS.search(_words(column))]
+    closed = [column for column in spoilt if not _is_shown(_words(column))]
+    closed += [column for column, role in roles.items() if role == "keyword" and _is_personal(table, column)]
     public = [
         column
         for column, role in roles.items()
@@ -104,6 +123,17 @@ def infer_catalog(
     quality = quality or [column for column, role in roles.items() if role == "date"][:1]
     documents = table.ids(id_column).n_unique()
     return CatalogGuess(id_column, roles, language, snippet, documents, public, quality, tuple(spoilt.values()))
+
+
+def _is_shown(name: str) -> bool:
+    return bool(_SHOPPERS_PRICE.fullmatch(name) if _PRICE.search(name) else _SHOWN_TO_SHOPPERS.search(name))
+
+
+def _is_personal(table: Table, column: str) -> bool:
+    """A value that only one document has makes no facet, and unless it is a product's code it may be anyone's."""
+    name, values = _words(column), table.lists(column).explode().drop_nulls()
+    one_each = len(values) >= FEW_VALUES and values.n_unique() > 0.9 * len(values)
+    return bool(_PERSONAL.search(name)) or (one_each and not (_CODE.search(name) or _LABEL.search(name)))
 
 
 def _language(table: Table, searched: list[str]) -> Language:
@@ -159,7 +189,9 @@ def _role(table: Table, column: str) -> Role:
     listed = (lists.list.len() > 1).any()
     if not name or column in (ID, CONTENT) or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
         return "ignored"
-    if items.str.contains(_LINK).sum() > len(items) / 2 or re.fullmatch(r"Unnamed: \d+|column_\d+", column):
+    if items.str.contains(f"{_LINK}|{_EMAIL}").sum() > len(items) / 2 or re.fullmatch(
+        r"Unnamed: \d+|column_\d+", column
+    ):
         return "ignored"
     if (first := values.head(100)).str.contains(_VECTOR).all() and first.str.contains(r"\.\d\d").any():
         with suppress(InputError):

@@ -63,6 +63,9 @@ def index(
     delete: Annotated[list[str] | None, typer.Option(metavar="ID...", help="Documents to remove.")] = None,
     confirm: Confirm = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the index before this one.")] = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Load a cluster's index that another workspace did.")
+    ] = False,
     date_order: reading.DateOrder = None,
     decimal_mark: reading.DecimalMark = None,
     sheets: reading.Sheets = None,
@@ -72,10 +75,13 @@ def index(
     """Bring the index up to date with the catalog. Only what changed is embedded."""
     from ltr.features.models import model_problem
     from ltr.index.build import update_index
+    from ltr.index.cluster.owner import disown
     from ltr.index.undo import undo_index
 
     options = reading.file_options(date_order, decimal_mark, sheets)
     workspace = reading.with_options(workspace_of(context), options, duplicates=duplicates)
+    if take_over:
+        disown(workspace)
     if undo:
         if arguments or delete:
             raise InputError("--undo takes no file and no --delete.")
@@ -107,5 +113,8 @@ def print_indexed(report: "IndexReport") -> None:
     if report.vector_recall is not None:
         say(f"Vector search is approximate, and finds {report.vector_recall:.1%} of the nearest 100.")
     say_notes(filter(None, [report.note]))
+    if ids := report.overtaken:
+        named = ", ".join(map(repr, ids[:10])) + f" and {len(ids) - 10:,} more" * (len(ids) > 10)
+        say_notes([f"changed catalog rows replaced your edits or deletions of {named}; a hide rule would outlast them"])
     say_notes(f"the cluster refused {doc_id[:80]!r}: {why}" for doc_id, why in list(report.refused.items())[:20])
     say_notes([f"and {len(report.refused) - 20:,} more, which --json lists"] * (len(report.refused) > 20))

@@ -16,7 +16,7 @@ from ltr.files.folders import files_named
 from ltr.files.headers import match_headers
 from ltr.files.parquet import VECTORS
 from ltr.files.parts import Part, read_parts
-from ltr.files.values import Habits, parse_numbers, parse_times
+from ltr.files.values import Habits, parse_numbers, parse_times, without_placeholders
 from ltr.settings import FileSettings
 
 _LIST = r"""(?s)^\[\s*(["'\d-].*)?\]$"""
@@ -79,7 +79,10 @@ class Table:
         if found := next((mark for mark in "|,; " if values.str.contains(mark, literal=True).any()), None):
             self.habits.setdefault(("list separator", column), found)
         mark = str(self.habits.get(("list separator", column), "|"))
-        return _trimmed(values.str.replace_all('"', "").str.split(mark)).fill_null([])
+        lists = _trimmed(values.str.replace_all('"', "").str.split(mark)).fill_null([])
+        return (
+            lists.list.eval(pl.element().str.strip_suffix(".0")) if self._are_whole(column, lists.explode()) else lists
+        )
 
     def ids(self, column: str) -> pl.Series:
         """The column as ids. One that passed through floats (`7.0`) is restored; one that was rounded is refused."""
@@ -90,9 +93,12 @@ class Table:
                 f"{self.where(row)}: {column} {values[row]!r} is a long id that was rounded as a number. "
                 "Export the file again with that column formatted as text."
             )
-        whole = values.str.contains(r"^\d+(\.0)?$").all() and self.habits.get(("whole ids", column), True)
-        self.habits["whole ids", column] = whole
-        return values.str.strip_suffix(".0") if whole else values
+        return values.str.strip_suffix(".0") if self._are_whole(column, values) else values
+
+    def _are_whole(self, column: str, ids: pl.Series) -> bool:
+        others = without_placeholders(ids.filter(~ids.str.contains(r"^\d+(\.0)?$")).unique())
+        whole = self.habits["whole ids", column] = not others.count() and self.habits.get(("whole ids", column), True)
+        return bool(whole)
 
     def numbers(self, values: pl.Series) -> pl.Series:
         # Only CSV leaves the mark to the writer's locale.

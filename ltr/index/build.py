@@ -1,7 +1,7 @@
 """`ltr index`: bringing the index up to date with the catalog, its edits and the settings."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from ltr.batches import digest
 from ltr.catalog.documents import ID, read_in_parts
+from ltr.catalog.edits import Edits
 from ltr.catalog.listing import Documents
 from ltr.catalog.queue import Change
 from ltr.errors import InputError
@@ -41,6 +42,7 @@ class IndexReport:
     updated: int
     removed: int
     embedded: int
+    overtaken: list[str]  # the ids whose edit or deletion gave way to a changed catalog row
     vector_recall: float | None  # None while vector search is exact
     note: str | None
     refused: dict[str, str]  # by the cluster: why, for each id
@@ -55,7 +57,7 @@ def update_index(
         workspace.require_editable()
     with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
         release, refusal = read_release(workspace), None
-        earlier = sound_index(workspace, release.index)
+        earlier, edited = sound_index(workspace, release.index), Edits.read(workspace.edits).by_id
         changes = read_edits(file, settings, earlier) if file else []
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
         try:
@@ -97,10 +99,18 @@ def update_index(
         updated=pl.concat([kept[shared], before[shared]]).n_unique() - before.height,
         removed=before.height - kept.height,
         embedded=embedded,
+        overtaken=[] if settings.cluster.attach else _overtaken(edited, edits, before, after),
         vector_recall=min(recalls, default=None),
         note=refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
         refused=refused,
     )
+
+
+def _overtaken(edited: Collection[str], now: Edits, before: pl.DataFrame, after: pl.DataFrame) -> list[str]:
+    """A row that has only caught up with its edit changes nothing."""
+    dropped = after.filter(pl.col(ID).is_in([doc_id for doc_id in edited if doc_id not in now.by_id]))
+    shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]
+    return dropped.join(before, shared, "anti", nulls_equal=True, maintain_order="left")[ID].to_list()
 
 
 def _accepted_catalog(workspace: Workspace, scratch: Path, *, confirmed: bool) -> tuple[Documents, Source]:

@@ -12,6 +12,7 @@ from ltr.catalog.listing import Documents
 from ltr.catalog.queue import Change, EditQueue, outcomes_of
 from ltr.errors import InputError
 from ltr.index.embedded import EmbeddedIndex
+from ltr.progress import note
 from ltr.settings import CatalogSettings, Settings
 from ltr.workspace import Workspace
 
@@ -27,6 +28,8 @@ def read_edits(file: Path, settings: Settings, live: EmbeddedIndex | None) -> li
             raise InputError(f"{file} has no text, so it can only change what is indexed. Run `ltr index` first.")
         if unknown := [doc_id for doc_id in rows if doc_id not in live]:
             raise InputError(f"{file} has no text, so it cannot add {unknown[0]!r}. Remove that row, or give its text.")
+    if strangers := sorted(given - {catalog.id, *catalog.columns}):
+        note(f"Note: left out the columns {', '.join(strangers[:20])}, which catalog.columns does not have.")
     roles = {name: role for name, role in catalog.stored.items() if name in given}
     return [Change(doc_id=doc_id, action="merge", fields=row, roles=roles) for doc_id, row in rows.items()]
 

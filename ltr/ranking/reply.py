@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ltr.filters import INSTANT
 from ltr.index.interface import Matches
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.matches import Matcher
@@ -123,5 +124,7 @@ def explain_legs(candidates: Candidates, place: int) -> Explanation:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
-        return (value.date() if value.time() == datetime.min.time() else value).isoformat()
+        if value.time() == datetime.min.time():
+            return value.date().isoformat()
+        return (value - INSTANT if (value - INSTANT).time() == datetime.min.time() else value).isoformat()
     return int(value) if isinstance(value, float) and value.is_integer() else value

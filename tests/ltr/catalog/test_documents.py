@@ -25,12 +25,12 @@ def read(tmp_path):
 
 def test_columns_are_typed_in_the_order_of_the_settings(read):
     documents = read(
-        "Added,Price,ID,Tags,TITLE,Cost\n2024-01-31,$5,007,a| b,Oak,1\n1999,N/A,7,,,2\n2024-01-31 08:00,-,8,c,Rug,3\n"
+        "Added,Price,ID,Tags,TITLE,Cost\n2024-01-31,$5,007,a| b,Oak,1\n1999,N/A,7,,,2\n2024-01-31 09:00,-,8,c,Rug,3\n"
     )
     assert documents.rows() == [
         ("007", "Oak", ["a", "b"], 5.0, datetime(2024, 1, 31, tzinfo=UTC)),
         ("7", None, [], None, datetime(1999, 1, 1, tzinfo=UTC)),
-        ("8", "Rug", ["c"], None, datetime(2024, 1, 31, tzinfo=UTC)),
+        ("8", "Rug", ["c"], None, datetime(2024, 1, 31, 1, tzinfo=UTC)),
     ]
 
 
@@ -40,6 +40,12 @@ def test_columns_are_typed_in_the_order_of_the_settings(read):
         ('["a|b", 2, null]', ["a|b", "2"]),
         ("['a', \"b's\"]", ["a", "b's"]),
         ("[]", []),
+        ('{vegan,"no nuts, no \\"milk\\"",NULL}', ["vegan", 'no nuts, no "milk"']),
+        ("{}", []),
+        ("\\N", []),
+        ("None", ["None"]),
+        ('{"a": 1}', ['{"a": 1}']),
+        ("{6F9619FF-8B86-D011-B42D-00C04FC964FF}", ["{6F9619FF-8B86-D011-B42D-00C04FC964FF}"]),
         ("[new] lamps", ["[new] lamps"]),
         ("[2 pack]", ["[2 pack]"]),
         ("Smith, John", ["Smith, John"]),

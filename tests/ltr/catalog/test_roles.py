@@ -35,6 +35,23 @@ def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
     assert (guess.public, guess.quality) == (["price", "avg_rating", "库存"], ["avg_rating", "units sold"])
 
 
+def test_trade_prices_and_personal_details_stay_closed(write):
+    shown, secret = (
+        ["sale_price", "Price (USD)", "零售价", "价格（元）", "评价数"],
+        ["dealer_price", "floorPrice", "经销价格"],
+    )
+    numbers = {name: [1.5, 2] for name in (*shown, *secret, "sort_order", "min_order_price")}
+    words = {name: ["a", "b"] for name in ("phone_type", "seller_phone", "Notes", "联系电话")}
+    guess = infer_catalog(write(id=["a", "b"], title=["Oak table", "Lamp"], **numbers, **words), None)
+    assert (guess.public, guess.quality) == ([*shown, "phone_type"], ["评价数"])
+
+
+def test_a_keyword_whose_values_never_repeat_stays_closed_unless_it_is_a_code(write):
+    own = [f"x{number}y" for number in range(120)]
+    guess = infer_catalog(write(id=own, title=own, edit_link=own, sku=own, colour=["red", "blue"] * 60), None)
+    assert guess.public == ["sku", "colour"]
+
+
 def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed_as_its_numbers(write):
     columns = {
         "price": [1.5, 2, "ask us", 4, 5],
@@ -76,6 +93,9 @@ def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed
         ("Unit Cost", [1, 2], "ignored"),
         ("internal_notes", [PROSE, PROSE], "ignored"),
         ("seller_email", ["a@example.com", "b@example.com"], "ignored"),
+        ("owner", ["a@example.com", "b@example.com"], "ignored"),
+        ("__index_level_0__", [0, 2], "ignored"),
+        ("身份证号", ["110101199001010000", "110101199001010001"], "ignored"),
         ("adminComment", ["late again", "chase them"], "ignored"),
         ("供应商", ["甲", "乙"], "ignored"),
     ],

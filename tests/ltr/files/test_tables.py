@@ -162,6 +162,8 @@ def test_parquet_values_become_exact_text(read):
 
 def test_ids_that_passed_through_floats_are_restored_or_refused(read):
     assert read("id,n\n7.0,a\n8.0,b\n").ids("id").to_list() == ["7", "8"]
+    assert read("id,n\n7.0,a\nNULL,b\n").ids("id").to_list() == ["7", "NULL"]
+    assert read('id,n\n"[7.0, 8.0]",a\n').id_lists("id").to_list() == [["7", "8"]]
     assert read("id,n\n7.0,a\n7.1,b\n").ids("id").to_list() == ["7.0", "7.1"]
     with pytest.raises(InputError, match=r"line 2: .*rounded"):
         read("id,n\n4.00638E+12,a\n").ids("id")

@@ -34,8 +34,11 @@ def test_edits_outlast_an_unchanged_row_and_yield_to_a_changed_one(make_workspac
     assert sorted(titles(workspace, "lamp")) == ["green lamp", "lamp", "pink lamp"]
 
     rewrite(workspace.catalog, [{"id": "0", "title": "ruby lamp"}, {"id": "1", "title": "blue lamp"}])
-    update_index(workspace, confirmed=True)
+    assert update_index(workspace, confirmed=True).overtaken == ["0"]
     assert sorted(titles(workspace, "lamp")) == ["lamp", "ruby lamp"]
+
+    rewrite(workspace.catalog, [{"id": "007", "title": "lamp"}, {"id": "1", "title": "navy lamp"}])
+    assert update_index(workspace).overtaken == ["1"]
 
 
 def test_a_deletion_outlasts_a_change_of_roles(make_workspace, configure, titles):
@@ -108,3 +111,16 @@ def test_an_index_that_was_updated_answers_as_one_built_from_nothing(make_worksp
                 ours.search(query, ranker="blend", explain=True)["hits"]
                 == fresh.search(query, ranker="blend", explain=True)["hits"]
             )
+
+
+def test_a_deletion_stored_in_format_1_outlasts_cells_that_are_now_read_differently(make_workspace, titles):
+    cells = {"tags": "{a,b}", "brand": "\\N", "sold": "2024-01-31 08:00"}
+    columns = {"title": "title", "tags": "keyword", "brand": "keyword", "sold": "date"}
+    rows = [{"title": title} | cells for title in ("red lamp", "blue lamp", "green lamp")]
+    workspace = make_workspace(rows, columns=columns, catalog={"timezone": "Asia/Shanghai"})
+    as_read = {"title": "red lamp", "tags": ["{a,b}"], "brand": ["\\N"], "sold": "2024-01-31T00:00:00+00:00"}
+    deletion = {"document": None, "catalog_row": as_read, "roles": columns}
+    workspace.edits.write_text(json.dumps({"format": 1, "by_id": {"0": deletion}}))
+    for _ in range(2):
+        assert update_index(workspace).overtaken == []
+        assert sorted(titles(workspace, "lamp")) == ["blue lamp", "green lamp"]

@@ -154,3 +154,22 @@ def test_a_day_is_the_catalogs_own(make_workspace, zone):
         "2",
         "3",
     ]
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("Asia/Shanghai", 8), ("America/New_York", 19)])
+def test_a_time_that_falls_on_midnight_utc_is_still_a_time(make_workspace, zone, hour):
+    at, sections = f"2021-01-05T{hour:02}:00:00", {"catalog": {"timezone": zone}, "api": {"fields": ["sold"]}}
+    rows = [{"title": "lamp", "sold": at}]
+    engine = ltr.load(make_workspace(rows, columns={"title": "title", "sold": "date"}, **sections).root)
+    asked = [at, "2021-01-05", {"gte": at}, {"lte": at}, {"gt": at}, {"lt": at}, "2021-01-06"]
+    assert [len(engine.search("lamp", filters={"sold": each})["hits"]) for each in asked] == [1, 1, 1, 1, 0, 0, 0]
+    assert engine.search("lamp")["hits"][0]["fields"]["sold"].endswith("T00:00:00+00:00")
+
+
+@pytest.mark.parametrize("cells", [(True, False), (1, 0), ("1.0", "0.0"), ("Yes", "No"), ("是", "否")])
+def test_a_flag_is_found_however_the_catalog_spells_it(make_workspace, cells):
+    rows = [{"title": "lamp", "new": cell} for cell in cells]
+    engine = ltr.load(make_workspace(rows, columns={"title": "title", "new": "keyword"}).root)
+    asked = [True, False, *([1, 0.0] if cells[0] in (1, "1.0") else [])]
+    found = [[hit["id"] for hit in engine.search("lamp", filters={"new": each})["hits"]] for each in asked]
+    assert found == [["0"], ["1"]] * (len(asked) // 2)
