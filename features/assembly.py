@@ -71,7 +71,8 @@ def assemble(
         problems=tuple(problems),
     )
     if release.model is None:
-        return cascade
+        reason = "no trained model is live; `ltr models` says why"
+        return replace(cascade, learnt=replace(cascade.learnt, no_scorer=reason)) if release.moves else cascade
     try:
         return with_model(cascade, Model.read(workspace.models / release.model))
     except DamagedError as error:

@@ -31,6 +31,7 @@ RETRY_SECONDS = 10  # after a release that would not load
 
 logger = logging.getLogger("ltr")
 Request = TypeVar("Request", bound=BaseModel)
+Cells = Mapping[str, Cell]  # by column
 
 
 class Engine:
@@ -73,12 +74,22 @@ class Engine:
 
     def edit(
         self,
-        put: Mapping[str, Mapping[str, Cell]] = {},
-        patch: Mapping[str, Mapping[str, Cell]] = {},
+        put: Mapping[str, Cells] = {},
+        patch: Mapping[str, Cells] = {},
         delete: Sequence[str] = (),
-        merge: Mapping[str, Mapping[str, Cell]] = {},
+        merge: Mapping[str, Cells] = {},
     ) -> None:
         """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
+        self.enqueue(self.changes(put, patch, delete, merge))
+
+    def changes(
+        self,
+        put: Mapping[str, Cells] = {},
+        patch: Mapping[str, Cells] = {},
+        delete: Sequence[str] = (),
+        merge: Mapping[str, Cells] = {},
+    ) -> list[Change]:
+        """Checked, and not yet made."""
         self._workspace.require_editable()
         index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
         ignored = dict.fromkeys(catalog.columns, "ignored")
@@ -89,8 +100,10 @@ class Engine:
             for change in changes:
                 if (vector := change.fields.get(own.column)) and len(vector) != own.size:
                     raise RequestError(own.column, f"has {len(vector)} numbers in {change.doc_id!r}, not {own.size}")
-        changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
-        queue = EditQueue(self._workspace.edit_queue)
+        return changes + [Change(doc_id=doc_id, action="delete") for doc_id in delete]
+
+    def enqueue(self, changes: Sequence[Change]) -> None:
+        queue, index = EditQueue(self._workspace.edit_queue), self.cascade.retriever.index
         try:
             queue.add(changes, index.__contains__, index.edits_applied)
         except UnknownDocumentError:  # it may have just left the queue, for an index that this worker has yet to load

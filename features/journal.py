@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
@@ -42,6 +43,11 @@ class Journal(BaseModel, frozen=True):
     def refusals(self) -> int:
         """How many of the latest trainings were refused, in a row."""
         return [*(each.passed for each in reversed(self.trainings)), True].index(True)
+
+    @property
+    def held_back(self) -> int:
+        """How many have passed since the last that went live."""
+        return sum(each.passed for each in takewhile(lambda each: not each.promoted, reversed(self.trainings)))
 
 
 def training_inputs(workspace: Workspace) -> str:

@@ -21,6 +21,8 @@ from ltr.settings import NightlySettings
 from ltr.storage import versions_in
 from ltr.workspace import Workspace
 
+_HELD_BACK = "better models keep being held back by the last rollback; run `ltr resume` if its cause is mended"
+
 
 class Status(BaseModel, frozen=True):
     documents: int
@@ -68,6 +70,11 @@ def read_status(workspace: Workspace) -> Status:
             *filter(None, (each(workspace) for each in (index_problem, model_problem, experiment_problem))),
             *_damage(workspace),
             *alerts,
+            *(
+                [_HELD_BACK]
+                if release.paused and journal.held_back >= workspace.settings.nightly.alert_refusals
+                else []
+            ),
         ],
         warnings=journal.trainings[-1].warnings if journal.trainings else [],
     )
@@ -76,9 +83,10 @@ def read_status(workspace: Workspace) -> Status:
 def index_problem(workspace: Workspace) -> str | None:
     if (version := read_release(workspace).index) is None:
         return "there is no index yet; run `ltr index`"
-    if not is_intact(workspace.indexes / version):
-        return "the index is damaged; run `ltr index`"
     built, settings = IndexManifest.read(workspace.indexes / version).signature, workspace.settings
+    # An edit may have replaced the index, and removed its files, while they were being read.
+    if not is_intact(workspace.indexes / version) and read_release(workspace).index == version:
+        return "the index is damaged; run `ltr index`"
     encoder = built.encoder.name if built.encoder else ""
     if (built.columns, built.bm25, encoder) != (settings.catalog.stored, settings.bm25, settings.models.encoder):
         return "ltr.toml has changed since the index was built; run `ltr index`, then `ltr train`"

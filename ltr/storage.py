@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from ltr.errors import DamagedError, LtrError
@@ -95,6 +96,21 @@ def write_record(path: Path, record: BaseModel) -> None:
     sweep(path.parent, path.name)
     with staged_file(path) as staging:
         staging.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+
+
+def open_sqlite(path: Path, schema: str, version: int) -> sqlite3.Connection:
+    """Made from `schema` if it is new. Any process may be the first."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):  # switching to WAL does not wait for another process
+        connection = sqlite3.connect(path, timeout=10, isolation_level=None)
+        connection.execute("PRAGMA secure_delete = ON")  # always, or a moved row would outlive its erasure
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) == 0:
+            connection.executescript(
+                f"PRAGMA journal_mode = WAL; BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;"
+            )
+        elif found != version:
+            raise DamagedError(f"{path} has format {found}, from a newer ltr. Upgrade ltr.")
+    return connection
 
 
 @contextmanager

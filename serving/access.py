@@ -67,7 +67,9 @@ class Doorkeeper:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
-        role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else "admin"
+        # Left to its defaults, nginx gives itself away by nothing but its HTTP version.
+        keyless: Role = "public" if scope.get("http_version") == "1.0" else "admin"
+        role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else keyless
         app = self._app
         if not self._keys and not _is_local(scope, headers):
             app = refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")

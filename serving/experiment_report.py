@@ -11,7 +11,7 @@ from scipy import stats
 from ltr.arrays import Floats
 from ltr.errors import InputError
 from ltr.features.events.attribution import distinct_purchases
-from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody
+from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody, visitors
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.experiments import Experiment, Experiments, Goal
 from ltr.statistics import CONFIDENCE, Estimate
@@ -21,7 +21,6 @@ Winner = Literal["a", "b"]
 ARMS: tuple[Winner, Winner] = ("a", "b")
 MIN_VISITORS = 20  # who clicked, or bought: with fewer, the interval's bell curve is a fiction
 LOPSIDED_P_VALUE = 0.001
-_VISITOR = pl.coalesce(pl.format("user {}", somebody("user_id")), pl.format("session {}", somebody("session_id")))
 
 
 @dataclass(frozen=True)
@@ -71,15 +70,19 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
         names = ", ".join(each.name for each in known)
         raise InputError(f"There is no experiment {name!r}, only {names}." if known else "No experiment has been run.")
     experiment, log = named[-1], EventLog(workspace.events)
-    searches, results, bots = _events(log, experiment)
+    clicked = log.impressions(experiment.started).filter("clicked")
+    searches, results, bots = _enrolled(log, experiment, clicked)
     paired = experiment.method == "interleave"
     if paired:
-        a, b = (_per_visitor(*_credited(searches, results, arm)) for arm in ARMS)
+        credited = (_credited(searches, results, arm) for arm in ARMS)
+        a, b = (_per_visitor(shown, own, _sales(shown, own)) for shown, own in credited)
     else:
-        searches = searches.with_columns(visitor=_VISITOR)
-        # Every purchase counts, clicked or not: otherwise an arm would gain just by drawing more clicks.
-        bought = _purchases_since_joining(log, experiment, searches)
-        a, b = (_per_visitor(searches.filter(arm=arm), results, bought) for arm in ARMS)
+        searches = searches.with_columns(visitor=visitors())
+        # Every purchase counts, wherever it was made: otherwise an arm would gain just by drawing more clicks.
+        elsewhere = clicked.filter("converted").join(searches, "search_id", "anti")
+        with_search = pl.concat([_sales(searches, results), _since_joining(elsewhere, experiment, searches)])
+        without = _since_joining(distinct_purchases(log.live.purchases(experiment.started)), experiment, searches)
+        a, b = (_per_visitor(searches.filter(arm=arm), results, with_search, without) for arm in ARMS)
 
     measures = {ratio.name: measure_of(ratio, a, b, paired=paired) for ratio in RATIOS}
     goal = next(ratio.name for ratio in RATIOS if ratio.goal == experiment.goal)
@@ -100,13 +103,10 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
     )
 
 
-def _events(log: EventLog, experiment: Experiment) -> tuple[pl.DataFrame, pl.DataFrame, int]:
+def _enrolled(log: EventLog, experiment: Experiment, clicked: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, int]:
     """The enrolled searches of people, the results that they acted on, and how many searches bots made."""
     searches = log.live.searches(experiment.started).filter(experiment=experiment.name)
-    results = log.live.actions(experiment.started).join(searches, "search_id", "semi")
-    if experiment.method == "interleave":
-        shown = log.impressions(experiment.started)  # these have the purchases that were credited to a click
-        results = shown.filter("clicked").join(searches, "search_id", "semi")
+    results = clicked.join(searches, "search_id", "semi")
     counted = searches.join(results.group_by("search_id").len("clicks"), "search_id", "left")
     bots = is_bot(counted.with_columns(results=pl.col("doc_ids").list.len()))
     return counted.filter(~bots), results, int(bots.sum())
@@ -121,11 +121,16 @@ def _credited(searches: pl.DataFrame, results: pl.DataFrame, team: str) -> tuple
     # Anonymous searches for one query in one hour share their coins, so they count as one visitor.
     anonymous = pl.format("query {} {}", pl.col("timestamp").dt.truncate("1h"), "key")
     found = pl.when(pl.col("found_by").str.contains(team)).then("doc_ids").otherwise(pl.col("doc_ids").list.head(0))
-    return with_query_keys(searches).with_columns(visitor=pl.coalesce(_VISITOR, anonymous), doc_ids=found), own
+    return with_query_keys(searches).with_columns(visitor=pl.coalesce(visitors(), anonymous), doc_ids=found), own
 
 
-def _purchases_since_joining(log: EventLog, experiment: Experiment, searches: pl.DataFrame) -> pl.DataFrame:
-    purchases = distinct_purchases(log.live.purchases(experiment.started)).with_row_index("purchase")
+def _sales(searches: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    sold = results.filter("converted").join(searches.select("search_id", "visitor"), "search_id")
+    return sold.select("visitor", "doc_id", "value")
+
+
+def _since_joining(purchases: pl.DataFrame, experiment: Experiment, searches: pl.DataFrame) -> pl.DataFrame:
+    purchases = purchases.with_row_index("purchase")
     if experiment.stopped:
         purchases = purchases.filter(pl.col("timestamp") <= experiment.stopped)
     matches = pl.concat(
@@ -138,22 +143,21 @@ def _purchases_since_joining(log: EventLog, experiment: Experiment, searches: pl
     return matches.unique("purchase", keep="first").drop("purchase")
 
 
-def _per_visitor(searches: pl.DataFrame, results: pl.DataFrame, bought: pl.DataFrame | None = None) -> pl.DataFrame:
+def _per_visitor(searches: pl.DataFrame, results: pl.DataFrame, *sales: pl.DataFrame) -> pl.DataFrame:
     acted = results.join(searches.select("search_id", "visitor"), "search_id")
-    sales = [acted.filter("converted").select("visitor", "doc_id", "value"), *([] if bought is None else [bought])]
     # One purchase may have been reported both with its search and without, so the larger sum stands.
     by_product = pl.concat(each.group_by("visitor", "doc_id").sum() for each in sales).group_by("visitor", "doc_id")
     paid = by_product.max().group_by("visitor").agg(pl.sum("value"), converted=1)
     clicked = acted.group_by("visitor").agg(clicked=pl.n_unique("search_id"))
     empty = (pl.col("doc_ids").list.len() == 0) & (pl.col("first_position") == 1)
-    visitors = searches.group_by("visitor").agg(searches=pl.len(), empty=empty.sum(), visitors=1)
-    return visitors.join(clicked, "visitor", "left").join(paid, "visitor", "left").fill_null(0).sort("visitor")
+    counts = searches.group_by("visitor").agg(searches=pl.len(), empty=empty.sum(), visitors=1)
+    return counts.join(clicked, "visitor", "left").join(paid, "visitor", "left").fill_null(0).sort("visitor")
 
 
 def measure_of(ratio: Ratio, a: pl.DataFrame, b: pl.DataFrame, *, paired: bool) -> Measure:
-    def linearised(visitors: pl.DataFrame) -> tuple[float, Floats, int]:
+    def linearised(arm: pl.DataFrame) -> tuple[float, Floats, int]:
         """The ratio, each visitor's pull on it (the delta method), and how many had any part."""
-        part, whole = (visitors[name].cast(pl.Float64).to_numpy() for name in (ratio.part, ratio.whole))
+        part, whole = (arm[name].cast(pl.Float64).to_numpy() for name in (ratio.part, ratio.whole))
         mean = float(part.sum() / max(whole.sum(), 1))
         return mean, (part - mean * whole) / max(whole.sum(), 1), int(np.count_nonzero(part))
 

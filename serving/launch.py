@@ -2,6 +2,8 @@
 
 import os
 import sys
+import tempfile
+from pathlib import Path
 from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
@@ -29,6 +31,9 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
 
     # BentoML imports from its working folder and reads settings there, so it gets one with nothing of the user's.
     home = workspace.state / "bentoml" / str(port)
+    if not os.access(workspace.state, os.W_OK):
+        note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
+        home = Path(tempfile.mkdtemp(prefix="ltr-"))
     home.mkdir(parents=True, exist_ok=True)
     os.chdir(home)
     environment = os.environ | {

@@ -100,10 +100,11 @@ def _store(worker: Worker, body: bytes) -> tuple[int, int]:
     for _, item in sorted(items, key=lambda each: each[0]):
         known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}
         documents.setdefault(item.item, {}).update(known)
-    if documents:
-        engine.edit(merge=documents)
+    changes = engine.changes(merge=documents) if documents else []
     pages, actions = without_forgotten(EventLog(engine.workspace.events), pages, actions)
     engine.events.record_reported(pages, actions)
+    if changes:
+        engine.enqueue(changes)
     for done, _ in actions:
         worker.metrics.feedback.labels(done.action).inc()
     return len(values), len(pages) + len(actions) + len(items)

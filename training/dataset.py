@@ -73,7 +73,9 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
     if impressions.is_empty() and judgments.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
     learnt = live.sources if live else Sources()
-    traffic = usable_traffic(impressions, retriever.index, np.concatenate([learnt.searches, learnt.lists]))
+    # In a sampled log, the searches that the live model's own sample passed over are not news.
+    new_from = None if drawn is logged else seen_until
+    traffic = usable_traffic(impressions, retriever.index, np.concatenate([learnt.searches, learnt.lists]), new_from)
     events.visitors.catch_up()
     indexed = pl.col("doc_id").is_in([doc_id for doc_id in judgments["doc_id"].unique() if doc_id in retriever.index])
     usable = judgments.filter(indexed)

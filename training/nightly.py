@@ -1,5 +1,6 @@
 """`ltr nightly`: index, ingest, train, prune. A step that fails changes nothing, and holds up no other."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,9 +52,9 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
             night.failures += map(InputError, collected.problems)
         with _step(night):
             night.collected_searches = collect(workspace)
-        if days := workspace.settings.nightly.retention_days:
+        days = workspace.settings.nightly.retention_days
+        if cutoff := datetime.now(UTC) - timedelta(days=days) if days else None:
             with _step(night):
-                cutoff = datetime.now(UTC) - timedelta(days=days)
                 night.expired_searches = erase_before(EventLog(workspace.events), cutoff)
                 expire_on_cluster(workspace, cutoff)
         with _step(night):
@@ -66,7 +67,7 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
         with _step(night):
             night.pruned_models = prune_models(workspace)
             with workspace.indexing():
-                compact(workspace.past_values)
+                compact(workspace.past_values, cutoff)
         with _step(night):
             record(workspace, Night(problems=list(map(str, night.failures))))
     return night
@@ -76,7 +77,9 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
 def _step(night: NightReport) -> Iterator[None]:
     try:
         yield
-    except (LtrError, OSError, sqlite3.Error) as error:
+    except Exception as error:  # whatever it is, the night's record must show it
+        if not isinstance(error, LtrError | OSError | sqlite3.Error):
+            logging.getLogger("ltr").exception("A step of the nightly job met a fault in ltr")
         night.failures += [error] * (str(error) not in map(str, night.failures))
 
 

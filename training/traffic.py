@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from ltr.training.click_model import with_slots
 
 DEEPEST_POSITION = 200
 # One person repeating a search says little more, and must not be able to vote a document up.
-REPEATS_COUNTED = 5
+REPEATS_COUNTED, CALLERS_SHARE = 5, 0.02
 # Broken tracking shows as a stretch of the log whose click rate is far from the usual one.
 STRETCH_SEARCHES, STRETCH_CLICKS, ODD_MULTIPLE = 200, 100, 3
 LASTING = timedelta(days=3)  # a change that holds for longer is the new normal, such as a redesigned page
@@ -27,8 +27,8 @@ class Traffic:
     usual_click_rate: float  # the share of searches with a click
 
 
-def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints) -> Traffic:
-    """A search is `new` unless its fingerprint is among those that the live model `learnt` from."""
+def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_from: datetime | None = None) -> Traffic:
+    """A search is `new` unless it is before `new_from`, or among those that the live model `learnt` from."""
     # On a page sorted by price, a click says little about relevance and the order nothing.
     impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
@@ -40,7 +40,8 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints) -> Tra
         unknown=(~known).sum(),
     )
     fingerprints = _fingerprints(searches)
-    searches = searches.with_columns(fingerprint=fingerprints, new=~np.isin(fingerprints, learnt), bot=is_bot(searches))
+    new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
+    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(searches))
     odd, usual = _odd_stretches(people := searches.filter(~pl.col("bot")))
     searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
     kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(_repeats(people).implode()))
@@ -69,7 +70,8 @@ def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:
 
 def _repeats(searches: pl.DataFrame) -> pl.Series:
     named = searches.with_columns(visitor=pl.coalesce(map(somebody, VISITOR_IDS))).drop_nulls("visitor")
-    # Where every search has the same id, it names the caller, not a person. A list with no query is no repeat.
+    # Where a few ids share all the searches, they name callers, not people. A list with no query is no repeat.
     usual = named.group_by("visitor").len()["len"].quantile(0.5, "lower") or 0
+    counted = usual if usual > CALLERS_SHARE * named.height else 0
     nth = pl.int_range(pl.len()).over("visitor", "key")
-    return named.filter(nth >= max(REPEATS_COUNTED, usual), pl.col("key") != "")["search"]
+    return named.filter(nth >= max(REPEATS_COUNTED, counted), pl.col("key") != "")["search"]

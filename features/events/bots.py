@@ -27,6 +27,11 @@ def somebody(column: str) -> pl.Expr:
     return pl.when(~pl.col(column).str.to_lowercase().is_in(_NOBODY)).then(column)
 
 
+def visitors() -> pl.Expr:
+    """As `visitor_of`."""
+    return pl.coalesce(pl.format("user {}", somebody("user_id")), pl.format("session {}", somebody("session_id")))
+
+
 def is_bot(searches: pl.DataFrame) -> pl.Series:
     """`searches` has a row for each search, with the visitor's ids and counts of `results` and `clicks`."""
     flags = [(pl.col("results") >= CRAWLED_RESULTS) & (pl.col("clicks") >= CRAWLED_SHARE * pl.col("results"))]

@@ -40,7 +40,7 @@ def forget(log: EventLog, user_id: str) -> int:
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
 
         theirs = stored.filter(person.covers(stored))
-        visits = pl.concat([theirs, acts.filter(user_id=user_id)[_WHO]]).select(
+        visits = pl.concat([theirs, acts[_WHO].filter(person.covers(acts[_WHO]))]).select(
             somebody("session_id"), pl.col("timestamp").dt.date()
         )
         log.live.erase(

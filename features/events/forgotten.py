@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,6 +14,7 @@ from ltr.features.events.identity import SEARCH, with_starts
 from ltr.features.events.schema import CLOCK_SLACK, TIME
 from ltr.storage import read_record
 
+SESSION_PAUSE = timedelta(minutes=30)
 # By day, since some exports number their sessions and searches from 1 each day.
 _DAY = pl.col("timestamp").dt.date()
 _USER = pl.format("user {}", somebody("user_id"))
@@ -33,7 +34,7 @@ class Forgotten(BaseModel, frozen=True):
     def of_user(self, user_id: str, events: pl.DataFrame) -> "Forgotten":
         """One person: their id, the sessions in which they signed in, and the searches of either."""
         sessions = events.filter(pl.col("user_id") == user_id).select(_SESSION).to_series()
-        person = self._of(pl.concat([pl.Series([f"user {user_id}"]), sessions]))
+        person = self._of(pl.concat([pl.Series([f"user {user_id}"]), sessions]))._over_midnight(events)
         searches = events.filter(person.covers(events)).select(_SEARCH).to_series()
         return self.model_copy(update={"until": person.until | self._of(searches).until})
 
@@ -42,7 +43,7 @@ class Forgotten(BaseModel, frozen=True):
         named = events.select("timestamp", user=_USER, session=_SESSION).drop_nulls().iter_rows()
         limits = ((session, at, self.until.get(self._hash(user))) for at, user, session in named)
         theirs = {self._hash(session): until for session, at, until in limits if until and at <= until}
-        return self.model_copy(update={"until": theirs | self.until})
+        return self.model_copy(update={"until": theirs | self.until})._over_midnight(events)
 
     def covers(self, rows: pl.DataFrame) -> pl.Series:
         """Which rows belong to a search of a forgotten person."""
@@ -60,6 +61,18 @@ class Forgotten(BaseModel, frozen=True):
             theirs=pl.col("named") | in_session | listed("name")
         )
         return rows.select(pl.col("theirs").any().over(SEARCH)).to_series()
+
+    def _over_midnight(self, events: pl.DataFrame) -> "Forgotten":
+        """With the other day of each of their sessions that was under way as the day changed."""
+        named = events.select("session_id", "timestamp", name=_SESSION).drop_nulls().sort("session_id", "timestamp")
+        going_on = (pl.col("session_id").rle_id().diff() == 0) & (pl.col("timestamp").diff() <= SESSION_PAUSE)
+        pairs = named.select("name", before=pl.when(going_on).then(pl.col("name").shift()))
+        others: dict[str, datetime] = {}
+        for pair in pairs.filter(pl.col("name") != pl.col("before")).iter_rows():
+            first, second = map(self._hash, pair)
+            if until := self.until.get(first) or self.until.get(second):
+                others |= {first: until, second: until}
+        return self.model_copy(update={"until": others | self.until})
 
     def _of(self, names: pl.Series) -> "Forgotten":
         hashes = map(self._hash, names.drop_nulls().unique())

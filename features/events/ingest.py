@@ -34,6 +34,7 @@ class Ingested(BaseModel, frozen=True):
     skipped: dict[str, int]
     first_skipped: dict[str, str]  # where each reason first applied
     other_actions: list[str] = []  # the names of those skipped that concern a document
+    unread_columns: list[str] = []
     unknown_documents: int = 0  # results kept although their id is not indexed; it may be by the time of training
 
     @classmethod
@@ -42,7 +43,9 @@ class Ingested(BaseModel, frozen=True):
         for each in skipped:
             used, reasons, first = used + each.used, reasons + each.counts, each.first | first
         others = list(dict.fromkeys(name for file in files for name in file.found.other_actions))[:20]
-        return cls(**counts, used=used, skipped=dict(reasons.most_common()), first_skipped=first, other_actions=others)
+        unread = list(dict.fromkeys(name for file in files for name in file.found.unread))[:20]
+        found = {"skipped": dict(reasons.most_common()), "first_skipped": first, "other_actions": others}
+        return cls.model_validate({**counts, **found, "used": used, "unread_columns": unread})
 
 
 def ingest(

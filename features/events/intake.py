@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import timedelta
 from io import BytesIO
 from itertools import count
 from pathlib import Path
@@ -20,13 +21,14 @@ from ltr.features.events.files.clicks import ClickFile, read_clicks
 from ltr.features.events.files.joining import join_events
 from ltr.features.events.files.skipped import CLICKS_ONLY, Listener, Skipped
 from ltr.features.events.forgotten import Forgotten
-from ltr.features.events.identity import RESULT, merged, with_starts
+from ltr.features.events.identity import LONGEST_PAUSE, RESULT, SEARCH, merged, with_starts
 from ltr.features.events.log import EventLog
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.settings import Settings
 
 GROUP_ROWS, BUCKETS = 500_000, 4096
 ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
+ZONES_APART = timedelta(hours=20)
 _BUCKET = pl.col("search_id").hash() % BUCKETS
 _COMPARED = ["search_id", "timestamp", "query", "doc_id", "position", "clicked"]
 
@@ -76,14 +78,16 @@ class Intake:
         forgotten = Forgotten.read(self._log.forgotten)
         if forgotten.until:  # one session's searches may be in different groups
             visits = _scan(files).group_by("user_id", "session_id", pl.col("timestamp").dt.date().alias("day"))
-            forgotten = forgotten.with_sessions(visits.agg(pl.min("timestamp")).drop_nulls().collect())
-        counts, doubts, parts = Counter[str](), Counter[tuple[str, str]](), []
+            ends = visits.agg(pl.concat_list(pl.min("timestamp"), pl.max("timestamp"))).explode("timestamp")
+            forgotten = forgotten.with_sessions(ends.drop_nulls("session_id").collect())
+        counts, doubts, shifts, parts = Counter[str](), Counter[tuple[str, str]](), Counter[tuple[str, float]](), []
         for rows, unjoined, known in self._groups(files):
             for (name,), each in unjoined.group_by("file"):
                 skipped[name].add(
                     each["reason"], each["place"], each.select("search_id", "doc_id", "timestamp", "query")
                 )
             doubts += _doubts(rows, known, files)
+            shifts += _shifts(rows, known)
             for earlier in undone:
                 rows = _without(rows, earlier.filter(pl.col("search_id").is_in(rows["search_id"].implode())).collect())
             news, added = self._log.news_in(rows, known, forgotten)
@@ -96,6 +100,7 @@ class Intake:
                 write_parquet(parts[-1], news)
         for file in files:
             _require_sound(file, skipped[file.name], doubts)
+            _require_same_zone(file, shifts)
         if parts:
             self._log.store.append("clicks", pl.scan_parquet(parts, glob=False), ", ".join(skipped))
         return Stored(counts, skipped)
@@ -163,6 +168,33 @@ def _doubts(rows: pl.DataFrame, known: pl.DataFrame, files: Sequence[StagedFile]
         )
         counts["partial"] = own.join(covered, ["file", "search_id"]).filter("twice", pl.col("results") < pl.col("all"))
     return Counter({(name, kind): n for kind, each in counts.items() for name, n in each["file"].value_counts().rows()})
+
+
+def _shifts(rows: pl.DataFrame, known: pl.DataFrame) -> Counter[tuple[str, float]]:
+    """Counts of each file's searches that the log has by name, by the hours between the two at their nearest."""
+    if known.is_empty():
+        return Counter()
+    theirs, ours = (
+        with_starts(each).select(*SEARCH, *more).unique().sort("started")
+        for each, more in ((known, []), (rows, ["file"]))
+    )
+    pairs = ours.join_asof(
+        theirs, on="started", by=SEARCH[:2], strategy="nearest", coalesce=False, check_sortedness=False
+    ).drop_nulls("started_right")
+    hours = (pl.col("started") - pl.col("started_right")).dt.total_hours(fractional=True)
+    return Counter({(name, shift): n for name, shift, n in pairs.group_by("file", hours).len().rows()})
+
+
+def _require_same_zone(file: StagedFile, shifts: Counter[tuple[str, float]]) -> None:
+    """A smaller shift is taken for the same searches, and one near a day for ids that start again."""
+    own = Counter({abs(hours): n for (name, hours), n in shifts.items() if name == file.name})
+    for hours, repeats in own.most_common(1):
+        if LONGEST_PAUSE < timedelta(hours=hours) <= ZONES_APART and repeats > max(own.total() / 2, 2):
+            raise RefusedFileError(
+                file.name,
+                f"{file.name} has {repeats:,} searches that are in the log already, {hours:g} hours away, and would "
+                "count twice. If catalog.timezone was wrong then, take those batches out with `ltr ingest --undo`.",
+            )
 
 
 def _require_sound(file: StagedFile, skipped: Skipped, doubts: Counter[tuple[str, str]]) -> None:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -11,18 +12,19 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 import polars as pl
-from filelock import FileLock
 
-from ltr.errors import DamagedError, LtrError, RequestError
+from ltr.errors import LtrError, RequestError
 from ltr.features.events.bots import VISITOR_IDS, real_id
 from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
 from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, TIME
 from ltr.features.events.scores import stored_scores
 from ltr.ranking.context import EngineScores
 from ltr.ranking.messages import Enrolment
-from ltr.storage import explained_sqlite
+from ltr.storage import explained_sqlite, open_sqlite
 
 FORMAT = 1
+ERASED_AT_ONCE, CHECKPOINT_TRIES = 5000, 150
+GIVE_WAY_SECONDS = 0.15  # SQLite's waiting writers look again every tenth of a second
 BY_VISITOR = "".join(
     f"CREATE INDEX IF NOT EXISTS {table}_by_{who} ON {table} ({who}, timestamp) WHERE {who} IS NOT NULL;"
     for table in ("searches", "actions")
@@ -30,8 +32,6 @@ BY_VISITOR = "".join(
 )
 NO_SEARCH = ""  # the search_id of an action elsewhere on the site, which tells only of the visitor
 _SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN;
 CREATE TABLE searches (
     search_id TEXT PRIMARY KEY, timestamp INTEGER NOT NULL, query TEXT NOT NULL, session_id TEXT, user_id TEXT,
     ranker TEXT, model TEXT, first_position INTEGER NOT NULL, doc_ids TEXT NOT NULL, seen TEXT,
@@ -50,8 +50,6 @@ CREATE UNIQUE INDEX purchases_once ON purchases (
     timestamp, doc_id, coalesce(user_id, ''), coalesce(session_id, ''), coalesce(event_id, '')
 );
 {BY_VISITOR}
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
 _ACTIONS = """
 SELECT search_id, doc_id, min(timestamp), max(action = 'add_to_cart'), max(action = 'purchase'), max(dwell_seconds),
@@ -183,13 +181,21 @@ class LiveEvents:
             *((f"DELETE FROM {table} WHERE user_id = ?", user_id) for table in ("purchases", "actions")),
             *((f"DELETE FROM {table} WHERE {anonymous}", named) for table in ("purchases", "actions")),
         )
+        self._empty_write_ahead_log()
 
     def erase_before(self, moment: datetime) -> None:
-        old = "WHERE timestamp < ?"
+        """A few thousand searches at a time, since no other can be logged meanwhile."""
+        old = "SELECT search_id FROM searches WHERE timestamp < ?"
+        for some in self._select(pl.Schema({"search_id": pl.String()}), old, micros(moment)).iter_slices(
+            ERASED_AT_ONCE
+        ):
+            ids = json.dumps(some["search_id"].to_list())
+            self._delete(*((f"DELETE FROM {table} WHERE search_id {_AMONG}", ids) for table in ("actions", "searches")))
+            time.sleep(GIVE_WAY_SECONDS)
         self._delete(
-            (f"DELETE FROM actions WHERE search_id IN (SELECT search_id FROM searches {old})", micros(moment)),
-            *((f"DELETE FROM {table} {old}", micros(moment)) for table in ("searches", "actions", "purchases")),
+            *((f"DELETE FROM {name} WHERE timestamp < ?", micros(moment)) for name in ("actions", "purchases"))
         )
+        self._empty_write_ahead_log()
 
     def reader(self) -> sqlite3.Connection:
         return self._connection("NORMAL")
@@ -202,9 +208,18 @@ class LiveEvents:
             for statement, parameter in statements:
                 connection.execute(statement, [parameter])
             connection.execute("COMMIT")
-            # The write-ahead log still holds the old pages.
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise LtrError(f"A reader of {self.path} kept deleted events on disk. Run the command again.")
+
+    def _empty_write_ahead_log(self) -> None:
+        """It still holds the old pages. Each try is short, since searches wait while it waits for a reader."""
+        if not self.path.exists():
+            return
+        with self._private_connection() as connection:
+            connection.execute("PRAGMA busy_timeout = 50")
+            for _ in range(CHECKPOINT_TRIES):
+                if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    return
+                time.sleep(GIVE_WAY_SECONDS)
+        raise LtrError(f"A reader of {self.path} kept deleted events on disk. Run the command again.")
 
     def _require_shown(self, search_id: str, field: str, doc_ids: list[str]) -> None:
         found = self._connection("FULL").execute("SELECT doc_ids FROM searches WHERE search_id = ?", [search_id])
@@ -231,28 +246,16 @@ class LiveEvents:
     def _private_connection(self) -> Iterator[sqlite3.Connection]:
         with (
             explained_sqlite(self.path, "move it away and lose the service's events"),
-            closing(self._open()) as connection,
+            closing(open_sqlite(self.path, _SCHEMA, FORMAT)) as connection,
         ):
             yield connection
 
     def _connection(self, synchronous: Literal["NORMAL", "FULL"]) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._thread, synchronous, None)
         if connection is None:
-            connection = self._open()
+            connection = open_sqlite(self.path, _SCHEMA, FORMAT)
             connection.execute(f"PRAGMA synchronous = {synchronous}")
             setattr(self._thread, synchronous, connection)
-        return connection
-
-    def _open(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self.path}.lock"):  # switching to WAL does not wait for another process
-            connection = sqlite3.connect(self.path, timeout=10, isolation_level=None)
-            connection.execute("PRAGMA secure_delete = ON")  # always, or a moved row would outlive its erasure
-            version = connection.execute("PRAGMA user_version").fetchone()[0]
-            if version == 0:
-                connection.executescript(_SCHEMA)
-            elif version != FORMAT:
-                raise DamagedError(f"{self.path} has format {version}, from a newer ltr. Upgrade ltr.")
         return connection
 
 

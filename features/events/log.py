@@ -18,6 +18,7 @@ from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
 _NAMING = ("search_id", "query", "timestamp")
+_ADDED_LATER = (*VISITOR_IDS, "scores")
 _STORED_JUDGMENTS = pl.Schema({**JUDGMENTS, "golden": pl.Boolean()})
 
 
@@ -105,7 +106,7 @@ class EventLog:
         known, incoming = (merged(both.filter(pl.col("file").is_null() == old), "file") for old in (True, False))
         compared = incoming.join(known, RESULT, "left", suffix="_known")
         grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
-        named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in VISITOR_IDS]
+        named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in _ADDED_LATER]
         news = compared.filter(pl.any_horizontal(*grew, *named))
         return news.select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position"), Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,

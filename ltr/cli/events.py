@@ -60,6 +60,8 @@ def print_ingested(added: "Ingested", lead: str = "Added", *, judgments: bool = 
     say_notes(f"skipped {n:,} rows: {why} (first at {added.first_skipped[why]})" for why, n in added.skipped.items())
     if added.other_actions:
         say_notes([f"the other actions are {', '.join(added.other_actions)}. {NAME_THEM}"])
+    if added.unread_columns:
+        say_notes([f"did not read the columns {', '.join(added.unread_columns)}; --column YOURS=OURS would"])
     if added.forgotten:
         say_notes([f"left out {added.forgotten:,} rows of people who were forgotten"])
     if unknown := added.unknown_documents:

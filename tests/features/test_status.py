@@ -5,6 +5,9 @@ import pytest
 import ltr
 from ltr.features.journal import Night, Training, record
 from ltr.features.status import read_status
+from ltr.index.catch_up import catch_up
+from ltr.index.manifest import is_intact
+from ltr.releases import promote, resume, roll_back
 
 
 @pytest.fixture
@@ -51,3 +54,25 @@ def test_so_is_damage_to_a_file_that_only_a_later_night_would_read(healthy, name
     path.write_bytes(b"damaged" * 200)
     [problem] = read_status(healthy).problems
     assert problem.startswith(str(path))
+
+
+def test_so_is_a_pause_that_holds_back_one_better_model_after_another(healthy):
+    (healthy.models / "1").mkdir(parents=True)
+    promote(healthy, "1", "by hand")
+    roll_back(healthy)
+    for count in range(3):
+        assert read_status(healthy).problems == [], count
+        record(healthy, Training(passed=True, promoted=False, reason="", model=None, run_id="", inputs=""))
+    assert "ltr resume" in read_status(healthy).problems[0]
+    resume(healthy)
+    assert read_status(healthy).problems == []
+
+
+def test_an_index_that_is_replaced_while_it_is_checked_is_not_damaged(healthy, monkeypatch):
+    def check_during_an_edit(folder):
+        ltr.load(healthy.root).edit(put={"1": {"title": "rug"}})
+        catch_up(healthy)
+        return is_intact(folder)
+
+    monkeypatch.setattr("ltr.features.status.is_intact", check_during_an_edit)
+    assert read_status(healthy).problems == []

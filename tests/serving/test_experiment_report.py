@@ -1,5 +1,6 @@
 """Experiments on simulated visitors, from the request to the verdict."""
 
+from datetime import UTC, datetime
 from random import Random
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import ltr
 from ltr.demo.visitors import Visitors, plan_searches, visit
+from ltr.features.events.ingest import ingest
 from ltr.features.experiments import start_experiment, stop_experiment
 from ltr.ranking.interleaving import team_draft
 from ltr.serving.experiment_report import RATIOS, measure_of, report_experiment
@@ -104,3 +106,19 @@ def test_the_rates_of_a_split_are_what_the_events_say(make_workspace):
     rates = {name: measure.b.mean for name, measure in report.measures.items()}
     assert rates == {"click_rate": 1 / 4, "conversion_rate": 1 / 2, "zero_result_rate": 1 / 4, "value_per_visitor": 18}
     assert (report.visitors, report.winner) == ({"a": 0, "b": 2}, None)
+
+
+def test_a_split_counts_clicks_from_a_file_and_purchases_from_pages_that_took_no_part(make_workspace):
+    workspace = make_workspace([{"title": "lamp", "price": 5}], columns={"title": "title", "price": "number"})
+    engine = ltr.load(workspace.root)
+    start_experiment(workspace, "bm25", "blend", "split", 1 - 1e-9, "value")
+    earlier, enrolled, later = (
+        engine.search("lamp", user_id="ann", log=True, sort=by) for by in ("price", None, "price")
+    )
+    engine.feedback(earlier["search_id"], "0", "purchase", value=1000)  # before she joined
+    engine.feedback(later["search_id"], "0", "purchase", value=30)
+    clicks = f"search_id,timestamp,doc_id,action\n{enrolled['search_id']},{datetime.now(UTC).isoformat()},0,click"
+    (path := workspace.root / "clicks.csv").write_text(clicks)
+    ingest(workspace, [path])
+    rates = {name: measure.b.mean for name, measure in report_experiment(workspace).measures.items()}
+    assert rates == {"click_rate": 1, "conversion_rate": 1, "zero_result_rate": 0, "value_per_visitor": 30}

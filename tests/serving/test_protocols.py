@@ -6,6 +6,7 @@ import cohere
 import httpx
 import pytest
 
+from ltr.catalog.queue import EditQueue
 from ltr.features.events.erasure import forget
 from ltr.features.events.log import EventLog
 
@@ -144,7 +145,10 @@ def test_a_click_stamped_by_a_slow_clock_is_not_in_its_own_pages_past(metarank, 
     metarank.post("/feedback", json=ranking("slow", "0", "1", user="bo")).raise_for_status()
     log = EventLog(workspace.events)
     assert log.visitors.before(log.live.searches(ids=["slow"])["timestamp"][0], "bo", None) == {}
-    assert metarank.post("/feedback", json=ranking("slow", "0", user="cy")).status_code == 422
+    item = {"event": "item", "id": "e", "timestamp": AT, "item": "0", "fields": [{"name": "title", "value": "rug"}]}
+    queued = EditQueue(workspace.edit_queue).after(0).last
+    assert metarank.post("/feedback", json=[item, ranking("slow", "0", user="cy")]).status_code == 422
+    assert EditQueue(workspace.edit_queue).after(queued).changes == []
 
 
 def test_a_forgotten_persons_events_cannot_be_played_again(metarank, workspace):

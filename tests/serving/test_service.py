@@ -1,6 +1,7 @@
 """The real BentoML service, with two workers, started beside a user's own features.py and serving.py."""
 
 import re
+import socket
 from collections import Counter
 from pathlib import Path
 
@@ -100,6 +101,15 @@ def test_a_bad_request_names_its_field(client, route, body, field):
 def test_another_sites_page_cannot_call_a_service_with_no_keys(client, headers, status):
     reply = client.post("/search", json={"query": "kettle", "log": False}, headers=headers)
     assert (reply.status_code, "access-control-allow-origin" in reply.headers) == (status, False)
+
+
+def test_a_proxy_that_shows_only_by_its_http_version_is_no_admin(client):
+    def status(path):
+        with socket.create_connection((client.base_url.host, client.base_url.port)) as connection:
+            connection.sendall(f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n".encode())
+            return int(connection.recv(100).split()[1])
+
+    assert (status("/info"), status("/metrics")) == (200, 403)
 
 
 def test_the_metrics_add_up_both_workers(client):

@@ -151,3 +151,9 @@ def test_a_night_that_leaves_the_live_model_damaged_fails(champion_shop, copy_of
     promote(workspace, model, "by hand")
     (workspace.models / model / "searches-general.txt").write_text("")
     assert ["damaged" in str(each) for each in run_nightly(workspace).failures] == [True]
+
+
+def test_an_unforeseen_fault_holds_up_no_other_step_and_raises_the_alarm(make_workspace, monkeypatch):
+    monkeypatch.setattr("ltr.training.nightly.ingest_sources", lambda workspace: 1 / 0)
+    run_nightly(workspace := make_workspace(["lamp"]))
+    assert "the last `ltr nightly` failed: division by zero" in read_status(workspace).problems

@@ -1,8 +1,11 @@
 """A click is learnt with the numbers that its document had then."""
 
+from datetime import UTC, datetime
+
 import polars as pl
 
 import ltr
+from ltr.catalog.past import compact, record_changes
 from ltr.features.assembly import assemble
 from ltr.index.build import update_index
 from ltr.training.dataset import load_dataset
@@ -33,3 +36,24 @@ def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
     clicks = clicks_behind_labels(table, data.shown).filter("clicked")
     values = pl.DataFrame(table.features.select(["value.price", "value.stock"])[clicks["row"]], orient="row")
     assert set(zip(clicks["search_id"], values.fill_nan(None).rows(), strict=True)) == set(expected.items())
+
+
+def test_compacting_keeps_every_value_until_a_retention_has_passed_it(tmp_path, monkeypatch):
+    def change(old):
+        record_changes(tmp_path, *(pl.DataFrame({"_id": ["a"], "price": [float(each)]}) for each in (old, old + 1)))
+        return datetime.now(UTC)
+
+    def kept():
+        return sorted(pl.read_parquet(tmp_path / "*.parquet")["value"])
+
+    moments = list(map(change, range(3)))
+    compact(tmp_path)
+    assert (kept(), len(list(tmp_path.iterdir()))) == ([0, 1, 2], 1)
+    change(3)
+    compact(tmp_path, moments[0])
+    assert kept() == [1, 2, 3]
+    monkeypatch.setattr("ltr.catalog.past.SETTLED_BYTES", 0)
+    moment = change(4)
+    change(5)
+    compact(tmp_path, moment)
+    assert kept() == [5]

@@ -73,3 +73,8 @@ def test_a_new_click_rate_that_lasts_is_believed(days, kept):
     clicked = search % pl.when(search < 30_000).then(10).otherwise(2) == 0
     shown = traffic_of(30_000 + days * 1000, clicked=clicked, timestamp=pl.from_epoch(search * 86)).shown
     assert (shown["search"].max() > 31_000) == kept
+
+
+def test_repeats_are_cut_where_every_visitor_searches_often():
+    traffic = traffic_of(3000, user_id=(pl.col("search") % 100 + 1).cast(pl.String), query=pl.lit("lamp"))
+    assert traffic.shown.height == 100 * REPEATS_COUNTED

@@ -20,7 +20,7 @@ from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
 from ltr.files.envelopes import ITEM_SCORES
 from ltr.files.tables import ROUNDED, Table
 from ltr.files.values import parse_flags, parse_numbers, without_placeholders
-from ltr.settings import Settings
+from ltr.settings import EVENT_COLUMNS, Settings
 
 MAX_POSITION = 100_000
 
@@ -36,6 +36,7 @@ class ClickFile:
     searches_alone: list[str] | None = None  # its columns, if it has results and no place for clicks
     flags: list[str] = field(default_factory=list)  # those of them that might be that place
     other_actions: dict[str, None] = field(default_factory=dict)
+    unread: dict[str, None] = field(default_factory=dict)  # columns
 
 
 def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl.DataFrame]:
@@ -52,6 +53,9 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
         found.is_whole &= not rows["place"].count()
         found.has_clicks |= rows["clicked"].any()
         found.has_loose |= rows["loose"].any()
+        if native:
+            read = {*EVENT_COLUMNS, *settings.ingest.scores}
+            found.unread |= dict.fromkeys(name for name in table.frame.columns if name not in read)
         if native and rows.height and not {"clicked", "action"} & set(table.frame.columns):
             found.searches_alone, found.flags = table.frame.columns, flag_columns(table)
         yield rows

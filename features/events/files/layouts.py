@@ -1,5 +1,7 @@
 """What each row of a click log is: a result with its clicks, a search with its results, or something a visitor did."""
 
+import re
+
 import polars as pl
 
 from ltr.errors import InputError
@@ -11,6 +13,8 @@ from ltr.settings import EVENT_COLUMNS, Settings
 
 RESULT_COLUMNS = ("search_id", "timestamp", "query", "doc_id", "position")
 RESULT, SEARCH = "result", "search"  # the kinds of row that are no action
+FLAGGED = "flagged"  # a file of clicks that lists the other results too
+KINDS_OF_ROW = 10  # a column with more values, one of them `click`, is something else
 WHOLE_PAGES = 0.6  # of a file's searches
 
 
@@ -29,6 +33,9 @@ def kinds_of(table: Table, settings: Settings) -> pl.Series:
         return pl.select(pl.when(is_search).then(pl.lit(SEARCH)).otherwise(actions)).to_series()
     if (asked := ("kind", " ".join(sorted(columns)))) not in table.habits:
         table.habits[asked] = _only_kind(table, settings)
+    if table.habits[asked] == FLAGGED:
+        unclicked = ~parse_flags(table.text("clicked").fill_null("0")).fill_null(True)
+        return pl.select(pl.when(unclicked).then(pl.lit("impression")).otherwise(pl.lit("click"))).to_series()
     return pl.repeat(str(table.habits[asked]), table.frame.height, eager=True)
 
 
@@ -42,15 +49,23 @@ def _only_kind(table: Table, settings: Settings) -> str:
     columns = set(table.frame.columns)
     for name in columns - set(EVENT_COLUMNS) if "clicked" not in columns else ():
         values = table.text(name).drop_nulls().unique().head(50)
-        if {action_named(value, settings) for value in values} - {None, "click"}:
+        actions = {action_named(value, settings) for value in values}
+        if actions - {None, "click"} or (actions == {None, "click"} and len(values) <= KINDS_OF_ROW):
             raise InputError(f"{table.path}: {name} seems to say what each row is. Say so with --column {name}=action.")
     if "doc_ids" in columns or (columns >= {"search_id", "query"} and not columns & {"doc_id", "position", "clicked"}):
         require_columns(table, ("search_id", "timestamp", "query", "doc_ids"), "a file with a row for each search")
         return SEARCH
+    if {"search_id", "doc_id", "clicked"} <= columns <= set(EVENT_COLUMNS) - {"position", "query"}:
+        return FLAGGED
     if "clicked" in columns or "search_id" not in columns or _has_whole_pages(table):
         require_columns(table, (*RESULT_COLUMNS, *["clicked"] * ("search_id" not in columns)), "a click log")
         return RESULT
     require_columns(table, ("search_id", "doc_id"), "a file of clicks")
+    for name in flag_columns(table):
+        if re.search("(?i)click|点击", name) and not parse_flags(table.text(name)).all():
+            raise InputError(
+                f"{table.path}: {name} seems to say which rows are clicks. Say so with --column {name}=clicked."
+            )
     return "click"
 
 

@@ -10,20 +10,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from filelock import FileLock
-
 from ltr.features.events.bots import visitor_of
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
 from ltr.features.events.shipping.documents import event_document, query_document
 from ltr.features.events.shipping.indexes import Kind
 from ltr.index.cluster.client import Json
+from ltr.storage import open_sqlite
 
+FORMAT = 1
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, id TEXT, at REAL, body TEXT);
-PRAGMA user_version = 1;
 """
 
 
@@ -91,8 +88,7 @@ class Spool:
     def _connection(self, synchronous: Literal["NORMAL", "FULL"]) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._thread, synchronous, None)
         if connection is None:
-            with FileLock(f"{self._path}.lock"):  # switching to WAL does not wait for another process
-                connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
-                connection.executescript(f"{_SCHEMA} PRAGMA synchronous = {synchronous};")
+            connection = open_sqlite(self._path, _SCHEMA, FORMAT)
+            connection.execute(f"PRAGMA synchronous = {synchronous}")
             setattr(self._thread, synchronous, connection)
         return connection

@@ -1,7 +1,12 @@
 import random
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
+import pytest
 
 import ltr
 from ltr.features.events.erasure import erase_before, forget
@@ -103,3 +108,30 @@ def test_what_a_visitor_clicked_as_a_guest_is_still_their_past_once_they_sign_in
     engine = ltr.load(workspace.root)
     engine.feedback(engine.search("lamp", user_id="guest", session_id="s", log=True)["search_id"], "0")
     assert EventLog(workspace.events).visitors.before(datetime.now(UTC), "ada", "s")["0"].clicks == 1
+
+
+@pytest.mark.parametrize("ingested_first", [True, False])
+def test_a_session_that_runs_over_midnight_is_forgotten_whole(workspace, add_log, ingested_first):
+    export = [
+        ("browsing", "2024-05-01T23:00:00Z", "", "7"),
+        ("just-before", "2024-05-01T23:55:00Z", "", "7"),
+        ("signed-in", "2024-05-02T00:05:00Z", "ada-lovelace", "7"),
+        ("a-strangers", "2024-05-03T00:05:00Z", "", "7"),
+    ]
+    add_log(*export if ingested_first else export[-1:])
+    forget(EventLog(workspace.events), "ada-lovelace")
+    assert searches(workspace) == {"a-strangers"}
+    assert add_log(*export).searches == 0
+
+
+def test_searches_are_logged_while_an_erasure_waits_for_a_reader(workspace):
+    engine, log = ltr.load(workspace.root), EventLog(workspace.events)
+    engine.search("lamp", user_id="ada-lovelace", log=True)
+    with closing(sqlite3.connect(log.live.path)) as reader, ThreadPoolExecutor() as pool:
+        reader.executescript("BEGIN; SELECT * FROM searches")
+        forgetting = pool.submit(forget, log, "ada-lovelace")
+        while log.live.counts()[0]:
+            time.sleep(0.05)
+        assert [engine.search("lamp", ranker="bm25", log=True)["degraded"] for _ in range(5)] == [[]] * 5
+        reader.rollback()
+        assert forgetting.result() == 1

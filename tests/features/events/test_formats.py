@@ -88,6 +88,10 @@ UBI_IMPRESSIONS = [ubi_event(row[0], row[4], row[1], "impression", row[5] - 1) f
 LAYOUTS = {
     "native": [RESULTS.write_csv()],
     "searches and clicks": [SHOWN.write_csv(), CLICKS.write_csv()],
+    "searches, and a flag for each result": [
+        PAGES.write_ndjson(),
+        RESULTS.select("search_id", "doc_id", "clicked", "converted").write_csv(),
+    ],
     "clicks first, with times and actions": [LATER.write_csv(), SHOWN.with_columns(pl.col("position") - 1).write_csv()],
     "a list for each search": [PAGES.write_ndjson(), CLICKS.write_csv()],
     "lists in cells": [PAGES.with_columns(pl.col("doc_ids").list.join(",")).write_csv(), CLICKS.write_csv()],
@@ -316,3 +320,19 @@ def test_damaged_records_are_counted_or_refused_and_never_crash(workspace, recor
         .sum_horizontal()
         .item()
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "ours"), [("is_click", ("1", "0"), "clicked"), ("event", ("click", "hover"), "action")]
+)
+def test_rows_that_say_they_are_no_clicks_are_not_taken_for_clicks(workspace, name, cells, ours):
+    told = pl.when("clicked").then(pl.lit(cells[0])).otherwise(pl.lit(cells[1])).alias(name)
+    with pytest.raises(InputError, match=f"--column {name}={ours}"):
+        ingest(
+            workspace, [write(workspace, PAGES.write_ndjson(), RESULTS.select("search_id", "doc_id", told).write_csv())]
+        )
+
+
+def test_columns_that_were_not_read_are_named(workspace):
+    log = RESULTS.rename({"converted": "purchased"}).write_csv()
+    assert ingest(workspace, [write(workspace, log)]).unread_columns == ["purchased"]

@@ -110,3 +110,10 @@ def test_midnight_neither_splits_a_search_nor_joins_two(workspace):
     assert EventLog(workspace.events).impressions().select("search_id", "clicked").rows() == [
         *[("2", False), ("2", False), ("1", True)]
     ]
+
+
+def test_scores_that_are_named_later_join_their_results(workspace, configure):
+    lines = [f"{line},1.5" for line in page("a", 1, clicked=[0])]
+    add(workspace, lines, f"{HEADER},bm25")
+    add(configure(workspace.root, ingest={"scores": ["bm25"]}), lines, f"{HEADER},bm25")
+    assert EventLog(workspace.events).impressions()["scores"].to_list() == ['{"bm25":1.5}'] * len(lines)

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ltr.errors import InputError
 from ltr.features.events.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.events.sources import ingest_sources, undo_ingest
@@ -78,3 +79,16 @@ def test_undone_rows_stay_out_when_their_file_is_touched_renamed_or_grows(fed, w
     ingest_sources(fed)
     assert searches(fed) == ["appended"]
     assert ingest(fed, [fed.root / "logs/2.csv"]).searches == 1
+
+
+def test_a_corrected_time_zone_never_counts_a_search_twice(fed, write_log, configure):
+    path = write_log("logs/a.csv", *((name, "2024-05-01 10:00:00", "", "") for name in "abcd"))
+    ingest_sources(fed)
+    corrected = configure(fed.root, catalog={"timezone": "Asia/Shanghai"})
+    with pytest.raises(InputError, match="4 searches that are in the log already, 8 hours away"):
+        ingest(corrected, [path])
+    undo_ingest(corrected, None)
+    ingest_sources(corrected)
+    assert EventLog(fed.events).search_times().to_list() == [datetime(2024, 5, 1, 2, tzinfo=UTC)] * 4
+    next_day = write_log("next.csv", *((name, "2024-05-02 10:00:00", "", "") for name in "abcd"))
+    assert ingest(corrected, [next_day]).searches == 4
