@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ltr.features.engine import Engine
 
 __all__ = ["load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A checkout has links to the three upper folders here. A Bento, which copies no links, has them beside this one.
 if not (Path(__file__).parent / "features").is_dir():

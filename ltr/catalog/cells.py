@@ -62,9 +62,11 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
 def _dates(table: Table, values: pl.Series, zone: ZoneInfo) -> pl.Series:
     """Midnight UTC stands for a day, so 08:00 in Shanghai is kept as the instant after it."""
     times = table.times(values, zone, calendar=True)
-    clock = values.str.extract(r"(\d{1,2}:\d\d)")
-    collides = (times == times.dt.truncate("1d")) & ~clock.is_in(["0:00", "00:00"]) & (zone.key != "UTC")
-    return (times + INSTANT).zip_with(collides.fill_null(False), times)
+    if zone.key == "UTC" or not (at_midnight := times == times.dt.truncate("1d")).any():
+        return times
+    is_local = times != table.times(values, ZoneInfo("UTC"), calendar=True)
+    has_clock = ~values.str.extract(r"(\d{1,2}:\d\d)").is_in(["0:00", "00:00"])
+    return (times + INSTANT).zip_with((at_midnight & (is_local | has_clock)).fill_null(False), times)
 
 
 def _vectors(table: Table, column: str) -> pl.Series:
@@ -94,11 +96,16 @@ def _keywords(table: Table, column: str) -> pl.Series:
     return lists.list.eval(pl.element().replace(marked, _plain(marked)).drop_nulls()) if len(marked) else lists
 
 
-def _as_json(postgres_list: str) -> str:
-    if _GUID.fullmatch(postgres_list):
-        return postgres_list
-    items = next(csv.reader([postgres_list[1:-1]], escapechar="\\", skipinitialspace=True), [])
-    return json.dumps([item for item in items if item not in _NULLS])
+def database_list(cell: str) -> list[str]:
+    """The items of `{a,"b c"}`, as PostgreSQL writes a list."""
+    items = [cell]
+    if re.match(_POSTGRES_LIST, cell) and not _GUID.fullmatch(cell):
+        items = next(csv.reader([cell[1:-1]], escapechar="\\", skipinitialspace=True), [])
+    return [item.strip() for item in items if item.strip() not in ("", *_NULLS)]
+
+
+def _as_json(cell: str) -> str:
+    return json.dumps(database_list(cell))
 
 
 def _plain(values: pl.Series) -> pl.Series:

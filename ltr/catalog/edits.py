@@ -1,7 +1,6 @@
 """Documents added, replaced or deleted by hand. An edit stands until its catalog row changes."""
 
 import json
-import re
 import tempfile
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +8,7 @@ from typing import Any, Literal, Self
 import polars as pl
 from pydantic import BaseModel
 
+from ltr.catalog.cells import database_list
 from ltr.catalog.documents import ID, document_schema, read_documents
 from ltr.settings import CatalogSettings, Role
 from ltr.storage import read_record
@@ -28,7 +28,7 @@ class Edit(BaseModel, frozen=True):
             return self.model_copy(update={"listed": False})
         # A column whose role changed is read differently, but is no change to the row.
         before, same = self.catalog_row, [name for name, role in roles.items() if self.roles.get(name) == role]
-        if before is None or any(row[name] != before[name] for name in same):
+        if before is None or not all(_is_unchanged(before[name], row[name], roles[name]) for name in same):
             return None
         edited = {name for name, value in (self.document or {}).items() if value != before.get(name)}
         fresh = {name: row[name] for name in roles if name not in edited}
@@ -40,18 +40,13 @@ class Edit(BaseModel, frozen=True):
 
 
 class Edits(BaseModel, frozen=True):
-    format: Literal[1, 2] = 2
+    format: Literal[1] = 1
     by_id: dict[str, Edit] = {}
     applied: int = 0  # the last change taken from the service's queue
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        stored = read_record(path, cls, "delete it to drop the edits made by hand")
-        if stored.format == 1:
-            return cls(
-                by_id={doc_id: _from_format_1(each) for doc_id, each in stored.by_id.items()}, applied=stored.applied
-            )
-        return stored
+        return read_record(path, cls, "delete it to drop the edits made by hand")
 
     def updated(self, catalog: pl.DataFrame, settings: CatalogSettings, changes: dict[str, Row | None]) -> "Edits":
         """Without the edits that the catalog has overtaken, and with the new ones. None deletes."""
@@ -88,12 +83,13 @@ class Edits(BaseModel, frozen=True):
         return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), edited])
 
 
-def _from_format_1(edit: Edit) -> Edit:
-    """Cells that are now read differently lose their role, so that they do not pass for a change to the row."""
-    row, roles = edit.catalog_row or {}, edit.roles
-    cells = {name: json.dumps(row.get(name)) for name, role in roles.items() if role in ("keyword", "private", "date")}
-    reread = {name for name, cell in cells.items() if re.search(r'^\["(\{|NULL"|\\\\N")|T00:00:00\+', cell)}
-    return edit.model_copy(update={"roles": {name: role for name, role in roles.items() if name not in reread}})
+def _is_unchanged(stored: Any, now: Any, role: Role) -> bool:
+    """0.1.0 stored a database's list as one keyword, and a time that falls on midnight UTC as a day."""
+    if stored == now or not stored:
+        return bool(stored == now)
+    if role == "date":
+        return bool(now and stored == now.replace(".000001+", "+"))
+    return role in ("keyword", "private") and len(stored) == 1 and database_list(stored[0]) == now
 
 
 def rows_of(documents: pl.DataFrame) -> list[Row]:

@@ -34,7 +34,7 @@ _IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|�
 _TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
 _INTERNAL = _hint(
     "cost|cogs|margin|markup|profit|supplier|wholesale|private|confidential|secret|password|(?:purchase|buy) price"
-    "|e ?mail|admin|staff|commission|token|ssn|passport|index level"
+    "|e ?mail|admin|staff|commission|(?:^|(?:access|api|auth|edit|session) )token|ssn|passport|index level"
     "|internal(?! (?:storage|memory|dimension|diameter|width|height|length))",
     "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发|邮箱|备注|佣金|提成|密码|身份证",
 )
@@ -56,11 +56,12 @@ _PRICE = re.compile(r"price|(?<!评)价")
 # By the whole name, since a dealer's or a floor price is as secret as a cost.
 _SHOPPERS_PRICE = re.compile(
     r"(?:(?:prices?|product|item|variant|sale|selling|list|retail|regular|current|original|final|unit|discounted|offers?"
-    r"|special|amount|value|in|cents|usd|eur|gbp|cad|aud|cny|rmb|inr|jpy"
+    r"|special|amount|value|in|cents|usd|eur|gbp|cad|aud|cny|rmb|inr|jpy|chf"
+    r"|incl|excl|with|tax|vat|compare|at"
     r"|商品|产品|销|零|售|市场|促销|活动|标|原|现|单|定|价格?|元|人民币) ?)+"
 )
 _PERSONAL = re.compile(
-    r"(?:\b(?:phone|tel|telephone|mobile|fax|address|contact|note|remark|comment|memo|ip)s?"
+    r"(?:\b(?:phone|tel|telephone|mobile|fax|address|contact|note|remark|comment|memo|ip|token)s?"
     r"(?: (?:no|number|name|\d))?|电话|手机号?码?|地址|联系人|联系方式)$"
 )
 _SHOWN_TO_SHOPPERS = _hint(

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ MAX_BYTES = 2 * 2**30  # where it does not
 MAX_PACKING, ALWAYS_UNPACKED = 200, 256 * 2**20
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_LATIN_WORD = re.compile("[A-Za-z][ß-ÿ]{2}[a-z]")  # the two letters in "Größe" are also a rare Chinese character
 _UNSUPPORTED = {
     (b"\xd0\xcf\x11\xe0",): "is an old or password-protected workbook. Save it as xlsx with no password, or as CSV",
     (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", GZIP): "is packed in a way that is not supported. Unpack it",
@@ -112,7 +114,8 @@ def _best_reading(path: Path, data: bytes) -> CharsetMatch:
     match = min(readings, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None or (text := str(match)).count("\0") > len(text) / 20:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
-    if match.could_be_from_charset == ["cp1252"] and any("gb2312" in each.could_be_from_charset for each in matches):
+    may_be_chinese = any("gb2312" in each.could_be_from_charset for each in matches)
+    if match.could_be_from_charset == ["cp1252"] and may_be_chinese and not _LATIN_WORD.search(text):
         raise InputError(f"{path} has too few non-ASCII characters to tell GBK from Windows-1252. Save it as UTF-8.")
     return match
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
+from uuid import UUID
 
 import polars as pl
 
@@ -114,11 +115,13 @@ def _scalars(values: pl.Expr, dtype: Any) -> pl.Expr:
     if dtype == pl.Duration:
         return _scalars(values.dt.total_seconds(fractional=True), pl.Float64)
     if dtype == pl.Binary:  # older writers store text without saying so; images are left out
-        return values.map_elements(_utf8, pl.String)
+        return values.map_elements(_bytes_as_text, pl.String)
     if dtype.is_float() or dtype.is_decimal():
         return values.cast(pl.String).str.replace(r"\.0+$|^NaN$", "")
     return values.cast(pl.String)
 
 
-def _utf8(value: bytes) -> str | None:
-    return None if "\ufffd" in (text := value.decode(errors="replace")) else text
+def _bytes_as_text(value: bytes) -> str | None:
+    if "\ufffd" not in (text := value.decode(errors="replace")):
+        return text
+    return str(UUID(bytes=value)) if len(value) == 16 else None  # inside a list or a struct, only its length tells

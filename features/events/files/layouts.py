@@ -7,6 +7,7 @@ import polars as pl
 from ltr.errors import InputError
 from ltr.features.events.actions import action_named
 from ltr.features.events.files.columns import require_columns
+from ltr.files.headers import header_key
 from ltr.files.tables import Table
 from ltr.files.values import parse_flags, parse_numbers
 from ltr.settings import EVENT_COLUMNS, Settings
@@ -14,7 +15,7 @@ from ltr.settings import EVENT_COLUMNS, Settings
 RESULT_COLUMNS = ("search_id", "timestamp", "query", "doc_id", "position")
 RESULT, SEARCH = "result", "search"  # the kinds of row that are no action
 FLAGGED = "flagged"  # a file of clicks that lists the other results too
-KINDS_OF_ROW = 10  # a column with more values, one of them `click`, is something else
+_CLICK_FLAG = re.compile("(?:is|was|has)?click(?:ed|flag)?|(?:是否|已)?点击")
 WHOLE_PAGES = 0.6  # of a file's searches
 
 
@@ -48,25 +49,33 @@ def flag_columns(table: Table) -> list[str]:
 def _only_kind(table: Table, settings: Settings) -> str:
     columns = set(table.frame.columns)
     for name in columns - set(EVENT_COLUMNS) if "clicked" not in columns else ():
-        values = table.text(name).drop_nulls().unique().head(50)
-        actions = {action_named(value, settings) for value in values}
-        if actions - {None, "click"} or (actions == {None, "click"} and len(values) <= KINDS_OF_ROW):
-            raise InputError(f"{table.path}: {name} seems to say what each row is. Say so with --column {name}=action.")
+        if _actions_in(table, name, settings) - {None, "click"}:
+            raise _unmapped(table, name, "action")
     if "doc_ids" in columns or (columns >= {"search_id", "query"} and not columns & {"doc_id", "position", "clicked"}):
         require_columns(table, ("search_id", "timestamp", "query", "doc_ids"), "a file with a row for each search")
         return SEARCH
-    if {"search_id", "doc_id", "clicked"} <= columns <= set(EVENT_COLUMNS) - {"position", "query"}:
+    # With a time and two columns to spare, it is more likely a whole log whose query and position are not yet mapped.
+    may_be_whole = "timestamp" in columns and len(columns - set(EVENT_COLUMNS)) >= 2
+    if columns >= {"search_id", "doc_id", "clicked"} and not (columns & {"position", "query"} or may_be_whole):
         return FLAGGED
     if "clicked" in columns or "search_id" not in columns or _has_whole_pages(table):
         require_columns(table, (*RESULT_COLUMNS, *["clicked"] * ("search_id" not in columns)), "a click log")
         return RESULT
     require_columns(table, ("search_id", "doc_id"), "a file of clicks")
-    for name in flag_columns(table):
-        if re.search("(?i)click|点击", name) and not parse_flags(table.text(name)).all():
-            raise InputError(
-                f"{table.path}: {name} seems to say which rows are clicks. Say so with --column {name}=clicked."
-            )
+    for name in sorted(columns - set(EVENT_COLUMNS)):
+        if _actions_in(table, name, settings) == {None, "click"}:
+            raise _unmapped(table, name, "action")
+        if _CLICK_FLAG.fullmatch(header_key(name)) and not parse_flags(table.text(name).fill_null("0")).all():
+            raise _unmapped(table, name, "clicked")
     return "click"
+
+
+def _actions_in(table: Table, column: str, settings: Settings) -> set[str | None]:
+    return {action_named(value, settings) for value in table.text(column).drop_nulls().unique().head(50)}
+
+
+def _unmapped(table: Table, name: str, ours: str) -> InputError:
+    return InputError(f"{table.path}: {name} seems to say what each row is. Say so with --column {name}={ours}.")
 
 
 def _has_whole_pages(table: Table) -> bool:

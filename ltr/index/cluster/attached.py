@@ -161,6 +161,6 @@ def keyword_key(key: str) -> str:
 
 
 def _few(column: str, keys: tuple[str, ...]) -> tuple[str, ...]:
-    if len(keys) > MAX_KEYWORDS:
+    if len({key.removesuffix(".0") for key in keys} - {"true", "false"}) > MAX_KEYWORDS:  # as the caller counts them
         raise RequestError(f"filters.{column}", f"on an attached index, a list may have {MAX_KEYWORDS} values")
     return keys

@@ -90,7 +90,11 @@ LAYOUTS = {
     "searches and clicks": [SHOWN.write_csv(), CLICKS.write_csv()],
     "searches, and a flag for each result": [
         PAGES.write_ndjson(),
-        RESULTS.select("search_id", "doc_id", "clicked", "converted").write_csv(),
+        RESULTS.select("search_id", "doc_id", "clicked", "converted", device=pl.lit("phone")).write_csv(),
+    ],
+    "spare columns that only mention clicks": [
+        PAGES.with_columns(submitted_by=pl.Series(["click", "enter", "click"])).write_ndjson(),
+        CLICKS.with_columns(long_click="converted").write_csv(),
     ],
     "clicks first, with times and actions": [LATER.write_csv(), SHOWN.with_columns(pl.col("position") - 1).write_csv()],
     "a list for each search": [PAGES.write_ndjson(), CLICKS.write_csv()],

@@ -64,6 +64,7 @@ def test_a_databases_own_types_are_read_as_its_json_export_would_be(tmp_path):
     key, by_name = uuid.UUID(int=2**127 + 7), pa.map_(pa.string(), pa.float64())
     columns = {
         "id": pa.array([key.bytes, None], pa.uuid()),
+        "parts": pa.ListArray.from_arrays([0, 1, 1], pa.array([key.bytes], pa.uuid())),
         "notes": pa.array(['{"a": 1}', None], pa.json_()),
         "size": pa.array([[("width", 1.5), ("depth", 2)], [("depth", 3)]], by_name),
         "offers": pa.array([[[("price", 4)]], None], pa.list_(by_name)),
@@ -71,6 +72,7 @@ def test_a_databases_own_types_are_read_as_its_json_export_would_be(tmp_path):
     pq.write_table(pa.table(columns), path := tmp_path / "file", store_schema=False)
     assert read_table(path).frame.to_dict(as_series=False) == {
         "id": [str(key), None],
+        "parts": [[str(key)], []],
         "notes": ['{"a": 1}', None],
         "size.width": ["1.5", None],
         "size.depth": ["2", "3"],

@@ -113,7 +113,7 @@ def test_an_index_that_was_updated_answers_as_one_built_from_nothing(make_worksp
             )
 
 
-def test_a_deletion_stored_in_format_1_outlasts_cells_that_are_now_read_differently(make_workspace, titles):
+def test_a_stored_deletion_outlasts_cells_that_are_now_read_differently(make_workspace, titles):
     cells = {"tags": "{a,b}", "brand": "\\N", "sold": "2024-01-31 08:00"}
     columns = {"title": "title", "tags": "keyword", "brand": "keyword", "sold": "date"}
     rows = [{"title": title} | cells for title in ("red lamp", "blue lamp", "green lamp")]
@@ -124,3 +124,5 @@ def test_a_deletion_stored_in_format_1_outlasts_cells_that_are_now_read_differen
     for _ in range(2):
         assert update_index(workspace).overtaken == []
         assert sorted(titles(workspace, "lamp")) == ["blue lamp", "green lamp"]
+    workspace.catalog.write_text(workspace.catalog.read_text().replace("2024", "2025"))
+    assert update_index(workspace).overtaken == ["0"]

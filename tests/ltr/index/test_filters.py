@@ -159,10 +159,10 @@ def test_a_day_is_the_catalogs_own(make_workspace, zone):
 @pytest.mark.parametrize(("zone", "hour"), [("Asia/Shanghai", 8), ("America/New_York", 19)])
 def test_a_time_that_falls_on_midnight_utc_is_still_a_time(make_workspace, zone, hour):
     at, sections = f"2021-01-05T{hour:02}:00:00", {"catalog": {"timezone": zone}, "api": {"fields": ["sold"]}}
-    rows = [{"title": "lamp", "sold": at}]
+    rows = [{"title": "lamp", "sold": each} for each in (at, f"20210105{hour:02}0000")]
     engine = ltr.load(make_workspace(rows, columns={"title": "title", "sold": "date"}, **sections).root)
     asked = [at, "2021-01-05", {"gte": at}, {"lte": at}, {"gt": at}, {"lt": at}, "2021-01-06"]
-    assert [len(engine.search("lamp", filters={"sold": each})["hits"]) for each in asked] == [1, 1, 1, 1, 0, 0, 0]
+    assert [len(engine.search("lamp", filters={"sold": each})["hits"]) for each in asked] == [2, 2, 2, 2, 0, 0, 0]
     assert engine.search("lamp")["hits"][0]["fields"]["sold"].endswith("T00:00:00+00:00")
 
 
