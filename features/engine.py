@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -80,27 +80,21 @@ class Engine:
         merge: Mapping[str, Cells] = {},
     ) -> None:
         """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
-        self.enqueue(self.changes(put, patch, delete, merge))
+        changes = [*self.checked("put", put), *self.checked("patch", patch), *self.checked("merge", merge)]
+        self.enqueue(changes + [Change(doc_id=doc_id, action="delete") for doc_id in delete])
 
-    def changes(
-        self,
-        put: Mapping[str, Cells] = {},
-        patch: Mapping[str, Cells] = {},
-        delete: Sequence[str] = (),
-        merge: Mapping[str, Cells] = {},
-    ) -> list[Change]:
-        """Checked, and not yet made."""
+    def checked(self, action: Literal["put", "patch", "merge"], documents: Mapping[str, Cells]) -> list[Change]:
+        """Changes that are not yet made."""
         self._workspace.require_editable()
         index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
         ignored = dict.fromkeys(catalog.columns, "ignored")
         catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
-        changes = [*read_changes("put", put, catalog), *read_changes("patch", patch, catalog)]
-        changes += read_changes("merge", merge, catalog)
+        changes = list(read_changes(action, documents, catalog))
         if own := index.signature.own_vectors:
             for change in changes:
                 if (vector := change.fields.get(own.column)) and len(vector) != own.size:
                     raise RequestError(own.column, f"has {len(vector)} numbers in {change.doc_id!r}, not {own.size}")
-        return changes + [Change(doc_id=doc_id, action="delete") for doc_id in delete]
+        return changes
 
     def enqueue(self, changes: Sequence[Change]) -> None:
         queue, index = EditQueue(self._workspace.edit_queue), self.cascade.retriever.index

@@ -100,7 +100,7 @@ def _store(worker: Worker, body: bytes) -> tuple[int, int]:
     for _, item in sorted(items, key=lambda each: each[0]):
         known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}
         documents.setdefault(item.item, {}).update(known)
-    changes = engine.changes(merge=documents) if documents else []
+    changes = engine.checked("merge", documents) if documents else []
     pages, actions = without_forgotten(EventLog(engine.workspace.events), pages, actions)
     engine.events.record_reported(pages, actions)
     if changes:
