@@ -16,10 +16,10 @@ import typer
 
 from benchmarks.workspaces import STEADY_VISITORS, WORK, Data, fresh_copy, indexed, judgments, live_ndcg
 from ltr.demo.visitors import START, simulate
-from ltr.features.assembly import assemble
+from ltr.features.model.assembly import assemble
 from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.training.nightly import run_nightly
-from ltr.training.pipeline import Trained
+from ltr.training.train import Trained
 from ltr.workspace import Workspace
 
 SEARCHES = 8000

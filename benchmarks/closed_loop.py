@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from benchmarks.service import LTR, service
 from benchmarks.workspaces import STEADY_VISITORS, WORK, Data, fresh_copy, indexed, judgments, live_ndcg
 from ltr.demo.visitors import plan_searches, visit
-from ltr.progress import track
+from ltr.runtime.progress import track
 
 CLIENTS = 4
 

@@ -20,19 +20,19 @@ from benchmarks.service import service
 from benchmarks.speed.latency import Ours, in_turn
 from benchmarks.speed.load import under_load
 from benchmarks.workspaces import WORK, Data, fresh_copy, indexed, judgments, live_ndcg
-from ltr.features.assembly import assemble
 from ltr.features.events.feedback import Feedback
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.shipping.collecting import collect
 from ltr.features.events.shipping.indexes import EventIndexes
 from ltr.features.events.shipping.sending import send
 from ltr.features.events.shipping.spool import Spool
-from ltr.index.build import update_index
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
 from ltr.index.cluster.client import Cluster
 from ltr.index.manifest import SUMMARY
 from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release
-from ltr.training.pipeline import train
+from ltr.training.train import train
 from ltr.workspace import Workspace
 
 Home = Annotated[Path, typer.Option(envvar="LTR_TEST_OPENSEARCH", help="An OpenSearch to start.")]

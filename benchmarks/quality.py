@@ -14,17 +14,17 @@ import typer
 from benchmarks.recipes import CLICK_AS_LABEL, POSITION, train_recipes
 from benchmarks.workspaces import WORK, Data, fresh_copy, indexed, judgments
 from ltr.demo.visitors import BEHAVIOURS, simulate
-from ltr.features.assembly import assemble, with_model
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog, by_query_key
-from ltr.features.model import Model
-from ltr.metrics import ndcg
-from ltr.progress import note, track
+from ltr.features.model.assembly import assemble, with_model
+from ltr.features.model.model import Model
+from ltr.measures.metrics import ndcg
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.releases import promote, read_release
-from ltr.training.judged import judged_queries
-from ltr.training.pipeline import train
+from ltr.runtime.progress import note, track
+from ltr.training.data.judged import judged_queries
+from ltr.training.train import train
 from ltr.workspace import Workspace
 
 CASCADE, CASCADE_SEARCHES = "clicks-cascade", 20_000

@@ -10,10 +10,10 @@ import typer
 
 from benchmarks.service import service
 from benchmarks.workspaces import WORK, Data, fresh_copy, indexed
-from ltr.features.events.ingest import ingest
-from ltr.metrics import ndcg
-from ltr.progress import note, track
-from ltr.training.pipeline import train
+from ltr.features.events.ingest.ingest import ingest
+from ltr.measures.metrics import ndcg
+from ltr.runtime.progress import note, track
+from ltr.training.train import train
 
 LEARNT, HELD_BACK = "events-train.jsonl.gz", "events-test.jsonl.gz"
 

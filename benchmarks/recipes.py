@@ -9,11 +9,11 @@ import polars as pl
 
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features
-from ltr.features.trees import LambdaMart, Stage
-from ltr.progress import track
+from ltr.features.model.trees import LambdaMart, Stage
 from ltr.ranking.cascade import Cascade
-from ltr.training.lambdamart import shared_parameters
-from ltr.training.tree_search import PRESETS
+from ltr.runtime.progress import track
+from ltr.training.learners.lambdamart import shared_parameters
+from ltr.training.learners.tree_search import PRESETS
 
 CLICK_AS_LABEL, POSITION = "Click as label", "LightGBM `position`"
 

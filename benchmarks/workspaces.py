@@ -11,13 +11,13 @@ from platformdirs import user_cache_path
 
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.visitors import Visitors
-from ltr.features.assembly import assemble
 from ltr.features.events.log import by_query_key
 from ltr.features.events.schema import JUDGMENTS
-from ltr.index.build import update_index
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
 from ltr.settings import SETTINGS_FILE, Settings
-from ltr.training.judged import judged_queries
-from ltr.training.trials import score_judged
+from ltr.training.data.judged import judged_queries
+from ltr.training.gate.held_out import score_judged
 from ltr.workspace import Workspace
 
 Data = Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")]

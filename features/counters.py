@@ -4,7 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
-from ltr.arrays import Floats
+from ltr.runtime.arrays import Floats
 
 
 def known_before(shown: pl.DataFrame, moment: datetime) -> pl.DataFrame:

@@ -10,9 +10,9 @@ from typing import Protocol, Self
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Floats, Ints, share
-from ltr.batches import write_parquet
-from ltr.kernels import kernel
+from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.kernels import kernel
+from ltr.storage.batches import write_parquet
 
 NEIGHBOURS = 30
 MAX_CHANCES = 4.0  # one frequent query must not speak for all the others

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import ltr.features.definitions  # noqa: F401  (registers them)
-from ltr.arrays import Floats
 from ltr.features.history import History
 from ltr.features.registry import DEFINITIONS, Subject, Trend
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

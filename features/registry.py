@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from ltr.arrays import Flags, Floats, Ints
 from ltr.features.history import History
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Flags, Floats, Ints
 
 Subject = Literal["general", "engine", "visitor"]
 Trend = Literal[-1, 0, 1]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ltr.features.engine import Engine
+    from ltr.serving.searcher import Engine
 
 __all__ = ["load"]
 __version__ = "0.2.0"
@@ -22,6 +22,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 def load(folder: str | Path = ".") -> "Engine":
     """Open a workspace: `ltr.load("shop").search("red kettle")` gives what the service would."""
-    from ltr.features.engine import Engine
+    from ltr.serving.searcher import Engine
 
     return Engine(folder)

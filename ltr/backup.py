@@ -5,10 +5,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from ltr.batches import batch_lock
 from ltr.errors import InputError
 from ltr.settings import SETTINGS_FILE
-from ltr.storage import STAGING_PREFIX, staged_folder
+from ltr.storage.atomic import STAGING_PREFIX, staged_folder
+from ltr.storage.batches import batch_lock
 from ltr.workspace import Workspace
 
 _DATABASES = (".sqlite", ".db")

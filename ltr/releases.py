@@ -9,7 +9,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from ltr.errors import InputError
-from ltr.storage import read_record, write_record
+from ltr.storage.atomic import read_record, write_record
 from ltr.workspace import Folder
 
 Action = Literal["promote", "rollback", "resume"]

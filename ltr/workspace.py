@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError, RequestError
 from ltr.settings import SETTINGS_FILE, STATE_FOLDER, Settings, read_settings
-from ltr.storage import explained_sqlite, sweep
+from ltr.storage.atomic import sweep
+from ltr.storage.sqlite import explained_sqlite
 
 REPLICA = "replica.json"  # marks a folder that only follows another workspace
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
-from ltr.features.assembly import open_index
+from ltr.features.model.assembly import open_index
 from ltr.neural.cache import prepare
-from ltr.ports import is_loopback, require_free_port
-from ltr.progress import note
 from ltr.releases import read_release
-from ltr.serving.access import ADMIN_KEY, PUBLIC_KEY, Keys
+from ltr.runtime.ports import is_loopback, require_free_port
+from ltr.runtime.progress import note
+from ltr.serving.http.access import ADMIN_KEY, PUBLIC_KEY, Keys
 from ltr.workspace import Workspace
 
 

@@ -7,11 +7,11 @@ import bentoml
 from platformdirs import user_state_path
 
 from ltr.errors import InputError
-from ltr.neural.encoder import CORES
-from ltr.serving.access import Doorkeeper
-from ltr.serving.api import app
+from ltr.runtime.cores import CORES
+from ltr.serving.http.access import Doorkeeper
+from ltr.serving.http.api import app
+from ltr.serving.http.searching import Shortcut
 from ltr.serving.replica.starting import prepare_replica
-from ltr.serving.searching import Shortcut
 from ltr.serving.worker import Worker
 
 WORKERS = int(os.environ.get("LTR_WORKERS", "1"))

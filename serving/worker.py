@@ -17,22 +17,22 @@ from fastapi import Request
 from filelock import FileLock, Timeout
 
 from ltr.errors import ClusterError, DamagedError, LtrError
-from ltr.features.engine import Engine
 from ltr.features.events.shipping.spool import Spool
-from ltr.features.model import ModelManifest
+from ltr.features.model.model import ModelManifest
 from ltr.filters import parse_filter
 from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
 from ltr.index.passages import titles_and_bodies
-from ltr.processes import python_running
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
-from ltr.serving.admission import Admission
+from ltr.runtime.processes import python_running
 from ltr.serving.duties import repeat
-from ltr.serving.metrics import Metrics
-from ltr.serving.refusals import RefusedError
+from ltr.serving.http.admission import Admission
+from ltr.serving.http.refusals import RefusedError
+from ltr.serving.prometheus import Metrics
 from ltr.serving.replica.folder import Following
 from ltr.serving.replica.starting import keep_following
+from ltr.serving.searcher import Engine
 from ltr.text.analyzer import words_of
 
 LOOK_SECONDS = 0.5
@@ -99,7 +99,7 @@ class Worker:
         self.metrics.edits_waiting.set(waiting := edits_waiting(workspace))
         if waiting:
             with suppress(Timeout), FileLock(workspace.state / "catch-up.lock", timeout=0):  # one worker is enough
-                command = python_running("ltr.index.catch_up", workspace.root)
+                command = python_running("ltr.index.build.catch_up", workspace.root)
                 if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
                     raise LtrError(f"Edits are waiting: {done.stderr.strip()[-500:]}")
 

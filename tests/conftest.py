@@ -20,9 +20,9 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # two test processes share 
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.shop import generate_shop
 from ltr.demo.visitors import BEHAVIOURS, START, Visitors, simulate
-from ltr.features.assembly import assemble
-from ltr.features.events.ingest import ingest
-from ltr.index.build import update_index
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
 from ltr.ranking.messages import SearchRequest
 from ltr.settings import Settings
 from ltr.workspace import Workspace
@@ -49,7 +49,7 @@ def _configure(folder, **sections):
 @pytest.fixture(autouse=True)
 def seeded_experiments(monkeypatch):
     """An experiment's name seeds its draws."""
-    monkeypatch.setattr("ltr.features.experiments.new_version", map("experiment-{}".format, count()).__next__)
+    monkeypatch.setattr("ltr.features.lifecycle.experiments.new_version", map("experiment-{}".format, count()).__next__)
 
 
 @pytest.fixture(scope="session")
@@ -144,7 +144,7 @@ def shop_with_clicks(indexed_shop, shop_judgments, copy_of):
 
 @pytest.fixture(scope="session")
 def training_run(shop_with_clicks):
-    from ltr.training.pipeline import train
+    from ltr.training.train import train
 
     workspace = shop_with_clicks()
     return workspace, train(workspace)

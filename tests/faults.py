@@ -8,7 +8,7 @@ import sys
 
 # Forked from a server that has the libraries loaded, since importing them takes longer than the commands do.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["ltr.cli", "ltr.training.pipeline", "ltr.index.build", "mlflow.lightgbm", __name__])
+_CONTEXT.set_forkserver_preload(["ltr.cli", "ltr.training.train", "mlflow.lightgbm", __name__])
 _CHANGES = {"os.rename", "os.mkdir", "os.remove", "os.rmdir", "shutil.rmtree", "sqlite3.connect"}
 
 

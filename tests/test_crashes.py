@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import ltr
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.releases import read_release
 from ltr.workspace import Workspace

@@ -9,11 +9,11 @@ import typer
 from pydantic import BaseModel
 
 from ltr.cli import app
-from ltr.features.assembly import assemble
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
+from ltr.features.model.assembly import assemble
 from ltr.features.registry import DEFINITIONS
-from ltr.serving import api
+from ltr.serving.http import api
 from ltr.settings import Settings
 
 ROOT = Path(__file__).parent.parent

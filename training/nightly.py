@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 
 from ltr.catalog.past import compact
 from ltr.errors import InputError, LtrError
-from ltr.features.events.erasure import erase_before
-from ltr.features.events.ingest import Ingested
+from ltr.features.events.ingest.ingest import Ingested
+from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
+from ltr.features.events.privacy.erasure import erase_before
 from ltr.features.events.shipping.collecting import collect, expire_on_cluster
-from ltr.features.events.sources import ingest_sources
-from ltr.features.journal import Journal, Night, record, training_inputs
-from ltr.features.models import model_problem
-from ltr.index.build import IndexReport, update_index
+from ltr.features.lifecycle.journal import Journal, Night, record, training_inputs
+from ltr.features.lifecycle.models import model_problem
+from ltr.index.build.update import IndexReport, update_index
 from ltr.releases import read_release
 from ltr.training.pruning import prune_models
 from ltr.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ltr.training.pipeline import Trained
+    from ltr.training.train import Trained
 
 
 @dataclass
@@ -43,7 +43,7 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
         with _step(night):
             night.index = update_index(workspace, confirmed=confirmed)
             if workspace.settings.cluster.publish:
-                from ltr.training.publishing import announce
+                from ltr.training.tracking.publishing import announce
 
                 announce(workspace)
         with _step(night):
@@ -59,7 +59,7 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
                 expire_on_cluster(workspace, cutoff)
         with _step(night):
             if _has_something_to_learn(workspace):
-                from ltr.training.pipeline import train  # MLflow alone takes seconds to import
+                from ltr.training.train import train  # MLflow alone takes seconds to import
 
                 night.trained = train(workspace, unattended=True)
             if problem := model_problem(workspace):

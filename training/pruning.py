@@ -1,9 +1,9 @@
 """Removing old models. MLflow keeps each run's figures and trees, and the journal its verdict."""
 
-from ltr.features.experiments import Experiments
-from ltr.features.journal import Journal
+from ltr.features.lifecycle.experiments import Experiments
+from ltr.features.lifecycle.journal import Journal
 from ltr.releases import held_release
-from ltr.storage import remove_folder, versions_in
+from ltr.storage.atomic import remove_folder, versions_in
 from ltr.workspace import Workspace
 
 

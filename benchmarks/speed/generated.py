@@ -15,13 +15,13 @@ from benchmarks.workspaces import STEADY_VISITORS
 from ltr.catalog.documents import ID
 from ltr.catalog.setup import write_settings
 from ltr.demo.visitors import simulate
-from ltr.features.assembly import assemble
-from ltr.features.model import Model
-from ltr.index.build import update_index
+from ltr.features.model.assembly import assemble
+from ltr.features.model.model import Model
+from ltr.index.build.update import update_index
 from ltr.index.manifest import IndexManifest
 from ltr.ranking.messages import SearchRequest
 from ltr.releases import promote, read_release
-from ltr.storage import new_version, staged_folder
+from ltr.storage.atomic import new_version, staged_folder
 from ltr.workspace import Workspace
 
 PART_ROWS, NOISE = 25_000, 0.3

@@ -11,8 +11,8 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
-from ltr.features.engine import Engine
 from ltr.ranking.messages import SearchRequest
+from ltr.serving.searcher import Engine
 from ltr.workspace import Workspace
 
 WARMING, TURN = 100, 50  # queries; the stacks take turns, so that both meet the machine in the same state

@@ -25,15 +25,15 @@ from benchmarks.speed.load import under_load
 from benchmarks.speed.rows import Row
 from benchmarks.workspaces import fresh_copy, indexed, judgments
 from ltr.catalog.setup import create_workspace
-from ltr.features.assembly import assemble
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import by_query_key
+from ltr.features.model.assembly import assemble
 from ltr.filters import parse_filter
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.index.interface import Scope
 from ltr.releases import promote
-from ltr.training.judged import judged_queries
-from ltr.training.pipeline import train
+from ltr.training.data.judged import judged_queries
+from ltr.training.train import train
 from ltr.workspace import Workspace
 
 ENCODED_SAMPLE, RECALL_QUERIES = 1000, 200

@@ -12,13 +12,13 @@ import polars as pl
 from rank_bm25 import BM25Okapi
 from sentence_transformers import SentenceTransformer
 
-from ltr.arrays import Floats
 from ltr.catalog.documents import ID
-from ltr.features.assembly import assemble
-from ltr.features.model import Model
+from ltr.features.model.assembly import assemble
+from ltr.features.model.model import Model
 from ltr.index.passages import titles_and_bodies
+from ltr.runtime.arrays import Floats
 from ltr.settings import ModelSettings
-from ltr.training.judged import JudgedQuery
+from ltr.training.data.judged import JudgedQuery
 from ltr.workspace import Workspace
 
 DEPTHS, QUALITY = (100, 50), ["rating", "votes", "popularity"]

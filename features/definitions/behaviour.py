@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ltr.arrays import Floats
 from ltr.features.history import History, Reading, Record, Tally
 from ltr.features.registry import FALLING, RISING, Column, feature
-from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats
+from ltr.runtime.kernels import kernel
 from ltr.text.query import query_key
 
 PRIOR_RATE = 0.4

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ltr.arrays import Floats, Ints, best_first
 from ltr.features.history import History
 from ltr.features.registry import Column, feature
-from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats, Ints, best_first
+from ltr.runtime.kernels import kernel
 
 RIVALS = 10
 _YEAR = 31_556_952e6  # microseconds

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ltr.arrays import Floats, Ints
 from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.index.evidence import Tokens
-from ltr.kernels import kernel
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats, Ints
+from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START, plain_spelling
 
 

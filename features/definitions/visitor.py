@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from ltr.arrays import Flags, Floats, Ints, share, sums_by
 from ltr.features.history import History
 from ltr.features.registry import RISING, Column, visitor_feature
 from ltr.index.evidence import Evidence
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Visitor
+from ltr.runtime.arrays import Flags, Floats, Ints, share, sums_by
 from ltr.text.analyzer import VALUE_START
 
 HALF_LIFE_SECONDS = 1800  # of a click, as a sign of what the visitor wants right now

@@ -20,7 +20,7 @@ from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, TIME
 from ltr.features.events.scores import stored_scores
 from ltr.ranking.context import EngineScores
 from ltr.ranking.messages import Enrolment
-from ltr.storage import explained_sqlite, open_sqlite
+from ltr.storage.sqlite import explained_sqlite, open_sqlite
 
 FORMAT = 1
 ERASED_AT_ONCE, CHECKPOINT_TRIES = 5000, 150

@@ -8,12 +8,12 @@ import polars as pl
 
 from ltr.features.events.attribution import credit_purchases, live_impressions
 from ltr.features.events.bots import VISITOR_IDS
-from ltr.features.events.forgotten import Forgotten
-from ltr.features.events.identity import GROWING, RESULT, SEARCH, merged, with_starts
 from ltr.features.events.live import LiveEvents
+from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
+from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, with_starts
 from ltr.features.events.store import KINDS, BatchStore
-from ltr.features.events.visitors import Visitors
+from ltr.features.events.visitor_history import Visitors
 from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window

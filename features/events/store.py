@@ -8,9 +8,9 @@ from typing import Literal
 import polars as pl
 from filelock import FileLock
 
-from ltr.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 from ltr.errors import InputError
-from ltr.storage import sweep
+from ltr.storage.atomic import sweep
+from ltr.storage.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 
 Kind = Literal["clicks", "judgments"]
 KINDS: tuple[Kind, ...] = ("clicks", "judgments")

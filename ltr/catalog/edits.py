@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ltr.catalog.cells import database_list
 from ltr.catalog.documents import ID, document_schema, read_documents
 from ltr.settings import CatalogSettings, Role
-from ltr.storage import read_record
+from ltr.storage.atomic import read_record
 
 Row = dict[str, Any]
 

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Floats, spans
-from ltr.batches import read_batch, write_batch
 from ltr.catalog.documents import ID
-from ltr.storage import new_version, versions_in
+from ltr.runtime.arrays import Floats, spans
+from ltr.storage.atomic import new_version, versions_in
+from ltr.storage.batches import read_batch, write_batch
 
 SETTLED_BYTES = 2**22  # a larger file is left alone, so a night's work does not grow with the history
 # `value` was live until `until`; null is a blank cell.

@@ -16,7 +16,7 @@ from ltr.catalog.edits import Edits, Row, by_id, rows_of
 from ltr.errors import DamagedError, InputError, RequestError
 from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Role
-from ltr.storage import explained_sqlite
+from ltr.storage.sqlite import explained_sqlite
 
 FORMAT = 1
 Cell = str | int | float | bool | list[str | int | float] | None

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ltr.catalog.roles import CatalogGuess, infer_catalog
 from ltr.errors import InputError
-from ltr.progress import note
+from ltr.runtime.progress import note
 from ltr.settings import (
     DEFAULT_MODELS,
     SETTINGS_FILE,
@@ -26,7 +26,7 @@ from ltr.settings import (
     Settings,
     TrainingSettings,
 )
-from ltr.storage import staged_file
+from ltr.storage.atomic import staged_file
 from ltr.workspace import Workspace
 
 _RULES = """

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from ltr.cli import catalog, events, experiments, learning, releases, running
+from ltr.cli import catalog, events, experimenting, learning, releasing, running
 from ltr.errors import InputError, LtrError
-from ltr.progress import console
+from ltr.runtime.progress import console
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -25,18 +25,18 @@ for command in (
     learning.evaluate,
     running.search,
     running.serve,
-    releases.status,
-    releases.models,
-    releases.promote,
-    releases.rollback,
-    releases.resume,
-    releases.publish,
-    releases.backup,
+    releasing.status,
+    releasing.models,
+    releasing.promote,
+    releasing.rollback,
+    releasing.resume,
+    releasing.publish,
+    releasing.backup,
     events.forget,
     running.ui,
 ):
     app.command()(command)
-app.add_typer(experiments.app, name="experiment")
+app.add_typer(experimenting.app, name="experiment")
 
 
 @app.callback()

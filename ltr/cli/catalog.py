@@ -7,11 +7,11 @@ import typer
 
 from ltr.cli import reading
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
-from ltr.cli.releases import tell_replicas
+from ltr.cli.releasing import tell_replicas
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
-    from ltr.index.build import IndexReport
+    from ltr.index.build.update import IndexReport
 
 LanguageOption = Literal["en", "zh"]
 Confirm = Annotated[bool, typer.Option("--confirm", help="Accept a catalog that shrank, or whose index was undone.")]
@@ -36,7 +36,7 @@ def init(
 
     files = FileSettings(**reading.file_options(date_order, decimal_mark, sheets))
     if catalog.startswith(("http://", "https://")):
-        from ltr.index.cluster.attaching import guess_attached
+        from ltr.index.cluster.attached_catalog import guess_attached
 
         if id_column:
             raise InputError("An attached index's documents go by their _id, so it takes no --id.")
@@ -73,10 +73,10 @@ def index(
     as_json: AsJson = False,
 ) -> None:
     """Bring the index up to date with the catalog. Only what changed is embedded."""
-    from ltr.features.models import model_problem
-    from ltr.index.build import update_index
-    from ltr.index.cluster.owner import disown
-    from ltr.index.undo import undo_index
+    from ltr.features.lifecycle.models import model_problem
+    from ltr.index.build.undo import undo_index
+    from ltr.index.build.update import update_index
+    from ltr.index.cluster.managed_owner import disown
 
     options = reading.file_options(date_order, decimal_mark, sheets)
     workspace = reading.with_options(workspace_of(context), options, duplicates=duplicates)

@@ -10,7 +10,7 @@ from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, work
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
-    from ltr.features.events.ingest import Ingested
+    from ltr.features.events.ingest.ingest import Ingested
     from ltr.workspace import Workspace
 
 
@@ -32,7 +32,7 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Add click logs or judgments to the event log. The same events twice change nothing."""
-    from ltr.features.events.ingest import ingest
+    from ltr.features.events.ingest.ingest import ingest
 
     if (golden or queries) and not judgments:
         raise InputError("--golden and --queries go with --judgments.")
@@ -53,7 +53,7 @@ def ingest(
 
 
 def print_ingested(added: "Ingested", lead: str = "Added", *, judgments: bool = False) -> None:
-    from ltr.features.events.ingest import NAME_THEM
+    from ltr.features.events.ingest.ingest import NAME_THEM
 
     what = f"{added.judgments:,} judgments" if judgments else f"{added.searches:,} searches and {added.clicks:,} clicks"
     say(f"{lead} {what}." + (f" {added.repeats:,} results were already in the log." if added.repeats else ""))
@@ -79,7 +79,7 @@ def _list(workspace: "Workspace", as_json: bool) -> None:
 
 
 def _undo(workspace: "Workspace", number: int | None, as_json: bool) -> None:
-    from ltr.features.events.sources import undo_ingest
+    from ltr.features.events.ingest.sources import undo_ingest
     from ltr.releases import read_release
 
     undone, later = undo_ingest(workspace, number)
@@ -99,8 +99,8 @@ def forget(
     context: typer.Context, user: Annotated[str, typer.Argument(help="A user_id.")], as_json: AsJson = False
 ) -> None:
     """Erase a person's events for good. Ingesting an old export does not bring them back."""
-    from ltr.features.events import erasure
     from ltr.features.events.log import EventLog
+    from ltr.features.events.privacy import erasure
     from ltr.features.events.shipping.collecting import forget_on_cluster
 
     workspace = workspace_of(context)

@@ -10,11 +10,11 @@ from ltr.cli.catalog import Confirm, print_indexed
 from ltr.cli.events import print_ingested
 from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
 from ltr.errors import InputError, LtrError
-from ltr.progress import console
+from ltr.runtime.progress import console
 
 if TYPE_CHECKING:
     from ltr.training.evaluation.report import Report
-    from ltr.training.pipeline import Trained
+    from ltr.training.train import Trained
     from ltr.workspace import Workspace
 
 
@@ -24,7 +24,7 @@ def features(
     as_json: AsJson = False,
 ) -> None:
     """Write the training table: labels and features, as `ltr train` computes them."""
-    from ltr.training.export import export_features
+    from ltr.training.data.export import export_features
 
     workspace = workspace_of(context)
     path = out or workspace.exported_features
@@ -43,7 +43,7 @@ def train(
     """Learn from the event log, record the run in MLflow, and promote the model if the gate passes."""
     workspace = workspace_of(context)
     from ltr.features.events.shipping.collecting import collect
-    from ltr.training.pipeline import train
+    from ltr.training.train import train
 
     collect(workspace)
     trained = train(workspace, trials if tune else 0)
@@ -124,11 +124,11 @@ def evaluate(
         workspace_of(context), reading.file_options(date_order, decimal_mark, sheets), columns
     )
     from ltr.cli.reports import print_report
-    from ltr.features.assembly import assemble, with_model
     from ltr.features.events.log import EventLog
-    from ltr.features.model import Model
-    from ltr.features.models import model_folder
-    from ltr.storage import staged_file
+    from ltr.features.lifecycle.models import model_folder
+    from ltr.features.model.assembly import assemble, with_model
+    from ltr.features.model.model import Model
+    from ltr.storage.atomic import staged_file
     from ltr.training.evaluation.evaluate import evaluate
     from ltr.training.evaluation.sheet import write_sheet
 
@@ -167,10 +167,10 @@ def evaluate(
 
 
 def _attach_to_run(workspace: "Workspace", report: "Report", page: bytes) -> None:
-    from ltr.features.model import ModelManifest
+    from ltr.features.model.model import ModelManifest
 
     if report.model and (run_id := ModelManifest.read(workspace.models / report.model).run_id):
-        from ltr.training.tracking import Tracker
+        from ltr.training.tracking.tracking import Tracker
 
         try:
             Tracker(workspace).attach(run_id, {f"evaluations/{report.judgments_version or 'probes'}.html": page})

@@ -1,7 +1,7 @@
 """An evaluation, for the terminal."""
 
 from ltr.cli.output import print_table, say, say_notes
-from ltr.statistics import Estimate
+from ltr.measures.statistics import Estimate
 from ltr.training.evaluation.report import Report
 from ltr.training.evaluation.summary import BASELINE, Summary
 

@@ -47,8 +47,8 @@ def search(
 
 def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool) -> None:
     import ltr
-    from ltr.features.runs import run_lines
     from ltr.files.queries import read_queries
+    from ltr.serving.trec_run import run_lines
 
     queries = read_queries(file)
     lines = list(run_lines(ltr.load(folder), queries, limit, ranker))
@@ -88,7 +88,7 @@ def serve(
 def ui(context: typer.Context, port: Port = 5000) -> None:
     """Open the MLflow UI on this workspace's runs."""
     workspace = workspace_of(context)
-    from ltr.training.ui import open_ui
+    from ltr.training.tracking.mlflow_ui import open_ui
 
     open_ui(workspace, port)
 
@@ -102,7 +102,7 @@ def demo(
 ) -> None:
     """The whole loop on a generated shop with simulated visitors, in ./demo-shop or the folder that -C names."""
     from ltr.demo.run import run_demo
-    from ltr.ports import require_free_port
+    from ltr.runtime.ports import require_free_port
     from ltr.serving import launch
     from ltr.workspace import Workspace
 

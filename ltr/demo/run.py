@@ -9,19 +9,19 @@ from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.shop import Shop, generate_shop
 from ltr.demo.visitors import BEHAVIOURS, simulate
 from ltr.errors import InputError
-from ltr.features.assembly import assemble, with_model
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import by_query_key
-from ltr.index.build import update_index
-from ltr.progress import note
+from ltr.features.model.assembly import assemble, with_model
+from ltr.index.build.update import update_index
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker, SearchRequest
+from ltr.runtime.progress import note
 from ltr.settings import SETTINGS_FILE, Language, QuerySettings
+from ltr.training.data.judged import judged_queries
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import summarise
-from ltr.training.judged import judged_queries
-from ltr.training.pipeline import train
+from ltr.training.train import train
 from ltr.workspace import Workspace
 
 SEARCHES = 20_000

@@ -6,8 +6,8 @@ counts and lengths are boosted and summed first, then saturated once.
 
 import numpy as np
 
-from ltr.arrays import Floats, Ints
-from ltr.kernels import kernel
+from ltr.runtime.arrays import Floats, Ints
+from ltr.runtime.kernels import kernel
 from ltr.settings import Bm25Settings
 
 

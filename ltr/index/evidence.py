@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ltr.arrays import Flags, Floats, Ints
 from ltr.index import bm25
-from ltr.lazy import lazy
+from ltr.runtime.arrays import Flags, Floats, Ints
+from ltr.runtime.lazy import lazy
 from ltr.settings import Bm25Settings
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
 from ltr.text.identifiers import Phrase

@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from ltr.arrays import Floats, Ints, share
 from ltr.index import bm25
+from ltr.index.embedded.segments.tokens import Analysed, gather_outlines, gather_tokens
 from ltr.index.evidence import Evidence, Tokens
-from ltr.index.segments.tokens import Analysed, gather_outlines, gather_tokens
-from ltr.kernels import kernel
+from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import SPELLING_LETTERS, whole_term
 
 NEAR_WORDS = 20

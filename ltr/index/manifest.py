@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from ltr.catalog.documents import ID
 from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
-from ltr.index.interface import Signature
+from ltr.index.signature import Signature
 from ltr.releases import read_release
-from ltr.storage import checksum
+from ltr.storage.atomic import checksum
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Floats, share
 from ltr.catalog.documents import ID
 from ltr.catalog.listing import Documents
 from ltr.errors import InputError
-from ltr.index.interface import OwnVectors, Signature
 from ltr.index.passages import titles_and_bodies
+from ltr.index.signature import OwnVectors, Signature
 from ltr.neural.encoder import Encoder
+from ltr.runtime.arrays import Floats, share
 
 CHECKED_DOCUMENTS = 32
 # The mean cosine to the encoder's own. Related models reach 0.6, and it takes less to stay, so that no night flips it.

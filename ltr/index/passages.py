@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ltr.index.interface import Signature
+from ltr.index.signature import Signature
 from ltr.text.analyzer import simplify
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not

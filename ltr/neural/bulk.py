@@ -14,10 +14,10 @@ from functools import cache
 
 import numpy as np
 
-from ltr.arrays import Floats
 from ltr.neural.encoder import Encoder
-from ltr.processes import python_running
-from ltr.progress import note
+from ltr.runtime.arrays import Floats
+from ltr.runtime.processes import python_running
+from ltr.runtime.progress import note
 
 WORTH_STARTING = 500  # texts; loading torch takes as long as embedding these on the CPU
 

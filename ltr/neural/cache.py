@@ -12,9 +12,9 @@ from tokenizers import Tokenizer
 
 from ltr.errors import DamagedError, LtrError
 from ltr.neural.network import MANIFEST, Kind, Network, NetworkManifest, load_network, load_tokenizer
-from ltr.processes import python_running
-from ltr.progress import note
-from ltr.storage import staged_folder
+from ltr.runtime.processes import python_running
+from ltr.runtime.progress import note
+from ltr.storage.atomic import staged_folder
 
 EXPORT_VERSION = 2
 
@@ -55,7 +55,7 @@ def prepare(name: str, kind: Kind, root: Path) -> Path:
 
 
 def _export(source: str, kind: Kind, folder: Path) -> None:
-    command = python_running("ltr.neural.export", source, kind, folder)
+    command = python_running("ltr.neural.conversion", source, kind, folder)
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if done.returncode:

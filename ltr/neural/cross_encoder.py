@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ltr.arrays import Floats
 from ltr.neural.cache import PreparedModel
-from ltr.neural.encoder import CORES
+from ltr.runtime.arrays import Floats
+from ltr.runtime.cores import CORES
 
 # Longest first. Past 160 tokens, depth is the better use of the time.
 TEXT_LENGTHS = (160, 128, 96, 64, 48)

@@ -1,6 +1,5 @@
 """Texts to unit vectors."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -9,17 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from ltr.arrays import Floats
 from ltr.errors import DamagedError
 from ltr.neural.cache import PreparedModel, load_model
 from ltr.neural.identity import EncoderIdentity, QueryVector
-from ltr.progress import track
+from ltr.runtime.arrays import Floats
+from ltr.runtime.cores import CORES
+from ltr.runtime.progress import track
 from ltr.settings import ModelSettings
 
 PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole in the next
 LETTERS_A_PIECE = 2.6
 MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Encoder:

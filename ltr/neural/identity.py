@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from ltr.arrays import Floats
+from ltr.runtime.arrays import Floats
 
 
 class EncoderIdentity(BaseModel, frozen=True):

@@ -12,7 +12,7 @@ import onnxruntime
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from ltr.arrays import Floats
+from ltr.runtime.arrays import Floats
 
 Kind = Literal["encoder", "cross-encoder"]
 Precision = Literal["int8", "int7", "float32", "original"]

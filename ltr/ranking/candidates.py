@@ -7,16 +7,17 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Flags, Floats, Ints, share
 from ltr.catalog.past import PastValues
 from ltr.index.bm25 import boosts_of
 from ltr.index.evidence import Evidence, Tokens
-from ltr.index.interface import Index, Scope, Signature, Similarities
-from ltr.kernels import kernel
-from ltr.lazy import lazy
+from ltr.index.interface import Index, Scope, Similarities
+from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.trace import Trace
+from ltr.runtime.arrays import Flags, Floats, Ints, share
+from ltr.runtime.kernels import kernel
+from ltr.runtime.lazy import lazy
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
 from ltr.text.query import Query
 

@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from ltr.arrays import Floats, Ints, best_first
 from ltr.errors import LtrError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
@@ -24,6 +23,7 @@ from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.ranking.rules import Rules
 from ltr.ranking.scope import scope_of
+from ltr.runtime.arrays import Floats, Ints, best_first
 from ltr.settings import Settings
 
 

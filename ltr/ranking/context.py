@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, Self
 
-from ltr.arrays import Flags, Floats
 from ltr.index.evidence import Evidence
-from ltr.lazy import lazy
+from ltr.runtime.arrays import Flags, Floats
+from ltr.runtime.lazy import lazy
 
 
 class Activity(NamedTuple):

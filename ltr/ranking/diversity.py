@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ltr.arrays import Floats, best_first, share
+from ltr.runtime.arrays import Floats, best_first, share
 
 ALIKE = 0.7  # below this cosine two documents merely share a topic, which costs nothing
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ltr.arrays import Flags, Floats
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Flags, Floats
 from ltr.text.identifiers import Phrase, is_distinctive
 
 RARE_WORD_DOCUMENTS = 3

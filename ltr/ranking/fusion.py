@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import BaseModel
 
-from ltr.arrays import Floats
 from ltr.index.bm25 import boosts_of
 from ltr.ranking.candidates import Candidates, QueryKind
+from ltr.runtime.arrays import Floats
 
 
 def reciprocal_rank_fusion(bm25_ranks: Floats, vector_ranks: Floats, vector_weight: float, k: int) -> Floats:

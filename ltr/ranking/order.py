@@ -5,7 +5,8 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from ltr.index.interface import EVERYTHING, Index, Matches, Scope, Signature
+from ltr.index.interface import EVERYTHING, Index, Matches, Scope
+from ltr.index.signature import Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.interleaving import NO_TEAM
 from ltr.ranking.matches import Matcher

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ltr.arrays import Floats, best_first, z_scores
 from ltr.errors import LtrError
 from ltr.index.passages import titles_and_bodies
 from ltr.neural.cache import load_model
 from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats, best_first, z_scores
 from ltr.settings import ModelSettings
 
 CROSS_ENCODER_WEIGHT = 0.4  # alone it ranks no better than the blend, in English or Chinese

@@ -9,7 +9,6 @@ from itertools import count, repeat
 import numpy as np
 from cachetools import TTLCache
 
-from ltr.arrays import Floats
 from ltr.index.evidence import terms_of
 from ltr.index.interface import EVERYTHING, Index, Scope, Similarities
 from ltr.neural.encoder import Encoder
@@ -18,6 +17,7 @@ from ltr.ranking.candidates import Candidates
 from ltr.ranking.commands import is_command
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.trace import Trace
+from ltr.runtime.arrays import Floats
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
 

@@ -7,12 +7,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from ltr.arrays import Flags, Floats, Ints, best_first, share
 from ltr.errors import RequestError
 from ltr.filters import parse_filter
-from ltr.index.interface import Scope, Selection, Signature
+from ltr.index.interface import Scope, Selection
+from ltr.index.signature import Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.exact import protect_exact_matches
+from ltr.runtime.arrays import Flags, Floats, Ints, best_first, share
 from ltr.settings import Rule
 from ltr.text.query import query_key
 

@@ -2,7 +2,8 @@
 
 from ltr.errors import RequestError
 from ltr.filters import parse_filter
-from ltr.index.interface import Scope, Signature
+from ltr.index.interface import Scope
+from ltr.index.signature import Signature
 from ltr.ranking.messages import SearchRequest
 from ltr.ranking.rules import Rules
 from ltr.settings import Role, Settings

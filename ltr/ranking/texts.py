@@ -11,10 +11,10 @@ import numpy as np
 from rank_bm25 import BM25Okapi
 from scipy.special import expit
 
-from ltr.arrays import Floats, best_first, share
 from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade
+from ltr.runtime.arrays import Floats, best_first, share
 from ltr.text.analyzer import analyze, simplify
 
 EMBEDDED_CHARACTERS = 400

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from ltr.errors import InputError
 from ltr.settings import SETTINGS_FILE, STATE_FOLDER
-from ltr.storage import read_record, write_record
+from ltr.storage.atomic import read_record, write_record
 from ltr.workspace import REPLICA
 
 

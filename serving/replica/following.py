@@ -7,11 +7,9 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from ltr.errors import DamagedError, InputError, LtrError
-from ltr.features.assembly import open_index
-from ltr.features.experiments import RANKERS, Experiments
-from ltr.features.model import Model
-from ltr.features.models import model_problem
-from ltr.features.published import (
+from ltr.features.lifecycle.experiments import RANKERS, Experiments
+from ltr.features.lifecycle.models import model_problem
+from ltr.features.lifecycle.published import (
     DIGEST,
     ModelVersion,
     Part,
@@ -24,10 +22,12 @@ from ltr.features.published import (
     registered_name,
     version_tag,
 )
+from ltr.features.model.assembly import open_index
+from ltr.features.model.model import Model
 from ltr.releases import Move, Release, read_release
 from ltr.serving.replica.folder import Following
 from ltr.settings import SETTINGS_FILE, STATE_FOLDER, read_settings
-from ltr.storage import remove_folder, scratch_folder, staged_file, sweep, versions_in, write_record
+from ltr.storage.atomic import remove_folder, scratch_folder, staged_file, sweep, versions_in, write_record
 from ltr.workspace import Workspace
 
 DAMAGED_SECONDS = 300  # before a download that failed its check is tried again

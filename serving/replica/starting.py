@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError
-from ltr.processes import python_running
+from ltr.runtime.processes import python_running
 from ltr.serving.replica.folder import claim
 from ltr.settings import STATE_FOLDER
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz import fuzz
 
-from ltr.features.assembly import assemble
 from ltr.features.definitions.title import edit_similarity, trigram_similarity
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
+from ltr.features.model.assembly import assemble
 
 ROWS = [
     {"title": "Iron Man", "cast": ["Robert Downey", "Jeff Bridges"], "year": 2008, "votes": 900},

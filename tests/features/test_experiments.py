@@ -5,7 +5,7 @@ import pytest
 import ltr
 from ltr.errors import InputError
 from ltr.features.events.log import EventLog
-from ltr.features.experiments import start_experiment, stop_experiment
+from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
 from ltr.releases import read_release, roll_back
 
 

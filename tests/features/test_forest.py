@@ -2,7 +2,7 @@ import lightgbm
 import numpy as np
 import pytest
 
-from ltr.features.forest import Forest
+from ltr.features.model.forest import Forest
 
 
 @pytest.mark.parametrize(("rows", "leaves"), [(2000, 96), (2000, 2), (5, 31)])  # five rows allow no split

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 
 from ltr.demo.visitors import BEHAVIOURS
-from ltr.features.assembly import assemble
 from ltr.features.counters import known_before
 from ltr.features.history import PAIRS, PairRecord, stored_name
 from ltr.features.matrix import compute_features
-from ltr.training.dataset import clicks_before, load_dataset
-from ltr.training.labels import clicks_behind_labels
-from ltr.training.table import build_table
+from ltr.features.model.assembly import assemble
+from ltr.training.data.dataset import clicks_before, load_dataset
+from ltr.training.data.table import build_table
+from ltr.training.labels.labels import clicks_behind_labels
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ltr
-from ltr.features.journal import Night, Training, record
-from ltr.features.status import read_status
-from ltr.index.catch_up import catch_up
+from ltr.features.lifecycle.journal import Night, Training, record
+from ltr.features.lifecycle.status import read_status
+from ltr.index.build.catch_up import catch_up
 from ltr.index.manifest import is_intact
 from ltr.releases import promote, resume, roll_back
 
@@ -74,5 +74,5 @@ def test_an_index_that_is_replaced_while_it_is_checked_is_not_damaged(healthy, m
         catch_up(healthy)
         return is_intact(folder)
 
-    monkeypatch.setattr("ltr.features.status.is_intact", check_during_an_edit)
+    monkeypatch.setattr("ltr.features.lifecycle.status.is_intact", check_during_an_edit)
     assert read_status(healthy).problems == []

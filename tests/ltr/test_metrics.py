@@ -7,7 +7,7 @@ from math import log2
 
 import pytest
 
-from ltr import metrics
+from ltr.measures import metrics
 
 
 def test_ndcg_has_linear_gain_and_a_log_discount():

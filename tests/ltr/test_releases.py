@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ltr.errors import InputError, LtrError
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.releases import promote, promote_over, read_release, release_index, resume, roll_back
-from ltr.storage import staged_file, staged_folder
+from ltr.storage.atomic import staged_file, staged_folder
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import pytest
 
 import ltr
 from ltr.demo.visitors import Visitors, plan_searches, visit
-from ltr.features.events.ingest import ingest
-from ltr.features.experiments import start_experiment, stop_experiment
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
 from ltr.ranking.interleaving import team_draft
-from ltr.serving.experiment_report import RATIOS, measure_of, report_experiment
+from ltr.serving.experiments.experiment_report import RATIOS, measure_of, report_experiment
 
 SHOPPERS = Visitors(engagement=True)
 

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from ltr.catalog.queue import EditQueue
-from ltr.features.events.erasure import forget
 from ltr.features.events.log import EventLog
+from ltr.features.events.privacy.erasure import forget
 
 KEY = "admin-key"
 TEXTS = [

@@ -10,9 +10,9 @@ import pytest
 import ltr
 from ltr.backup import back_up
 from ltr.features.events.log import EventLog
-from ltr.features.experiments import start_experiment, stop_experiment
-from ltr.index.build import update_index
-from ltr.index.undo import undo_index
+from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
+from ltr.index.build.undo import undo_index
+from ltr.index.build.update import update_index
 from ltr.releases import promote, read_release, roll_back
 from ltr.workspace import Workspace
 

@@ -14,13 +14,13 @@ import ltr
 from ltr.catalog.setup import create_workspace, write_settings
 from ltr.demo.shop import generate_shop
 from ltr.demo.visitors import BEHAVIOURS, simulate
-from ltr.features.events.erasure import forget
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
-from ltr.features.experiments import start_experiment, stop_experiment
-from ltr.features.status import read_status
-from ltr.index.build import update_index
-from ltr.index.catch_up import catch_up
+from ltr.features.events.privacy.erasure import forget
+from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
+from ltr.features.lifecycle.status import read_status
+from ltr.index.build.catch_up import catch_up
+from ltr.index.build.update import update_index
 from ltr.releases import promote
 from ltr.settings import Settings
 from ltr.training.nightly import run_nightly

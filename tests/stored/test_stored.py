@@ -8,12 +8,12 @@ import pytest
 
 import ltr
 from ltr.catalog.past import PastValues
-from ltr.features.events.forgotten import Forgotten
+from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
-from ltr.features.events.sources import ingest_sources
-from ltr.features.models import list_models
-from ltr.index.build import update_index
-from ltr.serving.experiment_report import report_experiment
+from ltr.features.events.privacy.forgotten import Forgotten
+from ltr.features.lifecycle.models import list_models
+from ltr.index.build.update import update_index
+from ltr.serving.experiments.experiment_report import report_experiment
 from ltr.workspace import Workspace
 from tests.stored.make import contents
 

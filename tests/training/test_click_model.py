@@ -8,12 +8,12 @@ from scipy.special import expit
 from ltr.demo.visitors import BEHAVIOURS, Visitors, simulate
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.matrix import FeatureMatrix
-from ltr.statistics import Estimate
-from ltr.training.click_model import ClickModel, Views, with_slots
-from ltr.training.click_tests import compare_on_clicks
-from ltr.training.labels import make_labels
-from ltr.training.table import Table
-from ltr.training.traffic import usable_traffic
+from ltr.measures.statistics import Estimate
+from ltr.training.data.table import Table
+from ltr.training.data.traffic import usable_traffic
+from ltr.training.gate.click_tests import compare_on_clicks
+from ltr.training.labels.click_model import ClickModel, Views, with_slots
+from ltr.training.labels.labels import make_labels
 
 QUERIES, DOCUMENTS = 400, 24
 RANDOM = np.random.default_rng(0)

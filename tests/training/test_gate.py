@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ltr.statistics import Estimate
-from ltr.training.click_tests import ClickComparison
-from ltr.training.gate import Evidence, Rival, judge
-from ltr.training.trials import JudgedTrial
+from ltr.measures.statistics import Estimate
+from ltr.training.gate.click_tests import ClickComparison
+from ltr.training.gate.gate import Evidence, Rival, judge
+from ltr.training.gate.held_out import JudgedTrial
 
 BLEND = [Rival("blend", to_beat=True)]
 

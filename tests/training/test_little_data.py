@@ -1,9 +1,9 @@
 import polars as pl
 
 import ltr
-from ltr.features.events.ingest import ingest
-from ltr.features.model import ModelManifest
-from ltr.training.pipeline import train
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.model.model import ModelManifest
+from ltr.training.train import train
 
 THINGS = [
     f"{a} {b}" for a in ("oak", "steel", "glass", "wool", "clay") for b in ("lamp", "desk", "rug", "vase", "bowl")

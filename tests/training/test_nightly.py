@@ -10,16 +10,16 @@ import polars as pl
 import pytest
 
 import ltr
-from ltr.features.assembly import assemble
 from ltr.features.events.log import EventLog, by_query_key
-from ltr.features.experiments import start_experiment
-from ltr.features.models import list_models
-from ltr.features.status import read_status
+from ltr.features.lifecycle.experiments import start_experiment
+from ltr.features.lifecycle.models import list_models
+from ltr.features.lifecycle.status import read_status
+from ltr.features.model.assembly import assemble
 from ltr.releases import promote, read_release, resume, roll_back
-from ltr.training.judged import judged_queries
+from ltr.training.data.judged import judged_queries
+from ltr.training.gate.held_out import score_judged
 from ltr.training.nightly import run_nightly
-from ltr.training.tracking import Tracker
-from ltr.training.trials import score_judged
+from ltr.training.tracking.tracking import Tracker
 
 
 def night_of(workspace, log, name="1"):

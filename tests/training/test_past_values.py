@@ -6,11 +6,11 @@ import polars as pl
 
 import ltr
 from ltr.catalog.past import compact, record_changes
-from ltr.features.assembly import assemble
-from ltr.index.build import update_index
-from ltr.training.dataset import load_dataset
-from ltr.training.labels import clicks_behind_labels
-from ltr.training.table import build_table
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
+from ltr.training.data.dataset import load_dataset
+from ltr.training.data.table import build_table
+from ltr.training.labels.labels import clicks_behind_labels
 
 
 def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):

@@ -7,18 +7,18 @@ import polars as pl
 import pytest
 
 import ltr
-from ltr.features.assembly import assemble
-from ltr.features.events.erasure import forget
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.events.ingest.sources import undo_ingest
 from ltr.features.events.log import EventLog
-from ltr.features.events.sources import undo_ingest
+from ltr.features.events.privacy.erasure import forget
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
-from ltr.features.model import Model
+from ltr.features.model.assembly import assemble
+from ltr.features.model.model import Model
 from ltr.ranking.messages import RerankRequest
-from ltr.training.dataset import load_dataset
-from ltr.training.pages import Replay, draw_pages
-from ltr.training.pipeline import train
+from ltr.training.data.dataset import load_dataset
+from ltr.training.data.pages import Replay, draw_pages
+from ltr.training.train import train
 
 COLOURS, KINDS = ["red", "green", "blue", "black"], [f"thing{chr(97 + n // 8)}{chr(97 + n % 8)}" for n in range(40)]
 RANDOM = np.random.default_rng(0)

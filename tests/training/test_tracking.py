@@ -5,7 +5,7 @@ import pytest
 
 from ltr.catalog.setup import create_workspace
 from ltr.errors import DamagedError
-from ltr.training.tracking import Tracker
+from ltr.training.tracking.tracking import Tracker
 from ltr.workspace import Workspace
 
 

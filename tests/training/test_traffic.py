@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from ltr.features.events.log import with_query_keys
-from ltr.training.traffic import REPEATS_COUNTED, usable_traffic
+from ltr.training.data.traffic import REPEATS_COUNTED, usable_traffic
 
 NOTHING_LEARNT = np.zeros(0, np.int64)
 

@@ -5,16 +5,16 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.events.files.judgments import read_judgments
+from ltr.features.events.ingest.formats.judgments import read_judgments
 from ltr.features.events.log import EventLog, by_query_key
-from ltr.features.model import Model
+from ltr.features.model.model import Model
 from ltr.ranking.cascade import Cascade
+from ltr.training.data.judged import JudgedQuery, judged_queries, judgments_version
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
 from ltr.training.evaluation.rule_costs import rule_costs
 from ltr.training.evaluation.runs import available_rankers, run_rankers, traffic_bands
 from ltr.training.evaluation.summary import summarise
-from ltr.training.judged import JudgedQuery, judged_queries, judgments_version
 from ltr.workspace import Workspace
 
 

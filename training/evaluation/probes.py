@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from ltr.catalog.documents import ID
 from ltr.index.interface import Index
 from ltr.index.passages import field_values
-from ltr.progress import track
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
+from ltr.runtime.progress import track
 from ltr.text.analyzer import HAN, WORD, normalize, tokens_of, whole_term
 from ltr.text.identifiers import is_identifier
 

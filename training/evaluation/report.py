@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel
 
-from ltr.training import plots
 from ltr.training.evaluation.probes import ProbeKind, ProbeScores
 from ltr.training.evaluation.rule_costs import RuleCost
 from ltr.training.evaluation.summary import BASELINE, Summary
+from ltr.training.tracking import plots
 
 
 class Report(BaseModel, frozen=True):

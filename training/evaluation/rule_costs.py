@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from ltr.metrics import ndcg
-from ltr.progress import track
+from ltr.measures.metrics import ndcg
+from ltr.measures.statistics import Estimate
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import SearchRequest
 from ltr.ranking.rules import Rules
+from ltr.runtime.progress import track
 from ltr.settings import Rule
-from ltr.statistics import Estimate
-from ltr.training.judged import JudgedQuery
+from ltr.training.data.judged import JudgedQuery
 
 MAX_SEARCHES = 10_000  # over all rules; past it, the queries are an even sample
 

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from ltr import metrics
-from ltr.progress import track
+from ltr.measures import metrics
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.retriever import Retriever
-from ltr.training.judged import JudgedQuery
+from ltr.runtime.progress import track
+from ltr.training.data.judged import JudgedQuery
 
 Band = Literal["head", "tail", "unseen"]
 

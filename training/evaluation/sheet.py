@@ -8,12 +8,12 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.log import EventLog
-from ltr.progress import track
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.snippets import Highlighter
-from ltr.storage import staged_file
+from ltr.runtime.progress import track
+from ltr.storage.atomic import staged_file
 from ltr.training.evaluation.runs import CUTOFF, label_of
 
 _QUERIES_READ = 10  # for each one wanted, so that rare kinds turn up

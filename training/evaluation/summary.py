@@ -6,9 +6,9 @@ from typing import get_args
 import numpy as np
 from pydantic import BaseModel
 
+from ltr.measures.statistics import Estimate
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.messages import Ranker
-from ltr.statistics import Estimate
 from ltr.training.evaluation.runs import DEPTHS, Band, Outcome
 
 BASELINE: Ranker = "blend"

@@ -7,14 +7,14 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ltr.features.events.erasure import without_forgotten
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
-from ltr.features.events.shipping.documents import event_of, page_of, time_of
+from ltr.features.events.privacy.erasure import without_forgotten
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes, Kind
+from ltr.features.events.shipping.ubi_documents import event_of, page_of, time_of
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, any_of
-from ltr.storage import read_record, write_record
+from ltr.storage.atomic import read_record, write_record
 from ltr.workspace import Workspace
 
 BATCH = 2000  # a live service waits for the log while one is written

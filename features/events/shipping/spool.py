@@ -13,10 +13,10 @@ from typing import Literal, NamedTuple
 from ltr.features.events.bots import visitor_of
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
-from ltr.features.events.shipping.documents import event_document, query_document
 from ltr.features.events.shipping.indexes import Kind
+from ltr.features.events.shipping.ubi_documents import event_document, query_document
 from ltr.index.cluster.client import Json
-from ltr.storage import open_sqlite
+from ltr.storage.sqlite import open_sqlite
 
 FORMAT = 1
 _SCHEMA = """

@@ -6,9 +6,9 @@ from typing import Any
 from ltr.errors import ClusterError
 from ltr.features.events.bots import real_id
 from ltr.features.events.live import micros
-from ltr.features.events.shipping.documents import SEEN, time_of
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
-from ltr.features.events.visitors import LATEST_CLICKS, LATEST_PAGES, SESSION_MEMORY, USER_MEMORY, activities
+from ltr.features.events.shipping.ubi_documents import SEEN, time_of
+from ltr.features.events.visitor_history import LATEST_CLICKS, LATEST_PAGES, SESSION_MEMORY, USER_MEMORY, activities
 from ltr.index.cluster.client import Json, shortfall_of
 from ltr.index.cluster.layout import all_of, any_of
 from ltr.ranking.context import Activity

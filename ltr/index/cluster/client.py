@@ -12,7 +12,7 @@ import opensearchpy
 from opensearchpy import helpers
 
 from ltr.errors import ClusterError, InputError
-from ltr.ports import is_loopback
+from ltr.runtime.ports import is_loopback
 
 Json = dict[str, Any]
 

@@ -18,25 +18,25 @@ import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
-from ltr.arrays import Floats
 from ltr.catalog.documents import ID
-from ltr.index.cluster.attached import AttachedLayout
+from ltr.index.cluster.attached_layout import AttachedLayout
 from ltr.index.cluster.client import Cluster, Json
+from ltr.index.cluster.index_summary import Summary
 from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
-from ltr.index.cluster.loaded import LoadedLayout
 from ltr.index.cluster.local import KnownIds, LocalVectors
-from ltr.index.cluster.queries import Queries
+from ltr.index.cluster.managed_layout import LoadedLayout
+from ltr.index.cluster.query_dsl import Queries
 from ltr.index.cluster.recall import Legs
 from ltr.index.cluster.session import MAX_HITS, Link, Session
-from ltr.index.cluster.summary import Summary
+from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.embedded.segments.tokens import Analyser, Encoded, joined
 from ltr.index.evidence import Evidence
 from ltr.index.interface import EVERYTHING, Counts, Matches, Scope, Similarities
 from ltr.index.lexicon import Lexicon, Names, read_names
 from ltr.index.manifest import SUMMARY, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
-from ltr.index.segments.arrays import load_array
-from ltr.index.segments.tokens import Analyser, Encoded, joined
 from ltr.neural.identity import QueryVector
+from ltr.runtime.arrays import Floats
 from ltr.text.identifiers import Phrase
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from ltr.arrays import Floats
 from ltr.errors import InputError
 from ltr.index.cluster.client import Cluster, Json
+from ltr.runtime.arrays import Floats
 
 Knn = Literal["opensearch", "elasticsearch"]
 FIELD_TYPES = ("knn_vector", "dense_vector")

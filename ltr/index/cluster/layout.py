@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Protocol
 
-from ltr.arrays import Floats
 from ltr.filters import Bound
 from ltr.index.cluster.client import Json
+from ltr.runtime.arrays import Floats
 from ltr.text.identifiers import Phrase
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

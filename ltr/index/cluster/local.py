@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ltr.arrays import Floats, Ints, best_first
+from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.embedded.segments.vectors import Vectors
 from ltr.index.manifest import SegmentManifest
-from ltr.index.segments.arrays import load_array
-from ltr.index.segments.vectors import Vectors
+from ltr.runtime.arrays import Floats, Ints, best_first
 
 
 class KnownIds:

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from ltr.errors import InputError
-from ltr.index.cluster.attached import Field, mapped_fields
+from ltr.index.cluster.attached_layout import Field, mapped_fields
 from ltr.index.cluster.client import Cluster
 from ltr.index.cluster.knn import Knn, knn_of, nearest
-from ltr.index.interface import Signature
+from ltr.index.signature import Signature
 from ltr.settings import Settings
 
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ltr.arrays import Floats, best_first
 from ltr.errors import ClusterError
 from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, worth
 from ltr.index.cluster.local import KnownIds, LocalVectors
-from ltr.index.cluster.queries import Queries
+from ltr.index.cluster.query_dsl import Queries
 from ltr.index.cluster.session import MAX_HITS, Session
 from ltr.index.interface import EVERYTHING, EXACT_DEPTH, Scope
+from ltr.runtime.arrays import Floats, best_first
 from ltr.text.identifiers import Phrase
 
 _BM25, _VECTOR, _FEW = "BM25 leg", "vector leg", "list of the filter's documents"

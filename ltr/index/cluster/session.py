@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from ltr.errors import ClusterError
 from ltr.index.cluster.client import Cluster, Json, shortfall_of
 from ltr.index.cluster.layout import Fetched, among
-from ltr.index.cluster.queries import Queries
+from ltr.index.cluster.query_dsl import Queries
 from ltr.index.interface import EVERYTHING, Scope
 
 MAX_HITS = 10_000  # a cluster's default `max_result_window`

@@ -1,6 +1,6 @@
 import pytest
 
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.events.files.clicks import ClickFile, read_clicks
-from ltr.features.events.files.skipped import Skipped
+from ltr.features.events.ingest.formats.clicks import ClickFile, read_clicks
+from ltr.features.events.ingest.formats.skipped import Skipped
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.settings import Settings
 

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import ltr
-from ltr.features.events.erasure import erase_before, forget
 from ltr.features.events.feedback import Feedback
+from ltr.features.events.ingest.sources import undo_ingest
 from ltr.features.events.log import EventLog
-from ltr.features.events.sources import undo_ingest
+from ltr.features.events.privacy.erasure import erase_before, forget
 
 MAY = "2024-05-01T10:00:00Z"
 EXPORT = [

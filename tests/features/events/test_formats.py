@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from ltr.cli.reading import with_options
 from ltr.errors import InputError
-from ltr.features.events import intake
-from ltr.features.events.erasure import forget
 from ltr.features.events.files import columns
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest import intake
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
+from ltr.features.events.privacy.erasure import forget
 from ltr.features.events.scores import restored_scores
-from ltr.features.events.sources import ingest_sources
 from ltr.files import contents, delimited
 
 START = datetime(2024, 4, 3, 10, tzinfo=UTC)

@@ -1,7 +1,7 @@
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.events.files.judgments import read_judgments
+from ltr.features.events.ingest.formats.judgments import read_judgments
 from ltr.features.events.schema import JUDGMENTS
 from ltr.settings import Settings
 

@@ -5,7 +5,7 @@ import pytest
 
 import ltr
 from ltr.errors import DamagedError, InputError
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
 
 HEADER = "search_id,timestamp,query,doc_id,position,clicked"

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
+from ltr.features.events.ingest.sources import ingest_sources, undo_ingest
 from ltr.features.events.log import EventLog
-from ltr.features.events.sources import ingest_sources, undo_ingest
 
 
 def search(name, day=1):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rank_bm25 import BM25Okapi
 
-from ltr.features.assembly import assemble
+from ltr.features.model.assembly import assemble
 
 WORDS = ["red", "blue", "green", "lamp", "desk", "chair", "oak", "steel", "soft", "tall", "mat", "rug", "pan", "pot"]
 

@@ -5,7 +5,7 @@ import pytest
 
 import ltr
 from ltr.errors import DamagedError, InputError
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.releases import read_release
 
 

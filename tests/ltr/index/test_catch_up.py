@@ -4,10 +4,10 @@ import pytest
 
 import ltr
 from ltr.errors import DamagedError, InputError, RequestError
-from ltr.index.build import update_index
-from ltr.index.catch_up import catch_up
+from ltr.index.build.catch_up import catch_up
+from ltr.index.build.undo import undo_index
+from ltr.index.build.update import update_index
 from ltr.index.manifest import edits_waiting
-from ltr.index.undo import undo_index
 
 
 @pytest.fixture

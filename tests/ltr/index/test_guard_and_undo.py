@@ -2,11 +2,11 @@ import polars as pl
 import pytest
 
 from ltr.errors import InputError
-from ltr.features.status import read_status
-from ltr.index.build import update_index
-from ltr.index.undo import undo_index
+from ltr.features.lifecycle.status import read_status
+from ltr.index.build.undo import undo_index
+from ltr.index.build.update import update_index
 from ltr.releases import read_release
-from ltr.storage import versions_in
+from ltr.storage.atomic import versions_in
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from sentence_transformers import SentenceTransformer
 
 import ltr
 from ltr.errors import InputError
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.settings import ModelSettings
 
 TITLES = ["oak dining table", "wool winter scarf", "steel frying pan", "leather hiking boots", "ceramic flower vase"]

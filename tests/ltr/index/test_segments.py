@@ -13,12 +13,12 @@ import pytest
 import ltr
 from ltr.catalog import items
 from ltr.errors import InputError
-from ltr.features.assembly import assemble
-from ltr.index import publish
-from ltr.index.build import update_index
-from ltr.index.catch_up import catch_up
+from ltr.features.model.assembly import assemble
+from ltr.index.build import versions
+from ltr.index.build.catch_up import catch_up
+from ltr.index.build.update import update_index
+from ltr.index.embedded.segments import embedding, vectors
 from ltr.index.interface import Scope, Selection
-from ltr.index.segments import embedding, vectors
 from ltr.neural import bulk
 from ltr.neural.encoder import Encoder
 
@@ -44,7 +44,7 @@ def index_of(workspace):
 
 @pytest.mark.parametrize("neural", [False, True])
 def test_many_segments_answer_as_one_new_one_does(make_workspace, monkeypatch, neural):
-    monkeypatch.setattr(publish, "SMALLEST", 1)
+    monkeypatch.setattr(versions, "SMALLEST", 1)
     draw, recall = random.Random(0), {"bm25_depth": 8, "vector_depth": 0}
     rows = {number: product(draw, number) for number in range(200)}
     updated, most = make_workspace(list(rows.values()), columns=COLUMNS, neural=neural, recall=recall), 0
@@ -71,7 +71,7 @@ def test_many_segments_answer_as_one_new_one_does(make_workspace, monkeypatch, n
 
 
 def test_an_edit_leaves_the_large_segments_files_as_they_are(make_workspace, monkeypatch):
-    monkeypatch.setattr(publish, "SMALLEST", 1)
+    monkeypatch.setattr(versions, "SMALLEST", 1)
     workspace = make_workspace([f"lamp number {n}" for n in range(50)])
     (postings,) = workspace.indexes.glob("*/*/posting_rows.npy")
     inode = postings.stat().st_ino
@@ -100,7 +100,7 @@ def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(index
     monkeypatch.setattr(vectors, "EXACT_UP_TO", 100)
     monkeypatch.setattr(vectors, "CHECKED_DEPTH", 10)
     pl.read_csv((workspace := copy_of(indexed_shop)).catalog).head(390).write_csv(workspace.catalog)
-    monkeypatch.setattr(publish, "MOST_DEAD", 0)
+    monkeypatch.setattr(versions, "MOST_DEAD", 0)
     report = update_index(workspace)
     exact, approximate = assemble(indexed_shop).retriever, index_of(workspace)
     assert (report.embedded, report.vector_recall >= 0.98) == (0, True)
@@ -116,7 +116,7 @@ def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(index
 
 
 def test_an_interrupted_build_embeds_only_what_it_had_not_reached(make_workspace, monkeypatch):
-    monkeypatch.setattr(publish, "EMBEDDED_CHUNK_ROWS", 4)
+    monkeypatch.setattr(versions, "EMBEDDED_CHUNK_ROWS", 4)
     monkeypatch.setattr(embedding, "WORTH_KEEPING", 1)
     workspace, embed, calls = make_workspace(["lamp"], neural=True), Encoder.encode_passages, []
     workspace.catalog.write_text("\n".join(json.dumps({"id": n, "title": f"kettle {n}"}) for n in range(10)))

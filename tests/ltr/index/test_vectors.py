@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ltr.errors import LtrError
-from ltr.features.assembly import assemble
+from ltr.features.model.assembly import assemble
 from ltr.index.interface import Scope
 
 

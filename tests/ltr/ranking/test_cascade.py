@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ltr
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.ranking.fusion import reciprocal_rank_fusion
 from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release

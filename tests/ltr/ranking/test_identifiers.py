@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ltr
-from ltr.features.assembly import assemble
+from ltr.features.model.assembly import assemble
 from ltr.ranking.messages import SearchRequest
 
 DOCUMENTS = {

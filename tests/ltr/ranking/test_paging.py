@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import ltr
 from ltr.features.events.log import EventLog
-from ltr.index.build import update_index
+from ltr.index.build.update import update_index
 from ltr.releases import roll_back
 
 DRAW = random.Random(0)

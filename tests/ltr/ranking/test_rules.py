@@ -2,9 +2,9 @@ import pytest
 
 import ltr
 from ltr.errors import InputError
-from ltr.features.assembly import assemble
+from ltr.features.model.assembly import assemble
+from ltr.training.data.judged import JudgedQuery
 from ltr.training.evaluation.rule_costs import rule_costs
-from ltr.training.judged import JudgedQuery
 
 ROWS = [
     {"id": "best", "title": "steel kettle", "stock": 0, "margin": 1},

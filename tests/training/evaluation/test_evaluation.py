@@ -3,10 +3,10 @@ import pytest
 
 import ltr
 from ltr.errors import InputError
-from ltr.features.assembly import assemble
-from ltr.features.events.ingest import ingest
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
-from ltr.metrics import ndcg
+from ltr.features.model.assembly import assemble
+from ltr.measures.metrics import ndcg
 from ltr.training.evaluation.evaluate import evaluate
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.sheet import write_sheet

@@ -12,8 +12,8 @@ import pytest
 
 import ltr
 from ltr.errors import ClusterError, InputError
-from ltr.features.assembly import assemble
-from ltr.index.build import update_index
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
 from ltr.index.cluster.client import Cluster
 
 ROWS = [

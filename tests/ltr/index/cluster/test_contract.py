@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import ltr
-from ltr.features.assembly import assemble
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
-from ltr.index.build import update_index
+from ltr.features.model.assembly import assemble
+from ltr.index.build.update import update_index
 from ltr.index.interface import Scope
 
 COLUMNS = {"title": "title", "body": "text", "brand": "keyword", "tags": "keyword", "supplier": "private"}

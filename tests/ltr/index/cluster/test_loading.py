@@ -5,13 +5,13 @@ import pytest
 
 import ltr
 from ltr.errors import ClusterError, InputError, RequestError
-from ltr.features.assembly import assemble
-from ltr.index.build import update_index
-from ltr.index.catch_up import catch_up
+from ltr.features.model.assembly import assemble
+from ltr.index.build.catch_up import catch_up
+from ltr.index.build.undo import undo_index
+from ltr.index.build.update import update_index
 from ltr.index.cluster import client
 from ltr.index.cluster.client import Cluster
-from ltr.index.cluster.owner import disown
-from ltr.index.undo import undo_index
+from ltr.index.cluster.managed_owner import disown
 from ltr.ranking.messages import SearchRequest
 from ltr.workspace import Workspace
 

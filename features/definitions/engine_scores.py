@@ -1,0 +1,20 @@
+"""The scores that came with the candidates, from the caller's own engine."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ltr.features.history import History
+from ltr.features.registry import Column, engine_feature
+from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import share
+
+
+@engine_feature
+def engine_scores(candidates: Candidates, history: History) -> Iterator[Column]:
+    """They have no trend, since a distance is a score too."""
+    scores = candidates.context.scores
+    for name, by_id in sorted(scores.by_name.items()):
+        values = np.array([by_id.get(doc_id, np.nan) for doc_id in candidates.ids])
+        yield Column(f"engine.{name}", values)
+        yield Column(f"engine_below_best.{name}", share(scores.best[name] - values, abs(scores.best[name]) or 1))

@@ -1,0 +1,79 @@
+"""How a document's words match the query's, field by field and together."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ltr.features.history import History
+from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.index.evidence import Tokens
+from ltr.ranking.candidates import Candidates
+from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.kernels import kernel
+from ltr.text.analyzer import OVERLAY, VALUE_START
+
+
+@feature
+def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
+    found = candidates.has_term
+    yield Column("bm25", candidates.bm25, RISING)
+    yield Column("bm25_over_best", candidates.bm25_over_best, RISING)
+    yield Column("coverage", candidates.coverage, RISING)
+    yield Column("coverage_over_best", candidates.over_best(candidates.coverage), RISING)
+    yield Column("all_terms", candidates.has_all_terms, RISING)
+    yield Column("rarest_missing_term", (~found * candidates.typed_idf).max(axis=1, initial=0), FALLING)
+    yield Column("length", candidates.evidence.lengths.sum(axis=1))
+
+
+@feature
+def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
+    bm25, over_best = candidates.field_bm25, candidates.over_best(candidates.field_bm25)
+    coverage = share(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
+    for number, field in enumerate(candidates.signature.fields):
+        role = candidates.signature.columns[field]
+        yield Column(f"coverage.{field}", coverage[:, number], RISING)
+        if role != "date":
+            yield Column(f"bm25.{field}", bm25[:, number], RISING)
+            yield Column(f"bm25_over_best.{field}", over_best[:, number], RISING)
+        if role in ("title", "keyword"):
+            yield Column(f"named.{field}", candidates.named_share[:, number], RISING)
+
+
+@feature
+def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
+    """The share of the query's neighbouring terms that are neighbours in the document too."""
+    evidence = candidates.evidence
+    pairs = list(dict.fromkeys(pairwise(evidence.slots[term] for term in candidates.query.sequence)))
+    weights = np.array([evidence.idf[first] + evidence.idf[second] for first, second in pairs])
+    documents, fields = evidence.lengths.shape
+    title = -1 if candidates.title_field is None else candidates.title_field
+    found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), documents, fields, title)
+    pairs_found, in_title = share(found @ weights, float(weights.sum()))
+    yield Column("pairs", pairs_found, RISING)
+    yield Column("pairs_over_best", candidates.over_best(pairs_found), RISING)
+    if candidates.title_field is not None:
+        yield Column("title_pairs", in_title, RISING)
+
+
+@feature
+def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
+    yield Column("query_terms", len(candidates.query.sequence))
+    yield Column("query_unknown_terms", float((~candidates.evidence.known[candidates.typed_slots]).sum()))
+    yield Column("query_best_coverage", candidates.best(candidates.coverage))
+    yield Column("query_full_matches", min(float(candidates.has_all_terms[: candidates.recalled].sum()), 50))
+
+
+@kernel
+def _side_by_side(tokens: Tokens, pairs: Ints, documents: int, fields: int, title: int) -> Floats:
+    """[anywhere or in the title, document, pair]: 1 where the pair stands side by side."""
+    found, before = np.zeros((2, documents, len(pairs))), -1
+    for place in range(len(tokens.slot) if len(pairs) else 0):
+        if not tokens.marks[place] & OVERLAY:
+            if tokens.slot[place] >= 0 and before >= 0 and not tokens.marks[place] & VALUE_START:
+                document, field = divmod(tokens.cell[place], fields)
+                for number in range(len(pairs)):
+                    if pairs[number, 0] == before and pairs[number, 1] == tokens.slot[place]:
+                        found[: 2 if field == title else 1, document, number] = 1
+            before = tokens.slot[place]
+    return found

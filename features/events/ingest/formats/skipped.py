@@ -1,0 +1,98 @@
+"""What became of each row of a file. None is dropped without being counted."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from ltr.errors import InputError
+from ltr.files.tables import Table
+from ltr.storage.atomic import staged_file
+
+CLICKS_ONLY = (
+    "Ranking is learnt by comparing clicked results with those passed over, so ltr needs a record of every result "
+    "shown: in the same file, with clicked 0 or 1, or in a file of searches ingested with this one."
+)
+HARMLESS = ("unlabelled", "other_action", "no_results", "no_search")  # they never count against a file
+_UNJOINED = {
+    "unknown_search": "no search with this search_id is in these files or in the log, at about this time",
+    "ambiguous_search": "several searches have this search_id, and the row has no timestamp to choose by",
+    "not_shown": "there is no record that its search showed this document",
+}
+
+Listener = Callable[[pl.Series, pl.Series, pl.DataFrame], None]  # takes skipped rows' reasons, places and cells
+
+
+@dataclass
+class Skipped:
+    listener: Listener | None = None
+    rows: int = 0  # all that were read
+    counts: Counter[str] = field(default_factory=Counter)
+    first: dict[str, str] = field(default_factory=dict)  # where each reason first applied
+    values: dict[str, str | None] = field(default_factory=dict)  # what was at fault there
+
+    @property
+    def used(self) -> int:
+        return self.rows - self.counts.total()
+
+    def sift(self, table: Table, faults: Mapping[str, pl.Series]) -> pl.Series:
+        """Count each row's first fault, and return which rows have none. A reason ends with the column at fault."""
+        reasons = pl.select(pl.coalesce(pl.when(has).then(pl.lit(why)) for why, has in faults.items())).to_series()
+        self.rows += len(reasons)
+        if (bad := table.filter(reasons.is_not_null())).frame.height:
+            self.add(reasons.drop_nulls(), bad.places(), bad.frame)
+        return reasons.is_null()
+
+    def add(self, reasons: pl.Series, places: pl.Series, cells: pl.DataFrame) -> None:
+        self.counts.update(dict(reasons.value_counts(sort=True).rows()))
+        for row in reasons.arg_unique():
+            self.first.setdefault(reason := reasons[row], places[row])
+            value = cells[column][row] if (column := reason.partition("_")[2]) in cells.columns else None
+            self.values.setdefault(reason, None if value is None else str(value))
+        if self.listener:
+            self.listener(reasons, places, cells)
+
+    def require_mostly_good(self) -> None:
+        counts = {why: count for why, count in self.counts.most_common() if why not in HARMLESS}
+        if (bad := sum(counts.values())) <= self.used:
+            return
+        commonest = next(iter(counts))
+        if commonest in _UNJOINED:
+            cause, fix = _UNJOINED[commonest], CLICKS_ONLY
+        else:
+            column, value = commonest.partition("_")[2], self.values[commonest]
+            cause = f"{column} is {repr(value[:80]) if value else 'blank'}"
+            fix = f"Correct the {column} column and try again."
+        raise InputError(
+            f"{self.first[commonest]}: {cause}. {bad:,} of {self.rows:,} rows cannot be used "
+            f"({', '.join(f'{why}: {n:,}' for why, n in counts.items())}), so nothing was added. {fix}"
+        )
+
+
+@contextmanager
+def writing_skipped(path: Path | None) -> Iterator[Listener | None]:
+    """To a CSV file, which is kept even if the ingest is refused. No cell can start a spreadsheet's formula."""
+    if path is None:
+        yield None
+        return
+    refusal = None
+    with staged_file(path) as staging, staging.open("w", encoding="utf-8-sig", newline="") as file:
+
+        def write(reasons: pl.Series, places: pl.Series, cells: pl.DataFrame) -> None:
+            rows = {
+                "reason": reasons,
+                "place": places.str.replace(r"^[=+\-@]", "./$0"),
+                "row": cells.to_struct().struct.json_encode(),
+            }
+            file.write(pl.DataFrame(rows).write_csv(include_header=False))
+
+        file.write("reason,place,row\n")
+        try:
+            yield write
+        except InputError as error:
+            refusal = error
+    if refusal:
+        raise refusal

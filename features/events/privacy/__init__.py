@@ -1,0 +1,1 @@
+"""Erasing events, and keeping them erased."""

@@ -1,0 +1,1 @@
+"""What has been trained, what is live, and whether all is well."""

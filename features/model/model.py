@@ -1,0 +1,124 @@
+"""A trained model as it is stored. Text, JSON and arrays only: nothing is pickled."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ValidationError
+
+from ltr.errors import DamagedError
+from ltr.features.model.trees import LambdaMart, TreesManifest
+from ltr.index.signature import Signature
+from ltr.ranking.cascade import Learnt
+from ltr.ranking.fusion import Blend
+from ltr.runtime.arrays import Ints
+from ltr.storage.atomic import checksum
+from ltr.storage.batches import write_parquet
+
+MANIFEST, JUDGED, LEARNT, PROFILE = "manifest.json", "judged-queries.json", "learnt.npz", "profile.parquet"
+Kind = Literal["lambdamart", "blend"]
+
+
+class ModelManifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    created: datetime
+    signature: Signature
+    parts: dict[str, TreesManifest] = {}  # for searches and for lists; filled in as the model is written
+    blend: Blend | None = None
+    no_cross_encoder: str | None = None  # why judgments ruled it out
+    judgments: str | None = None  # the version that it learnt from
+    passed: bool = False  # the gate's verdict, and its reason
+    reason: str = ""
+    run_id: str | None = None
+    experiment_id: str | None = None
+    checksums: dict[str, str] = {}
+
+    @property
+    def kind(self) -> Kind:
+        return "lambdamart" if self.parts else "blend"
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+        except (OSError, ValidationError):
+            raise DamagedError(f"model {folder.name} is damaged: its {MANIFEST} is missing or unreadable") from None
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a model learnt from, which can therefore no longer judge it."""
+
+    judged_keys: tuple[str, ...] = ()
+    searches: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # their fingerprints
+    profile: pl.DataFrame = field(default_factory=pl.DataFrame)  # of its queries' features, to measure drift against
+    lists: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # as `searches`
+
+    def write(self, folder: Path) -> None:
+        (folder / JUDGED).write_text(json.dumps(self.judged_keys), encoding="utf-8")
+        np.savez(folder / LEARNT, searches=self.searches, lists=self.lists)
+        write_parquet(folder / PROFILE, self.profile)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        judged_keys = tuple(json.loads((folder / JUDGED).read_bytes()))
+        with np.load(folder / LEARNT) as learnt:
+            return cls(judged_keys, learnt["searches"], pl.read_parquet(folder / PROFILE, glob=False), learnt["lists"])
+
+
+@dataclass(frozen=True)
+class Model:
+    version: str
+    manifest: ModelManifest
+    trees: LambdaMart | None = None  # for searches
+    sources: Sources = field(default_factory=Sources)
+    lists: LambdaMart | None = None
+
+    def learnt(self, default_blend: Blend) -> Learnt:
+        why = "is a tuned blend: there was too little data for LambdaMART to win"
+        return Learnt(
+            blend=self.manifest.blend or default_blend,
+            model=self.version,
+            scorer=self.trees,
+            list_scorer=self.lists,
+            no_scorer=f"model {self.version} {why if self.manifest.blend else 'has no trees for searches'}",
+            no_cross_encoder=self.manifest.no_cross_encoder,
+        )
+
+    def require(self, signature: Signature) -> None:
+        if changed := self.manifest.signature.differences(signature):
+            raise DamagedError(f"model {self.version} does not match the index, whose {' and '.join(changed)} changed")
+
+    @property
+    def parts(self) -> dict[str, LambdaMart]:
+        return {name: trees for name, trees in (("searches", self.trees), ("lists", self.lists)) if trees}
+
+    @property
+    def kind(self) -> Kind:
+        return "lambdamart" if self.parts else "blend"
+
+    def write(self, folder: Path) -> None:
+        for name, trees in self.parts.items():
+            trees.write(folder, name)
+        self.sources.write(folder)
+        written = {
+            "parts": {name: trees.manifest for name, trees in self.parts.items()},
+            "checksums": {path.name: checksum(path) for path in sorted(folder.iterdir())},
+        }
+        (folder / MANIFEST).write_text(
+            self.manifest.model_copy(update=written).model_dump_json(indent=1), encoding="utf-8"
+        )
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        manifest = ModelManifest.read(folder)
+        # Before LightGBM sees it: a cut-off model file can abort the process, or load as fewer trees.
+        for name, expected in manifest.checksums.items():
+            if not (folder / name).is_file() or checksum(folder / name) != expected:
+                raise DamagedError(f"model {folder.name} is damaged: {name} is missing or changed")
+        parts = {name: LambdaMart.read(folder, name, each) for name, each in manifest.parts.items()}
+        return cls(folder.name, manifest, parts.get("searches"), Sources.read(folder), parts.get("lists"))

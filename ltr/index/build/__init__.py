@@ -1,0 +1,1 @@
+"""Making index versions from the catalog and its edits."""

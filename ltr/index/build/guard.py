@@ -1,0 +1,35 @@
+"""A half-written export must not empty the shop."""
+
+from contextlib import suppress
+
+from ltr.errors import DamagedError, InputError
+from ltr.index.build.versions import Source
+from ltr.index.manifest import IndexManifest
+from ltr.releases import read_release
+from ltr.workspace import Workspace
+
+SMALLEST_SHARE = 0.6  # of the live documents
+FILLED_SHARE, EMPTIED_SHARE = 0.5, 0.05  # a column that was filled this often, and now only this often
+
+
+def require_plausible(workspace: Workspace, source: Source, documents: int) -> None:
+    """`documents` is how many the index would have, with the edits made so far."""
+    release, live = read_release(workspace), None
+    with suppress(DamagedError):
+        live = IndexManifest.read(workspace.indexes / release.index) if release.index else None
+    emptied = [
+        name
+        for name, role in workspace.settings.catalog.stored.items()
+        if live and live.signature.columns.get(name) == role and live.filled[name] >= FILLED_SHARE
+        if source.filled[name] < EMPTIED_SHARE
+    ]
+    if source.digest == release.undone_catalog:
+        fault = "is the catalog whose index was undone"
+    elif live and live.documents and documents <= SMALLEST_SHARE * live.documents:
+        fault = f"would take the index from {live.documents:,} documents to {documents:,}"
+    elif emptied:
+        fault = f"has almost nothing left in the column {', '.join(emptied)}"
+    else:
+        return
+    name = workspace.settings.cluster.index if workspace.settings.cluster.attach else workspace.catalog
+    raise InputError(f"{name} {fault}. Mend it or, if it is right, run `ltr index --confirm`.")

@@ -1,0 +1,76 @@
+"""A user's own index as the catalog: a first guess at its roles, and a copy of it to take statistics from."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import polars as pl
+from pydantic import ValidationError
+
+from ltr.catalog.documents import ID, schema_of
+from ltr.catalog.roles import CatalogGuess, infer_catalog
+from ltr.errors import InputError
+from ltr.index.cluster import knn
+from ltr.index.cluster.attached_layout import DATES, NUMBERS, TEXTS, Field, mapped_fields, values_of, wanted_fields
+from ltr.index.cluster.client import Cluster, Json
+from ltr.index.cluster.place import attached_fields
+from ltr.runtime.progress import track
+from ltr.settings import ClusterSettings, Role, Settings, describe
+from ltr.storage.batches import write_parquet
+
+SAMPLE, PART = 2000, 20_000  # documents
+
+
+def guess_attached(address: str) -> tuple[ClusterSettings, CatalogGuess]:
+    """`address` is a node's, followed by the index's name."""
+    host, _, index = address.rstrip("/").rpartition("/")
+    if not urlsplit(address).path.strip("/"):
+        raise InputError("Put the index's name after the cluster's address, as in https://search:9200/products.")
+    try:
+        chosen = ClusterSettings(hosts=[host], index=index, attach=True)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    fields = mapped_fields(cluster := Cluster(chosen.hosts), index)
+    roles = {name: role for name, field in fields.items() if (role := _role_by_mapping(field)) != "ignored"}
+    hits = cluster.call("POST", f"/{index}/_search", {"size": SAMPLE} | wanted_fields(roles))["hits"]["hits"]
+    if not hits:
+        raise InputError(f"{index} has no documents to learn its fields' roles from.")
+    sample = _frame(hits, roles)
+    single = [
+        name
+        for name, kind in sample.schema.items()
+        if kind == pl.List(pl.String) and sample[name].list.len().max() == 1
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        write_parquet(file := Path(folder) / f"{index}.parquet", sample.with_columns(pl.col(single).list.first()))
+        guess = infer_catalog(file, ID)
+    columns = {name: role if fields[name].allows(role) else roles[name] for name, role in guess.columns.items()}
+    usable = [name for name, role in columns.items() if role == guess.columns[name]]
+    kept = {part: [name for name in getattr(guess, part) if name in usable] for part in ("public", "quality")}
+    return chosen, replace(guess, columns=columns, public=kept["public"], quality=kept["quality"])
+
+
+def read_attached(settings: Settings) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    """Its documents in parts, each with where its rows are from."""
+    cluster, roles, index = Cluster(settings.cluster.hosts), settings.catalog.stored, settings.cluster.index
+    attached_fields(cluster, settings)
+    total = cluster.call("GET", f"/{index}/_count")["count"]
+    hits = iter(track(cluster.scan(index, wanted_fields(roles)), f"Reading {index}", total))
+    yield (part := _frame(islice(hits, PART), roles)), pl.repeat(index, part.height, eager=True)
+    while (part := _frame(islice(hits, PART), roles)).height:
+        yield part, pl.repeat(index, part.height, eager=True)
+
+
+def _frame(hits: Iterable[Json], roles: Mapping[str, Role]) -> pl.DataFrame:
+    schema, rows = schema_of(dict(roles)), [{ID: hit["_id"]} | values_of(hit, roles) for hit in hits]
+    return pl.DataFrame(rows, {name: pl.Int64 if kind == pl.Datetime else kind for name, kind in schema.items()}).cast(
+        schema
+    )
+
+
+def _role_by_mapping(field: Field) -> Role:
+    roles: dict[Role, tuple[str, ...]] = {"text": TEXTS, "number": NUMBERS, "date": DATES, "vector": knn.FIELD_TYPES}
+    return next((role for role, kinds in roles.items() if field.kind in kinds), "keyword" if field.exact else "ignored")

@@ -1,0 +1,75 @@
+"""Scopes, matches and orders in the query language that OpenSearch and Elasticsearch share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ltr.filters import Condition
+from ltr.index.cluster.client import Json
+from ltr.index.cluster.index_summary import Step
+from ltr.index.cluster.layout import Layout, all_of, among, any_of, worth
+from ltr.index.interface import Matches, Part, Scope, Selection
+from ltr.index.lexicon import Lexicon
+
+MAX_TERMS = 40  # the most telling of a long query's; a cluster allows 1,024 clauses, and a term may take several
+
+
+@dataclass(frozen=True)
+class Queries:
+    layout: Layout
+    lexicon: Lexicon
+    steps: Mapping[str, list[Step]]
+
+    def scope(self, scope: Scope) -> Json:
+        wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter)]
+        unwanted = [*map(self.layout.phrase, scope.excluded), *map(self.selection, scope.hidden)]
+        return {"bool": {"filter": wanted + ([self.selection(scope.only)] if scope.only else []), "must_not": unwanted}}
+
+    def selection(self, selection: Selection) -> Json:
+        return all_of([*map(self._condition, selection.filter), *([among(selection.ids)] if selection.ids else [])])
+
+    def bm25(self, weights: Mapping[str, float]) -> Json:
+        def telling(term: str) -> tuple[bool, float]:
+            return self.lexicon.number(term) >= 0, weights[term] * self.lexicon.idf(term)
+
+        return any_of([self.layout.term(term, weights[term]) for term in sorted(weights, key=telling)[-MAX_TERMS:]])
+
+    def having(self, terms: Sequence[str]) -> Json:
+        return all_of([self.layout.term(term) for term in list(dict.fromkeys(terms))[:MAX_TERMS]])
+
+    def coverage(self, parts: Sequence[Part]) -> Json:
+        """Scores each document by the weight of the parts that it has."""
+        known = [part for part in parts if any(all(map(self.lexicon.frequency, each)) for each in part.spellings)]
+        kept = parts if len(parts) <= MAX_TERMS else sorted(known, key=lambda part: part.weight)[-MAX_TERMS:]
+        return any_of([worth(any_of([*map(self.having, part.spellings)]), part.weight) for part in kept])
+
+    def matches(self, matches: Matches, best_coverage: float) -> Json:
+        least = max(matches.share * best_coverage * (1 - 1e-5), 1e-9)  # the cluster sums in single precision
+        covering = {"function_score": {"query": self.coverage(matches.parts), "min_score": least}}
+        return any_of([covering, among(matches.ids)])
+
+    def ordered(self, allowed: Json, keys: Sequence[str], weights: Mapping[str, float]) -> Json:
+        by_field = [
+            {self.layout.sort_field(key.removeprefix("-")): "desc" if key.startswith("-") else "asc"} for key in keys
+        ]
+        if len(keys) > 1:
+            should, sort = [step for key in keys for step in self._standing(key)], ["_score", *by_field]
+        else:
+            should, sort = [self.bm25(weights)], [*by_field, "_score"]
+        return {"query": {"bool": {"filter": allowed, "should": should}}, "sort": [*sort, *self.layout.ties]}
+
+    def _standing(self, key: str) -> list[Json]:
+        """Scores that add up to about a document's rank in the catalog under `key`, with no script."""
+        column, falling = key.removeprefix("-"), key.startswith("-")
+        steps, reached, queries = self.steps[column], 0.0, []
+        for step in steps if falling else reversed(steps):
+            rank = step.rank if falling else steps[0].rank + steps[-1].rank - step.rank
+            if rank > reached:
+                passing = self.layout.within(column, (("gte" if falling else "lte", step.value),), None)
+                queries.append(worth(passing, rank - reached))
+                reached = rank
+        return queries
+
+    def _condition(self, condition: Condition) -> Json:
+        if condition.keywords is not None:
+            return self.layout.keywords(condition.column, condition.keywords)
+        return any_of([self.layout.within(condition.column, bounds, condition.zone) for bounds in condition.ranges])

@@ -1,0 +1,1 @@
+"""The index that lives in the workspace."""

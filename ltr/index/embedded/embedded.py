@@ -1,0 +1,260 @@
+"""The index that lives in the workspace: one immutable folder for each version."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, partial, reduce
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ltr.catalog.documents import ID
+from ltr.errors import DamagedError, LtrError
+from ltr.index.embedded.columns import Columns
+from ltr.index.embedded.lexical import LexicalIndex
+from ltr.index.embedded.rows import Rows
+from ltr.index.embedded.segments.segment import Segment
+from ltr.index.embedded.segments.vectors import Vectors
+from ltr.index.evidence import Evidence
+from ltr.index.interface import EVERYTHING, EXACT_DEPTH, Counts, Matches, Scope, Selection, Similarities
+from ltr.index.manifest import LISTING, IndexManifest, is_intact, opening
+from ltr.index.own_vectors import unit_vectors
+from ltr.neural.identity import QueryVector
+from ltr.runtime.arrays import Flags, Floats, Ints
+from ltr.text.identifiers import Phrase
+from ltr.workspace import Workspace
+
+CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
+
+
+class EmbeddedIndex:
+    shortfalls: Sequence[str] = ()
+    fresh_seconds = math.inf
+    rows: Rows
+    _last_found: tuple[list[str], Ints]  # a search asks three more things of the candidates that it recalled
+
+    def __init__(self, folder: Path, earlier: object = None) -> None:
+        """Segments that `earlier` has open are shared, so taking up an edit costs little however large the index."""
+        self.folder, self.version, self.manifest = folder, folder.name, IndexManifest.read(folder)
+        self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
+        opened = (
+            {each.manifest.name: each for each in earlier.rows.segments} if isinstance(earlier, EmbeddedIndex) else {}
+        )
+        with opening(folder, self.manifest):
+            segments: list[Segment] = []
+            for each in self.manifest.segments:
+                terms = sum(len(segment.names.terms) for segment in segments)
+                segments.append(opened.get(each.name) or Segment(folder / each.name, each, self.signature, terms))
+            self.rows = Rows(folder, segments)
+            self._lexical = LexicalIndex(folder, self.rows, self.signature)
+            self._columns = Columns(folder, self.rows, self.signature)
+        self._last_found = [], np.zeros(0, np.int64)
+        # Not a method's cache: that cycle would keep a replaced index, and its deleted files, in memory.
+        self._selected = lru_cache(CACHED_MASKS)(partial(_selected, self._columns, self.rows))
+
+    def reader(self) -> Self:
+        return self
+
+    def __len__(self) -> int:
+        return self.rows.count
+
+    def __contains__(self, doc_id: str) -> bool:
+        return self.rows.find_one(doc_id) >= 0
+
+    def idf(self, term: str) -> float:
+        return self._lexical.lexicon.idf(term)
+
+    def document_frequency(self, term: str) -> int:
+        return self._lexical.lexicon.frequency(term)
+
+    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
+        return list(map(self._lexical.joint_frequency, groups))
+
+    def near_words(self, word: str, edits: int) -> list[str]:
+        return self._lexical.lexicon.near_words(word, edits)
+
+    def recall(
+        self,
+        weights: Mapping[str, float],
+        vector: QueryVector | None,
+        depths: tuple[int, int],
+        scope: Scope,
+        exact: Sequence[Phrase] = (),
+    ) -> tuple[list[str], list[str]]:
+        allowed = self._allowed(scope)
+        by_terms = self.rows.best(*self._lexical.search(weights, depths[0], allowed), depths[0])
+        for phrase in exact:
+            depth, having = min(depths[0], EXACT_DEPTH), allowed & self._lexical.containing(phrase)
+            more = self.rows.best(*self._lexical.search(weights, depth, having), depth)
+            by_terms = np.fromiter(dict.fromkeys(by_terms.tolist() + more.tolist()), np.int64)
+        by_vector = by_terms[:0]
+        if vector and len(self):
+            query, whole = self.signature.checked(vector), allowed is self.rows.live and len(self) == len(allowed)
+            found = [
+                (start, *_vectors(segment).search(query, depths[1], None if whole else own))
+                for segment, start, own in self.rows.each(allowed)
+            ]
+            rows = np.concatenate([rows + start for start, rows, _ in found])
+            by_vector = self.rows.best(rows, np.concatenate([cosines for *_, cosines in found]), depths[1])
+        legs = self.rows.ids(by_terms), self.rows.ids(by_vector)
+        row_of = dict(zip(legs[0] + legs[1], by_terms.tolist() + by_vector.tolist(), strict=True))
+        self._last_found = list(row_of), np.fromiter(row_of.values(), np.int64, len(row_of))
+        return legs
+
+    def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
+        return recalled, self.admit(named, scope) if named else []
+
+    def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
+        allowed = self._allowed(scope)
+        return [
+            doc_id for doc_id, row in zip(ids, self.rows.find(ids).tolist(), strict=True) if row >= 0 and allowed[row]
+        ]
+
+    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+        mask, bm25 = self._matching(matches, scope), np.zeros(len(self.rows.live))
+        rows, standing = np.flatnonzero(mask), self._columns.standing(tuple(keys))
+        if keys and len(rows) > count > 0:  # only those that can be among the first need their ties broken
+            mask = mask & (standing >= np.partition(standing[rows], -count)[-count])
+            rows = np.flatnonzero(mask)
+        scored, scores = self._lexical.search(matches.weights if matches else {}, len(rows) if keys else count, mask)
+        bm25[scored] = scores / (scores.max(initial=0) * 4)  # ranks differ by a half at least
+        return self.rows.ids(self.rows.best(rows, standing[rows] + bm25[rows], count))
+
+    def count(
+        self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
+    ) -> Counts:
+        mask = self._matching(matches, scope)
+        return Counts(
+            total=int(np.count_nonzero(mask)),
+            facets={column: self._columns.value_counts(column, mask, values) for column in facets},
+            matching={doc_id for doc_id, row in zip(ids, self.rows.find(ids), strict=True) if row >= 0 and mask[row]},
+        )
+
+    def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
+        return self._lexical.evidence(self._rows(ids), terms)
+
+    def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
+        query = self.signature.checked(vector)
+        parts = [
+            (places, _vectors(segment).compare(own, query)) for segment, places, own in self.rows.split(self._rows(ids))
+        ]
+        best, first, titles = (
+            _joined([(places, each[number]) for places, each in parts], (len(ids), *width))
+            for number, width in enumerate([(), query.shape, query.shape])
+        )
+        return Similarities(best, np.vecdot(titles, query), first, titles)
+
+    def vectors_of(self, ids: Sequence[str]) -> Floats:
+        if (own := self.signature.own_vectors) and not own.searched:
+            return unit_vectors(self.documents(ids, [own.column]), own)
+        if not self.signature.encoder or not len(self):
+            return np.zeros((len(ids), 0))
+        parts = [
+            (places, _vectors(segment).first_passages(rows))
+            for segment, places, rows in self.rows.split(self._rows(ids))
+        ]
+        return _joined(parts, (len(ids), _vectors(self.rows.segments[0]).size))
+
+    def stored_vectors(self, doc_id: str) -> Floats:
+        """Its title's, then each passage's."""
+        segment, row = self.rows.locate(self.rows.find_one(doc_id))
+        return _vectors(segment).all_of(row)
+
+    def measures(self, ids: Sequence[str]) -> Floats:
+        return self._columns.measures.take(self._rows(ids), axis=0)
+
+    def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
+        (segment, own), roles = self.rows.locate(row := self.rows.find_one(doc_id)), self.signature.columns
+
+        def cell(column: str) -> Any:
+            if roles[column] != "number":
+                return segment.documents.cell(own, column)
+            return (
+                None
+                if np.isnan(value := self._columns.measures[row, self.signature.measures.index(column)])
+                else float(value)
+            )
+
+        return {column: cell(column) for column in columns if column in roles}
+
+    def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
+        rows, schema = self._rows(ids), self.signature.document_schema
+        names = schema.names() if columns is None else [ID, *columns]
+        stored, order = [name for name in names if schema[name] != pl.Float64], rows.argsort()
+        parts = [segment.documents.frame(own, stored) for segment, _, own in self.rows.split(rows[order])]
+        frame = pl.concat(parts or [schema.to_frame()[stored]])[order.argsort()]
+        measures = zip(self.signature.measures, self._columns.measures[rows].T, strict=True)
+        numbers = [
+            pl.Series(name, values, nan_to_null=True)
+            for name, values in measures
+            if name in names and name not in stored
+        ]
+        return frame.hstack(numbers)[names]
+
+    def sample(self, count: int, seed: int) -> pl.DataFrame:
+        return self.documents(
+            self.rows.ids(self.rows.by_id()[np.random.default_rng(seed).permutation(len(self))[:count]])
+        )
+
+    @cached_property
+    def listing(self) -> pl.DataFrame:
+        """Of the live documents, as `Documents.listing`."""
+        return pl.read_parquet(self.folder / LISTING, glob=False)
+
+    def _rows(self, ids: Sequence[str]) -> Ints:
+        asked, rows = self._last_found
+        if asked != ids:
+            if (rows := self.rows.find(ids)).min(initial=0) < 0:
+                raise KeyError(ids[int(rows.argmin())])
+            self._last_found = list(ids), rows
+        return rows
+
+    def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
+        if matches is None:
+            return self._allowed(scope)
+        return self._allowed(scope) & (
+            self._lexical.covering(matches.parts, matches.share) | self.rows.among(matches.ids)
+        )
+
+    def _allowed(self, scope: Scope) -> Flags:
+        if scope == EVERYTHING:
+            return self.rows.live
+        masks = [self._lexical.containing(phrase) for phrase in scope.required]
+        masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
+        masks += [~self._selected(selection) for selection in scope.hidden]
+        masks += [
+            self._selected(each) for each in (scope.only, Selection(scope.filter) if scope.filter else None) if each
+        ]
+        return reduce(np.logical_and, masks, self.rows.live)
+
+
+def _selected(columns: Columns, rows: Rows, selection: Selection) -> Flags:
+    mask = columns.passing(selection.filter)
+    return mask & rows.among(selection.ids) if selection.ids else mask
+
+
+def _vectors(segment: Segment) -> Vectors:
+    if segment.vectors is None:
+        raise LtrError("The index has no vectors. Name an encoder in ltr.toml and run `ltr index`.")
+    return segment.vectors
+
+
+def _joined(parts: list[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:
+    if len(parts) == 1:
+        return parts[0][1]
+    whole = np.empty(shape, np.float32)
+    for places, values in parts:
+        whole[places] = values
+    return whole
+
+
+def sound_index(
+    workspace: Workspace, version: str | None, segments: Sequence[str] | None = None
+) -> EmbeddedIndex | None:
+    """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
+    try:
+        folder = workspace.indexes / str(version)
+        return EmbeddedIndex(folder) if version and is_intact(folder, segments) else None
+    except DamagedError:
+        return None

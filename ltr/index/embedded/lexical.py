@@ -1,0 +1,90 @@
+"""Words across an index's segments. Every statistic counts live documents alone, as a new index's would."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ltr.index import bm25
+from ltr.index.embedded.rows import Rows
+from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.embedded.segments.postings import count_documents
+from ltr.index.evidence import Evidence
+from ltr.index.interface import Part
+from ltr.index.lexicon import Lexicon, Totals
+from ltr.index.signature import Signature
+from ltr.runtime.arrays import Flags, Floats, Ints
+from ltr.text.identifiers import Phrase
+
+
+def write_frequencies(folder: Path, rows: Rows, fields: int) -> None:
+    frequencies = np.zeros((sum(len(segment.names.terms) for segment in rows.segments), fields + 1), np.int32)
+    for segment, _, live in rows.each(rows.live):
+        own = segment.postings.frequencies
+        frequencies[: len(own)] += own
+        if not live.all():
+            frequencies[: len(own)] -= count_documents(
+                segment.postings.analysed.forward, np.flatnonzero(~live), len(own), fields
+            )
+    np.save(folder / "frequencies.npy", frequencies)
+
+
+def totals_of(rows: Rows, fields: int) -> Totals:
+    filled, lengths = np.zeros((2, fields))
+    for segment, _, live in rows.each(rows.live):
+        filled += (segment.postings.analysed.lengths > 0).sum(axis=0, where=live[:, None])
+        lengths += segment.postings.analysed.lengths.sum(axis=0, dtype=np.float64, where=live[:, None])
+    return Totals(documents=rows.count, filled=filled.tolist(), lengths=lengths.tolist())
+
+
+class LexicalIndex:
+    def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
+        totals, settings = totals_of(rows, len(signature.fields)), signature.bm25
+        self.lexicon = Lexicon([each.names for each in rows.segments], load_array(folder, "frequencies"), totals)
+        self._rows, self._number = rows, self.lexicon.number
+        average = float(totals.lengths @ bm25.boosts_of(settings, signature.fields)) / max(rows.count, 1)
+        self._norm = settings.k1 * (1 - settings.b), settings.k1 * settings.b / (average or 1)
+
+    def joint_frequency(self, terms: Sequence[str]) -> int:
+        if len(terms) == 1:
+            return self.lexicon.frequency(terms[0])
+        return len(self._rows_with_all(numbers)) if min(numbers := list(map(self._number, terms))) >= 0 else 0
+
+    def search(self, weights: Mapping[str, float], depth: int, allowed: Flags) -> tuple[Ints, Floats]:
+        """Rows and scores, in no order, among which are the `depth` best."""
+        numbered = ((self._number(term), weight * self.lexicon.idf(term)) for term, weight in sorted(weights.items()))
+        known = sorted((each for each in numbered if each[0] >= 0), key=lambda each: -each[1])
+        if not known or not depth:
+            return np.zeros(0, np.int64), np.zeros(0)
+        terms, scaled = map(np.array, zip(*known, strict=True))
+        found = [
+            (start, *segment.postings.best(terms, scaled, self._norm, own, depth))
+            for segment, start, own in self._rows.each(allowed)
+        ]
+        return np.concatenate([rows + np.int64(start) for start, rows, _ in found]), np.concatenate(
+            [scores for *_, scores in found]
+        )
+
+    def covering(self, parts: Sequence[Part], least_share: float) -> Flags:
+        covered = np.zeros(len(self._rows.live))
+        for part in parts:
+            rows = [self._rows_with_all(list(map(self._number, terms))) for terms in part.spellings]
+            covered[np.concatenate(rows)] += part.weight  # a row that is there twice gains once
+        return covered >= max(least_share * float(covered.max(initial=0)), 1e-9)
+
+    def containing(self, phrase: Phrase) -> Flags:
+        found, terms = np.zeros(len(self._rows.live), bool), list(map(self._number, phrase.terms))
+        for segment, _, own in self._rows.each(found):
+            own[segment.postings.with_phrase(terms, self._number(phrase.whole or ""))] = True
+        return found
+
+    def evidence(self, rows: Ints, terms: Sequence[str]) -> Evidence:
+        parts = [(segment.postings.analysed, places, own) for segment, places, own in self._rows.split(rows)]
+        return self.lexicon.evidence(parts, len(rows), terms)
+
+    def _rows_with_all(self, terms: Sequence[int]) -> Ints:
+        found = [np.zeros(0, np.int64)]
+        for segment, start, live in self._rows.each(self._rows.live):
+            rows = segment.postings.rows_with_all(terms)
+            found.append(rows[live[rows]] + np.int64(start))
+        return np.concatenate(found)

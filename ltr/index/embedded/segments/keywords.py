@@ -1,0 +1,80 @@
+"""Each document's keywords as numbers, so that a filter or a facet is one pass over integers."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
+from ltr.runtime.arrays import Flags, Ints
+from ltr.runtime.kernels import kernel
+from ltr.storage.batches import write_parquet
+
+
+@contextmanager
+def writing_keywords(folder: Path, columns: list[str]) -> Iterator[Append]:
+    """Files are named by the column's place, since its name may be anything."""
+    numbers: list[dict[str, int]] = [{} for _ in columns]
+    with ExitStack() as files:
+        values = [files.enter_context(growing_array(folder, f"keywords_{n}", np.int32)) for n in range(len(columns))]
+        sizes = [files.enter_context(growing_offsets(folder, f"keyword_offsets_{n}")) for n in range(len(columns))]
+
+        def append(documents: pl.DataFrame) -> None:
+            for column, known, add_values, add_sizes in zip(columns, numbers, values, sizes, strict=True):
+                lists = documents[column].list.drop_nulls()
+                add_values([known.setdefault(value, len(known)) for value in lists.explode().drop_nulls().to_list()])
+                add_sizes(lists.list.len().fill_null(0).to_numpy())
+
+        yield append
+    for number, known in enumerate(numbers):
+        spellings = pl.DataFrame({"value": list(known)}, {"value": pl.String})
+        write_parquet(
+            folder / f"keywords_{number}.parquet", spellings.with_columns(key=pl.col("value").str.to_lowercase())
+        )
+
+
+class Keywords:
+    """One column's. Spellings that differ in case are one value."""
+
+    def __init__(self, folder: Path, number: int) -> None:
+        self._values, self._offsets = (
+            load_array(folder, f"{name}_{number}") for name in ("keywords", "keyword_offsets")
+        )
+        self._file = np.memmap(folder / f"keywords_{number}.parquet", mode="r")  # it stays readable once pruned
+        self._spellings: pl.DataFrame | None = None
+
+    def having(self, keys: Collection[str]) -> Flags:
+        return _having(self._values, self._offsets, self._read()["key"].is_in(list(keys)).to_numpy(writable=True))
+
+    def counts(self, rows: Flags) -> pl.DataFrame:
+        """For each spelling, how many of the documents have it and no other spelling of it before."""
+        spellings = self._read()
+        counts = _counts(self._values, self._offsets, spellings["number"].to_numpy(writable=True), rows)
+        used = np.flatnonzero(counts)
+        return spellings[used].select("key", "value", count=counts[used])
+
+    def _read(self) -> pl.DataFrame:
+        if self._spellings is None:  # most columns are never filtered on
+            self._spellings = pl.read_parquet(self._file.tobytes()).with_columns(number=pl.col("key").rank("dense"))
+        return self._spellings
+
+
+@kernel
+def _having(values: Ints, offsets: Ints, wanted: Flags) -> Flags:
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
+        for place in range(offsets[row], offsets[row + 1]):
+            found[row] |= wanted[values[place]]
+    return found
+
+
+@kernel
+def _counts(values: Ints, offsets: Ints, key_of: Ints, rows: Flags) -> Ints:
+    counts, last_row = np.zeros(len(key_of), np.int64), np.full(len(key_of) + 1, -1)
+    for row in np.flatnonzero(rows):
+        for value in values[offsets[row] : offsets[row + 1]]:
+            counts[value] += last_row[key_of[value]] != row
+            last_row[key_of[value]] = row
+    return counts

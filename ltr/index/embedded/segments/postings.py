@@ -1,0 +1,184 @@
+"""A segment's inverted index, and the loops that search it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ltr.index import bm25
+from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.embedded.segments.tokens import Forward, load_analysed
+from ltr.index.signature import Signature
+from ltr.runtime.arrays import Flags, Floats, Ints
+from ltr.runtime.kernels import kernel
+from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
+
+
+def write_postings(folder: Path, signature: Signature) -> None:
+    forward = load_analysed(folder).forward
+    terms = int(forward[1].max(initial=-1)) + 1
+    frequencies = count_documents(forward, np.arange(len(forward[0]) - 1), terms, len(signature.fields))
+    offsets = np.append(0, np.cumsum(frequencies[:, -1], dtype=np.int64))
+    rows, counts = _inverted(forward, offsets, bm25.boosts_of(signature.bm25, signature.fields))
+    arrays = {"frequencies": frequencies, "posting_offsets": offsets, "posting_rows": rows, "posting_counts": counts}
+    for name, values in arrays.items():
+        np.save(folder / f"{name}.npy", values)
+
+
+class Postings:
+    def __init__(self, folder: Path, signature: Signature) -> None:
+        self.analysed = load_analysed(folder)
+        self.frequencies = load_array(folder, "frequencies")  # as `count_documents` gives them
+        self._offsets, self._rows, self._counts = (
+            load_array(folder, f"posting_{name}") for name in ("offsets", "rows", "counts")
+        )
+        self._boosted_lengths = self.analysed.lengths @ bm25.boosts_of(signature.bm25, signature.fields).astype(
+            np.float32
+        )
+
+    def rows_with_all(self, terms: Sequence[int]) -> Ints:
+        rows, *others = sorted(map(self._rows_with, terms), key=len)
+        for other in others:
+            rows = rows[other[np.searchsorted(other, rows).clip(max=len(other) - 1)] == rows]
+        return rows
+
+    def with_phrase(self, terms: Sequence[int], whole: int) -> Ints:
+        """The rows that have `terms` side by side, or the word `whole`."""
+        rows = np.concatenate([self.rows_with_all(terms), self._rows_with(whole)])
+        return rows[_has_phrase(self.analysed.forward, rows, np.array(terms), whole)]
+
+    def best(
+        self, terms: Ints, weights: Floats, norm: tuple[float, float], allowed: Flags, depth: int
+    ) -> tuple[Ints, Floats]:
+        """Rows and scores, among which are the `depth` best and all that tie with them. `weights` descend."""
+        return _best(
+            self._offsets, self._rows, self._counts, self._boosted_lengths, terms, weights, *norm, allowed, depth
+        )
+
+    def _rows_with(self, term: int) -> Ints:
+        return self._rows[slice(*self._offsets[term : term + 2]) if 0 <= term < len(self.frequencies) else slice(0)]
+
+
+@kernel
+def count_documents(forward: Forward, rows: Ints, vocabulary: int, fields: int) -> Ints:
+    """[term, field]: how many of `rows` have the term there. One more column is for anywhere."""
+    offsets, terms, field_of, _ = forward
+    counts, last_row, last_field = (
+        np.zeros((vocabulary, fields + 1), np.int32),
+        np.full(vocabulary, -1),
+        np.full(vocabulary, -1),
+    )
+    for row in rows:
+        for place in range(offsets[row], offsets[row + 1]):
+            term, field = terms[place], field_of[place]
+            counts[term, fields] += last_row[term] != row
+            counts[term, field] += last_row[term] != row or last_field[term] != field
+            last_row[term], last_field[term] = row, field
+    return counts
+
+
+@kernel
+def _inverted(forward: Forward, starts: Ints, boosts: Floats) -> tuple[Ints, Floats]:
+    offsets, terms, field_of, _ = forward
+    rows, counts, ends = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32), starts[:-1].copy()
+    for row in range(len(offsets) - 1):
+        for place in range(offsets[row], offsets[row + 1]):
+            term = terms[place]
+            if ends[term] == starts[term] or rows[ends[term] - 1] != row:
+                rows[ends[term]] = row
+                ends[term] += 1
+            counts[ends[term] - 1] += boosts[field_of[place]]
+    return rows, counts
+
+
+@kernel
+def _best(
+    offsets: Ints,
+    rows: Ints,
+    counts: Floats,
+    lengths: Floats,
+    terms: Ints,
+    weights: Floats,
+    flat: float,
+    slope: float,
+    allowed: Flags,
+    depth: int,
+) -> tuple[Ints, Floats]:
+    """Term by term, merging into one sorted list (Turtle and Flood's MaxScore, 1995).
+
+    A term adds less than its weight. Once those left cannot lift a new document among the best, they are only
+    looked up for the documents that still have a chance, so a common word's long list is never read through.
+    """
+    found, scores, threshold = np.empty(0, np.int32), np.empty(0, np.float64), 0.0
+    for number, term in enumerate(terms):
+        left = weights[number:].sum()
+        if term >= len(offsets) - 1:
+            continue
+        theirs, their_counts = rows[offsets[term] : offsets[term + 1]], counts[offsets[term] : offsets[term + 1]]
+        if left < threshold:
+            hopeful = scores + left >= threshold
+            found, scores, at = found[hopeful], scores[hopeful], 0
+            for place, row in enumerate(found):
+                at += np.searchsorted(theirs[at:], row)
+                if at < len(theirs) and theirs[at] == row:
+                    scores[place] += (
+                        weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
+                    )
+        else:
+            merged = np.empty(len(found) + len(theirs), np.int32)
+            sums, size, old = np.empty(len(merged), np.float64), 0, 0
+            for at, row in enumerate(theirs):
+                while old < len(found) and found[old] < row:
+                    merged[size], sums[size] = found[old], scores[old]
+                    size, old = size + 1, old + 1
+                if allowed[row]:
+                    score = weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
+                    if old < len(found) and found[old] == row:
+                        score, old = score + scores[old], old + 1
+                    merged[size], sums[size] = row, score
+                    size += 1
+            while old < len(found):
+                merged[size], sums[size] = found[old], scores[old]
+                size, old = size + 1, old + 1
+            found, scores = merged[:size], sums[:size]
+        threshold = _nth_best(scores, depth)
+    kept = scores >= threshold
+    return found[kept], scores[kept]
+
+
+@kernel
+def _nth_best(scores: Floats, depth: int) -> float:
+    if len(scores) <= depth:
+        return 0.0
+    heap = np.zeros(depth)  # the least is first
+    for score in scores:
+        if score > heap[0]:
+            at = 0
+            while 2 * at + 1 < depth:
+                child = 2 * at + 1
+                if child + 1 < depth and heap[child + 1] < heap[child]:
+                    child += 1
+                if heap[child] >= score:
+                    break
+                heap[at], at = heap[child], child
+            heap[at] = score
+    return float(heap[0])
+
+
+@kernel
+def _has_phrase(forward: Forward, rows: Ints, phrase: Ints, whole: int) -> Flags:
+    offsets, terms, _, marks = forward
+    found = np.zeros(len(rows), np.bool_)
+    for number, row in enumerate(rows):
+        for start in range(offsets[row], offsets[row + 1]):
+            if terms[start] == whole and (marks[start] & OVERLAY or not ~marks[start] & (WORD_START | WORD_END)):
+                found[number] = True
+            elif terms[start] == phrase[0] and not marks[start] & OVERLAY:
+                step = 1
+                for place in range(start + 1, offsets[row + 1]):
+                    if not marks[place] & OVERLAY:
+                        if step == len(phrase) or terms[place] != phrase[step] or marks[place] & VALUE_START:
+                            break
+                        step += 1
+                found[number] |= step == len(phrase)
+    return found

@@ -1,0 +1,59 @@
+"""One segment: writing it from a stream of documents, and opening it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import polars as pl
+
+from ltr.index.embedded.segments.doc_store import StoredDocuments, writing_documents
+from ltr.index.embedded.segments.embedding import Embedded, KnownVectors, writing_vectors
+from ltr.index.embedded.segments.keywords import Keywords, writing_keywords
+from ltr.index.embedded.segments.postings import Postings, write_postings
+from ltr.index.embedded.segments.tokens import writing_tokens
+from ltr.index.embedded.segments.vectors import Vectors
+from ltr.index.lexicon import read_names
+from ltr.index.manifest import SegmentManifest
+from ltr.index.own_vectors import require_size
+from ltr.index.signature import Signature
+from ltr.neural.encoder import Encoder
+
+
+class Segment:
+    def __init__(self, folder: Path, manifest: SegmentManifest, signature: Signature, first_term: int) -> None:
+        self.manifest, self.documents = manifest, StoredDocuments(folder)
+        self.row_of = dict(zip(self.documents.ids, range(manifest.rows), strict=True))
+        self.names = read_names(folder, first_term)
+        self.postings = Postings(folder, signature)
+        self.keywords = {column: Keywords(folder, number) for number, column in enumerate(signature.keywords)}
+        self.vectors = Vectors(folder, manifest.approximation) if signature.encoder else None
+
+
+def write_segment(
+    folder: Path,
+    chunks: Iterable[pl.DataFrame],
+    schema: pl.Schema,
+    signature: Signature,
+    earlier: Sequence[Segment],
+    embedding: tuple[Encoder, KnownVectors] | None,
+) -> tuple[Segment, int]:
+    """Return it, and how many of its documents were embedded."""
+    folder.mkdir()
+    rows, embedded, terms = 0, Embedded(), [segment.names.terms for segment in earlier]
+    with ExitStack() as stack:
+        writers = [
+            writing_documents(folder, schema),
+            writing_tokens(folder, signature, terms),
+            writing_keywords(folder, signature.keywords),
+            *([writing_vectors(folder, signature, *embedding, embedded)] if embedding else []),
+        ]
+        appenders = [stack.enter_context(writer) for writer in writers]
+        for chunk in chunks:
+            rows += chunk.height
+            if signature.own_vectors:
+                require_size(chunk, signature.own_vectors)
+            for append in appenders:
+                append(chunk)
+    write_postings(folder, signature)
+    manifest = SegmentManifest(name=folder.name, rows=rows, approximation=embedded.approximation)
+    return Segment(folder, manifest, signature, sum(map(len, terms))), embedded.documents

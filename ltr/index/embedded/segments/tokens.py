@@ -1,0 +1,206 @@
+"""Each document's tokens in order, so that a few hundred candidates' counts, phrases and features are one gather."""
+
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ltr.catalog.documents import ID
+from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
+from ltr.index.evidence import Tokens
+from ltr.index.passages import field_values
+from ltr.index.signature import Signature
+from ltr.runtime.arrays import Floats, Ints
+from ltr.runtime.kernels import kernel
+from ltr.storage.batches import write_parquet
+from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START, plain_spelling, tokens_of, whole_term, words_of
+from ltr.text.identifiers import is_identifier
+
+_REMEMBERED_LENGTH, _REMEMBERED = 40, 500_000  # words and short values come again; Chinese sentences do not
+
+Forward = tuple[Ints, Ints, Ints, Ints]  # each document's offset, and each token's term, field and marks
+
+
+class Analysed(NamedTuple):
+    forward: Forward
+    lengths: Floats  # [document, field]
+    titles: tuple[Ints, Ints]  # each document's offset, and the code points of its title's `plain_spelling`
+
+
+class Encoded(NamedTuple):
+    """One document."""
+
+    terms: bytes  # their numbers, as int32
+    marks: bytes
+    sizes: list[int]  # [field]
+    title: str
+
+
+class Analyser:
+    def __init__(
+        self, signature: Signature, number_of: Callable[[str], int], remembered: int, words: set[str] | None = None
+    ) -> None:
+        """The words that it meets are added to `words` as they are spelt, for correcting queries."""
+        self._number_of, self._words, self._pieces = number_of, words, dict[str, tuple[bytes, bytes]]()
+        self._remembered = remembered
+        self._title = signature.fields.index(signature.title) if signature.title else None
+
+    def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
+        """`cells` has the values of each of the signature's fields."""
+        terms, marks, sizes = bytearray(), bytearray(), []
+        for field, values in enumerate(cells):
+            before = len(marks)
+            for value in values:
+                # No word reaches across a space, so each piece is analysed once.
+                pieces = [
+                    self._pieces.get(each) or self._piece(each) for each in value.replace(" & ", " and ").split(" ")
+                ]
+                start = len(marks)
+                terms += b"".join([each for each, _ in pieces])
+                marks += b"".join([each for _, each in pieces])
+                if len(marks) > start:
+                    marks[start] |= VALUE_START
+            # An id that is a code, such as a SKU, finds its document when typed whole.
+            if field == (self._title or 0) and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
+                terms += array("i", [self._number_of(whole_term(words[0]))]).tobytes()
+                marks.append(OVERLAY | WORD_START)
+            sizes.append(len(marks) - before)
+        title = "" if self._title is None else plain_spelling("".join(cells[self._title]))
+        return Encoded(bytes(terms), bytes(marks), sizes, title)
+
+    def _piece(self, piece: str) -> tuple[bytes, bytes]:
+        words = words_of(piece)
+        if self._words is not None:
+            self._words.update(word for word in words if word.isascii() and word.isalpha())
+        tokens = [token for word in words for token in tokens_of(word)]
+        encoded = (
+            array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
+            bytes(token.marks for token in tokens),
+        )
+        if len(piece) <= _REMEMBERED_LENGTH:
+            if len(self._pieces) >= self._remembered:
+                self._pieces.clear()  # the common ones are soon back
+            self._pieces[piece] = encoded
+        return encoded
+
+
+def joined(documents: Sequence[Encoded], fields: int) -> Analysed:
+    terms = np.frombuffer(b"".join([each.terms for each in documents]), np.int32)
+    marks = np.frombuffer(b"".join([each.marks for each in documents]), np.uint8)
+    sizes = np.array([each.sizes for each in documents], np.int64).ravel()
+    ends = np.append(0, sizes.cumsum())
+    field_of = np.repeat(np.tile(np.arange(fields, dtype=np.uint16), len(documents)), sizes)
+    lengths = np.diff(np.append(0, np.cumsum(marks & OVERLAY == 0))[ends]).reshape(-1, fields)
+    letters = np.frombuffer("".join([each.title for each in documents]).encode("utf-32-le"), np.uint32)
+    title_ends = np.cumsum([0, *(len(each.title) for each in documents)])
+    return Analysed((ends[::fields].copy(), terms, field_of, marks), lengths.astype(np.float32), (title_ends, letters))
+
+
+def load_analysed(folder: Path) -> Analysed:
+    offsets, terms, fields, marks = (
+        load_array(folder, f"token_{name}") for name in ("offsets", "terms", "fields", "marks")
+    )
+    titles = load_array(folder, "title_offsets"), load_array(folder, "title_letters")
+    return Analysed((offsets, terms, fields, marks), load_array(folder, "lengths"), titles)
+
+
+@contextmanager
+def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[Mapping[str, int]]) -> Iterator[Append]:
+    """A term has one number throughout an index: that which the first segment to have it gave it."""
+    first, new_terms, words, fields = sum(map(len, earlier_terms)), dict[str, int](), set[str](), signature.fields
+
+    def number_of(term: str) -> int:
+        for known in earlier_terms:
+            if term in known:
+                return known[term]
+        return new_terms.setdefault(term, first + len(new_terms))
+
+    analyser = Analyser(signature, number_of, _REMEMBERED, words)
+    kinds = {"token_terms": np.int32, "token_marks": np.uint8, "token_fields": np.uint16, "title_letters": np.uint32}
+    with ExitStack() as files:
+        write = {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
+        write |= {
+            name: files.enter_context(growing_offsets(folder, name)) for name in ("token_offsets", "title_offsets")
+        }
+        write["lengths"] = files.enter_context(growing_array(folder, "lengths", np.float32, len(fields)))
+
+        def append(documents: pl.DataFrame) -> None:
+            texts = pl.DataFrame([documents[ID], *(field_values(documents, signature, field) for field in fields)])
+            encoded = [analyser.encode(doc_id, cells) for doc_id, *cells in texts.iter_rows()]
+            (offsets, terms, field_of, marks), lengths, (title_offsets, letters) = joined(encoded, len(fields))
+            write["token_terms"](terms)
+            write["token_marks"](marks)
+            write["token_fields"](field_of)
+            write["token_offsets"](np.diff(offsets))
+            write["lengths"](lengths)
+            write["title_letters"](letters)
+            write["title_offsets"](np.diff(title_offsets))
+
+        yield append
+    write_parquet(folder / "terms.parquet", pl.DataFrame({"term": list(new_terms)}, {"term": pl.String}))
+    write_parquet(folder / "words.parquet", pl.DataFrame({"word": sorted(words)}, {"word": pl.String}))
+
+
+@kernel
+def gather_tokens(
+    forward: Forward,
+    rows: Ints,
+    documents: Ints,
+    starts: Ints,
+    wanted: Ints,
+    slots: Ints,
+    idf: Floats,
+    tokens: Tokens,
+    counts: Floats,
+) -> None:
+    """Copy `rows` into `tokens`, as these `documents` and from their `starts`, and count the sorted `wanted` terms."""
+    offsets, terms, field_of, marks = forward
+    to_cell, to_term, to_slot, to_marks, to_idf = tokens
+    perhaps = np.zeros(1024, np.bool_)
+    for each in wanted:
+        perhaps[each & 1023] = True
+    for number, row in enumerate(rows):
+        document, start, end = documents[number], offsets[row], offsets[row + 1]
+        to, until = starts[document], starts[document + 1]
+        # An array at a time, and through slices, so that each loop is one that the compiler can widen.
+        its_terms, its_fields, its_marks = terms[start:end], field_of[start:end], marks[start:end]
+        cells, new_terms, new_slots = to_cell[to:until], to_term[to:until], to_slot[to:until]
+        new_marks, rarities = to_marks[to:until], to_idf[to:until]
+        for place in range(len(its_terms)):
+            new_terms[place], new_slots[place] = its_terms[place], -1
+        for place in range(len(its_terms)):
+            cells[place], new_marks[place] = document * counts.shape[1] + its_fields[place], its_marks[place]
+        for place in range(len(its_terms)):
+            term = its_terms[place]
+            rarities[place] = idf[np.uint32(term)]
+            if perhaps[term & 1023]:
+                at = np.searchsorted(wanted, term)
+                if at < len(wanted) and wanted[at] == term:
+                    new_slots[place] = slots[at]
+                    counts[document, its_fields[place], slots[at]] += 1
+
+
+@kernel
+def gather_outlines(
+    offsets: Ints,
+    lengths: Floats,
+    title_offsets: Ints,
+    letters: Ints,
+    rows: Ints,
+    documents: Ints,
+    to_sizes: Ints,
+    to_lengths: Floats,
+    to_titles: Ints,
+) -> None:
+    """Copy the token counts, field lengths and titles of `rows`. A document's count goes in the place after its own."""
+    for number, row in enumerate(rows):
+        document = documents[number]
+        to_sizes[document + 1] = offsets[row + 1] - offsets[row]
+        for field in range(lengths.shape[1]):
+            to_lengths[document, field] = lengths[row, field]
+        for place in range(title_offsets[row + 1] - title_offsets[row]):
+            to_titles[document, place] = letters[title_offsets[row] + place]

@@ -1,0 +1,193 @@
+"""A segment's vectors in faiss, at half precision. A document is as near as its nearest passage.
+
+A large segment is searched through 4-bit product codes, and only their best are compared exactly. Clusters would be
+sublinear, but a short query lies far from every document: on the movies they had to be read nearly all.
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.manifest import Approximation
+from ltr.runtime.arrays import Flags, Floats, Ints, best_first
+from ltr.runtime.cores import CORES
+from ltr.runtime.kernels import kernel, reordering_kernel
+
+EXACT_UP_TO = 20_000  # passages, which take about a millisecond and a half to read through
+WANTED_RECALL, CHECKED_DEPTH, LONGEST_SHORTLIST = 0.99, 100, 20_000
+FEW = 200  # comparing one passage in this many exactly takes less time than reading all the codes
+_TRAINING_POINTS, _BATCH = 10_000, 50_000
+FILES = (
+    *(f"{name}.faiss" for name in ("passages", "titles", "codes")),
+    *(f"{name}.npy" for name in ("passage_offsets", "title_of", "passages_digests", "titles_digests")),
+)
+
+
+def write_exact(path: Path, vectors: Floats) -> None:
+    index = faiss.IndexScalarQuantizer(vectors.shape[1], faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
+    for start in range(0, len(vectors), _BATCH):
+        index.add(vectors[start : start + _BATCH].astype(np.float32))
+    _save(path, index)
+
+
+def write_codes(path: Path, vectors: Floats, queries: Floats) -> Approximation:
+    """The shortlist is made as long as `queries` need for their recall."""
+    size = vectors.shape[1]
+    width = next(each for each in (4 if size > 512 else 3, 2, 1) if size % each == 0)  # numbers to a code
+    codes = faiss.IndexPQFastScan(size, size // width, 4, faiss.METRIC_INNER_PRODUCT)
+    codes.pq.cp.min_points_per_centroid = 1
+    sample = vectors[:: max(len(vectors) // _TRAINING_POINTS, 1)].astype(np.float32)
+    centre = sample.mean(axis=0)  # it adds the same to every product, so the codes need not spend bits on it
+    nearest = faiss.ResultHeap(len(queries), CHECKED_DEPTH, keep_max=True)
+    with threadpool_limits(CORES):
+        codes.train(sample - centre)
+        for start in range(0, len(vectors), _BATCH):
+            codes.add((batch := vectors[start : start + _BATCH].astype(np.float32)) - centre)
+            cosines, places = faiss.knn(queries, batch, CHECKED_DEPTH, faiss.METRIC_INNER_PRODUCT)
+            nearest.add_result(cosines, places + start)
+    _save(path, codes)
+    least, shortlist = nearest.D.min(axis=1) - 1e-6, 2 * CHECKED_DEPTH
+    while True:
+        found = codes.search(queries, min(shortlist, len(vectors)))[1]
+        hits = [
+            (vectors[places] @ query >= bar).sum() for places, query, bar in zip(found, queries, least, strict=True)
+        ]
+        recall = float(np.minimum(hits, CHECKED_DEPTH).mean() / CHECKED_DEPTH)
+        if recall >= WANTED_RECALL or shortlist >= min(len(vectors), LONGEST_SHORTLIST):
+            return Approximation(shortlist=shortlist, recall=recall)
+        shortlist = math.ceil(shortlist * 1.4)
+
+
+def _save(path: Path, index: Any) -> None:
+    try:
+        faiss.write_index(index, str(path))
+    except RuntimeError as error:  # such as a full disk
+        raise OSError(f"{path} could not be written: {str(error).rpartition('(')[2].rstrip(')')}") from None
+    # faiss does not say if the last bytes fail as it closes the file.
+    try:
+        faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+    except RuntimeError:
+        raise OSError(f"{path} could not be written whole.") from None
+
+
+class Vectors:
+    def __init__(self, folder: Path, approximation: Approximation | None) -> None:
+        self._passages, self._titles = (
+            faiss.read_index(str(folder / f"{name}.faiss"), faiss.IO_FLAG_MMAP_IFC) for name in ("passages", "titles")
+        )
+        self._codes = faiss.read_index(str(folder / "codes.faiss")) if approximation else None
+        self._offsets, self._shortlist = (
+            load_array(folder, "passage_offsets"),
+            approximation.shortlist if approximation else 0,
+        )
+        self._title_of = load_array(folder, "title_of")  # -1 where the first passage stands for it
+        self._digests = load_array(folder, "passages_digests"), load_array(folder, "titles_digests")
+        self.size: int = self._passages.d
+        self._passage_bits, self._title_bits = map(_bits_of, (self._passages, self._titles))
+
+    def search(self, query: Floats, depth: int, allowed: Flags | None) -> tuple[Ints, Floats]:
+        """The nearest rows, and their cosines."""
+        documents, passages = len(self._offsets) - 1, self._passages.ntotal
+        if allowed is not None and passages > documents:
+            allowed = np.repeat(allowed, np.diff(self._offsets))
+        within = passages if allowed is None else int(np.count_nonzero(allowed))
+        wanted = math.ceil(1.1 * depth * passages / documents)
+        while wanted and within:  # several of the nearest passages may be one document's
+            nearest, cosines = self._nearest(query, min(wanted, within), allowed, within)
+            rows, cosines = _owners(self._offsets, nearest, cosines)
+            if len(rows) >= depth or wanted >= within:
+                return rows, cosines
+            wanted *= 4
+        return np.zeros(0, np.int64), np.zeros(0, np.float32)
+
+    def _nearest(self, query: Floats, count: int, allowed: Flags | None, within: int) -> tuple[Ints, Floats]:
+        bits = None if allowed is None else np.packbits(allowed, bitorder="little")
+        params = None if bits is None else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+        if self._codes is None:
+            (cosines,), (places,) = self._passages.search(query[None], count, params=params)
+            return places, cosines
+        shortlist = math.ceil(self._shortlist * max(count / CHECKED_DEPTH, 0.6))
+        if allowed is not None and within <= max(shortlist, len(allowed) // FEW):
+            places = np.flatnonzero(allowed)
+        else:
+            places = (found := self._codes.search(query[None], min(shortlist, within), params=params)[1][0])[found >= 0]
+        cosines = _cosines(self._passage_bits, places, query)
+        return places[best := best_first(cosines, count)], cosines[best]
+
+    def compare(self, rows: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's best cosine, its first passage and its title."""
+        return _compare(self._passage_bits, self._title_bits, self._offsets, self._title_of, rows, query)
+
+    def first_passages(self, rows: Ints) -> Floats:
+        return self.compare(rows, np.zeros(self.size, np.float32))[1]
+
+    def all_of(self, row: int) -> Floats:
+        """Its title, then each passage, at half precision."""
+        passages = self._passage_bits[self._offsets[row] : self._offsets[row + 1]]
+        title = self._title_bits[self._title_of[row]] if self._title_of[row] >= 0 else passages[0]
+        return np.vstack([title, passages]).view(np.float16)
+
+    def stores(self) -> list[tuple[Ints, Any]]:
+        """The digests of the texts that were embedded, each beside the faiss index of their vectors."""
+        return list(zip(self._digests, (self._passages, self._titles), strict=True))
+
+
+def _bits_of(index: Any) -> Ints:
+    """A view of faiss's own memory, valid while the index is. Its `reconstruct_batch` is five times slower."""
+    codes = faiss.rev_swig_ptr(index.codes.data(), index.codes.size()) if index.ntotal else np.zeros(0, np.uint8)
+    bits: Ints = codes.view(np.int16).reshape(-1, index.d)
+    return bits
+
+
+@kernel
+def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Floats]:
+    """Each document once, where its first passage in the list stood."""
+    rows, first = np.searchsorted(offsets, passages, "right") - 1, np.ones(len(passages), np.bool_)
+    for place, row in enumerate(rows):
+        first[place] = offsets[row + 1] - offsets[row] == 1 or row not in rows[:place]
+    return rows[first], cosines[first]
+
+
+@kernel
+def _widen(half: Ints, single: Floats) -> None:
+    """Move each half's sign, exponent and fraction to a single's places, then correct the exponent's bias."""
+    for place in range(len(half)):
+        single[place] = np.int32(np.int32(half[place]) << 13 & ~0x70000000).view(np.float32) * np.float32(2.0**112)
+
+
+@reordering_kernel
+def _dot(first: Floats, second: Floats) -> float:
+    total = np.float32(0)
+    for place in range(len(first)):
+        total += first[place] * second[place]
+    return float(total)
+
+
+@kernel
+def _cosines(bits: Ints, places: Ints, query: Floats) -> Floats:
+    cosines, vector = np.empty(len(places), np.float32), np.empty(len(query), np.float32)
+    for number, place in enumerate(places):
+        _widen(bits[place], vector)
+        cosines[number] = _dot(vector, query)
+    return cosines
+
+
+@kernel
+def _compare(
+    passages: Ints, titles: Ints, offsets: Ints, title_of: Ints, rows: Ints, query: Floats
+) -> tuple[Floats, Floats, Floats]:
+    best, vectors = np.full(len(rows), -1, np.float32), np.empty((2, len(rows), len(query)), np.float32)
+    for number, row in enumerate(rows):
+        for place in range(offsets[row + 1] - 1, offsets[row] - 1, -1):  # backwards, so that the first is what stays
+            _widen(passages[place], vectors[0, number])
+            best[number] = max(best[number], _dot(vectors[0, number], query))
+        if title_of[row] >= 0:
+            _widen(titles[title_of[row]], vectors[1, number])
+        else:
+            _widen(passages[offsets[row]], vectors[1, number])
+    return best, vectors[0], vectors[1]

@@ -1,0 +1,1 @@
+"""What any part needs of Python and the machine: arrays, compiled loops, processes and progress."""

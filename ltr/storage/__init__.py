@@ -1,0 +1,1 @@
+"""How state is put on disk: atomic writes, Parquet batches and SQLite."""

@@ -1,0 +1,1 @@
+"""Two rankers on live traffic."""

@@ -1,0 +1,195 @@
+"""Did it pay off? Visitors, not searches, are what chance varies: one person's searches are alike."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+from scipy import stats
+
+from ltr.errors import InputError
+from ltr.features.events.attribution import distinct_purchases
+from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody, visitors
+from ltr.features.events.log import EventLog, with_query_keys
+from ltr.features.lifecycle.experiments import Experiment, Experiments, Goal
+from ltr.measures.statistics import CONFIDENCE, Estimate
+from ltr.runtime.arrays import Floats
+from ltr.workspace import Workspace
+
+Winner = Literal["a", "b"]
+ARMS: tuple[Winner, Winner] = ("a", "b")
+MIN_VISITORS = 20  # who clicked, or bought: with fewer, the interval's bell curve is a fiction
+LOPSIDED_P_VALUE = 0.001
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A sum over visitors, divided by another."""
+
+    name: str
+    part: str
+    whole: str
+    goal: Goal | None
+
+
+RATIOS = (
+    Ratio("click_rate", "clicked", "searches", "clicks"),
+    Ratio("conversion_rate", "converted", "visitors", "conversions"),
+    Ratio("zero_result_rate", "empty", "searches", None),
+    Ratio("value_per_visitor", "value", "visitors", "value"),
+)
+
+
+class Interval(BaseModel, frozen=True):
+    mean: float
+    low: float | None  # None while there are too few visitors for one
+    high: float | None
+
+
+class Measure(BaseModel, frozen=True):
+    a: Interval
+    b: Interval
+    difference: Interval  # b less a
+
+
+class ExperimentReport(BaseModel, frozen=True):
+    experiment: Experiment
+    confidence: float = CONFIDENCE
+    visitors: dict[str, int]
+    searches: dict[str, int]
+    measures: dict[str, Measure]
+    winner: Winner | None
+    verdict: str
+    notes: list[str]
+
+
+def report_experiment(workspace: Workspace, name: str | None = None) -> ExperimentReport:
+    known = Experiments.read(workspace).all
+    if not (named := [each for each in known if name in (None, each.name)]):
+        names = ", ".join(each.name for each in known)
+        raise InputError(f"There is no experiment {name!r}, only {names}." if known else "No experiment has been run.")
+    experiment, log = named[-1], EventLog(workspace.events)
+    clicked = log.impressions(experiment.started).filter("clicked")
+    searches, results, bots = _enrolled(log, experiment, clicked)
+    paired = experiment.method == "interleave"
+    if paired:
+        credited = (_credited(searches, results, arm) for arm in ARMS)
+        a, b = (_per_visitor(shown, own, _sales(shown, own)) for shown, own in credited)
+    else:
+        searches = searches.with_columns(visitor=visitors())
+        # Every purchase counts, wherever it was made: otherwise an arm would gain just by drawing more clicks.
+        elsewhere = clicked.filter("converted").join(searches, "search_id", "anti")
+        with_search = pl.concat([_sales(searches, results), _since_joining(elsewhere, experiment, searches)])
+        without = _since_joining(distinct_purchases(log.live.purchases(experiment.started)), experiment, searches)
+        a, b = (_per_visitor(searches.filter(arm=arm), results, with_search, without) for arm in ARMS)
+
+    measures = {ratio.name: measure_of(ratio, a, b, paired=paired) for ratio in RATIOS}
+    goal = next(ratio.name for ratio in RATIOS if ratio.goal == experiment.goal)
+    winner, verdict = _verdict(experiment, goal, measures[goal])
+    notes = [f"left out {bots:,} searches by bots"] if bots else []
+    if searches.is_empty():
+        notes.append(f"no search has taken part; it takes in only {experiment.audience}")
+    elif not paired and stats.binomtest(b.height, a.height + b.height, experiment.share).pvalue < LOPSIDED_P_VALUE:
+        notes.append("the arms' sizes are far from the share that was set, so some events may be missing")
+    return ExperimentReport(
+        experiment=experiment,
+        visitors={"a": a.height, "b": b.height},
+        searches={"a": int(a["searches"].sum()), "b": int(b["searches"].sum())},
+        measures=measures,
+        winner=winner,
+        verdict=verdict,
+        notes=notes,
+    )
+
+
+def _enrolled(log: EventLog, experiment: Experiment, clicked: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, int]:
+    """The enrolled searches of people, the results that they acted on, and how many searches bots made."""
+    searches = log.live.searches(experiment.started).filter(experiment=experiment.name)
+    results = clicked.join(searches, "search_id", "semi")
+    counted = searches.join(results.group_by("search_id").len("clicks"), "search_id", "left")
+    bots = is_bot(counted.with_columns(results=pl.col("doc_ids").list.len()))
+    return counted.filter(~bots), results, int(bots.sum())
+
+
+def _credited(searches: pl.DataFrame, results: pl.DataFrame, team: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Interleaved searches as one team sees them: only its own picks count."""
+    picks = searches.filter(pl.col("teams") != "").select(
+        "search_id", doc_id="doc_ids", team=pl.col("teams").str.extract_all(".")
+    )
+    own = results.join(picks.explode("doc_id", "team").filter(team=team), ["search_id", "doc_id"], "semi")
+    # Anonymous searches for one query in one hour share their coins, so they count as one visitor.
+    anonymous = pl.format("query {} {}", pl.col("timestamp").dt.truncate("1h"), "key")
+    found = pl.when(pl.col("found_by").str.contains(team)).then("doc_ids").otherwise(pl.col("doc_ids").list.head(0))
+    return with_query_keys(searches).with_columns(visitor=pl.coalesce(visitors(), anonymous), doc_ids=found), own
+
+
+def _sales(searches: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+    sold = results.filter("converted").join(searches.select("search_id", "visitor"), "search_id")
+    return sold.select("visitor", "doc_id", "value")
+
+
+def _since_joining(purchases: pl.DataFrame, experiment: Experiment, searches: pl.DataFrame) -> pl.DataFrame:
+    purchases = purchases.with_row_index("purchase")
+    if experiment.stopped:
+        purchases = purchases.filter(pl.col("timestamp") <= experiment.stopped)
+    matches = pl.concat(
+        purchases.with_columns(somebody(column))
+        .join(searches.group_by(column).agg(pl.first("visitor"), joined=pl.min("timestamp")), column)
+        .filter(pl.col("timestamp") >= pl.col("joined"))
+        .select("purchase", "visitor", "doc_id", "value")
+        for column in VISITOR_IDS
+    )
+    return matches.unique("purchase", keep="first").drop("purchase")
+
+
+def _per_visitor(searches: pl.DataFrame, results: pl.DataFrame, *sales: pl.DataFrame) -> pl.DataFrame:
+    acted = results.join(searches.select("search_id", "visitor"), "search_id")
+    # One purchase may have been reported both with its search and without, so the larger sum stands.
+    by_product = pl.concat(each.group_by("visitor", "doc_id").sum() for each in sales).group_by("visitor", "doc_id")
+    paid = by_product.max().group_by("visitor").agg(pl.sum("value"), converted=1)
+    clicked = acted.group_by("visitor").agg(clicked=pl.n_unique("search_id"))
+    empty = (pl.col("doc_ids").list.len() == 0) & (pl.col("first_position") == 1)
+    counts = searches.group_by("visitor").agg(searches=pl.len(), empty=empty.sum(), visitors=1)
+    return counts.join(clicked, "visitor", "left").join(paid, "visitor", "left").fill_null(0).sort("visitor")
+
+
+def measure_of(ratio: Ratio, a: pl.DataFrame, b: pl.DataFrame, *, paired: bool) -> Measure:
+    def linearised(arm: pl.DataFrame) -> tuple[float, Floats, int]:
+        """The ratio, each visitor's pull on it (the delta method), and how many had any part."""
+        part, whole = (arm[name].cast(pl.Float64).to_numpy() for name in (ratio.part, ratio.whole))
+        mean = float(part.sum() / max(whole.sum(), 1))
+        return mean, (part - mean * whole) / max(whole.sum(), 1), int(np.count_nonzero(part))
+
+    def interval(mean: float, pulls: Floats, *, enough: bool) -> Interval:
+        if not enough:
+            return Interval(mean=mean, low=None, high=None)
+        estimate = Estimate.at_any_time(mean, float(np.linalg.norm(pulls)), len(pulls))
+        return Interval(mean=mean, low=estimate.low, high=estimate.high)
+
+    (mean_a, pulls_a, active_a), (mean_b, pulls_b, active_b) = linearised(a), linearised(b)
+    pulls = pulls_b - pulls_a if paired else np.concatenate([pulls_a, pulls_b])
+    # In a lopsided split, the small arm's zero is no evidence until it could have expected a few.
+    expected = (active_a + active_b) * min(a.height, b.height) / max(a.height + b.height, 1)
+    return Measure(
+        a=interval(mean_a, pulls_a, enough=active_a >= MIN_VISITORS),
+        b=interval(mean_b, pulls_b, enough=active_b >= MIN_VISITORS),
+        difference=interval(mean_b - mean_a, pulls, enough=expected >= MIN_VISITORS),
+    )
+
+
+def _verdict(experiment: Experiment, goal: str, measure: Measure) -> tuple[Winner | None, str]:
+    gain, what = measure.difference, goal.replace("_", " ")
+    if gain.low is None or gain.high is None:
+        return None, f"Cannot tell yet: the {what} needs about {MIN_VISITORS} visitors in each arm who add to it."
+    found = f"its {what} is {measure.b.mean:.4g} against {measure.a.mean:.4g}"
+    if gain.low > 0:
+        return "b", f"{experiment.b} (b) beats {experiment.a} (a): {found}."
+    if gain.high < 0:
+        return "a", f"{experiment.b} (b) loses to {experiment.a} (a): {found}."
+    times = ((gain.high - gain.mean) / gain.mean) ** 2 if gain.mean else np.inf
+    outlook = f"If the gap is real, about {max(times, 1.1):.1f} times the visitors would show it."
+    return None, (
+        f"Cannot tell yet: b's {what} less a's lies between {gain.low:+.4g} and {gain.high:+.4g}. "
+        + (outlook if times < 100 else "So far they look the same.")
+    )

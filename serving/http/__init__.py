@@ -1,0 +1,1 @@
+"""ltr's own routes, and who may call them."""

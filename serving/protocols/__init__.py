@@ -1,0 +1,1 @@
+"""Other products' routes, for their clients."""

@@ -1,0 +1,127 @@
+"""Metarank's rank and feedback routes."""
+
+import time
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from ltr.catalog.queue import Cell
+from ltr.errors import RequestError
+from ltr.features.events.actions import action_named
+from ltr.features.events.feedback import Feedback
+from ltr.features.events.live import Shown
+from ltr.features.events.log import EventLog
+from ltr.features.events.privacy.erasure import without_forgotten
+from ltr.ranking.messages import Hit
+from ltr.serving.protocols.metarank_events import (
+    EVENT,
+    RANK_REQUEST,
+    Interaction,
+    Item,
+    Ranking,
+    json_values,
+    validated,
+)
+from ltr.serving.worker import Worker, worker_of
+
+router = APIRouter(prefix="/metarank", tags=["Metarank"])
+
+
+class Feature(BaseModel):
+    name: str
+    value: float
+
+
+class ScoredItem(BaseModel):
+    item: str
+    score: float
+    features: list[Feature] | None = None
+
+
+class Ranked(BaseModel):
+    took: int
+    items: list[ScoredItem]
+
+
+class Accepted(BaseModel):
+    accepted: int
+    updated: int = Field(description="The events that ltr has a use for, and stored.")
+    status: Literal["ok"] = "ok"
+    tookMillis: int
+
+
+def _documented(example: dict[str, Any]) -> dict[str, Any]:
+    """The bodies are read by hand, so FastAPI cannot describe them."""
+    content = {"application/json": {"schema": {"description": "As Metarank takes it."}, "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+_EXAMPLE = {"event": "ranking", "id": "r1", "timestamp": "2024-01-31T10:00:00Z", "items": [{"id": "42"}, {"id": "7"}]}
+
+
+@router.post("/rank/{model}", response_model_exclude_none=True, openapi_extra=_documented(_EXAMPLE))
+async def rank(model: str, http: Request, response: Response, explain: bool = False) -> Ranked:
+    """Order a ranking event's items with the live model, whatever `model` is called. Nothing is recorded."""
+    worker, started, values = worker_of(http), time.perf_counter(), json_values(await http.body())
+    event = validated(RANK_REQUEST, values[0] if len(values) == 1 else values)
+    moment = event.moment(worker.engine.cascade.settings.catalog.timezone)
+    reply, _ = await worker.answer(event.as_rerank(explain=explain), moment)
+    response.headers["ltr-ranker"] = reply.ranker  # a strict client would refuse a new key in the body
+    # Clients may sort by score, so an unknown item takes that of the one above it.
+    items, score = [], max((hit.score for hit in reply.hits if hit.score is not None), default=0.0)
+    for hit in reply.hits:
+        score = score if hit.score is None else min(score, hit.score)
+        items.append(ScoredItem(item=hit.id, score=score, features=_features(hit) if explain else None))
+    return Ranked(took=_millis_since(started), items=items)
+
+
+@router.post("/feedback", openapi_extra=_documented(_EXAMPLE))
+async def feedback(http: Request) -> Accepted:
+    """Take one event, an array or a stream. Answers once all are on disk; one bad event stores none."""
+    started = time.perf_counter()
+    accepted, updated = await run_in_threadpool(_store, worker_of(http), await http.body())
+    return Accepted(accepted=accepted, updated=updated, tookMillis=_millis_since(started))
+
+
+def _store(worker: Worker, body: bytes) -> tuple[int, int]:
+    engine, values = worker.engine, json_values(body)
+    settings, pages, actions, items = engine.cascade.settings, [], [], []
+    for number, value in enumerate(values):
+        event = validated(EVENT, value, place := str(number) * (len(values) > 1))
+        try:
+            at, user, session = event.moment(settings.catalog.timezone), event.user or None, event.session or None
+            if isinstance(event, Ranking):
+                page = event.as_rerank()
+                pages.append(Shown(event.id, at, page.query, session, user, page.given, page.engine_scores))
+        except RequestError as error:
+            raise RequestError(f"{place}.{error.field}".lstrip("."), error.message) from None
+        if isinstance(event, Item):
+            items.append((at, event))
+        elif isinstance(event, Interaction) and (event.ranking or user or session):
+            action = action_named(event.type, settings)
+            if action in ("click", "add_to_cart", "purchase"):
+                about = {"search_id": event.ranking or None, "user_id": user, "session_id": session}
+                actions.append((Feedback(doc_id=event.item, action=action, event_id=event.id, **about), at))
+    documents: dict[str, dict[str, Cell]] = {}
+    for _, item in sorted(items, key=lambda each: each[0]):
+        known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}
+        documents.setdefault(item.item, {}).update(known)
+    changes = engine.checked("merge", documents) if documents else []
+    pages, actions = without_forgotten(EventLog(engine.workspace.events), pages, actions)
+    engine.events.record_reported(pages, actions)
+    if changes:
+        engine.enqueue(changes)
+    for done, _ in actions:
+        worker.metrics.feedback.labels(done.action).inc()
+    return len(values), len(pages) + len(actions) + len(items)
+
+
+def _features(hit: Hit) -> list[Feature]:
+    values = hit.explain.features if hit.explain else {}
+    return [Feature(name=name, value=value) for name, value in values.items() if value is not None]
+
+
+def _millis_since(started: float) -> int:
+    return round((time.perf_counter() - started) * 1000)

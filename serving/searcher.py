@@ -1,0 +1,181 @@
+"""A workspace's live search: the cascade, kept current, and the record of what it showed."""
+
+import logging
+import math
+import sqlite3
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
+from ltr.errors import InputError, LtrError, RequestError
+from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.live import Shown
+from ltr.features.model.assembly import assemble, recorder_of
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
+from ltr.ranking.trace import Trace
+from ltr.runtime.cores import CORES
+from ltr.serving.experiments.arms import RunningExperiment
+from ltr.serving.order_cache import Pages
+from ltr.settings import SETTINGS_FILE, describe
+from ltr.workspace import Workspace
+
+RETRY_SECONDS = 10  # after a release that would not load
+
+logger = logging.getLogger("ltr")
+Request = TypeVar("Request", bound=BaseModel)
+Cells = Mapping[str, Cell]  # by column
+
+
+class Engine:
+    def __init__(self, folder: str | Path, threads: int = CORES) -> None:
+        self._workspace, self._threads = Workspace.open(folder), threads
+        self._refreshing = threading.Lock()
+        self._seen, self._retry_at = self._stamps(), math.inf
+        self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True))
+        self._pages = Pages(self._workspace.pages)
+        self.events = recorder_of(self._workspace)
+
+    @property
+    def cascade(self) -> Cascade:
+        return self._live[0]
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._workspace
+
+    def search(self, query: str, **options: Any) -> dict[str, Any]:
+        """The body that POST /search answers with, for the same options. Logs only with `log=True`."""
+        self.refresh()
+        request = _parse(SearchRequest, {"query": query, "log": False} | options)
+        return self.answer(request)[0].model_dump(mode="json")
+
+    def rerank(self, query: str, ids: list[str], **options: Any) -> dict[str, Any]:
+        """As `search`, for POST /rerank."""
+        self.refresh()
+        request = _parse(RerankRequest, {"query": query, "ids": ids, "log": False} | options)
+        return self.answer(request)[0].model_dump(mode="json")
+
+    def feedback(self, search_id: str | None, doc_id: str, action: str = "click", **details: Any) -> None:
+        """As POST /feedback."""
+        fields = {"search_id": search_id, "doc_id": doc_id, "action": action} | details
+        self.events.record_feedback(_parse(Feedback, fields))
+
+    def seen(self, search_id: str, doc_ids: list[str]) -> None:
+        """As POST /seen."""
+        self.events.record_seen(_parse(Seen, {"search_id": search_id, "doc_ids": doc_ids}))
+
+    def edit(
+        self,
+        put: Mapping[str, Cells] = {},
+        patch: Mapping[str, Cells] = {},
+        delete: Sequence[str] = (),
+        merge: Mapping[str, Cells] = {},
+    ) -> None:
+        """As POST /documents. A running service, or the next `ltr index`, makes the changes."""
+        changes = [*self.checked("put", put), *self.checked("patch", patch), *self.checked("merge", merge)]
+        self.enqueue(changes + [Change(doc_id=doc_id, action="delete") for doc_id in delete])
+
+    def checked(self, action: Literal["put", "patch", "merge"], documents: Mapping[str, Cells]) -> list[Change]:
+        """Changes that are not yet made."""
+        self._workspace.require_editable()
+        index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
+        ignored = dict.fromkeys(catalog.columns, "ignored")
+        catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
+        changes = list(read_changes(action, documents, catalog))
+        if own := index.signature.own_vectors:
+            for change in changes:
+                if (vector := change.fields.get(own.column)) and len(vector) != own.size:
+                    raise RequestError(own.column, f"has {len(vector)} numbers in {change.doc_id!r}, not {own.size}")
+        return changes
+
+    def enqueue(self, changes: Sequence[Change]) -> None:
+        queue, index = EditQueue(self._workspace.edit_queue), self.cascade.retriever.index
+        try:
+            queue.add(changes, index.__contains__, index.edits_applied)
+        except UnknownDocumentError:  # it may have just left the queue, for an index that this worker has yet to load
+            self.refresh()
+            index = self.cascade.retriever.index
+            queue.add(changes, index.__contains__, index.edits_applied)
+
+    def answer(
+        self, request: SearchRequest, *, at: datetime | None = None, overloaded: bool = False
+    ) -> tuple[SearchReply, Trace]:
+        """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
+        (cascade, experiment), at = self._live, at or datetime.now(UTC)
+        candidates = cascade.gather(request, at)
+        order = kept = self._pages.kept(request) if request.offset else None
+        if order is None and experiment:
+            order = experiment.order(request, candidates, overloaded=overloaded)
+        if order is None:
+            order = cascade.order(request, candidates, overloaded=overloaded)
+        order = cascade.completed(request, candidates, order)
+        reply = cascade.reply(request, candidates, order)
+        if reply.more and order != kept:
+            self._pages.keep(request, request.continues or reply.search_id, order)
+        if request.log:
+            try:
+                with candidates.trace.timing("log"):
+                    self.events.record_search(_shown(request, reply, at))
+            except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
+                reply.degraded.append(f"this search was not logged: {error}")
+                candidates.trace.fallbacks.append("not_logged")
+        return reply, candidates.trace
+
+    def refresh(self) -> None:
+        """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
+        with self._refreshing:
+            if (stamps := self._stamps()) == self._seen and time.monotonic() < self._retry_at:
+                return
+            self._seen, self._retry_at = stamps, math.inf
+            try:
+                self._workspace = Workspace.open(self._workspace.root)
+            except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
+                logger.warning("Keeping the earlier settings: %s", error)
+            try:
+                self._live = self._with_experiment(assemble(self._workspace, self.cascade, self._threads, serving=True))
+            except (LtrError, OSError) as error:
+                logger.warning("Keeping the earlier release: %s", error)
+                self._retry_at = time.monotonic() + RETRY_SECONDS
+                self._live = self._with_experiment(self.cascade)
+
+    def _with_experiment(self, cascade: Cascade) -> tuple[Cascade, RunningExperiment | None]:
+        try:
+            return cascade, RunningExperiment.load(self._workspace, cascade)
+        except (LtrError, OSError) as error:
+            logger.warning("No request takes part in the experiment: %s", error)
+            return cascade, None
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        files = (self._workspace.release, self._workspace.experiments, self._workspace.root / SETTINGS_FILE)
+        stats = []
+        for file in files:
+            with suppress(FileNotFoundError):
+                stats.append(file.stat())
+        return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
+
+
+def _shown(request: SearchRequest, reply: SearchReply, at: datetime) -> Shown:
+    return Shown(
+        *(reply.search_id, at, request.query, request.session_id, request.user_id),
+        ids=[hit.id for hit in reply.hits],
+        scores=request.engine_scores,
+        ranker=reply.ranker,
+        model=reply.model,
+        first_position=request.offset + 1,
+        experiment=reply.experiment,
+    )
+
+
+def _parse(kind: type[Request], fields: dict[str, Any]) -> Request:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None

@@ -1,0 +1,24 @@
+"""TREC runs, for trec_eval and its like."""
+
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote
+
+from ltr.errors import InputError
+from ltr.runtime.progress import track
+from ltr.serving.searcher import Engine
+
+
+def run_lines(engine: Engine, queries: Mapping[str, str], limit: int, ranker: str) -> Iterator[str]:
+    """Scores count down from `limit`, since trec_eval ignores the ranks and would reorder any ties."""
+    for query_id, text in track(queries.items(), "Searching"):
+        try:
+            reply = engine.search(text, limit=limit, ranker=ranker)
+        except InputError as error:
+            raise InputError(f"For query {query_id}, {error}") from None
+        for rank, hit in enumerate(reply["hits"], start=1):
+            yield f"{_word(query_id)} Q0 {_word(hit['id'])} {rank} {limit + 1 - rank} ltr-{reply['ranker']}\n"
+
+
+def _word(text: str) -> str:
+    return re.sub(r"\s", lambda space: quote(space[0]), text)

@@ -1,0 +1,1 @@
+"""From the event log to the rows that are learnt from."""

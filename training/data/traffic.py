@@ -1,0 +1,77 @@
+"""Which logged results are worth learning from."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody
+from ltr.index.interface import Index
+from ltr.runtime.arrays import Ints
+from ltr.training.labels.click_model import with_slots
+
+DEEPEST_POSITION = 200
+# One person repeating a search says little more, and must not be able to vote a document up.
+REPEATS_COUNTED, CALLERS_SHARE = 5, 0.02
+# Broken tracking shows as a stretch of the log whose click rate is far from the usual one.
+STRETCH_SEARCHES, STRETCH_CLICKS, ODD_MULTIPLE = 200, 100, 3
+LASTING = timedelta(days=3)  # a change that holds for longer is the new normal, such as a redesigned page
+
+
+@dataclass(frozen=True)
+class Traffic:
+    shown: pl.DataFrame  # the usable impressions, with `key`, `slot` and `new`
+    searches: pl.DataFrame  # all of them, in order, with counts and the reasons to leave each out
+    usual_click_rate: float  # the share of searches with a click
+
+
+def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_from: datetime | None = None) -> Traffic:
+    """A search is `new` unless it is before `new_from`, or among those that the live model `learnt` from."""
+    # On a page sorted by price, a click says little about relevance and the order nothing.
+    impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
+    known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
+    searches = impressions.group_by("search", maintain_order=True).agg(
+        pl.first("search_id", "timestamp", "query", "key"),
+        pl.max(*VISITOR_IDS),
+        results=pl.len(),
+        clicks=pl.sum("clicked"),
+        unknown=(~known).sum(),
+    )
+    fingerprints = _fingerprints(searches)
+    new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
+    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(searches))
+    odd, usual = _odd_stretches(people := searches.filter(~pl.col("bot")))
+    searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
+    kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(_repeats(people).implode()))
+    shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
+    return Traffic(shown.filter(known, pl.col("position") <= DEEPEST_POSITION), searches, usual)
+
+
+def _fingerprints(searches: pl.DataFrame) -> Ints:
+    names = searches.select(pl.format("{} {} {}", pl.col("timestamp").dt.date(), "search_id", "query")).to_series()
+    return np.frombuffer(b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names), "<i8")
+
+
+def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:
+    clicked = pl.col("clicks") > 0
+    if not (rate := searches.select(clicked.mean()).item()):
+        return searches["search"].clear(), 0.0
+    stretches = max(int(searches.height / max(STRETCH_SEARCHES, STRETCH_CLICKS / rate)), 1)
+    rated = searches.with_columns(stretch=pl.int_range(pl.len()) * stretches // pl.len())
+    rated = rated.with_columns(rate=clicked.mean().over("stretch"))
+    usual: float = rated.select(pl.col("rate").filter(pl.col("rate") > 0).quantile(0.5, "higher")).item()
+    rated = rated.with_columns(odd=~pl.col("rate").is_between(usual / ODD_MULTIPLE, usual * ODD_MULTIPLE))
+    run = pl.struct("odd", dead=pl.col("rate") == 0).rle_id()
+    lasting = (pl.max("timestamp") - pl.min("timestamp")).over(run) > LASTING
+    return rated.filter("odd", ~lasting | (pl.col("rate") == 0))["search"], usual
+
+
+def _repeats(searches: pl.DataFrame) -> pl.Series:
+    named = searches.with_columns(visitor=pl.coalesce(map(somebody, VISITOR_IDS))).drop_nulls("visitor")
+    # Where a few ids share all the searches, they name callers, not people. A list with no query is no repeat.
+    usual = named.group_by("visitor").len()["len"].quantile(0.5, "lower") or 0
+    counted = usual if usual > CALLERS_SHARE * named.height else 0
+    nth = pl.int_range(pl.len()).over("visitor", "key")
+    return named.filter(nth >= max(REPEATS_COUNTED, counted), pl.col("key") != "")["search"]

@@ -1,0 +1,77 @@
+"""The gate's dealings with the cross-encoder, which is what `auto` serves until trees replace it."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from ltr.features.model.model import Model
+from ltr.ranking.cascade import Cascade
+from ltr.runtime.progress import note
+from ltr.training.data.dataset import Dataset, stable_hash
+from ltr.training.evaluation.summary import Summary
+from ltr.training.gate.gate import MIN_QUERIES, Evidence, Rival, Verdict, judge
+from ltr.training.gate.held_out import ClickTrial, JudgedTrial, RankedQuery, ScoredQuery, rank_logged, score_judged
+
+CHALLENGER, CROSS_ENCODER = "lambdamart", "cross-encoder"
+# It takes a third of a second a query, so the sample grows only until the answer is clear.
+LOOKS = (100, 200, 400, 800)
+LOOK_CONFIDENCE = 0.985  # four looks at this level err about as often as one at 0.95
+LOSS_P_VALUE = 0.2  # two-sided: it is slow too, so a probable loss is reason enough to drop it
+
+
+def serves_cross_encoder(serving: Cascade) -> bool:
+    return not (serving.learnt.scorer or serving.learnt.no_cross_encoder) and serving.reranker.load() is not None
+
+
+def meet_cross_encoder(
+    data: Dataset, challengers: dict[int, Cascade], serving: Cascade, held_out: pl.DataFrame, base: Evidence
+) -> Verdict:
+    def cascades(fold: int) -> dict[str, Cascade]:
+        return {CHALLENGER: challengers[fold], CROSS_ENCODER: serving}
+
+    note("Judging against the cross-encoder")
+    searches = held_out.unique("search", maintain_order=True)["key"]
+    as_typed = searches.gather(np.random.default_rng(0).permutation(len(searches))).unique(maintain_order=True)
+    judged = [query for query in data.judged if data.fold_of(query.key) in challengers]
+    judged.sort(key=lambda query: stable_hash(query.key, 0))
+
+    logged = rank_logged(held_out, as_typed.to_list(), data.past, cascades(0), slow=True)
+    by_judges = score_judged(judged, lambda key: cascades(data.fold_of(key)), slow=True)
+    by_golden = score_judged(data.golden, lambda key: cascades(0), slow=True)
+    ranked: list[RankedQuery] = []
+    scored: list[ScoredQuery] = []
+    golden: list[ScoredQuery] = []
+    for size in LOOKS:
+        ranked += islice(logged, size - len(ranked))
+        scored += islice(by_judges, size - len(scored))
+        golden += islice(by_golden, size - len(golden))
+        evidence = replace(
+            base,
+            clicks=ClickTrial.of(held_out, ranked, base.clicks.model if base.clicks else None),
+            judged=JudgedTrial.of(scored),
+            golden=JudgedTrial.of(golden),
+            probes=None,
+            pages=None,
+        )
+        verdict = judge(CHALLENGER, [Rival(CROSS_ENCODER, to_beat=True)], evidence, LOOK_CONFIDENCE)
+        exhausted = max(len(ranked), len(scored), len(golden)) < size
+        if verdict.settled or exhausted or (size > LOOKS[0] and verdict.strength <= 0):
+            break
+    return verdict
+
+
+def drop_losing_cross_encoder(
+    model: Model, verdict: Verdict, summary: Summary | None, live: Model | None
+) -> tuple[Model, Verdict]:
+    """Stop using it where judgments show that it loses, even if the model itself is refused."""
+    gain = summary.rankers["cross-encoder"].gain if summary and "cross-encoder" in summary.rankers else None
+    if not gain or gain.queries < MIN_QUERIES or gain.mean >= 0 or (gain.p_value or 0) > LOSS_P_VALUE:
+        return model, verdict
+    why = f"the cross-encoder is not used: it probably loses to the blend on this catalog's judgments (nDCG {gain})"
+    in_use = live is None or not (live.trees or live.manifest.no_cross_encoder)
+    if in_use and not verdict.passed:
+        model = live or Model("", model.manifest.model_copy(update={"blend": None}))
+        verdict = Verdict(passed=True, reason=f"the blend stays as it is, and {why}", findings=verdict.findings)
+    return replace(model, manifest=model.manifest.model_copy(update={"no_cross_encoder": why})), verdict

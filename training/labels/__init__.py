@@ -1,0 +1,1 @@
+"""From biased clicks to labels."""

@@ -1,0 +1,148 @@
+"""Biased clicks to a probability of relevance, by expectation-maximisation.
+
+Each (query, document) pair is relevant or not. A result is clicked at one rate if it is and at a lower
+one if it is not, and both rates depend on where it stood. The corrections differ in how:
+
+- none: not at all.
+- position: a rate for each position, and one noise factor for irrelevant results.
+- trust: two free rates for each position, since visitors click bad results more near the top.
+- cascade: as position, apart for results below an earlier click, since satisfied visitors stop reading.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, log_expit, logit
+
+from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
+
+Correction = Literal["none", "position", "trust", "cascade"]
+CORRECTIONS: tuple[Correction, ...] = get_args(Correction)
+
+# Positions share a rate where clicks grow scarce.
+POSITIONS = np.array([*range(1, 21), 21, 26, 31, 41, 61, 101])
+_SMOOTHING_VIEWS = 20.0
+_ITERATIONS = 40
+_TINY = 1e-4
+
+
+@dataclass(frozen=True)
+class Views:
+    """Clicks and views, summed for each (pair, slot). A slot is a position, with or without a click above it."""
+
+    pairs: int
+    pair: Ints
+    slot: Ints
+    views: Floats
+    clicks: Floats
+
+    @classmethod
+    def of(cls, shown: pl.DataFrame, pair: str, pairs: int) -> Self:
+        """`shown` has `slot`, `clicked`, and the column `pair` with numbers below `pairs`."""
+        sums = shown.group_by(pair, "slot").agg(views=pl.len(), clicks=pl.sum("clicked")).sort(pair, "slot")
+        numbers, counts = sums.select(pair, "slot").cast(pl.Int64), sums.select("views", "clicks").cast(pl.Float64)
+        return cls(pairs, *(column.to_numpy() for column in (*numbers, *counts)))
+
+    @classmethod
+    def by_pair(cls, shown: pl.DataFrame) -> Self:
+        """One pair for each (key, doc_id), in sorted order."""
+        numbered = shown.with_columns(pair=pl.struct("key", "doc_id").rank("dense") - 1)
+        return cls.of(numbered, "pair", numbered["pair"].n_unique())
+
+    def only(self, pairs: Flags) -> "Views":
+        kept = pairs[self.pair]
+        return Views(self.pairs, self.pair[kept], self.slot[kept], self.views[kept], self.clicks[kept])
+
+    def total(self, values: Floats) -> Floats:
+        """Sum for each pair."""
+        return sums_by(self.pair, values, self.pairs)
+
+
+def with_slots(shown: pl.DataFrame) -> pl.DataFrame:
+    """`shown` is in the event log's order."""
+    position = pl.Series(np.searchsorted(POSITIONS, shown["position"].to_numpy(), side="right") - 1)
+    clicked_above = pl.col("clicked").cum_sum().over("search") > pl.col("clicked").cast(pl.UInt32)
+    return shown.with_columns(slot=position + len(POSITIONS) * clicked_above.cast(pl.Int64))
+
+
+@dataclass(frozen=True)
+class ClickModel:
+    correction: Correction
+    relevant: Floats  # click rate for each slot
+    irrelevant: Floats
+
+    @classmethod
+    def fit(cls, views: Views, correction: Correction, prior: Floats | None = None) -> Self:
+        """`prior` is each pair's log-odds of relevance before its clicks are seen.
+
+        Without one, pairs that were shown about equally high share a prior, which is fitted too.
+        """
+        heights = views.total(views.views * (views.slot % len(POSITIONS))) / np.maximum(views.total(views.views), 1)
+        tier = heights.round().astype(np.int64)
+        log_odds = np.zeros(views.pairs) if prior is None else prior
+        model = cls.refit(views, correction, np.where(views.total(views.clicks) > 0, 0.8, 0.6 * expit(log_odds)))
+        for _ in range(_ITERATIONS):
+            relevance = expit(log_odds + model.evidence(views))
+            model = cls.refit(views, correction, relevance)
+            if prior is None:
+                log_odds = logit((np.bincount(tier, relevance) + 1) / (np.bincount(tier) + 2))[tier]
+        return model
+
+    @classmethod
+    def refit(cls, views: Views, correction: Correction, relevance: Floats) -> Self:
+        """The maximisation step: the rates that fit best, given each pair's probability of relevance."""
+        weights = np.array([relevance[views.pair], 1 - relevance[views.pair]])
+        clicks, seen = (
+            np.array([_pooled(sums_by(views.slot, row * counts, 2 * len(POSITIONS)), correction) for row in weights])
+            for counts in (views.clicks, views.views)
+        )
+        noise = 0.2
+        for _ in range(5):
+            relevant = _smoothed(clicks.sum(axis=0), seen[0] + noise * seen[1], correction)
+            noise = float(np.clip(clicks[1].sum() / max(seen[1] @ relevant, _TINY), _TINY, 0.95))
+        irrelevant = noise * relevant
+        if correction == "trust":
+            relevant, irrelevant = (clicks + _SMOOTHING_VIEWS * np.array([relevant, irrelevant])) / (
+                seen + _SMOOTHING_VIEWS
+            )
+        return cls(correction, relevant, np.minimum(irrelevant, 0.95 * relevant))
+
+    def evidence(self, views: Views) -> Floats:
+        """For each pair, how much its clicks add to its log-odds of relevance."""
+        return _log_likelihood(views, self.relevant) - _log_likelihood(views, self.irrelevant)
+
+    def log_likelihood(self, views: Views, prior: Floats) -> Floats:
+        """Of each pair's clicks, given its log-odds."""
+        result: Floats = np.logaddexp(
+            log_expit(prior) + _log_likelihood(views, self.relevant),
+            log_expit(-prior) + _log_likelihood(views, self.irrelevant),
+        )
+        return result
+
+
+def _log_likelihood(views: Views, rates: Floats) -> Floats:
+    return views.total(
+        views.clicks * np.log(rates)[views.slot] + (views.views - views.clicks) * np.log1p(-rates)[views.slot]
+    )
+
+
+def _pooled(by_slot: Floats, correction: Correction) -> Floats:
+    """Slots that the correction does not tell apart each get their joint sum."""
+    if correction == "none":
+        return np.full(len(by_slot), by_slot.sum())
+    return by_slot if correction == "cascade" else np.tile(by_slot.reshape(2, -1).sum(axis=0), 2)
+
+
+def _smoothed(clicks: Floats, seen: Floats, correction: Correction) -> Floats:
+    """Rates drawn towards a power law of position, which matters only where views are few."""
+    raw = (clicks + 0.5) / (seen + 1)
+    if correction != "none":
+        design = np.column_stack(
+            [np.ones(len(raw)), np.tile(np.log(POSITIONS), 2), np.arange(len(raw)) >= len(POSITIONS)]
+        )
+        weights = np.sqrt(clicks + 1e-3 * np.minimum(seen, 1))
+        line = np.linalg.lstsq(design * weights[:, None], np.log(raw) * weights)[0]
+        raw = (clicks + _SMOOTHING_VIEWS * np.exp(np.minimum(design @ line, 0))) / (seen + _SMOOTHING_VIEWS)
+    return np.clip(raw, _TINY, 0.98)
