@@ -107,11 +107,11 @@ def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
     ours, cold = Ours(workspace), Ours(workspace)
 
     def with_no_tokens_kept(query: str) -> None:
-        cold.engine.cascade.retriever.index._tokens.clear()
+        cold.searcher.cascade.retriever.index._tokens.clear()
         cold(query)
 
     def filtered(query: str) -> None:
-        ours.engine.answer(SearchRequest(query=query, filters={"genres": "Drama"}))
+        ours.searcher.answer(SearchRequest(query=query, filters={"genres": "Drama"}))
 
     stacks = {"ltr": ours, "ltr, no film analysed before": with_no_tokens_kept, "ltr, filtered": filtered, "bare": bare}
     for _ in range(2):  # for Java's compiler
@@ -124,11 +124,11 @@ def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
 
 def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
     workspace = fresh_copy(workspace, workspace.root.with_name("cluster-events"), cluster={"publish": True})
-    engine, indexes = Ours(workspace).engine, EventIndexes(workspace.settings.cluster)
-    engine.events = spool = Spool(workspace.spool)
+    searcher, indexes = Ours(workspace).searcher, EventIndexes(workspace.settings.cluster)
+    searcher.events = spool = Spool(workspace.spool)
     indexes.prepare()
     for number, query in enumerate(queries):
-        reply = engine.search(query, user_id=f"visitor-{number // 5}", session_id=f"session-{number // 3}", log=True)
+        reply = searcher.search(query, user_id=f"visitor-{number // 5}", session_id=f"session-{number // 3}", log=True)
         for hit in reply["hits"][:1]:
             spool.record_feedback(Feedback(search_id=reply["search_id"], doc_id=hit["id"], action="click"))
     here, there = (each / len(queries) for each in _processor_ms(nodes, lambda _: send(spool, indexes), [""]))

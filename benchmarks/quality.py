@@ -104,7 +104,7 @@ def score(entries: Mapping[Entry, tuple[Cascade, Ranker]], untrained: Cascade, t
                 continue
             pools = [None, sorted(query.grades)] if pooled and ranker != "cross-encoder" else [None]
             orders = [cascade.rank(candidates, ranker, given).order[:10] for given in pools]
-            found[entry].append([ndcg([candidates.ids[place] for place in order], query.grades) for order in orders])
+            found[entry].append([ndcg([candidates.ids[i] for i in order], query.grades) for order in orders])
     return {
         entry: " / ".join(f"{fmean(each):.3f}" for each in zip(*rows, strict=True)) for entry, rows in found.items()
     }

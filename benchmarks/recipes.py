@@ -35,7 +35,7 @@ def train_recipes(logs: Mapping[str, pl.DataFrame], untrained: Cascade) -> dict[
             )
             parameters = shared_parameters(features, seed=0) | PRESETS[-1].model_dump() | {"objective": "lambdarank"}
             scorer = LambdaMart(Stage(lightgbm.train(parameters, dataset).model_to_string(), features.names), History())
-            cascades[name, recipe] = replace(untrained, learnt=replace(untrained.learnt, scorer=scorer))
+            cascades[name, recipe] = replace(untrained, trained=replace(untrained.trained, scorer=scorer))
     return cascades
 
 
@@ -44,8 +44,8 @@ def _features(shown: pl.DataFrame, cascade: Cascade) -> tuple[pl.DataFrame, Feat
     queries = shown.group_by("query").agg(pl.col("doc_id").unique().sort()).sort("query").rows()
     for query, ids in track(queries, "Features for the recipes"):
         candidates = cascade.retriever.gather(query, ids)
-        matrix, known = compute_features(candidates, History()), [each for each in ids if each in candidates.places]
-        blocks.append(matrix.values[[candidates.places[doc_id] for doc_id in known]])
+        matrix, known = compute_features(candidates, History()), [each for each in ids if each in candidates.indices]
+        blocks.append(matrix.values[[candidates.indices[doc_id] for doc_id in known]])
         pairs += [(query, doc_id) for doc_id in known]
     numbered = pl.DataFrame(pairs, ["query", "doc_id"], orient="row").with_row_index("row")
     return numbered, replace(matrix, values=np.concatenate(blocks))

@@ -13,14 +13,18 @@ def known_before(shown: pl.DataFrame, moment: datetime) -> pl.DataFrame:
     return shown.filter(pl.col("timestamp") < moment).with_columns(clicked=clicked_in_time)
 
 
-def count_clicks(shown: pl.DataFrame, chances: Floats) -> pl.DataFrame:
-    """Sum each pair's clicks, and its `chances`: how likely a click was at that position, were it relevant."""
-    sums = shown.with_columns(chances=chances).group_by("key", "doc_id").agg(pl.sum("clicked", "chances"))
-    # Rounded, because a parallel sum's last digits vary from run to run.
+def count_clicks(shown: pl.DataFrame, expected_clicks: Floats) -> pl.DataFrame:
+    """Sum each pair's clicks and expected clicks: the two sides of COEC (clicks over expected clicks)."""
+    sums = shown.with_columns(expected=expected_clicks).group_by("key", "doc_id").agg(pl.sum("clicked", "expected"))
     return sums.select(
-        query="key", doc_id="doc_id", hits=pl.col("clicked").cast(pl.Float64), chances=pl.col("chances").round(6)
+        query="key",
+        doc_id="doc_id",
+        hits=pl.col("clicked").cast(pl.Float64),
+        expected_clicks=pl.col("expected").round(6),  # a parallel sum's last digits vary from run to run
     )
 
 
 def count_grades(judgments: pl.DataFrame) -> pl.DataFrame:
-    return judgments.select(query="key", doc_id="doc_id", hits=pl.col("grade") / pl.max("grade"), chances=pl.lit(1.0))
+    """A top grade counts as one click where one was expected."""
+    hits = pl.col("grade") / pl.max("grade")
+    return judgments.select(query="key", doc_id="doc_id", hits=hits, expected_clicks=pl.lit(1.0))

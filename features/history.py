@@ -10,22 +10,23 @@ from typing import Protocol, Self
 import numpy as np
 import polars as pl
 
-from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.arrays import Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
 
 NEIGHBOURS = 30
-MAX_CHANCES = 4.0  # one frequent query must not speak for all the others
+MAX_EXPECTED_CLICKS = 4.0  # one frequent query must not speak for all the others
 MAX_NEIGHBOUR_QUERIES = 20_000  # the most frequent ones; this keeps the look-up near a millisecond
 
-# `hits` out of `chances`: clicks out of those that a relevant result would have had, or a grade out of the top one.
-PAIRS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "hits": pl.Float64(), "chances": pl.Float64()})
+# Clicks out of those that a relevant result would have had, or a grade out of the top one.
+PAIRS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "hits": pl.Float64(), "expected_clicks": pl.Float64()})
+_STORED_EXPECTED_CLICKS = "chances"  # that column's name on disk
 
 
 @dataclass(frozen=True)
 class Tally:
     hits: Floats
-    chances: Floats
+    expected_clicks: Floats
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,14 @@ class PairRecord:
     def __init__(self, pairs: pl.DataFrame, vectors: Ints) -> None:
         """`pairs` is grouped by query, and `vectors` embeds its leading queries, as `_in_bytes` rounds them."""
         self.pairs, self._vectors = pairs, vectors
-        self._scales = share(np.ones(len(vectors)), np.linalg.norm(vectors, axis=1))
+        self._scales = safe_divide(np.ones(len(vectors)), np.linalg.norm(vectors, axis=1))
         runs = pairs["query"].rle().struct.unnest()
         self._queries = {key: number for number, key in enumerate(runs["value"])}
         self._offsets = np.concatenate([[0], np.cumsum(runs["len"].to_numpy(), dtype=np.int64)])
         self._documents = {doc_id: number for number, doc_id in enumerate(pairs["doc_id"].unique(maintain_order=True))}
         self._document_of = np.array([self._documents[doc_id] for doc_id in pairs["doc_id"]], np.int64)
-        self._values = np.array([pairs["hits"].to_numpy(), pairs["chances"].to_numpy()])
-        self._capped = self._values / np.maximum(self._values[1] / MAX_CHANCES, 1)
+        self._values = np.array([pairs["hits"].to_numpy(), pairs["expected_clicks"].to_numpy()])
+        self._capped = self._values / np.maximum(self._values[1] / MAX_EXPECTED_CLICKS, 1)
         self._totals = np.array([np.bincount(self._document_of, row, len(self._documents) + 1) for row in self._capped])
 
     @classmethod
@@ -77,7 +78,7 @@ class PairRecord:
         """`vectors` holds the queries that may serve as neighbours."""
         embedded = pl.col("query").is_in(list(vectors))
         pairs = pairs.select(PAIRS.names()).sort(
-            ~embedded, -pl.col("chances").sum().over("query").round(6), "query", "doc_id"
+            ~embedded, -pl.col("expected_clicks").sum().over("query").round(6), "query", "doc_id"
         )
         leading = pairs.filter(embedded)["query"].unique(maintain_order=True)[:MAX_NEIGHBOUR_QUERIES]
         names = {key: stored_name(key) for key in pairs["query"].unique()}
@@ -88,10 +89,11 @@ class PairRecord:
 
     @classmethod
     def load(cls, stem: Path) -> Self:
-        return cls(pl.read_parquet(stem.with_suffix(".parquet"), glob=False), np.load(stem.with_suffix(".npy")))
+        stored = pl.read_parquet(stem.with_suffix(".parquet"), glob=False)
+        return cls(stored.rename({_STORED_EXPECTED_CLICKS: "expected_clicks"}), np.load(stem.with_suffix(".npy")))
 
     def save(self, stem: Path) -> None:
-        write_parquet(stem.with_suffix(".parquet"), self.pairs)
+        write_parquet(stem.with_suffix(".parquet"), self.pairs.rename({"expected_clicks": _STORED_EXPECTED_CLICKS}))
         np.save(stem.with_suffix(".npy"), self._vectors)
 
     def nearest(self, vector: Floats | None, but: int = -1) -> tuple[Ints, Floats]:
@@ -105,8 +107,13 @@ class PairRecord:
         nearest, closeness = self.nearest(vector, own)
         documents = np.fromiter(map(self._documents.get, ids, repeat(-1)), np.int64, len(ids))
         found = _tallies(self._offsets, self._document_of, self._values, self._capped, own, nearest, documents)
-        hits, chances, others = found[0], found[1], np.maximum(self._totals.take(documents, 1) - found[:, 1], 0)
-        return Reading(Tally(hits[0], chances[0]), Tally(others[0], others[1]), Tally(hits[2:], chances[2:]), closeness)
+        hits, expected_clicks, others = found[0], found[1], np.maximum(self._totals.take(documents, 1) - found[:, 1], 0)
+        return Reading(
+            Tally(hits[0], expected_clicks[0]),
+            Tally(others[0], others[1]),
+            Tally(hits[2:], expected_clicks[2:]),
+            closeness,
+        )
 
 
 def _in_bytes(vectors: Floats) -> Ints:
@@ -120,8 +127,8 @@ def _nearest(codes: Ints, scales: Floats, query: Ints, but: int) -> tuple[Ints, 
     numbers, best = np.full(NEIGHBOURS, -1), np.full(NEIGHBOURS, -np.inf)
     for number in range(len(codes)):
         row, total = codes[number], np.int32(0)
-        for place in range(len(query)):  # each cast keeps the sum in 32 bits, as the processor's dot product is
-            total = np.int32(total + np.int32(np.int32(row[place]) * np.int32(query[place])))
+        for i in range(len(query)):  # each cast keeps the sum in 32 bits, as the processor's dot product is
+            total = np.int32(total + np.int32(np.int32(row[i]) * np.int32(query[i])))
         at, product = NEIGHBOURS - 1, total * scales[number]
         if product > best[at] and number != but:
             while at and product > best[at - 1]:
@@ -134,22 +141,22 @@ def _nearest(codes: Ints, scales: Floats, query: Ints, but: int) -> tuple[Ints, 
 def _tallies(
     offsets: Ints, document_of: Ints, values: Floats, capped: Floats, own: int, nearest: Ints, documents: Ints
 ) -> Floats:
-    """[hits or chances, query, document]. The query's own come first, then the same capped, then its neighbours'."""
+    """[hits or expected clicks, query, document]: the query's own, then the same capped, then its neighbours'."""
     found, size = np.zeros((2, len(nearest) + 2, len(documents))), 2 * len(documents) + 1
     column_at = np.full(size, -1, np.int32)  # a hash table; numba's dictionary takes three times as long
 
-    def place_of(document: int) -> int:
+    def index_of(document: int) -> int:
         at = document % size
         while column_at[at] >= 0 and documents[column_at[at]] != document:
             at = (at + 1) % size
         return at
 
     for column, document in enumerate(documents):
-        column_at[place_of(document)] = column
+        column_at[index_of(document)] = column
     for row in range(0 if own >= 0 else 2, found.shape[1]):
         query, source = nearest[row - 2] if row >= 2 else own, capped if row else values
-        for place in range(offsets[query], offsets[query + 1]):
-            column = column_at[place_of(document_of[place])]
+        for i in range(offsets[query], offsets[query + 1]):
+            column = column_at[index_of(document_of[i])]
             if column >= 0:
-                found[0, row, column], found[1, row, column] = source[0, place], source[1, place]
+                found[0, row, column], found[1, row, column] = source[0, i], source[1, i]
     return found

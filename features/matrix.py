@@ -22,9 +22,9 @@ class FeatureMatrix:
         """A name that the matrix lacks is unknown."""
         if tuple(names) == self.names:
             return self.values
-        place = {name: number for number, name in enumerate(self.names)}
+        i = {name: number for number, name in enumerate(self.names)}
         padded = np.column_stack([self.values, np.full(len(self.values), np.nan, np.float32)])
-        return padded[:, [place.get(name, -1) for name in names]]
+        return padded[:, [i.get(name, -1) for name in names]]
 
 
 def has_subject(candidates: Candidates, subject: Subject) -> bool:

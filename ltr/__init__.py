@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ltr.serving.searcher import Engine
+    from ltr.serving.searcher import Searcher
 
 __all__ = ["load"]
 __version__ = "0.2.0"
@@ -20,8 +20,8 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-def load(folder: str | Path = ".") -> "Engine":
+def load(folder: str | Path = ".") -> "Searcher":
     """Open a workspace: `ltr.load("shop").search("red kettle")` gives what the service would."""
-    from ltr.serving.searcher import Engine
+    from ltr.serving.searcher import Searcher
 
-    return Engine(folder)
+    return Searcher(folder)

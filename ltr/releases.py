@@ -12,12 +12,12 @@ from ltr.errors import InputError
 from ltr.storage.atomic import read_record, write_record
 from ltr.workspace import Folder
 
-Action = Literal["promote", "rollback", "resume"]
+MoveKind = Literal["promote", "rollback", "resume"]
 
 
 class Move(BaseModel, frozen=True):
     at: datetime
-    action: Action
+    action: MoveKind
     model: str | None  # the one live afterwards
     reason: str
 
@@ -113,7 +113,7 @@ def _require_stored(workspace: Folder, model: str) -> None:
         raise InputError(f"Model {model} is no longer stored. Choose one of `ltr models` for `ltr promote`.")
 
 
-def _move(workspace: Folder, release: Release, action: Action, model: str | None, reason: str) -> None:
+def _move(workspace: Folder, release: Release, action: MoveKind, model: str | None, reason: str) -> None:
     move = Move(at=datetime.now(UTC), action=action, model=model, reason=reason)
     _write(workspace, release, moves=(*release.moves, move))
 

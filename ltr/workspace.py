@@ -67,7 +67,7 @@ class Folder:
         return self.state / "spool.sqlite"
 
     @property
-    def pages(self) -> Path:
+    def order_cache(self) -> Path:
         return self.state / "pages.cache"
 
     @property

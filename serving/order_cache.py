@@ -26,7 +26,7 @@ CREATE INDEX IF NOT EXISTS orders_by_request ON orders (request);
 """
 
 
-class Pages:
+class OrderCache:
     def __init__(self, path: Path) -> None:
         self._path, self._thread = path, threading.local()
 

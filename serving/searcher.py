@@ -23,7 +23,7 @@ from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.runtime.cores import CORES
 from ltr.serving.experiments.arms import RunningExperiment
-from ltr.serving.order_cache import Pages
+from ltr.serving.order_cache import OrderCache
 from ltr.settings import SETTINGS_FILE, describe
 from ltr.workspace import Workspace
 
@@ -34,13 +34,13 @@ Request = TypeVar("Request", bound=BaseModel)
 Cells = Mapping[str, Cell]  # by column
 
 
-class Engine:
+class Searcher:
     def __init__(self, folder: str | Path, threads: int = CORES) -> None:
         self._workspace, self._threads = Workspace.open(folder), threads
         self._refreshing = threading.Lock()
         self._seen, self._retry_at = self._stamps(), math.inf
         self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True))
-        self._pages = Pages(self._workspace.pages)
+        self._orders = OrderCache(self._workspace.order_cache)
         self.events = recorder_of(self._workspace)
 
     @property
@@ -111,7 +111,7 @@ class Engine:
         """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
         (cascade, experiment), at = self._live, at or datetime.now(UTC)
         candidates = cascade.gather(request, at)
-        order = kept = self._pages.kept(request) if request.offset else None
+        order = kept = self._orders.kept(request) if request.offset else None
         if order is None and experiment:
             order = experiment.order(request, candidates, overloaded=overloaded)
         if order is None:
@@ -119,7 +119,7 @@ class Engine:
         order = cascade.completed(request, candidates, order)
         reply = cascade.reply(request, candidates, order)
         if reply.more and order != kept:
-            self._pages.keep(request, request.continues or reply.search_id, order)
+            self._orders.keep(request, request.continues or reply.search_id, order)
         if request.log:
             try:
                 with candidates.trace.timing("log"):

@@ -8,7 +8,7 @@ from platformdirs import user_state_path
 
 from ltr.errors import InputError
 from ltr.runtime.cores import CORES
-from ltr.serving.http.access import Doorkeeper
+from ltr.serving.http.access import AuthMiddleware
 from ltr.serving.http.api import app
 from ltr.serving.http.searching import Shortcut
 from ltr.serving.replica.starting import prepare_replica
@@ -36,5 +36,5 @@ class Search:
         app.state.worker = Worker(folder, threads=max(CORES // WORKERS, 1))
 
 
-Search.add_asgi_middleware(Doorkeeper)  # type: ignore[attr-defined]
+Search.add_asgi_middleware(AuthMiddleware)  # type: ignore[attr-defined]
 Search.add_asgi_middleware(Shortcut, state=app.state)  # type: ignore[attr-defined]

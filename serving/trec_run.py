@@ -6,14 +6,14 @@ from urllib.parse import quote
 
 from ltr.errors import InputError
 from ltr.runtime.progress import track
-from ltr.serving.searcher import Engine
+from ltr.serving.searcher import Searcher
 
 
-def run_lines(engine: Engine, queries: Mapping[str, str], limit: int, ranker: str) -> Iterator[str]:
+def run_lines(searcher: Searcher, queries: Mapping[str, str], limit: int, ranker: str) -> Iterator[str]:
     """Scores count down from `limit`, since trec_eval ignores the ranks and would reorder any ties."""
     for query_id, text in track(queries.items(), "Searching"):
         try:
-            reply = engine.search(text, limit=limit, ranker=ranker)
+            reply = searcher.search(text, limit=limit, ranker=ranker)
         except InputError as error:
             raise InputError(f"For query {query_id}, {error}") from None
         for rank, hit in enumerate(reply["hits"], start=1):

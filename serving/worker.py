@@ -32,7 +32,7 @@ from ltr.serving.http.refusals import RefusedError
 from ltr.serving.prometheus import Metrics
 from ltr.serving.replica.folder import Following
 from ltr.serving.replica.starting import keep_following
-from ltr.serving.searcher import Engine
+from ltr.serving.searcher import Searcher
 from ltr.text.analyzer import words_of
 
 LOOK_SECONDS = 0.5
@@ -42,31 +42,36 @@ Result = TypeVar("Result")
 class Worker:
     def __init__(self, folder: str, threads: int) -> None:
         gc.freeze()  # the libraries, which each full collection would otherwise pause a search to walk
-        self.engine = Engine(folder, threads)
-        self.admission = Admission(concurrency := self.engine.cascade.settings.api.concurrency)
+        self.searcher = Searcher(folder, threads)
+        self.admission = Admission(concurrency := self.searcher.cascade.settings.api.concurrency)
         # Quick searches would only take the core, and its caches, from each other. They must not wait for slow ones.
         self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
         self.metrics = Metrics()
         self._follow_releases()
         with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
-            warm_up(self.engine)
-        as_replica = self._watch_replica, partial(keep_following, self.engine.workspace.root)
-        for duty in (self._follow_releases, *(as_replica if self.engine.workspace.is_replica else [self._index_edits])):
+            warm_up(self.searcher)
+        as_replica = self._watch_replica, partial(keep_following, self.searcher.workspace.root)
+        for duty in (
+            self._follow_releases,
+            *(as_replica if self.searcher.workspace.is_replica else [self._index_edits]),
+        ):
             threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
 
     async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
-        cascade = self.engine.cascade
+        cascade = self.searcher.cascade
         waits = cascade.settings.cluster.hosts or request.ranker == "cross-encoder" or request.cross_encoder
-        quick = bool(cascade.learnt.scorer) and not waits
-        reply, trace = await self.in_turn(lambda busy: self.engine.answer(request, at=at, overloaded=busy), quick=quick)
+        quick = bool(cascade.trained.scorer) and not waits
+        reply, trace = await self.in_turn(
+            lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
+        )
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace
 
     async def in_turn(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
         """`work` is told whether the worker is overloaded."""
         try:
-            async with self.admission.turn(self.engine.cascade.settings.api.queue_ms) as overloaded:
+            async with self.admission.turn(self.searcher.cascade.settings.api.queue_ms) as overloaded:
                 return await asyncio.get_running_loop().run_in_executor(self._lanes[quick], work, overloaded)
         except RefusedError:
             self.metrics.refused.inc()
@@ -77,25 +82,25 @@ class Worker:
 
     def live_manifest(self) -> ModelManifest | None:
         with suppress(DamagedError):
-            if model := self.engine.cascade.learnt.model:
-                return ModelManifest.read(self.engine.workspace.models / model)
+            if model := self.searcher.cascade.trained.model:
+                return ModelManifest.read(self.searcher.workspace.models / model)
         return None
 
     def _follow_releases(self) -> None:
-        self.engine.refresh()
+        self.searcher.refresh()
         # Even with a trained model: a rollback may need it at any moment.
-        self.engine.cascade.reranker.load()
+        self.searcher.cascade.reranker.load()
         manifest = self.live_manifest()
         self.metrics.model_age.set((datetime.now(UTC) - manifest.created).total_seconds() if manifest else 0)
-        self.metrics.documents.set(len(self.engine.cascade.retriever.index))
+        self.metrics.documents.set(len(self.searcher.cascade.retriever.index))
 
     def _watch_replica(self) -> None:
-        self.metrics.replica_behind.set(bool(Following.read(self.engine.workspace.root).problem))
-        if isinstance(self.engine.events, Spool):
-            self.metrics.spool_age.set(self.engine.events.oldest_seconds())
+        self.metrics.replica_behind.set(bool(Following.read(self.searcher.workspace.root).problem))
+        if isinstance(self.searcher.events, Spool):
+            self.metrics.spool_age.set(self.searcher.events.oldest_seconds())
 
     def _index_edits(self) -> None:
-        workspace = self.engine.workspace
+        workspace = self.searcher.workspace
         self.metrics.edits_waiting.set(waiting := edits_waiting(workspace))
         if waiting:
             with suppress(Timeout), FileLock(workspace.state / "catch-up.lock", timeout=0):  # one worker is enough
@@ -109,9 +114,9 @@ def worker_of(http: Request) -> Worker:
     return worker
 
 
-def warm_up(engine: Engine) -> None:
+def warm_up(searcher: Searcher) -> None:
     """Load every compiled loop now, or on a new machine compile it, so that no visitor waits for one."""
-    index, ranker = engine.cascade.retriever.index, "lambdamart" if engine.cascade.learnt.scorer else "blend"
+    index, ranker = searcher.cascade.retriever.index, "lambdamart" if searcher.cascade.trained.scorer else "blend"
     word = next(
         (
             word
@@ -121,6 +126,6 @@ def warm_up(engine: Engine) -> None:
         "a",
     )
     for query in (f'"{word}" code 2', word, "qzx"):
-        engine.search(query, ranker=ranker)
+        searcher.search(query, ranker=ranker)
     for column in index.signature.keywords[:1]:
         index.count(None, Scope(parse_filter({column: "a"}, {column: "keyword"}, ZoneInfo("UTC"))), [column], 1, ())

@@ -21,8 +21,8 @@ KILLS = {"index": 30, "ingest": 10, "train": 7}
 
 def state_of(workspace):
     """What a user would notice: the results and their scores, the events, and the live trees."""
-    engine, model = ltr.load(workspace.root), read_release(workspace).model
-    replies = [engine.search(query) for query in ("kettle", "quiet fan")]
+    searcher, model = ltr.load(workspace.root), read_release(workspace).model
+    replies = [searcher.search(query) for query in ("kettle", "quiet fan")]
     trees = (workspace.models / model / "searches-general.txt").read_text() if model else None
     events = EventLog(workspace.events).impressions().write_csv()
     return [(reply["hits"], reply["degraded"]) for reply in replies], hash(events), hash(trees)

@@ -49,7 +49,7 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         inputs, released, serving = training_inputs(workspace), read_release(workspace).model, assemble(workspace)
         if serving.problems:
             raise LtrError(f"Cannot train while {serving.problems[0]}")
-        live = Model.read(workspace.models / serving.learnt.model) if serving.learnt.model else None
+        live = Model.read(workspace.models / serving.trained.model) if serving.trained.model else None
         data = load_dataset(workspace, serving.retriever, live)
         checks = check_data(data, serving.retriever, live)
         objection = "; ".join(check.message for check in checks if check.level == "failed")

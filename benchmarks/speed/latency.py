@@ -12,7 +12,7 @@ import faiss
 import numpy as np
 
 from ltr.ranking.messages import SearchRequest
-from ltr.serving.searcher import Engine
+from ltr.serving.searcher import Searcher
 from ltr.workspace import Workspace
 
 WARMING, TURN = 100, 50  # queries; the stacks take turns, so that both meet the machine in the same state
@@ -36,11 +36,11 @@ class Ours:
     """The whole funnel, down to the reply's JSON and the event on disk."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.engine, self.rankers = Engine(workspace.root), Counter[str]()
+        self.searcher, self.rankers = Searcher(workspace.root), Counter[str]()
         self._stages: dict[str, list[float]] = defaultdict(list)
 
     def __call__(self, query: str) -> None:
-        reply, trace = self.engine.answer(SearchRequest(query=query))
+        reply, trace = self.searcher.answer(SearchRequest(query=query))
         reply.model_dump_json()
         self.rankers[reply.ranker] += 1
         for stage, seconds in (
@@ -50,7 +50,7 @@ class Ours:
 
     def with_lightgbm(self) -> Self:
         """As it would be with LightGBM's own `predict` in place of `Forest`'s."""
-        stage = self.engine.cascade.learnt.scorer.general
+        stage = self.searcher.cascade.trained.scorer.general
         vars(stage)["_forest"] = SimpleNamespace(predict=partial(stage.booster.predict, num_threads=1))
         return self
 
@@ -75,8 +75,8 @@ def in_turn(stacks: Sequence[Callable[[str], Any]], queries: Sequence[str]) -> l
 class Limit:
     """The calls that no search can do without, and nothing between them. Their inputs are made beforehand."""
 
-    def __init__(self, engine: Engine, queries: Sequence[str], *, lightgbm: bool) -> None:
-        retriever, trees = engine.cascade.retriever, engine.cascade.learnt.scorer
+    def __init__(self, searcher: Searcher, queries: Sequence[str], *, lightgbm: bool) -> None:
+        retriever, trees = searcher.cascade.retriever, searcher.cascade.trained.scorer
         self._encoder, self._depth = retriever.encoder, retriever.depths[1]
         self._inputs = {query: next(trees.inputs(retriever.gather(query)))[1] for query in queries}
         (segment,) = retriever.index.manifest.segments

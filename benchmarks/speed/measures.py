@@ -80,7 +80,7 @@ class Bench:
     def search(self) -> Iterator[Row | str]:
         ours, queries = Ours(self.movies), self.queries[:1100]
         # On an engine of their own, so that making their inputs warms nothing of ours.
-        limits = [Limit(Ours(self.movies).engine, queries, lightgbm=each) for each in (False, True)]
+        limits = [Limit(Ours(self.movies).searcher, queries, lightgbm=each) for each in (False, True)]
         theirs = plain.Plain.load(self.plain_trees.parent, self.plain_trees).search
         us, them, with_lightgbm, limit, libraries = in_turn(
             [ours, theirs, Ours(self.movies).with_lightgbm(), *limits], queries
@@ -233,7 +233,7 @@ class Bench:
 
 def _recalls(ours: Ours, workspace: Workspace, queries: list[str]) -> dict[str, float]:
     """Against exact search of the catalog's own vectors, at full precision."""
-    retriever = ours.engine.cascade.retriever
+    retriever = ours.searcher.cascade.retriever
     vectors = [retriever.encoder.encode_query(query) for query in queries]
     filters = {
         "no filter": {},

@@ -71,7 +71,7 @@ class Plain:
     def search(self, query: str) -> list[dict[str, str]]:
         rows, features = self.features(query)
         scores = self.trees.predict(features, num_threads=1) if self.trees else features[:, 2]
-        return [self._hits[rows[place]] for place in np.argsort(-scores)[:10]]
+        return [self._hits[rows[i]] for i in np.argsort(-scores)[:10]]
 
 
 def export(workspace: Workspace, folder: Path) -> Path:

@@ -19,7 +19,7 @@ SHARPNESS = 15  # a neighbour whose cosine is 0.15 lower counts a tenth as much
 def clicks(candidates: Candidates, history: History) -> Iterator[Column]:
     if history.clicks:
         reading = _read(history.clicks, candidates)
-        yield Column("query_document_click_rate", _rate(reading.own, prior_chances=2), RISING)
+        yield Column("query_document_click_rate", _rate(reading.own, prior_weight=2), RISING)
         yield from _from_other_queries("click", reading)
 
 
@@ -36,11 +36,11 @@ def _read(record: Record, candidates: Candidates) -> Reading:
 
 
 def _from_other_queries(kind: str, reading: Reading) -> Iterator[Column]:
-    yield Column(f"document_{kind}_rate", _rate(reading.other_queries, prior_chances=4), RISING)
+    yield Column(f"document_{kind}_rate", _rate(reading.other_queries, prior_weight=4), RISING)
     near = reading.neighbours
-    close, wide, (nearest_for, nearest_against) = _pooled(near.hits, near.chances, reading.closeness)
-    yield Column(f"similar_queries_{kind}_rate", _rate(Tally(close[0], close[1]), prior_chances=0.5), RISING)
-    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide[0], wide[1]), prior_chances=1), RISING)
+    close, wide, (nearest_for, nearest_against) = _pooled(near.hits, near.expected_clicks, reading.closeness)
+    yield Column(f"similar_queries_{kind}_rate", _rate(Tally(close[0], close[1]), prior_weight=0.5), RISING)
+    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide[0], wide[1]), prior_weight=1), RISING)
     yield Column(f"similar_queries_{kind}_hits", close[0] / max(close[0].max(initial=0), 1e-9), RISING)
     yield Column(f"nearest_{kind}_for", nearest_for, RISING)
     yield Column(f"nearest_{kind}_against", nearest_against, FALLING)
@@ -48,13 +48,13 @@ def _from_other_queries(kind: str, reading: Reading) -> Iterator[Column]:
 
 
 @kernel
-def _pooled(hits: Floats, chances: Floats, closeness: Floats) -> tuple[Floats, Floats, Floats]:
-    """Hits and chances summed with sharp weights, and with wide ones; and the nearest query for it, and against."""
+def _pooled(hits: Floats, expected_clicks: Floats, closeness: Floats) -> tuple[Floats, Floats, Floats]:
+    """The tallies summed with sharp weights, and with wide ones; and the nearest query for it, and against."""
     close, wide, nearest = np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1]))
     for query, cosine in enumerate(closeness):
         weight = np.exp(SHARPNESS * (cosine - closeness[0]))
-        for document in np.flatnonzero(chances[query] + hits[query]):
-            hit, chance = hits[query, document], chances[query, document]
+        for document in np.flatnonzero(expected_clicks[query] + hits[query]):
+            hit, chance = hits[query, document], expected_clicks[query, document]
             close[0, document] += weight * hit
             close[1, document] += weight * chance
             wide[0, document] += weight**0.25 * hit
@@ -65,5 +65,5 @@ def _pooled(hits: Floats, chances: Floats, closeness: Floats) -> tuple[Floats, F
     return close, wide, nearest
 
 
-def _rate(tally: Tally, prior_chances: float) -> Floats:
-    return (tally.hits + PRIOR_RATE * prior_chances) / (tally.chances + prior_chances)
+def _rate(tally: Tally, prior_weight: float) -> Floats:
+    return (tally.hits + PRIOR_RATE * prior_weight) / (tally.expected_clicks + prior_weight)

@@ -7,7 +7,7 @@ import numpy as np
 from ltr.features.history import History
 from ltr.features.registry import Column, engine_feature
 from ltr.ranking.candidates import Candidates
-from ltr.runtime.arrays import share
+from ltr.runtime.arrays import safe_divide
 
 
 @engine_feature
@@ -17,4 +17,4 @@ def engine_scores(candidates: Candidates, history: History) -> Iterator[Column]:
     for name, by_id in sorted(scores.by_name.items()):
         values = np.array([by_id.get(doc_id, np.nan) for doc_id in candidates.ids])
         yield Column(f"engine.{name}", values)
-        yield Column(f"engine_below_best.{name}", share(scores.best[name] - values, abs(scores.best[name]) or 1))
+        yield Column(f"engine_below_best.{name}", safe_divide(scores.best[name] - values, abs(scores.best[name]) or 1))

@@ -30,10 +30,10 @@ def numbers_and_dates(candidates: Candidates, history: History) -> Iterator[Colu
 def _standings(measures: Floats, rivals: Ints) -> Floats:
     """[column, candidate]: how many rivals it is above, less how many it is below."""
     standings = np.empty(measures.T.shape)
-    for place in range(len(measures)):
-        for column, value in enumerate(measures[place]):
+    for i in range(len(measures)):
+        for column, value in enumerate(measures[i]):
             net = 0
             for rival in rivals:
                 net += int(value > measures[rival, column]) - int(value < measures[rival, column])
-            standings[column, place] = np.nan if np.isnan(value) else net
+            standings[column, i] = np.nan if np.isnan(value) else net
     return standings

@@ -9,7 +9,7 @@ from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.index.evidence import Tokens
 from ltr.ranking.candidates import Candidates
-from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.arrays import Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START
 
@@ -29,7 +29,7 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
 @feature
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
     bm25, over_best = candidates.field_bm25, candidates.over_best(candidates.field_bm25)
-    coverage = share(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
+    coverage = safe_divide(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
     for number, field in enumerate(candidates.signature.fields):
         role = candidates.signature.columns[field]
         yield Column(f"coverage.{field}", coverage[:, number], RISING)
@@ -49,7 +49,7 @@ def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
     documents, fields = evidence.lengths.shape
     title = -1 if candidates.title_field is None else candidates.title_field
     found = _side_by_side(evidence.tokens, np.array(pairs, np.int64).reshape(-1, 2), documents, fields, title)
-    pairs_found, in_title = share(found @ weights, float(weights.sum()))
+    pairs_found, in_title = safe_divide(found @ weights, float(weights.sum()))
     yield Column("pairs", pairs_found, RISING)
     yield Column("pairs_over_best", candidates.over_best(pairs_found), RISING)
     if candidates.title_field is not None:
@@ -68,12 +68,12 @@ def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
 def _side_by_side(tokens: Tokens, pairs: Ints, documents: int, fields: int, title: int) -> Floats:
     """[anywhere or in the title, document, pair]: 1 where the pair stands side by side."""
     found, before = np.zeros((2, documents, len(pairs))), -1
-    for place in range(len(tokens.slot) if len(pairs) else 0):
-        if not tokens.marks[place] & OVERLAY:
-            if tokens.slot[place] >= 0 and before >= 0 and not tokens.marks[place] & VALUE_START:
-                document, field = divmod(tokens.cell[place], fields)
+    for i in range(len(tokens.slot) if len(pairs) else 0):
+        if not tokens.marks[i] & OVERLAY:
+            if tokens.slot[i] >= 0 and before >= 0 and not tokens.marks[i] & VALUE_START:
+                document, field = divmod(tokens.cell[i], fields)
                 for number in range(len(pairs)):
-                    if pairs[number, 0] == before and pairs[number, 1] == tokens.slot[place]:
+                    if pairs[number, 0] == before and pairs[number, 1] == tokens.slot[i]:
                         found[: 2 if field == title else 1, document, number] = 1
-            before = tokens.slot[place]
+            before = tokens.slot[i]
     return found

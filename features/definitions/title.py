@@ -43,11 +43,11 @@ def _title_weights(tokens: Tokens, starts: Ints, field: int, fields: int) -> tup
     whole, first = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1)
     for document in range(len(whole)):
         cell, cells = document * fields + field, tokens.cell[starts[document] : starts[document + 1]]
-        for place in range(starts[document] + np.searchsorted(cells, cell), starts[document + 1]):
-            if tokens.cell[place] == cell and not tokens.marks[place] & OVERLAY:
-                whole[document] += tokens.idf[place]
-                if tokens.marks[place] & VALUE_START and tokens.slot[place] >= 0:
-                    first[document] = tokens.idf[place]
+        for i in range(starts[document] + np.searchsorted(cells, cell), starts[document + 1]):
+            if tokens.cell[i] == cell and not tokens.marks[i] & OVERLAY:
+                whole[document] += tokens.idf[i]
+                if tokens.marks[i] & VALUE_START and tokens.slot[i] >= 0:
+                    first[document] = tokens.idf[i]
     return whole, first
 
 
@@ -59,9 +59,9 @@ def trigram_similarity(query: Ints, titles: Ints) -> Floats:
         size, window = 0, np.int64(32)
         while size < len(letters) and letters[size]:
             size += 1
-        for place in range(size + 1):
-            window = (window << 21 | np.int64(letters[place] if place < size else 32)) & (2**63 - 1)
-            into[max(place - 1, 0)] = window
+        for i in range(size + 1):
+            window = (window << 21 | np.int64(letters[i] if i < size else 32)) & (2**63 - 1)
+            into[max(i - 1, 0)] = window
         return size
 
     wanted, theirs = np.zeros(len(query) + 1, np.int64), np.zeros(titles.shape[1] + 1, np.int64)
@@ -70,8 +70,8 @@ def trigram_similarity(query: Ints, titles: Ints) -> Floats:
         size, shared = trigrams(titles[number], theirs), 0
         for trigram in wanted:
             found = False
-            for place in range(size):
-                found |= theirs[place] == trigram
+            for i in range(size):
+                found |= theirs[i] == trigram
             shared += found
         similarity[number] = 2 * shared / (len(wanted) + size)
     return similarity
@@ -81,19 +81,19 @@ def trigram_similarity(query: Ints, titles: Ints) -> Floats:
 def edit_similarity(query: Ints, titles: Ints) -> Floats:
     """From 0 to 100, by the longest common subsequence, with a bit for each letter of the query (Hyyrö, 2004)."""
     one, by_letter, similarity = np.uint64(1), np.zeros(128, np.uint64), np.full(len(titles), 100.0)
-    for place, letter in enumerate(query):
-        by_letter[min(letter, 127)] |= one << np.uint64(place)
+    for i, letter in enumerate(query):
+        by_letter[min(letter, 127)] |= one << np.uint64(i)
     for number, title in enumerate(titles):
         unmatched, size = ~np.uint64(0), 0
         while size < len(title) and title[size]:
             matches = by_letter[title[size]] if title[size] < 127 else np.uint64(0)
-            for place in range(len(query) if title[size] >= 127 else 0):
-                matches |= np.uint64(query[place] == title[size]) << np.uint64(place)
+            for i in range(len(query) if title[size] >= 127 else 0):
+                matches |= np.uint64(query[i] == title[size]) << np.uint64(i)
             taken = unmatched & matches
             unmatched, size = (unmatched + taken) | (unmatched - taken), size + 1
         common = 0
-        for place in range(len(query)):
-            common += not unmatched >> np.uint64(place) & one
+        for i in range(len(query)):
+            common += not unmatched >> np.uint64(i) & one
         if size + len(query):
             similarity[number] = 200 * common / (size + len(query))
     return similarity

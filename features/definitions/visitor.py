@@ -10,7 +10,7 @@ from ltr.features.registry import RISING, Column, visitor_feature
 from ltr.index.evidence import Evidence
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Visitor
-from ltr.runtime.arrays import Flags, Floats, Ints, share, sums_by
+from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide, sums_by
 from ltr.text.analyzer import VALUE_START
 
 HALF_LIFE_SECONDS = 1800  # of a click, as a sign of what the visitor wants right now
@@ -20,12 +20,12 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 @visitor_feature
 def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
     visitor = candidates.context.known_visitor
-    place_of = {doc_id: place for place, doc_id in enumerate(visitor.ids)}
-    places = np.array([place_of.get(doc_id, -1) for doc_id in candidates.ids], np.int64)
-    yield Column("visitor_clicked_it", np.append(visitor.clicks, 0)[places])
-    yield Column("visitor_skipped_it", np.append(visitor.shown - visitor.clicks, 0)[places])
-    yield Column("visitor_bought_it", np.append(visitor.bought, False)[places])
-    yield Column("visitor_clicked_it_seconds_ago", np.append(visitor.seconds_ago, np.nan)[places])
+    index_of = {doc_id: i for i, doc_id in enumerate(visitor.ids)}
+    indices = np.array([index_of.get(doc_id, -1) for doc_id in candidates.ids], np.int64)
+    yield Column("visitor_clicked_it", np.append(visitor.clicks, 0)[indices])
+    yield Column("visitor_skipped_it", np.append(visitor.shown - visitor.clicks, 0)[indices])
+    yield Column("visitor_bought_it", np.append(visitor.bought, False)[indices])
+    yield Column("visitor_clicked_it_seconds_ago", np.append(visitor.seconds_ago, np.nan)[indices])
     yield Column("visitor_clicks", float(visitor.clicks.sum()))
     yield Column("visitor_clicks_in_session", float(visitor.in_session.sum()))
 
@@ -62,7 +62,7 @@ def near_numbers(candidates: Candidates, history: History) -> Iterator[Column]:
     ):
         known = np.sort(theirs[~np.isnan(theirs)])
         here, there = (
-            share(np.searchsorted(known, each, "left") + np.searchsorted(known, each, "right"), 2.0 * len(known))
+            safe_divide(np.searchsorted(known, each, "left") + np.searchsorted(known, each, "right"), 2.0 * len(known))
             for each in (ours, theirs)
         )
         nearness = 1 - np.abs(np.where(np.isnan(ours), np.nan, here)[:, None] - np.where(np.isnan(theirs), 0.5, there))
@@ -98,4 +98,4 @@ def _values(evidence: Evidence, roles: np.ndarray) -> tuple[Ints, Ints, Floats]:
     mixed = (placed.term[kept].astype(np.int64) * len(roles) + field[kept] + 1).astype(np.uint64) * _MIXER
     names = np.add.reduceat((mixed ^ mixed >> np.uint64(29)) * _MIXER, starts)
     cells, weights = placed.cell[kept][starts], np.maximum.reduceat(placed.idf[kept], starts)
-    return cells, names, share(weights, np.sqrt(sums_by(cells, weights**2))[cells])
+    return cells, names, safe_divide(weights, np.sqrt(sums_by(cells, weights**2))[cells])

@@ -13,7 +13,7 @@ from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
 from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, with_starts
 from ltr.features.events.store import KINDS, BatchStore
-from ltr.features.events.visitor_history import Visitors
+from ltr.features.events.visitor_history import VisitorHistory
 from ltr.text.query import query_key
 
 STRAY_SEARCHES = 20  # this many wrong timestamps do not move the end of a window
@@ -48,7 +48,7 @@ class EventLog:
         self.store = BatchStore(folder)
         self.forgotten = folder / "forgotten.json"
         self.live = LiveEvents(folder / "live.sqlite")
-        self.visitors = Visitors(folder / "visitors.sqlite", self.store, self.live)
+        self.visitors = VisitorHistory(folder / "visitors.sqlite", self.store, self.live)
 
     def impressions(self, since: datetime | None = None, only: pl.DataFrame | None = None) -> pl.DataFrame:
         """Every result shown, once, in time order, with `search` numbering the searches; or `only` some `searches`."""

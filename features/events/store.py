@@ -12,15 +12,15 @@ from ltr.errors import InputError
 from ltr.storage.atomic import sweep
 from ltr.storage.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 
-Kind = Literal["clicks", "judgments"]
-KINDS: tuple[Kind, ...] = ("clicks", "judgments")
+BatchKind = Literal["clicks", "judgments"]
+KINDS: tuple[BatchKind, ...] = ("clicks", "judgments")
 UNDONE = "undone"
 
 
 @dataclass(frozen=True)
 class Batch:
     number: int
-    kind: Kind
+    kind: BatchKind
     at: datetime
     source: str
     rows: int
@@ -33,21 +33,21 @@ class BatchStore:
     def lock(self) -> FileLock:
         return batch_lock(self._folder)
 
-    def paths(self, kind: Kind) -> list[Path]:
+    def paths(self, kind: BatchKind) -> list[Path]:
         return sorted((self._folder / kind).glob("[0-9]*.parquet"))
 
-    def undone(self, kind: Kind) -> list[Path]:
+    def undone(self, kind: BatchKind) -> list[Path]:
         return sorted((self._folder / kind / UNDONE).glob("[0-9]*.parquet"))
 
-    def read(self, kind: Kind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
+    def read(self, kind: BatchKind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
         batches = (read_batch(path, where, schema.names()) for path in self.paths(kind))
         return pl.concat([pl.DataFrame(schema=schema), *batches])
 
-    def distinct(self, kind: Kind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
+    def distinct(self, kind: BatchKind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
         parts = (part.unique() for path in self.paths(kind) for part in batch_parts(path, where, schema.names()))
         return pl.concat([pl.DataFrame(schema=schema), *parts])
 
-    def append(self, kind: Kind, rows: pl.LazyFrame, source: str) -> None:
+    def append(self, kind: BatchKind, rows: pl.LazyFrame, source: str) -> None:
         sweep(self._folder / kind)
         taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each))
         path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"

@@ -38,7 +38,7 @@ _OF_USER = "user_id = :user AND timestamp >= :user_from"
 _OF_SESSION = "session_id = :session AND timestamp >= :session_from AND coalesce(user_id = :user, 1)"
 
 
-class Visitors:
+class VisitorHistory:
     """Live events are read where they are. Ingested ones are copied to a database that can always be made again."""
 
     def __init__(self, path: Path, store: BatchStore, live: LiveEvents) -> None:

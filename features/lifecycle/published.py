@@ -23,19 +23,19 @@ from sqlalchemy.exc import SQLAlchemyError
 
 __all__ = ["ModelVersion", "mlflow"]  # import them from here, so that the settings above hold
 
-Part = Literal["model", "index", "settings"]
+ReleasePart = Literal["model", "index", "settings"]
 CHAMPION, DIGEST = "champion", "ltr_digest"
 
 
-def registered_name(name: str, part: Part) -> str:
+def registered_name(name: str, part: ReleasePart) -> str:
     return name if part == "model" else f"{name}.{part}"
 
 
-def version_tag(part: Part) -> str:
+def version_tag(part: ReleasePart) -> str:
     return f"ltr_{part}"
 
 
-def artifact_folder(part: Part) -> str:
+def artifact_folder(part: ReleasePart) -> str:
     return f"ltr-{part}"
 
 
@@ -59,7 +59,7 @@ def champion_of(client: mlflow.MlflowClient, name: str) -> ModelVersion | None:
     return client.get_model_version(name, number) if number else None
 
 
-def find_version(client: mlflow.MlflowClient, name: str, part: Part, version: str | None) -> ModelVersion | None:
+def find_version(client: mlflow.MlflowClient, name: str, part: ReleasePart, version: str | None) -> ModelVersion | None:
     found = client.search_model_versions(f"tags.{version_tag(part)} = '{version}'") if version else []
     ours = (each for each in found if each.name == registered_name(name, part))
     return max(ours, key=lambda each: int(each.version), default=None)

@@ -16,7 +16,7 @@ from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.interface import Index
 from ltr.index.manifest import SUMMARY
 from ltr.neural.encoder import Encoder
-from ltr.ranking.cascade import Cascade, Learnt
+from ltr.ranking.cascade import Cascade, TrainedRankers
 from ltr.ranking.context import Context, Visits
 from ltr.ranking.fusion import Blend
 from ltr.ranking.matches import Matcher
@@ -67,17 +67,17 @@ def assemble(
         matcher=Matcher(retriever, None if least == "auto" else least),
         rules=Rules(settings.rules, settings.catalog.timezone, index.signature),
         reranker=earlier.reranker if earlier and same_models else Reranker(settings.models, workspace.root, threads),
-        learnt=Learnt(Blend(vector_weight=settings.recall.vector_weight)),
+        trained=TrainedRankers(Blend(vector_weight=settings.recall.vector_weight)),
         settings=settings,
         problems=tuple(problems),
     )
     if release.model is None:
         reason = "no trained model is live; `ltr models` says why"
-        return replace(cascade, learnt=replace(cascade.learnt, no_scorer=reason)) if release.moves else cascade
+        return replace(cascade, trained=replace(cascade.trained, no_scorer=reason)) if release.moves else cascade
     try:
         return with_model(cascade, Model.read(workspace.models / release.model))
     except DamagedError as error:
-        return replace(cascade, learnt=replace(cascade.learnt, no_scorer=f"{error}; run `ltr train`"))
+        return replace(cascade, trained=replace(cascade.trained, no_scorer=f"{error}; run `ltr train`"))
 
 
 def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | None = None) -> Index:
@@ -96,7 +96,7 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
     """The same cascade around another model, or none. Raises DamagedError rather than misfeed one."""
     default = Blend(vector_weight=cascade.settings.recall.vector_weight)
     if model is None:
-        return replace(cascade, learnt=Learnt(default))
+        return replace(cascade, trained=TrainedRankers(default))
     signature = cascade.retriever.index.signature
     model.require(signature)
     if signature.encoder and cascade.retriever.encoder is None:
@@ -114,4 +114,4 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
         raise DamagedError(
             f"model {model.version} needs features that this process lacks: {missing} (restart it, if they are new)"
         )
-    return replace(cascade, learnt=model.learnt(default))
+    return replace(cascade, trained=model.rankers(default))

@@ -13,14 +13,14 @@ from pydantic import BaseModel, ValidationError
 from ltr.errors import DamagedError
 from ltr.features.model.trees import LambdaMart, TreesManifest
 from ltr.index.signature import Signature
-from ltr.ranking.cascade import Learnt
+from ltr.ranking.cascade import TrainedRankers
 from ltr.ranking.fusion import Blend
 from ltr.runtime.arrays import Ints
 from ltr.storage.atomic import checksum
 from ltr.storage.batches import write_parquet
 
 MANIFEST, JUDGED, LEARNT, PROFILE = "manifest.json", "judged-queries.json", "learnt.npz", "profile.parquet"
-Kind = Literal["lambdamart", "blend"]
+ModelKind = Literal["lambdamart", "blend"]
 
 
 class ModelManifest(BaseModel, frozen=True):
@@ -38,7 +38,7 @@ class ModelManifest(BaseModel, frozen=True):
     checksums: dict[str, str] = {}
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ModelKind:
         return "lambdamart" if self.parts else "blend"
 
     @classmethod
@@ -78,9 +78,9 @@ class Model:
     sources: Sources = field(default_factory=Sources)
     lists: LambdaMart | None = None
 
-    def learnt(self, default_blend: Blend) -> Learnt:
+    def rankers(self, default_blend: Blend) -> TrainedRankers:
         why = "is a tuned blend: there was too little data for LambdaMART to win"
-        return Learnt(
+        return TrainedRankers(
             blend=self.manifest.blend or default_blend,
             model=self.version,
             scorer=self.trees,
@@ -98,7 +98,7 @@ class Model:
         return {name: trees for name, trees in (("searches", self.trees), ("lists", self.lists)) if trees}
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ModelKind:
         return "lambdamart" if self.parts else "blend"
 
     def write(self, folder: Path) -> None:

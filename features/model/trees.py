@@ -77,25 +77,25 @@ class LambdaMart:
                 if not set(stage.features).isdisjoint(matrix.names):  # a caller may bring only scores that are new
                     yield stage, matrix.select(stage.features)
 
-    def score(self, candidates: Candidates, places: Ints | None = None) -> Floats:
+    def score(self, candidates: Candidates, indices: Ints | None = None) -> Floats:
         if not len(candidates):
             return np.zeros(0)
         scores = np.asarray(sum(stage.predict(inputs) for stage, inputs in self.inputs(candidates)))
-        return scores if places is None else scores[places]
+        return scores if indices is None else scores[indices]
 
-    def explain(self, candidates: Candidates, places: Sequence[int]) -> list[Explanation]:
-        features: list[dict[str, float | None]] = [{} for _ in places]
-        contributions = [{"base": 0.0} for _ in places]
-        for stage, inputs in self.inputs(candidates) if places else ():
-            shares = stage.contributions(rows := inputs[list(places)]).tolist()
+    def explain(self, candidates: Candidates, indices: Sequence[int]) -> list[Explanation]:
+        features: list[dict[str, float | None]] = [{} for _ in indices]
+        contributions = [{"base": 0.0} for _ in indices]
+        for stage, inputs in self.inputs(candidates) if indices else ():
+            shares = stage.contributions(rows := inputs[list(indices)]).tolist()
             for values, parts, row, (*own, base) in zip(features, contributions, rows.tolist(), shares, strict=True):
                 values |= {
                     name: None if np.isnan(value) else value for name, value in zip(stage.features, row, strict=True)
                 }
                 parts |= dict(zip(stage.features, own, strict=True)) | {"base": parts["base"] + base}
         return [
-            explain_legs(candidates, place).model_copy(update={"features": values, "contributions": parts})
-            for place, values, parts in zip(places, features, contributions, strict=True)
+            explain_legs(candidates, i).model_copy(update={"features": values, "contributions": parts})
+            for i, values, parts in zip(indices, features, contributions, strict=True)
         ]
 
     @property

@@ -16,7 +16,7 @@ from ltr.settings import CatalogSettings
 
 
 @dataclass(frozen=True)
-class _Part:
+class _DocumentPart:
     ids: pl.Series  # of its rows; null for one that another stands in for
     load: Callable[[], pl.DataFrame]
 
@@ -25,7 +25,7 @@ class _Part:
 class Documents:
     schema: pl.Schema
     listing: pl.DataFrame  # by id: a digest of all but the numbers, then the numbers and dates
-    parts: tuple[_Part, ...] = ()  # a document that is in none of them is in the live index
+    parts: tuple[_DocumentPart, ...] = ()  # a document that is in none of them is in the live index
 
     @classmethod
     def of_parts(
@@ -49,7 +49,7 @@ class Documents:
         kept = unique_rows(listing, pl.concat(places), catalog)
         ids, starts = listing[ID].set(~kept, None), np.cumsum([0, *map(len, listings)]).tolist()
         parts = tuple(
-            _Part(ids[start:end], load) for start, end, load in zip(starts, starts[1:], loaders, strict=False)
+            _DocumentPart(ids[start:end], load) for start, end, load in zip(starts, starts[1:], loaders, strict=False)
         )
         shares = {name: count / listing.height if listing.height else 1 for name, count in filled.items()}
         return cls(schema, listing.filter(kept).sort(ID), parts), shares
@@ -67,11 +67,11 @@ class Documents:
         """Without `ids`, and with `documents`."""
         gone, documents = pl.Series(ids, dtype=pl.String).implode(), documents.select(self.schema.names())
         parts = [
-            _Part(part.ids.set(rows, None), part.load)
+            _DocumentPart(part.ids.set(rows, None), part.load)
             for part, rows in zip(self.parts, self._having(gone), strict=True)
         ]
         listing = pl.concat([self.listing.filter(~pl.col(ID).is_in(gone)), listing_of(documents)]).sort(ID)
-        return Documents(self.schema, listing, (*parts, _Part(documents[ID], documents.clone)))
+        return Documents(self.schema, listing, (*parts, _DocumentPart(documents[ID], documents.clone)))
 
     def _having(self, ids: pl.Series) -> Iterator[pl.Series]:
         """For each part, which rows. Asking each in turn would hash all of `ids` again."""

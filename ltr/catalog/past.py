@@ -72,10 +72,10 @@ class PastValues:
         ].to_numpy()
         return measures
 
-    def with_epochs(self, shown: pl.DataFrame) -> pl.DataFrame:
-        """Add `epoch`, which steps for a query whenever a number changed in any document it has shown."""
+    def with_catalog_spans(self, shown: pl.DataFrame) -> pl.DataFrame:
+        """Add `catalog_span`, which steps for a query whenever a number changed in any document it has shown."""
         pairs = shown.select("key", "doc_id").unique()
         steps = pairs.join(self._changes.select("doc_id", "until").unique(), "doc_id").select("key", "until").unique()
-        steps = steps.sort("until").with_columns(epoch=pl.int_range(1, pl.len() + 1).over("key"))
+        steps = steps.sort("until").with_columns(catalog_span=pl.int_range(1, pl.len() + 1).over("key"))
         joined = shown.join_asof(steps, left_on="timestamp", right_on="until", by="key", check_sortedness=False)
-        return joined.drop("until").with_columns(pl.col("epoch").fill_null(0))
+        return joined.drop("until").with_columns(pl.col("catalog_span").fill_null(0))

@@ -55,7 +55,7 @@ def run_demo(folder: Path, language: Language) -> DemoResult:
         return [hit.id for hit in before.search(SearchRequest(query=query, ranker="bm25")).hits]
 
     verdict = "The model from the last demo is live."
-    if live.learnt.model is None:
+    if live.trained.model is None:
         note(f"Simulating {SEARCHES:,} searches on the shop's old search, plain BM25 (ltr ingest)")
         log = simulate([old_search], shop.judgments.filter(~held_out), SEARCHES, BEHAVIOURS["shoppers"])
         log.write_csv(folder / CLICKS)

@@ -46,7 +46,7 @@ EXACT_DEPTH = 30
 
 
 @dataclass(frozen=True)
-class Part:
+class QueryWord:
     """One word of a query. A document has it if it has all the terms of any spelling."""
 
     weight: float
@@ -58,7 +58,7 @@ class Matches:
     """The documents whose parts weigh at least `share` of the most that any document's do, and those in `ids`."""
 
     weights: Mapping[str, float] = field(default_factory=dict)  # for BM25, which breaks ties
-    parts: tuple[Part, ...] = ()
+    parts: tuple[QueryWord, ...] = ()
     share: float = 1
     ids: tuple[str, ...] = ()
 

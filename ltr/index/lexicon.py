@@ -14,7 +14,7 @@ from rapidfuzz.distance import OSA
 from ltr.index import bm25
 from ltr.index.embedded.segments.tokens import Analysed, gather_outlines, gather_tokens
 from ltr.index.evidence import Evidence, Tokens
-from ltr.runtime.arrays import Floats, Ints, share
+from ltr.runtime.arrays import Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import SPELLING_LETTERS, whole_term
 
@@ -49,7 +49,7 @@ class Lexicon:
         self._names, self.frequencies, self.totals = names, frequencies, totals
         self._idf = bm25.idf(np.pad(frequencies[:, -1], (0, SPARE_NUMBERS)), totals.documents)
         self._filled = np.array(totals.filled)
-        self._average_lengths = share(np.array(totals.lengths), self._filled)
+        self._average_lengths = safe_divide(np.array(totals.lengths), self._filled)
         self._filled_shares = self._filled / max(totals.documents, 1)
 
     def number(self, term: str) -> int:
@@ -86,14 +86,14 @@ class Lexicon:
         numbers = np.array(list(map(self.any_number, terms)), np.int64)
         lengths, sizes = np.empty((size, len(self._filled))), np.zeros(size + 1, np.int64)
         titles = np.zeros((size, SPELLING_LETTERS), np.uint32)
-        for store, places, own in parts:
-            gather_outlines(store.forward[0], store.lengths, *store.titles, own, places, sizes, lengths, titles)
+        for store, indices, own in parts:
+            gather_outlines(store.forward[0], store.lengths, *store.titles, own, indices, sizes, lengths, titles)
         starts, slots = sizes.cumsum(), numbers.argsort()
         cell, term, slot = np.empty((3, starts[-1]), np.int32)
         tokens = Tokens(cell, term, slot, np.empty(starts[-1], np.uint8), np.empty(starts[-1]))
         counts = np.zeros((*lengths.shape, len(terms)))
-        for store, places, own in parts:
-            gather_tokens(store.forward, own, places, starts, numbers[slots], slots, self._idf, tokens, counts)
+        for store, indices, own in parts:
+            gather_tokens(store.forward, own, indices, starts, numbers[slots], slots, self._idf, tokens, counts)
         return Evidence(
             terms=terms,
             tokens=tokens,

@@ -9,7 +9,7 @@ from ltr.errors import InputError
 from ltr.index.passages import titles_and_bodies
 from ltr.index.signature import OwnVectors, Signature
 from ltr.neural.encoder import Encoder
-from ltr.runtime.arrays import Floats, share
+from ltr.runtime.arrays import Floats, safe_divide
 
 CHECKED_DOCUMENTS = 32
 # The mean cosine to the encoder's own. Related models reach 0.6, and it takes less to stay, so that no night flips it.
@@ -49,4 +49,4 @@ def unit_vectors(documents: pl.DataFrame, own: OwnVectors) -> Floats:
     column, vectors = documents[own.column], np.zeros((documents.height, own.size), np.float32)
     filled = (column.list.len() == own.size).fill_null(False)
     vectors[filled.to_numpy()] = column.filter(filled).list.to_array(own.size).to_numpy()
-    return share(vectors, np.linalg.norm(vectors, axis=1, keepdims=True))
+    return safe_divide(vectors, np.linalg.norm(vectors, axis=1, keepdims=True))

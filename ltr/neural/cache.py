@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from tokenizers import Tokenizer
 
 from ltr.errors import DamagedError, LtrError
-from ltr.neural.network import MANIFEST, Kind, Network, NetworkManifest, load_network, load_tokenizer
+from ltr.neural.network import MANIFEST, Network, NetworkKind, NetworkManifest, load_network, load_tokenizer
 from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
 from ltr.storage.atomic import staged_folder
@@ -26,7 +26,7 @@ class PreparedModel:
     tokenizer: Tokenizer  # does not truncate
 
 
-def load_model(name: str, kind: Kind, root: Path) -> PreparedModel:
+def load_model(name: str, kind: NetworkKind, root: Path) -> PreparedModel:
     """Load a hub name or a folder (which may be relative to `root`), preparing it on first use."""
     folder = prepare(name, kind, root)
     try:
@@ -36,7 +36,7 @@ def load_model(name: str, kind: Kind, root: Path) -> PreparedModel:
         raise DamagedError(f"The prepared {kind} in {folder} is damaged ({error}). Delete that folder.") from None
 
 
-def prepare(name: str, kind: Kind, root: Path) -> Path:
+def prepare(name: str, kind: NetworkKind, root: Path) -> Path:
     source, contents = name, []
     if (local := root / Path(name).expanduser()).is_dir():
         source = str(local.resolve())
@@ -54,7 +54,7 @@ def prepare(name: str, kind: Kind, root: Path) -> Path:
     return folder
 
 
-def _export(source: str, kind: Kind, folder: Path) -> None:
+def _export(source: str, kind: NetworkKind, folder: Path) -> None:
     command = python_running("ltr.neural.conversion", source, kind, folder)
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)

@@ -14,7 +14,7 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from ltr.neural.network import GRAPH, MANIFEST, TOKENIZER, Kind, NetworkManifest, OnnxNetwork, Precision, Text
+from ltr.neural.network import GRAPH, MANIFEST, TOKENIZER, NetworkKind, NetworkManifest, OnnxNetwork, Precision, Text
 
 MIN_COSINE = 0.97  # the worst probe's; int8 usually gives 0.99
 MIN_CORRELATION = 0.98
@@ -31,7 +31,7 @@ _PASSAGES = [
 class _OneText(torch.nn.Module):
     """The whole model, pooling included, for one unpadded text."""
 
-    def __init__(self, model: Any, kind: Kind) -> None:
+    def __init__(self, model: Any, kind: NetworkKind) -> None:
         super().__init__()
         self.model, self.kind = model, kind
 
@@ -42,7 +42,7 @@ class _OneText(torch.nn.Module):
         return self.model(inputs)["sentence_embedding" if self.kind == "encoder" else "scores"]
 
 
-def export(name: str, kind: Kind, folder: Path) -> None:
+def export(name: str, kind: NetworkKind, folder: Path) -> None:
     # Eager attention makes a third fewer nodes than the fused kind, which ONNX has to spell out.
     options = {"device": "cpu", "model_kwargs": {"attn_implementation": "eager"}}
     model: Any = (SentenceTransformer if kind == "encoder" else CrossEncoder)(name, **options)  # type: ignore[arg-type]
@@ -63,7 +63,7 @@ def export(name: str, kind: Kind, folder: Path) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
 
 
-def _smallest_faithful_graph(model: Any, kind: Kind, folder: Path, max_tokens: int) -> tuple[Precision, float]:
+def _smallest_faithful_graph(model: Any, kind: NetworkKind, folder: Path, max_tokens: int) -> tuple[Precision, float]:
     full, graph = folder / "float32.onnx", folder / GRAPH
     ids = torch.tensor([model.tokenizer(_QUERIES[0])["input_ids"]])
     torch.onnx.export(
@@ -95,7 +95,7 @@ def _smallest_faithful_graph(model: Any, kind: Kind, folder: Path, max_tokens: i
     return "original", 1.0
 
 
-def _agreement(model: Any, kind: Kind, network: OnnxNetwork) -> float:
+def _agreement(model: Any, kind: NetworkKind, network: OnnxNetwork) -> float:
     if kind == "encoder":
         texts = _QUERIES + _PASSAGES
         ours = np.array([network.run(text) for text in texts])

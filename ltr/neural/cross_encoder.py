@@ -52,10 +52,10 @@ class CrossEncoder:
             costs = np.array([sum(tokens + query_tokens for _, tokens in texts) for texts in cut])
             depth = max(int((costs.cumsum() <= self._tokens_a_request).sum()), min(MIN_DEPTH, len(cut)))
 
-            def score_in_time(place: int) -> list[float]:
-                if time.perf_counter() + 2 * costs[place] * self._seconds_a_token > deadline:
-                    return [np.nan] * len(cut[place])
-                return [float(self._model.network.run((query, text))[0]) for text, _ in cut[place]]
+            def score_in_time(i: int) -> list[float]:
+                if time.perf_counter() + 2 * costs[i] * self._seconds_a_token > deadline:
+                    return [np.nan] * len(cut[i])
+                return [float(self._model.network.run((query, text))[0]) for text, _ in cut[i]]
 
             scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
         except Exception as error:  # onnxruntime raises plain Exceptions, and search must go on

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from ltr.runtime.arrays import Floats
 
-Kind = Literal["encoder", "cross-encoder"]
+NetworkKind = Literal["encoder", "cross-encoder"]
 Precision = Literal["int8", "int7", "float32", "original"]
 Text = str | tuple[str, str]
 
@@ -40,7 +40,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def load_network(folder: Path, kind: Kind, manifest: NetworkManifest) -> Network:
+def load_network(folder: Path, kind: NetworkKind, manifest: NetworkManifest) -> Network:
     if manifest.precision == "original":
         return OriginalNetwork(manifest.name, kind)
     return OnnxNetwork(folder, manifest.max_tokens)
@@ -71,7 +71,7 @@ class OnnxNetwork:
 class OriginalNetwork:
     """sentence-transformers itself, for a model that no ONNX graph reproduces."""
 
-    def __init__(self, name: str, kind: Kind) -> None:
+    def __init__(self, name: str, kind: NetworkKind) -> None:
         import sentence_transformers
         import torch
 

@@ -15,7 +15,7 @@ from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.trace import Trace
-from ltr.runtime.arrays import Flags, Floats, Ints, share
+from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.runtime.lazy import lazy
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
@@ -52,7 +52,7 @@ class Candidates:
         return len(self.ids)
 
     @lazy
-    def places(self) -> dict[str, int]:
+    def indices(self) -> dict[str, int]:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
     @lazy
@@ -121,7 +121,7 @@ class Candidates:
     @lazy
     def coverage(self) -> Floats:
         """The IDF-weighted share of the query that each document has, in any field."""
-        return share(self.has_term @ self.typed_idf, float(self.typed_idf.sum()))
+        return safe_divide(self.has_term @ self.typed_idf, float(self.typed_idf.sum()))
 
     @lazy
     def has_all_terms(self) -> Flags:
@@ -154,7 +154,7 @@ class Candidates:
 
     def over_best(self, values: Floats) -> Floats:
         """For each column, if there are several."""
-        return _over_best(values, self.recalled) if values.ndim == 1 else share(values, self.best(values))
+        return _over_best(values, self.recalled) if values.ndim == 1 else safe_divide(values, self.best(values))
 
     def rank_among_recalled(self, values: Floats, deepest: int) -> Floats:
         """From 1 to `deepest`; equal values share a rank."""
@@ -165,27 +165,27 @@ class Candidates:
 def _over_best(values: Floats, recalled: int) -> Floats:
     shares = np.zeros_like(values)
     best = values[:recalled].max() if recalled else 0
-    for place in range(len(values) if best > 0 else 0):
-        shares[place] = values[place] / best
+    for i in range(len(values) if best > 0 else 0):
+        shares[i] = values[i] / best
     return shares
 
 
 @kernel
 def _ranks(values: Floats, recalled: int, deepest: int) -> Floats:
     ranks, rivals = np.empty(len(values)), values[:recalled]
-    for place, value in enumerate(values):
+    for i, value in enumerate(values):
         above = 0
         for other in range(recalled):
             above += rivals[other] > value
-        ranks[place] = min(above + 1, deepest)
+        ranks[i] = min(above + 1, deepest)
     return ranks
 
 
 @kernel
 def _named_share(tokens: Tokens, asked: Flags, cells: int) -> Floats:
     best, cell, named, whole, rest_of_word = np.zeros(cells), 0, 0.0, 0.0, 0.0
-    for place, marks in enumerate(tokens.marks):
-        is_asked = tokens.slot[place] >= 0 and asked[tokens.slot[place]]
+    for i, marks in enumerate(tokens.marks):
+        is_asked = tokens.slot[i] >= 0 and asked[tokens.slot[i]]
         if marks & OVERLAY:
             if is_asked and not marks & WORD_START:  # "spiderman" names both parts of "Spider-Man"
                 named, rest_of_word = named + rest_of_word, 0.0
@@ -193,8 +193,8 @@ def _named_share(tokens: Tokens, asked: Flags, cells: int) -> Floats:
         if marks & VALUE_START:
             if named:
                 best[cell] = max(best[cell], named / whole)
-            cell, named, whole = tokens.cell[place], 0.0, 0.0
-        idf = tokens.idf[place]
+            cell, named, whole = tokens.cell[i], 0.0, 0.0
+        idf = tokens.idf[i]
         rest_of_word = (0.0 if marks & WORD_START else rest_of_word) + (0.0 if is_asked else idf)
         named, whole = named + (idf if is_asked else 0.0), whole + idf
     if named:

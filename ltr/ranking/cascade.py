@@ -16,7 +16,7 @@ from ltr.ranking.diversity import diversified
 from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import Answerer, Explanation, Ranker, SearchReply, SearchRequest
+from ltr.ranking.messages import Explanation, Ranker, SearchReply, SearchRequest, ServedRanker
 from ltr.ranking.order import Order, browse_keys, completed
 from ltr.ranking.reply import reply_to
 from ltr.ranking.reranker import Reranker
@@ -28,13 +28,13 @@ from ltr.settings import Settings
 
 
 class Scorer(Protocol):
-    def score(self, candidates: Candidates, places: Ints | None = None) -> Floats: ...
+    def score(self, candidates: Candidates, indices: Ints | None = None) -> Floats: ...
 
-    def explain(self, candidates: Candidates, places: Sequence[int]) -> list[Explanation]: ...
+    def explain(self, candidates: Candidates, indices: Sequence[int]) -> list[Explanation]: ...
 
 
 @dataclass(frozen=True)
-class Learnt:
+class TrainedRankers:
     """What training has given the cascade, if anything."""
 
     blend: Blend
@@ -57,7 +57,7 @@ class Extras:
 
 @dataclass(frozen=True)
 class Ranking:
-    ranker: Answerer
+    ranker: ServedRanker
     scores: Floats  # for every candidate; minus infinity where it is not ranked
     order: Ints
     degraded: list[str]
@@ -68,7 +68,7 @@ class Cascade:
     retriever: Retriever
     matcher: Matcher
     reranker: Reranker
-    learnt: Learnt
+    trained: TrainedRankers
     rules: Rules
     settings: Settings
     problems: tuple[str, ...] = ()  # true of every reply
@@ -92,9 +92,9 @@ class Cascade:
         if request.sort:
             return Order(ranker="sort")
         browsing = request.given is None and not candidates.query.text
-        if browsing and not (self.learnt.list_scorer and request.ranker in ("auto", "lambdamart")):
-            places = np.arange(len(candidates))
-            ranking = Ranking("quality", 1 - places / max(len(places), 1), places, [])
+        if browsing and not (self.trained.list_scorer and request.ranker in ("auto", "lambdamart")):
+            indices = np.arange(len(candidates))
+            ranking = Ranking("quality", 1 - indices / max(len(indices), 1), indices, [])
         else:
             extras = Extras(request.diversity, request.cross_encoder, overloaded)
             ranking = self.rank(candidates, request.ranker, candidates.ids if browsing else request.given, extras)
@@ -102,7 +102,7 @@ class Cascade:
         uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "blend"))
         order = Order(
             ranker=ranking.ranker,
-            model=self.learnt.model if uses_model else None,
+            model=self.trained.model if uses_model else None,
             ids=ids,
             scores=ranking.scores[ranking.order].tolist(),
             degraded=ranking.degraded,
@@ -119,8 +119,8 @@ class Cascade:
             return completed(order, request, candidates, self.matcher, self.rules, self.settings)
 
     def reply(self, request: SearchRequest, candidates: Candidates, order: Order) -> SearchReply:
-        by_trees = order.ranker.startswith("lambdamart") and order.model == self.learnt.model
-        scorer = self.learnt.scorer_for(candidates)
+        by_trees = order.ranker.startswith("lambdamart") and order.model == self.trained.model
+        scorer = self.trained.scorer_for(candidates)
         explain = scorer.explain if request.explain and by_trees and scorer else None
         problems = [*self.problems, *self.rules.problems]
         return reply_to(request, candidates, order, explain, self.matcher, self.settings, problems)
@@ -131,21 +131,21 @@ class Cascade:
         """Order the recalled documents or, with `given`, those ids. Ties keep the order they came in."""
         if candidates.query.literal and ranker not in ("vector", "given"):
             ranker = "bm25"
-        places = self._places(candidates, ranker, given)
+        indices = self._indices(candidates, ranker, given)
         unranked = np.full(len(candidates), -np.inf)
-        unranked[places] = 0
+        unranked[indices] = 0
         degraded: list[str] = []
-        if not candidates.query.text and ranker in ("auto", "lambdamart") and not self.learnt.list_scorer:
+        if not candidates.query.text and ranker in ("auto", "lambdamart") and not self.trained.list_scorer:
             ranker, degraded = "given", ["no model has learnt from lists with no query"]
             candidates.trace.fallbacks.append("no_model")
         if ranker in ("bm25", "vector", "rrf", "given"):
-            answerer: Answerer = ranker
-            scores = self._untrained(candidates, places, ranker) + unranked
+            served: ServedRanker = ranker
+            scores = self._untrained(candidates, indices, ranker) + unranked
         else:
-            answerer, scores = self._learnt(candidates, unranked, ranker, extras, degraded)
+            served, scores = self._rescore(candidates, unranked, ranker, extras, degraded)
         if ranker not in ("vector", "given") and not candidates.query.literal:
             scores = protect_exact_matches(candidates, scores)
-        return Ranking(answerer, scores, places[best_first(scores[places])], degraded)
+        return Ranking(served, scores, indices[best_first(scores[indices])], degraded)
 
     def _visitor(self, request: SearchRequest, at: datetime, candidates: Candidates) -> Visitor | None:
         try:
@@ -158,28 +158,28 @@ class Cascade:
             candidates.trace.fallbacks.append("not_personalised")
             return None
 
-    def _places(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None) -> Ints:
+    def _indices(self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None) -> Ints:
         if given is not None:
-            return np.array([candidates.places[doc_id] for doc_id in given if doc_id in candidates.places], np.int64)
+            return np.array([candidates.indices[doc_id] for doc_id in given if doc_id in candidates.indices], np.int64)
         if self.matcher.finds_nothing(candidates):
             return np.zeros(0, np.int64)
         if ranker in ("bm25", "vector"):
             return np.flatnonzero(np.isfinite(candidates.bm25_ranks if ranker == "bm25" else candidates.vector_ranks))
         return np.arange(candidates.recalled)
 
-    def _learnt(
+    def _rescore(
         self, candidates: Candidates, unranked: Floats, asked: Ranker, extras: Extras, degraded: list[str]
-    ) -> tuple[Answerer, Floats]:
+    ) -> tuple[ServedRanker, Floats]:
         """LambdaMART, or else the cross-encoder, or else the blend; each step down leaves its reason."""
         trace, funnel, anything = candidates.trace, self.settings.funnel, bool(np.isfinite(unranked).any())
-        answerer: Answerer = "blend"
-        scores: Floats = self.learnt.blend.score(candidates) + unranked
-        if asked in ("auto", "lambdamart") and (scorer := self.learnt.scorer_for(candidates)):
+        served: ServedRanker = "blend"
+        scores: Floats = self.trained.blend.score(candidates) + unranked
+        if asked in ("auto", "lambdamart") and (scorer := self.trained.scorer_for(candidates)):
             with trace.timing("lambdamart"):
-                answerer, scores = "lambdamart", _rescored(scorer, candidates, scores, funnel.lambdamart_depth)
+                served, scores = "lambdamart", _rescored(scorer, candidates, scores, funnel.lambdamart_depth)
             degraded += ["the visitor's earlier clicks could not be read"] * ("not_personalised" in trace.fallbacks)
         elif asked in ("auto", "lambdamart"):
-            degraded.append(self.learnt.no_scorer)
+            degraded.append(self.trained.no_scorer)
             trace.fallbacks.append("no_model")
 
         diversity = funnel.diversity if extras.diversity is None else extras.diversity
@@ -187,11 +187,11 @@ class Cascade:
             with trace.timing("diversity"):
                 scores = diversified(scores, candidates.similarities.vectors, diversity, funnel.diversity_depth)
 
-        if not anything or not (extras.cross_encoder or (answerer == "blend" and asked != "blend")):
-            return answerer, scores
+        if not anything or not (extras.cross_encoder or (served == "blend" and asked != "blend")):
+            return served, scores
         try:
-            if self.learnt.no_cross_encoder and not (asked == "cross-encoder" or extras.cross_encoder):
-                raise UnavailableError("dropped", self.learnt.no_cross_encoder)
+            if self.trained.no_cross_encoder and not (asked == "cross-encoder" or extras.cross_encoder):
+                raise UnavailableError("dropped", self.trained.no_cross_encoder)
             with trace.timing("cross_encoder"):
                 scores = self.reranker.rescore(
                     candidates, scores, funnel.cross_encoder_depth, overloaded=extras.overloaded
@@ -199,10 +199,10 @@ class Cascade:
         except UnavailableError as reason:
             degraded.append(str(reason))
             trace.fallbacks.append(f"cross_encoder_{reason.kind}")
-            return answerer, scores
-        return "lambdamart+cross-encoder" if answerer == "lambdamart" else "cross-encoder", scores
+            return served, scores
+        return "lambdamart+cross-encoder" if served == "lambdamart" else "cross-encoder", scores
 
-    def _untrained(self, candidates: Candidates, places: Ints, ranker: Ranker) -> Floats:
+    def _untrained(self, candidates: Candidates, indices: Ints, ranker: Ranker) -> Floats:
         if ranker == "bm25":
             return literal_scores(candidates, literal) if (literal := candidates.query.literal) else candidates.bm25
         if ranker == "vector":
@@ -213,7 +213,7 @@ class Cascade:
                 candidates.bm25_ranks, candidates.vector_ranks, recall.vector_weight, recall.rrf_k
             )
         scores = np.zeros(len(candidates))
-        scores[places] = np.arange(len(places), 0, -1)
+        scores[indices] = np.arange(len(indices), 0, -1)
         return scores
 
 
@@ -224,7 +224,7 @@ def _rescored(scorer: Scorer, candidates: Candidates, fused: Floats, depth: int)
     top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
     if not len(top):
         return fused
-    learnt = scorer.score(candidates, top)
-    scores: Floats = fused.astype(np.float64) - fused[top[-1]] + learnt.min() - 1
-    scores[top] = learnt
+    trained = scorer.score(candidates, top)
+    scores: Floats = fused.astype(np.float64) - fused[top[-1]] + trained.min() - 1
+    scores[top] = trained
     return scores

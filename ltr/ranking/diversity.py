@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ltr.runtime.arrays import Floats, best_first, share
+from ltr.runtime.arrays import Floats, best_first, safe_divide
 
 ALIKE = 0.7  # below this cosine two documents merely share a topic, which costs nothing
 
@@ -13,7 +13,7 @@ def diversified(scores: Floats, vectors: Floats, diversity: float, depth: int) -
     if len(top) < 3:
         return scores
     floor, spread = float(scores[top[-1]]), float(scores[top[0]] - scores[top[-1]]) or 1.0
-    relevance = share(scores[top] - floor, spread)
+    relevance = safe_divide(scores[top] - floor, spread)
     likeness = ((vectors[top] @ vectors[top].T - ALIKE) / (1 - ALIKE)).clip(0, 1)
     redundancy, marginal = np.zeros(len(top)), np.full(len(top), np.nan)
     for _ in top:

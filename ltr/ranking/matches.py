@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from ltr.index.interface import EVERYTHING, Index, Matches, Part, Scope
+from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope
 from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.retriever import Retriever
@@ -51,10 +51,10 @@ class Matcher:
         pairs = [term for term in query.weights if HAN.match(term) and len(term) == 2]
         pairs = [pair for pair in pairs if candidates.evidence.known[candidates.evidence.slots[pair]]]
 
-        def part(term: str) -> Part:
+        def part(term: str) -> QueryWord:
             # A Chinese character counts only within a word of the query, where the catalog has one.
             own = [(pair,) for pair in pairs if term in pair] or [(term,)]
-            return Part(
+            return QueryWord(
                 self._index.idf(term), (*own, *(each.terms for each in query.alternatives if term in each.covers))
             )
 

@@ -8,7 +8,7 @@ from ltr.ranking.context import EngineScores
 
 Ranker = Literal["auto", "lambdamart", "cross-encoder", "blend", "rrf", "bm25", "vector", "given"]
 
-Answerer = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort"]
+ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort"]
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_RESULTS = 10_000  # how deep paging goes
@@ -133,7 +133,7 @@ class Enrolment(BaseModel, frozen=True):
 
 class SearchReply(BaseModel, frozen=True):
     search_id: str
-    ranker: Answerer = Field(description="The one that made this order.")
+    ranker: ServedRanker = Field(description="The one that made this order.")
     model: str | None
     corrected_query: str | None = Field(description="What was searched for, when a misspelling was corrected.")
     hits: list[Hit]

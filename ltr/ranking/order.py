@@ -10,7 +10,7 @@ from ltr.index.signature import Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.interleaving import NO_TEAM
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import MAX_RESULTS, Answerer, Enrolment, SearchRequest
+from ltr.ranking.messages import MAX_RESULTS, Enrolment, SearchRequest, ServedRanker
 from ltr.ranking.rules import Rules
 from ltr.settings import Settings
 
@@ -20,7 +20,7 @@ KEPT_AHEAD = 500  # results past the requested page whose places are fixed with 
 class Order(BaseModel, frozen=True):
     """All that a later page needs in order to carry on from the first."""
 
-    ranker: Answerer
+    ranker: ServedRanker
     model: str | None = None
     ids: list[str] = []
     scores: list[float] = []

@@ -100,9 +100,9 @@ def _hits(
 def _explanations(
     page: list[str], candidates: Candidates, order: Order, explain: Explainer | None
 ) -> dict[str, Explanation]:
-    recalled = [doc_id for doc_id in page if doc_id in candidates.places]
-    places = [candidates.places[doc_id] for doc_id in recalled]
-    found = explain(candidates, places) if explain else [explain_legs(candidates, place) for place in places]
+    recalled = [doc_id for doc_id in page if doc_id in candidates.indices]
+    indices = [candidates.indices[doc_id] for doc_id in recalled]
+    found = explain(candidates, indices) if explain else [explain_legs(candidates, i) for i in indices]
     by_id = dict(zip(recalled, found, strict=True))
     return {
         doc_id: by_id.get(doc_id, Explanation()).model_copy(
@@ -112,13 +112,12 @@ def _explanations(
     }
 
 
-def explain_legs(candidates: Candidates, place: int) -> Explanation:
+def explain_legs(candidates: Candidates, i: int) -> Explanation:
     bm25_rank, vector_rank = (
-        int(ranks[place]) if np.isfinite(ranks[place]) else None
-        for ranks in (candidates.bm25_ranks, candidates.vector_ranks)
+        int(ranks[i]) if np.isfinite(ranks[i]) else None for ranks in (candidates.bm25_ranks, candidates.vector_ranks)
     )
     return Explanation(
-        bm25=candidates.bm25[place], bm25_rank=bm25_rank, cosine=candidates.cosine[place], vector_rank=vector_rank
+        bm25=candidates.bm25[i], bm25_rank=bm25_rank, cosine=candidates.cosine[i], vector_rank=vector_rank
     )
 
 

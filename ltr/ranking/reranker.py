@@ -50,7 +50,7 @@ class Reranker:
             return fused
         documents = []
         for title, body in titles_and_bodies(
-            candidates.index.documents([candidates.ids[place] for place in top]), candidates.signature
+            candidates.index.documents([candidates.ids[i] for i in top]), candidates.signature
         ):
             whole = ". ".join(filter(None, [title, body]))
             # The title alone costs a few tokens, and for a short query says more than the whole.

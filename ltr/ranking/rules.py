@@ -13,7 +13,7 @@ from ltr.index.interface import Scope, Selection
 from ltr.index.signature import Signature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.exact import protect_exact_matches
-from ltr.runtime.arrays import Flags, Floats, Ints, best_first, share
+from ltr.runtime.arrays import Flags, Floats, Ints, best_first, safe_divide
 from ltr.settings import Rule
 from ltr.text.query import query_key
 
@@ -71,7 +71,7 @@ class Rules:
             scores = protect_exact_matches(candidates, scores - buried * (2 * np.ptp(ranked) + 1))
             order = order[best_first(scores[order])]
 
-        ids, ranked_scores = [candidates.ids[place] for place in order], scores[order].tolist()
+        ids, ranked_scores = [candidates.ids[i] for i in order], scores[order].tolist()
         pinned = []
         for rule, selection in self._in_force("pin", candidates.typed):
             named = [doc_id for doc_id in rule.ids if add_pins or doc_id in ids] if rule.ids else ids
@@ -80,9 +80,9 @@ class Rules:
                 moved_by.setdefault(doc_id, []).append(rule.label)
                 pinned.append(doc_id)
         top = max(ranked_scores, default=0)
-        listed = {doc_id: top + len(pinned) - place for place, doc_id in enumerate(dict.fromkeys(pinned))}
+        listed = {doc_id: top + len(pinned) - i for i, doc_id in enumerate(dict.fromkeys(pinned))}
         listed |= {doc_id: score for doc_id, score in zip(ids, ranked_scores, strict=True) if doc_id not in listed}
-        at_the_end = [doc_id not in pinned and bool(buried[candidates.places[doc_id]]) for doc_id in reversed(listed)]
+        at_the_end = [doc_id not in pinned and bool(buried[candidates.indices[doc_id]]) for doc_id in reversed(listed)]
         return Ruled(list(listed), list(listed.values()), [*at_the_end, False].index(False), moved_by)
 
     def _in_force(self, action: str, typed: str) -> list[tuple[Rule, Selection]]:
@@ -95,4 +95,4 @@ def _percentiles(candidates: Candidates, key: str) -> Floats:
     """From 0 to 1 among the candidates, so that no outlier can buy more than the bound. A blank gets 0."""
     values = candidates.measures[:, candidates.signature.measures.index(key.removeprefix("-"))]
     ranks = pl.Series(values, nan_to_null=True).rank(descending=key.startswith("-"))
-    return share(ranks.fill_null(1).to_numpy() - 1.0, float(ranks.count() - 1))
+    return safe_divide(ranks.fill_null(1).to_numpy() - 1.0, float(ranks.count() - 1))

@@ -63,11 +63,9 @@ class Highlighter:
         if len(text) <= self._allowance:
             return 0
         lowered = text[:CHARACTERS_SEARCHED].lower()
-        places = map(lowered.find, heapq.nlargest(_TERMS_SEARCHED, self._weights, self._weights.__getitem__))
-        place = next((each for each in places if each >= 0), 0)
-        return (
-            0 if place < self._allowance // 2 else text.find(" ", place - SNIPPET_CHARACTERS // 2, place) + 1 or place
-        )
+        indices = map(lowered.find, heapq.nlargest(_TERMS_SEARCHED, self._weights, self._weights.__getitem__))
+        i = next((each for each in indices if each >= 0), 0)
+        return 0 if i < self._allowance // 2 else text.find(" ", i - SNIPPET_CHARACTERS // 2, i) + 1 or i
 
     def _found(self, text: str) -> list[Occurrence]:
         read = text[: self._allowance]
@@ -85,12 +83,12 @@ class Highlighter:
         """The span of the most and rarest distinct terms that fits, and of equals the tightest and first."""
         best, best_span, tried = 0.0, (0, 0), dict.fromkeys(self._weights, 0)
         starts = [each.start for each in found]
-        for place, first in enumerate(found):
+        for i, first in enumerate(found):
             tried[first.term] += 1
             if tried[first.term] > _OCCURRENCES_WEIGHED:
                 continue
             seen, weight, end = set(), 0.0, first.end
-            for each in found[place : bisect_right(starts, first.start + size)]:
+            for each in found[i : bisect_right(starts, first.start + size)]:
                 if each.term not in seen and each.end - first.start <= size:
                     seen.add(each.term)
                     weight, end = weight + self._weights[each.term], max(end, each.end)

@@ -14,7 +14,7 @@ from scipy.special import expit
 from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade
-from ltr.runtime.arrays import Floats, best_first, share
+from ltr.runtime.arrays import Floats, best_first, safe_divide
 from ltr.text.analyzer import analyze, simplify
 
 EMBEDDED_CHARACTERS = 400
@@ -50,14 +50,14 @@ def rank_texts(cascade: Cascade, query: str, texts: Sequence[str], max_tokens: i
         degraded = [f"ranked by BM25 and vectors: {reason}"]
 
     lexical = sum((np.asarray(bm25.get_scores([term])) for term in idf if bm25), np.zeros(len(texts)))
-    scores = share(lexical, float(lexical.max(initial=0)))
+    scores = safe_divide(lexical, float(lexical.max(initial=0)))
     if encoder := cascade.retriever.encoder:
         deadline = time.monotonic() + EMBEDDING_BUDGETS * settings.models.cross_encoder_budget_ms / 1000
         cosines = _cosines(encoder, query, texts, idf, best_first(lexical).tolist(), deadline)
         if left := int(np.isnan(cosines).sum()):
             degraded.append(f"there was no time to embed the {left:,} texts with the lowest BM25")
         cosines, weight = np.nan_to_num(cosines).clip(min=0), settings.recall.vector_weight
-        scores = (1 - weight) * scores + weight * share(cosines, float(cosines.max(initial=0)))
+        scores = (1 - weight) * scores + weight * safe_divide(cosines, float(cosines.max(initial=0)))
     return RankedTexts("blend", scores.clip(0, 1), degraded)
 
 
@@ -73,9 +73,9 @@ def _cosines(
     encoder: Encoder, query: str, texts: Sequence[str], idf: Mapping[str, float], order: list[int], deadline: float
 ) -> Floats:
     vector, cosines = encoder.encode_query(query).values, np.full(len(texts), np.nan)
-    for place in order:
+    for i in order:
         if time.monotonic() < deadline:
-            cosines[place] = encoder.encode_passage(_excerpt(texts[place], EMBEDDED_CHARACTERS, idf)) @ vector
+            cosines[i] = encoder.encode_passage(_excerpt(texts[i], EMBEDDED_CHARACTERS, idf)) @ vector
     return cosines
 
 

@@ -37,7 +37,7 @@ def sums_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
 
 
-def share(part: Floats | Ints, whole: Floats | Ints | float) -> Floats:
+def safe_divide(part: Floats | Ints, whole: Floats | Ints | float) -> Floats:
     """`part / whole`, and 0 where there is no whole."""
     divisor = np.where(whole > 0, whole, np.inf) if isinstance(whole, np.ndarray) else whole if whole > 0 else np.inf
     result: Floats = part / divisor
@@ -45,4 +45,4 @@ def share(part: Floats | Ints, whole: Floats | Ints | float) -> Floats:
 
 
 def z_scores(values: Floats) -> Floats:
-    return share(values - values.mean(), float(values.std()))
+    return safe_divide(values - values.mean(), float(values.std()))

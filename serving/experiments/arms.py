@@ -38,7 +38,7 @@ class RunningExperiment:
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool) -> Order | None:
         """None for a request that takes no part."""
         experiment, visitor = self.experiment, visitor_of(request.user_id, request.session_id)
-        learnt_lists = any(cascade.learnt.list_scorer for cascade, _ in self.arms.values())
+        learnt_lists = any(cascade.trained.list_scorer for cascade, _ in self.arms.values())
         ranked = not request.sort and (candidates.query.text or request.given is not None or learnt_lists)
         if (
             request.ranker != "auto"

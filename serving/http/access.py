@@ -16,7 +16,7 @@ from ltr.errors import InputError
 from ltr.runtime.ports import is_loopback
 from ltr.serving.http.refusals import RefusedError, refusal
 
-Role = Literal["nobody", "public", "admin"]
+Access = Literal["nobody", "public", "admin"]
 PUBLIC_KEY, ADMIN_KEY = "LTR_PUBLIC_KEY", "LTR_ADMIN_KEY"
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
@@ -39,7 +39,7 @@ class Keys:
     def __bool__(self) -> bool:
         return bool(self.public or self.admin)
 
-    def role_of(self, headers: Headers, path: str) -> Role:
+    def role_of(self, headers: Headers, path: str) -> Access:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         offered = given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
         if scheme.lower() == "basic" and path.startswith("/metarank/"):  # its clients have only a URL to put a key in
@@ -55,7 +55,7 @@ def require_admin(scope: Scope, field: str) -> None:
         raise RefusedError(403, field, f"{field}: needs the admin key")
 
 
-class Doorkeeper:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._keys = app, Keys.from_environment()
         # A key, unlike a cookie, is sent only by a page that has it, so any storefront may call.
@@ -68,7 +68,7 @@ class Doorkeeper:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, path = Headers(scope=scope), scope["path"]
         # Left to its defaults, nginx gives itself away by nothing but its HTTP version.
-        keyless: Role = "public" if scope.get("http_version") == "1.0" else "admin"
+        keyless: Access = "public" if scope.get("http_version") == "1.0" else "admin"
         role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else keyless
         app = self._app
         if not self._keys and not _is_local(scope, headers):

@@ -51,7 +51,7 @@ app = FastAPI(
     docs_url=None,
     redoc_url=None,
     responses=RESPONSES,
-    dependencies=[Depends(HTTPBearer(auto_error=False))],  # only for the docs: `Doorkeeper` checks the key
+    dependencies=[Depends(HTTPBearer(auto_error=False))],  # only for the docs: `AuthMiddleware` checks the key
 )
 app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
 explain_refusals(app)
@@ -74,7 +74,7 @@ def feedback(event: Feedback, http: Request) -> Stored:
     """Report what a visitor did with a result. Answers once the event is on disk."""
     if event.action == "purchase" or event.value is not None:
         require_admin(http.scope, "action" if event.action == "purchase" else "value")
-    worker_of(http).engine.events.record_feedback(event)
+    worker_of(http).searcher.events.record_feedback(event)
     worker_of(http).metrics.feedback.labels(event.action).inc()
     return Stored()
 
@@ -82,35 +82,35 @@ def feedback(event: Feedback, http: Request) -> Stored:
 @app.post("/seen")
 def seen(report: Seen, http: Request) -> Stored:
     """Say which hits were displayed, so that the rest are not taken for skipped."""
-    worker_of(http).engine.events.record_seen(report)
+    worker_of(http).searcher.events.record_seen(report)
     return Stored()
 
 
 @app.put("/documents/{id:path}")
 def put_document(id: DocumentId, fields: Fields, http: Request) -> Stored:
     """Add or replace a document."""
-    worker_of(http).engine.edit(put={id: fields})
+    worker_of(http).searcher.edit(put={id: fields})
     return Stored()
 
 
 @app.patch("/documents/{id:path}")
 def patch_document(id: DocumentId, fields: Fields, http: Request) -> Stored:
     """Change some of a document's columns."""
-    worker_of(http).engine.edit(patch={id: fields})
+    worker_of(http).searcher.edit(patch={id: fields})
     return Stored()
 
 
 @app.delete("/documents/{id:path}")
 def delete_document(id: DocumentId, http: Request) -> Stored:
     """Remove a document, if there is one."""
-    worker_of(http).engine.edit(delete=[id])
+    worker_of(http).searcher.edit(delete=[id])
     return Stored()
 
 
 @app.post("/documents")
 def change_documents(changes: Changes, http: Request) -> Stored:
     """Many changes at once, all or none: the puts, then the patches, then the deletions."""
-    worker_of(http).engine.edit(put=changes.put, patch=changes.patch, delete=changes.delete)
+    worker_of(http).searcher.edit(put=changes.put, patch=changes.patch, delete=changes.delete)
     return Stored()
 
 

@@ -33,12 +33,12 @@ class Info(BaseModel, frozen=True):
 
 
 def info_of(worker: Worker, *, admin: bool) -> Info:
-    cascade, model = worker.engine.cascade, None
+    cascade, model = worker.searcher.cascade, None
     settings, signature = cascade.settings, cascade.retriever.index.signature
     if admin and (manifest := worker.live_manifest()):
         run = f"{_mlflow_address()}/#/experiments/{manifest.experiment_id}/runs/{manifest.run_id}"
         model = LiveModel(
-            name=str(cascade.learnt.model),
+            name=str(cascade.trained.model),
             kind=manifest.kind,
             trained=manifest.created,
             reason=manifest.reason,
@@ -46,7 +46,7 @@ def info_of(worker: Worker, *, admin: bool) -> Info:
         )
     available: dict[Ranker, object] = {
         "auto": True,
-        "lambdamart": admin and cascade.learnt.scorer,
+        "lambdamart": admin and cascade.trained.scorer,
         "cross-encoder": admin and cascade.reranker.load(),
         "blend": admin,
         "rrf": admin and cascade.retriever.encoder,

@@ -75,7 +75,7 @@ async def rerank_v2(request: RerankV2, http: Request) -> Reranked:
 async def _rerank(request: _Rerank, texts: list[str], http: Request, version: str, with_texts: bool) -> Reranked:
     worker, results, warnings = worker_of(http), [], []
     if texts:
-        asked = worker.engine.cascade, request.query, texts, request.max_tokens_per_doc or 4096
+        asked = worker.searcher.cascade, request.query, texts, request.max_tokens_per_doc or 4096
         arrived, ranked = time.perf_counter(), await worker.in_turn(lambda busy: rank_texts(*asked, overloaded=busy))
         worker.metrics.observe_texts(ranked.ranker, arrived)
         warnings = ranked.degraded

@@ -20,7 +20,7 @@ from ltr.serving.protocols.metarank_events import (
     RANK_REQUEST,
     Interaction,
     Item,
-    Ranking,
+    RankingEvent,
     json_values,
     validated,
 )
@@ -66,7 +66,7 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
     """Order a ranking event's items with the live model, whatever `model` is called. Nothing is recorded."""
     worker, started, values = worker_of(http), time.perf_counter(), json_values(await http.body())
     event = validated(RANK_REQUEST, values[0] if len(values) == 1 else values)
-    moment = event.moment(worker.engine.cascade.settings.catalog.timezone)
+    moment = event.moment(worker.searcher.cascade.settings.catalog.timezone)
     reply, _ = await worker.answer(event.as_rerank(explain=explain), moment)
     response.headers["ltr-ranker"] = reply.ranker  # a strict client would refuse a new key in the body
     # Clients may sort by score, so an unknown item takes that of the one above it.
@@ -86,13 +86,13 @@ async def feedback(http: Request) -> Accepted:
 
 
 def _store(worker: Worker, body: bytes) -> tuple[int, int]:
-    engine, values = worker.engine, json_values(body)
-    settings, pages, actions, items = engine.cascade.settings, [], [], []
+    searcher, values = worker.searcher, json_values(body)
+    settings, pages, actions, items = searcher.cascade.settings, [], [], []
     for number, value in enumerate(values):
         event = validated(EVENT, value, place := str(number) * (len(values) > 1))
         try:
             at, user, session = event.moment(settings.catalog.timezone), event.user or None, event.session or None
-            if isinstance(event, Ranking):
+            if isinstance(event, RankingEvent):
                 page = event.as_rerank()
                 pages.append(Shown(event.id, at, page.query, session, user, page.given, page.engine_scores))
         except RequestError as error:
@@ -108,11 +108,11 @@ def _store(worker: Worker, body: bytes) -> tuple[int, int]:
     for _, item in sorted(items, key=lambda each: each[0]):
         known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}
         documents.setdefault(item.item, {}).update(known)
-    changes = engine.checked("merge", documents) if documents else []
-    pages, actions = without_forgotten(EventLog(engine.workspace.events), pages, actions)
-    engine.events.record_reported(pages, actions)
+    changes = searcher.checked("merge", documents) if documents else []
+    pages, actions = without_forgotten(EventLog(searcher.workspace.events), pages, actions)
+    searcher.events.record_reported(pages, actions)
     if changes:
-        engine.enqueue(changes)
+        searcher.enqueue(changes)
     for done, _ in actions:
         worker.metrics.feedback.labels(done.action).inc()
     return len(values), len(pages) + len(actions) + len(items)

@@ -71,7 +71,7 @@ class RankRequest(_Event):
         return validated(_RERANK, fields | {"explain": explain, "log": False})
 
 
-class Ranking(RankRequest):
+class RankingEvent(RankRequest):
     event: Literal["ranking"]
     id: Name
 
@@ -93,7 +93,7 @@ class User(_Event):
     event: Literal["user"]
 
 
-Event = Ranking | Interaction | Item | User
+Event = RankingEvent | Interaction | Item | User
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 RANK_REQUEST, _RERANK = TypeAdapter(RankRequest), TypeAdapter(RerankRequest)
 

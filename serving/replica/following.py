@@ -12,7 +12,7 @@ from ltr.features.lifecycle.models import model_problem
 from ltr.features.lifecycle.published import (
     DIGEST,
     ModelVersion,
-    Part,
+    ReleasePart,
     artifact_folder,
     champion_of,
     digest_of,
@@ -31,7 +31,7 @@ from ltr.storage.atomic import remove_folder, scratch_folder, staged_file, sweep
 from ltr.workspace import Workspace
 
 DAMAGED_SECONDS = 300  # before a download that failed its check is tried again
-_FOLDERS: dict[Part, str] = {"model": "models", "index": "indexes", "settings": "settings"}
+_FOLDERS: dict[ReleasePart, str] = {"model": "models", "index": "indexes", "settings": "settings"}
 
 
 class Follower:
@@ -80,7 +80,7 @@ class Follower:
                     self._copy("model", found)
         return arms
 
-    def _copy(self, part: Part, found: ModelVersion) -> Path:
+    def _copy(self, part: ReleasePart, found: ModelVersion) -> Path:
         if not re.fullmatch(r"\w[\w-]*", version := found.tags.get(version_tag(part), "")):
             raise LtrError(f"Version {found.version} of {found.name} was not made by ltr.")
         folder = self._root / STATE_FOLDER / _FOLDERS[part] / version

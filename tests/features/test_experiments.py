@@ -33,9 +33,9 @@ def test_some_requests_take_no_part(workspace, options):
 
 def test_the_teams_own_engine_takes_part_only_where_it_gave_its_order(workspace):
     start_experiment(workspace, "given", "auto", "interleave", 0.5, "clicks")
-    engine = ltr.load(workspace.root)
-    assert "experiment" not in engine.search("lamp", log=True)
-    reply = engine.rerank("lamp", ["3", "new", "2", "1", "0"], log=True)
+    searcher = ltr.load(workspace.root)
+    assert "experiment" not in searcher.search("lamp", log=True)
+    reply = searcher.rerank("lamp", ["3", "new", "2", "1", "0"], log=True)
     assert {hit["id"]: team for hit, team in zip(reply["hits"], reply["experiment"]["teams"], strict=True)} == {
         **{"3": "a", "2": "a", "new": "-", "1": "b", "0": "b"}
     }
@@ -44,9 +44,9 @@ def test_the_teams_own_engine_takes_part_only_where_it_gave_its_order(workspace)
 
 def test_interleaved_pages_neither_repeat_nor_skip(workspace):
     start_experiment(workspace, "given", "bm25", "interleave", 0.5, "clicks")
-    engine, ids = ltr.load(workspace.root), [str(n) for n in range(11, -1, -1)]
+    searcher, ids = ltr.load(workspace.root), [str(n) for n in range(11, -1, -1)]
     for user in "abcdef":
-        pages = [engine.rerank("lamp", ids, limit=3, offset=n, user_id=user, log=True) for n in range(0, 12, 3)]
+        pages = [searcher.rerank("lamp", ids, limit=3, offset=n, user_id=user, log=True) for n in range(0, 12, 3)]
         assert sorted(hit["id"] for page in pages for hit in page["hits"]) == sorted(ids)
 
 
@@ -68,8 +68,8 @@ def test_a_model_that_is_not_live_can_be_an_arm(champion_shop, copy_of):
     model = read_release(workspace := copy_of(champion_shop)).model
     roll_back(workspace)
     start_experiment(workspace, "auto", model, "split", 0.5, "clicks")
-    engine = ltr.load(workspace.root)
-    replies = [engine.search("kettle", user_id=user, log=True) for user in "abcdefghijklmnopqrstuvwxyz"]
+    searcher = ltr.load(workspace.root)
+    replies = [searcher.search("kettle", user_id=user, log=True) for user in "abcdefghijklmnopqrstuvwxyz"]
     assert {(reply["experiment"]["arm"], reply["model"]) for reply in replies} == {("a", None), ("b", model)}
 
 
@@ -91,7 +91,7 @@ def test_an_arm_that_would_be_its_own_fallback_is_refused(workspace, arm):
 def test_a_rollback_takes_the_model_out_of_an_experiment_too(champion_shop, copy_of, run):
     model = read_release(workspace := copy_of(champion_shop)).model
     start_experiment(workspace, "bm25", model, "interleave", 0.5, "clicks")
-    engine = ltr.load(workspace.root)
-    assert engine.search("kettle", log=True)["model"] == model
+    searcher = ltr.load(workspace.root)
+    assert searcher.search("kettle", log=True)["model"] == model
     assert "stopped experiment" in run(workspace.root, "rollback").stdout
-    assert engine.search("kettle", log=True)["model"] is None
+    assert searcher.search("kettle", log=True)["model"] is None

@@ -27,11 +27,11 @@ def test_a_record_keeps_a_querys_own_clicks_apart():
     pairs = pl.DataFrame([("a", "x", 9, 10), ("b", "x", 1, 2), ("b", "y", 0, 1), ("c", "x", 0, 1)], PAIRS, orient="row")
     vectors = {"a": np.array([1.0, 0]), "b": np.array([0.8, 0.6]), "c": np.array([0, 1.0])}
     reading = PairRecord.build(pairs, vectors).read("a", vectors["a"], ["y", "new", "x"])
-    assert (reading.own.hits.tolist(), reading.own.chances.tolist()) == ([0, 0, 9], [0, 0, 10])
+    assert (reading.own.hits.tolist(), reading.own.expected_clicks.tolist()) == ([0, 0, 9], [0, 0, 10])
     assert reading.other_queries.hits == pytest.approx([0, 0, 1])
-    assert reading.other_queries.chances == pytest.approx([1, 0, 3])
+    assert reading.other_queries.expected_clicks == pytest.approx([1, 0, 3])
     assert reading.closeness == pytest.approx([0.8, 0], abs=0.002)
-    assert reading.neighbours.chances.tolist() == [[1, 0, 2], [0, 0, 1]]
+    assert reading.neighbours.expected_clicks.tolist() == [[1, 0, 2], [0, 0, 1]]
 
 
 def test_a_click_that_came_after_the_moment_had_not_happened():
@@ -45,8 +45,10 @@ def test_a_view_low_on_the_page_counts_for_less(training):
     data, _ = training
     views = data.shown.group_by("key", "doc_id").agg(pl.first("position"), views=pl.len())
     views = views.with_columns(query=pl.Series(map(stored_name, views["key"])))
-    chances = data.histories[-1].clicks.pairs.join(views, ["query", "doc_id"])
-    by_position = dict(chances.group_by("position").agg(pl.sum("chances") / pl.sum("views")).iter_rows())
+    expected_clicks = data.histories[-1].clicks.pairs.join(views, ["query", "doc_id"])
+    by_position = dict(
+        expected_clicks.group_by("position").agg(pl.sum("expected_clicks") / pl.sum("views")).iter_rows()
+    )
     assert by_position[10] / by_position[1] == pytest.approx(BEHAVIOURS["shoppers"].decay ** 9, abs=0.08)
 
 
@@ -77,7 +79,7 @@ def test_training_and_serving_compute_equal_features(training, trained_shop, tmp
         for (query, _), group in list(rows.group_by("query", "group", maintain_order=True))[:8]:
             for ids in (group["doc_id"].to_list(), group["doc_id"].to_list()[:2]):
                 candidates = serving.retriever.gather(query, ids)
-                served = compute_features(candidates, history).values[[candidates.places[doc_id] for doc_id in ids]]
+                served = compute_features(candidates, history).values[[candidates.indices[doc_id] for doc_id in ids]]
                 np.testing.assert_allclose(served, table.features.values[group["row"][: len(ids)]], 1e-5, 1e-6)
 
 
@@ -87,4 +89,4 @@ def test_the_served_model_reads_the_counters_of_the_end_of_training(training, tr
     for query in table.rows["query"].unique(maintain_order=True)[:10]:
         candidates = serving.retriever.gather(query)
         expected = compute_features(candidates, data.histories[-1]).values
-        np.testing.assert_array_equal(next(serving.learnt.scorer.inputs(candidates))[1], expected)
+        np.testing.assert_array_equal(next(serving.trained.scorer.inputs(candidates))[1], expected)

@@ -13,8 +13,8 @@ from ltr.releases import promote, resume, roll_back
 @pytest.fixture
 def healthy(make_workspace):
     workspace = make_workspace(["lamp"])
-    engine = ltr.load(workspace.root)
-    engine.feedback(engine.search("lamp", log=True)["search_id"], "0")
+    searcher = ltr.load(workspace.root)
+    searcher.feedback(searcher.search("lamp", log=True)["search_id"], "0")
     record(workspace, Night(problems=[]))
     assert read_status(workspace).problems == []
     return workspace

@@ -19,11 +19,11 @@ SHOPPERS = Visitors(engagement=True)
 
 def send_visitors(workspace, truth, searches, engine_order):
     """Through /rerank, each query's judged documents in the order of the team's own engine."""
-    engine, random = ltr.load(workspace.root), np.random.default_rng(0)
+    searcher, random = ltr.load(workspace.root), np.random.default_rng(0)
     plan = plan_searches(truth, searches, SHOPPERS, random)
     own = dict(truth.group_by("query").agg(engine_order).iter_rows())
     replies = [
-        engine.rerank(query, own[query], limit=10, log=True, user_id=user)
+        searcher.rerank(query, own[query], limit=10, log=True, user_id=user)
         for query, user in plan.select("query", "user_id").iter_rows()
     ]
     pages = plan.with_columns(
@@ -31,9 +31,9 @@ def send_visitors(workspace, truth, searches, engine_order):
         doc_id=pl.Series([[hit["id"] for hit in reply["hits"]] for reply in replies]),
     )
     for row in visit(pages, truth, SHOPPERS, random).filter("clicked").iter_rows(named=True):
-        engine.feedback(row["search_id"], row["doc_id"])
+        searcher.feedback(row["search_id"], row["doc_id"])
         if row["converted"]:
-            engine.feedback(None, row["doc_id"], "purchase", user_id=row["user_id"], value=10)
+            searcher.feedback(None, row["doc_id"], "purchase", user_id=row["user_id"], value=10)
 
 
 @pytest.fixture(scope="module")
@@ -92,16 +92,16 @@ def test_equal_rankers_win_within_the_error_rate_however_often_one_looks(paired)
 def test_the_rates_of_a_split_are_what_the_events_say(make_workspace):
     workspace = make_workspace(["red lamp", "blue lamp"])
     experiment = start_experiment(workspace, "bm25", "blend", "split", 0.5, "value")
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     ann, bob = [user for user in map(str, range(1, 50)) if experiment.draw(f"user {user}").random() < 0.5][:2]
     first, *_ = (
-        engine.search(query, user_id=user, log=True)
+        searcher.search(query, user_id=user, log=True)
         for query, user in [("lamp", ann), ("zzz", ann), ("lamp", bob), ("red", bob)]
     )
-    engine.feedback(first["search_id"], "0", "purchase", value=30)
-    engine.feedback(None, "0", "purchase", user_id=ann, value=30)  # the same one, from the till
-    engine.feedback(None, "1", "purchase", user_id=ann, value=6)  # never clicked
-    engine.feedback(None, "1", "purchase", user_id="a stranger", value=1000)
+    searcher.feedback(first["search_id"], "0", "purchase", value=30)
+    searcher.feedback(None, "0", "purchase", user_id=ann, value=30)  # the same one, from the till
+    searcher.feedback(None, "1", "purchase", user_id=ann, value=6)  # never clicked
+    searcher.feedback(None, "1", "purchase", user_id="a stranger", value=1000)
     report = report_experiment(workspace)
     rates = {name: measure.b.mean for name, measure in report.measures.items()}
     assert rates == {"click_rate": 1 / 4, "conversion_rate": 1 / 2, "zero_result_rate": 1 / 4, "value_per_visitor": 18}
@@ -110,13 +110,13 @@ def test_the_rates_of_a_split_are_what_the_events_say(make_workspace):
 
 def test_a_split_counts_clicks_from_a_file_and_purchases_from_pages_that_took_no_part(make_workspace):
     workspace = make_workspace([{"title": "lamp", "price": 5}], columns={"title": "title", "price": "number"})
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     start_experiment(workspace, "bm25", "blend", "split", 1 - 1e-9, "value")
     earlier, enrolled, later = (
-        engine.search("lamp", user_id="ann", log=True, sort=by) for by in ("price", None, "price")
+        searcher.search("lamp", user_id="ann", log=True, sort=by) for by in ("price", None, "price")
     )
-    engine.feedback(earlier["search_id"], "0", "purchase", value=1000)  # before she joined
-    engine.feedback(later["search_id"], "0", "purchase", value=30)
+    searcher.feedback(earlier["search_id"], "0", "purchase", value=1000)  # before she joined
+    searcher.feedback(later["search_id"], "0", "purchase", value=30)
     clicks = f"search_id,timestamp,doc_id,action\n{enrolled['search_id']},{datetime.now(UTC).isoformat()},0,click"
     (path := workspace.root / "clicks.csv").write_text(clicks)
     ingest(workspace, [path])

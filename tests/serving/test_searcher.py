@@ -5,9 +5,9 @@ from ltr.index.build.update import update_index
 def test_a_release_that_would_not_load_is_tried_again(make_workspace, monkeypatch):
     monkeypatch.setattr("ltr.serving.searcher.RETRY_SECONDS", 0)
     workspace = make_workspace(["red lamp", "blue lamp"])
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     folder = workspace.indexes / update_index(workspace, delete=["0"]).index
     away = folder.rename(workspace.root / "away")
-    assert len(engine.search("lamp")["hits"]) == 2
+    assert len(searcher.search("lamp")["hits"]) == 2
     away.rename(folder)
-    assert len(engine.search("lamp")["hits"]) == 1
+    assert len(searcher.search("lamp")["hits"]) == 1

@@ -31,11 +31,11 @@ COUNTED = {"documents", "searches", "clicks", "judgments", "golden_judgments", "
 
 def contents(workspace, queries):
     """What must be the same in every release that opens it."""
-    engine, log = ltr.load(workspace.root), EventLog(workspace.events)
+    searcher, log = ltr.load(workspace.root), EventLog(workspace.events)
     return read_status(workspace).model_dump(include=COUNTED) | {
         "sums": log.impressions().select("position", "clicked", "converted", "value").sum().row(0, named=True),
         "bm25": {
-            query: [hit["id"] for hit in engine.search(query, ranker="bm25", limit=3)["hits"]] for query in queries
+            query: [hit["id"] for hit in searcher.search(query, ranker="bm25", limit=3)["hits"]] for query in queries
         },
     }
 
@@ -50,10 +50,10 @@ def make(root):
         root, Settings.model_validate(settings | {"rules": [{"action": "bury", "where": {"price": {"lt": 5}}}]})
     )
     update_index(workspace := Workspace.open(root))
-    engine, queries = ltr.load(root), shop.judgments["query"].unique(maintain_order=True).to_list()
+    searcher, queries = ltr.load(root), shop.judgments["query"].unique(maintain_order=True).to_list()
 
     def page(query):
-        return [hit["id"] for hit in engine.search(query, ranker="bm25")["hits"]]
+        return [hit["id"] for hit in searcher.search(query, ranker="bm25")["hits"]]
 
     simulate([page], shop.judgments, 700, BEHAVIOURS["shoppers"]).write_csv(root / "clicks.csv")
     shop.judgments.head(20).write_csv(root / "golden.csv")
@@ -62,15 +62,15 @@ def make(root):
 
     start_experiment(workspace, "bm25", "auto", "interleave", 0.5, "clicks")
     for user in ("kept", "forgotten"):
-        reply = engine.search(queries[0], user_id=user, log=True)
-        engine.feedback(reply["search_id"], reply["hits"][0]["id"], "purchase", value=12.5)
-    engine.feedback(None, reply["hits"][1]["id"], "purchase", user_id="kept", value=3)
+        reply = searcher.search(queries[0], user_id=user, log=True)
+        searcher.feedback(reply["search_id"], reply["hits"][0]["id"], "purchase", value=12.5)
+    searcher.feedback(None, reply["hits"][1]["id"], "purchase", user_id="kept", value=3)
     stop_experiment(workspace)
     forget(EventLog(workspace.events), "forgotten")
     first, second, third = page(queries[1])[:3]
-    engine.edit(patch={first: {"price": 999}}, delete=[second])
+    searcher.edit(patch={first: {"price": 999}}, delete=[second])
     catch_up(workspace)
-    engine.edit(delete=[third])
+    searcher.edit(delete=[third])
     return contents(workspace, queries[:5])
 
 

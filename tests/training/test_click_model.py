@@ -9,7 +9,7 @@ from ltr.demo.visitors import BEHAVIOURS, Visitors, simulate
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.matrix import FeatureMatrix
 from ltr.measures.statistics import Estimate
-from ltr.training.data.table import Table
+from ltr.training.data.table import TrainingTable
 from ltr.training.data.traffic import usable_traffic
 from ltr.training.gate.click_tests import compare_on_clicks
 from ltr.training.labels.click_model import ClickModel, Views, with_slots
@@ -37,13 +37,13 @@ def log_of(visitors, searches=12_000, past_rankers=(OLD_SCORES,)):
     judgments = PAIRS.select("doc_id", query="key", grade=RELEVANT.ravel().astype(float))
     log = simulate(rankers, judgments, searches, visitors).cast({"clicked": pl.Boolean})
     log = pl.concat([pl.DataFrame(schema=IMPRESSIONS), log], how="diagonal_relaxed")
-    return with_slots(log.with_columns(key="query", search=pl.col("search_id").rle_id(), period=0, epoch=0))
+    return with_slots(log.with_columns(key="query", search=pl.col("search_id").rle_id(), period=0, catalog_span=0))
 
 
 def labels_of(shown):
-    rows = PAIRS.with_columns(judged=False, period=0, epoch=0, grade=0.0)
+    rows = PAIRS.with_columns(judged=False, period=0, catalog_span=0, grade=0.0)
     values = np.column_stack([CLUE.ravel(), OLD_SCORES.ravel()]).astype(np.float32)
-    return make_labels(Table(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, seed=0)
+    return make_labels(TrainingTable(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, seed=0)
 
 
 def test_the_position_curve_is_recovered_though_no_page_was_shuffled():
@@ -84,8 +84,8 @@ def test_visitors_who_read_everything_get_no_correction_for_position():
 
 def test_dwell_cart_and_purchase_each_raise_a_label_further():
     shown = log_of(Visitors())
-    place = pl.col("doc_id").cast(pl.Int64) % 4
-    engaged = shown.with_columns(dwell_seconds=5 + 60 * (place == 1), carted=place == 2, converted=place == 3)
+    i = pl.col("doc_id").cast(pl.Int64) % 4
+    engaged = shown.with_columns(dwell_seconds=5 + 60 * (i == 1), carted=i == 2, converted=i == 3)
     gains = labels_of(engaged).gains.reshape(RELEVANT.shape)
     means = [gains[:, kind::4][RELEVANT[:, kind::4]].mean() for kind in range(4)]
     assert np.all(np.diff(means) > 0.02)

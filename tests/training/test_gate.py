@@ -6,8 +6,8 @@ from scipy import stats
 
 from ltr.measures.statistics import Estimate
 from ltr.training.gate.click_tests import ClickComparison
-from ltr.training.gate.gate import Evidence, Rival, judge
-from ltr.training.gate.held_out import JudgedTrial
+from ltr.training.gate.gate import HeldOut, Rival, judge
+from ltr.training.gate.held_out import HeldOutJudgments
 
 BLEND = [Rival("blend", to_beat=True)]
 
@@ -16,11 +16,11 @@ def trial(gain, queries=200, kinds=("keyword",)):
     noise = np.random.default_rng(0).normal(0, 0.1, queries)
     gains = np.resize(gain, queries) + noise - noise.mean()
     ndcgs = {"new": gains, "blend": np.zeros(queries), "live": np.zeros(queries)}
-    return JudgedTrial([str(n) for n in range(queries)], list(np.resize(kinds, queries)), ndcgs)
+    return HeldOutJudgments([str(n) for n in range(queries)], list(np.resize(kinds, queries)), ndcgs)
 
 
 def verdict(judged=None, golden=None, rivals=BLEND):
-    return judge("new", rivals, Evidence(None, judged, golden, ()))
+    return judge("new", rivals, HeldOut(None, judged, golden, ()))
 
 
 def test_an_estimate_is_scipys_paired_t_test():
@@ -57,7 +57,7 @@ def test_golden_judgments_overrule_other_evidence():
 
 def test_probes_can_refuse_a_model_but_not_promote_one():
     def with_probes(judged, probes):
-        return judge("new", BLEND, Evidence(None, trial(judged), None, (), trial(probes)))
+        return judge("new", BLEND, HeldOut(None, trial(judged), None, (), trial(probes)))
 
     assert "clearly worse: probe nDCG" in with_probes(0.1, -0.05).reason
     assert not with_probes(0, 0.1).passed
@@ -78,6 +78,6 @@ def test_clicks_that_the_live_model_learnt_cannot_judge_it():
     clicks = SimpleNamespace(
         compare=lambda *_: ClickComparison(gains, gains), keys=["q"] * 200, kinds=["keyword"] * 200
     )
-    for evidence in (Evidence(clicks=clicks), Evidence(pages=clicks)):
+    for evidence in (HeldOut(clicks=clicks), HeldOut(pages=clicks)):
         assert judge("new", [Rival("live", to_beat=True)], evidence).passed
         assert "too little" in judge("new", [Rival("live", to_beat=True, learnt_from_clicks=True)], evidence).reason

@@ -17,8 +17,8 @@ def judged(workspace):
 
 
 def found_first(workspace):
-    engine = ltr.load(workspace.root)
-    return sum(engine.search(thing)["hits"][0]["id"] == thing for thing in THINGS)
+    searcher = ltr.load(workspace.root)
+    return sum(searcher.search(thing)["hits"][0]["id"] == thing for thing in THINGS)
 
 
 def test_a_few_judgments_tune_the_boosts(make_workspace):

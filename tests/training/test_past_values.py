@@ -16,7 +16,7 @@ from ltr.training.labels.labels import clicks_behind_labels
 def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
     rows = [{"title": f"{colour} lamp", "price": 10, "stock": 5} for colour in ("red", "blue")]
     workspace = make_workspace(rows, columns={"title": "title", "price": "number", "stock": "number"})
-    engine, expected = ltr.load(workspace.root), {}
+    searcher, expected = ltr.load(workspace.root), {}
     for price, stock in [(10, 5), (99, 5), (99, None), (10, 0)]:
         catalog = pl.read_ndjson(workspace.catalog)
         pl.DataFrame(
@@ -24,8 +24,8 @@ def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
         ).write_ndjson(workspace.catalog)
         update_index(workspace)
         for query in ("lamp", "lamp", "red lamp"):
-            search = engine.search(query, log=True)["search_id"]
-            engine.feedback(search, "0")
+            search = searcher.search(query, log=True)["search_id"]
+            searcher.feedback(search, "0")
             expected[search] = price, stock
     workspace.catalog.write_text(workspace.catalog.read_text().replace("10", "12345"))
     update_index(workspace)

@@ -41,7 +41,7 @@ def shop(make_workspace):
     )
 
 
-def add_log(workspace, *, lists=False, taste=True, rated=True, engine=False, pages=1600, day=0):
+def add_log(workspace, *, lists=False, taste=True, rated=True, searcher=False, pages=1600, day=0):
     random, rows = np.random.default_rng(day), []
     for page in range(pages):
         user, kind = random.integers(pages // 5), random.integers(len(KINDS))
@@ -49,7 +49,7 @@ def add_log(workspace, *, lists=False, taste=True, rated=True, engine=False, pag
         at = START + timedelta(days=day, seconds=10 * page + lists)
         for position, doc in enumerate(ids, start=1):
             score, product = random.random(), CATALOG[doc]
-            appeal = (product["rating"] / 5 if rated else 0.6) * (score if engine else 1)
+            appeal = (product["rating"] / 5 if rated else 0.6) * (score if searcher else 1)
             appeal *= 1 if not taste or product["colour"] == COLOURS[user % 4] else 0.2
             clicked = random.random() < appeal * position**-0.4
             rows.append(
@@ -66,7 +66,7 @@ def colours(reply):
 
 
 def live_model(workspace):
-    return Model.read(workspace.models / assemble(workspace).learnt.model)
+    return Model.read(workspace.models / assemble(workspace).trained.model)
 
 
 @pytest.fixture(scope="module")
@@ -92,15 +92,15 @@ def test_a_click_on_one_engine_moves_that_visitors_results_on_another(personal, 
 
 def test_ingested_clicks_count_until_they_are_forgotten_or_undone(personal, copy_of):
     workspace = copy_of(personal)
-    engine = ltr.load(workspace.root)
-    anonymous = engine.search("")["hits"]
-    assert np.mean([colours(engine.search("", user_id=f"u{n}x")).count(COLOURS[n % 4]) for n in range(20)]) > 7
+    searcher = ltr.load(workspace.root)
+    anonymous = searcher.search("")["hits"]
+    assert np.mean([colours(searcher.search("", user_id=f"u{n}x")).count(COLOURS[n % 4]) for n in range(20)]) > 7
     forget(EventLog(workspace.events), "u123x")
-    assert engine.search("", user_id="u123x")["hits"] == anonymous != engine.search("", user_id="u2x")["hits"]
+    assert searcher.search("", user_id="u123x")["hits"] == anonymous != searcher.search("", user_id="u2x")["hits"]
     assert not any(b"u123x" in path.read_bytes() for path in workspace.events.glob("*.sqlite*"))
     for _ in range(2):
         undo_ingest(workspace, None)
-    assert engine.search("", user_id="u2x")["hits"] == anonymous
+    assert searcher.search("", user_id="u2x")["hits"] == anonymous
 
 
 def test_a_request_with_no_visitor_meets_the_trees_it_would_have_without_personalisation(personal, copy_of, configure):
@@ -114,16 +114,16 @@ def test_a_request_with_no_visitor_meets_the_trees_it_would_have_without_persona
 
 def test_training_replays_the_features_that_were_served(personal, copy_of):
     workspace, random, served = copy_of(personal), np.random.default_rng(1), {}
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     for number in range(30):
         who = [{"user_id": "u1x"}, {"user_id": "u1x", "session_id": "s"}, {"session_id": "s"}][number % 3]
         ids = [str(each) for each in random.choice(40, 9, replace=False)]
         request = RerankRequest(ids=ids, limit=5, scores={"es": random.random(9).tolist()}, **who)
-        candidates = engine.cascade.gather(request, at := datetime.now(UTC))
-        reply, _ = engine.answer(request, at=at)
-        places = [candidates.places[hit.id] for hit in reply.hits]
-        served[at] = [compute_features(candidates, History(), each).values[places] for each in ("visitor", "engine")]
-        engine.feedback(reply.search_id, reply.hits[number % 5].id, "purchase" if number % 7 == 0 else "click")
+        candidates = searcher.cascade.gather(request, at := datetime.now(UTC))
+        reply, _ = searcher.answer(request, at=at)
+        indices = [candidates.indices[hit.id] for hit in reply.hits]
+        served[at] = [compute_features(candidates, History(), each).values[indices] for each in ("visitor", "engine")]
+        searcher.feedback(reply.search_id, reply.hits[number % 5].id, "purchase" if number % 7 == 0 else "click")
 
     retriever = assemble(workspace).retriever
     data = load_dataset(workspace, retriever)
@@ -146,7 +146,7 @@ def test_no_visitor_feature_sees_the_click_it_predicts_or_a_later_one(personal):
 
 
 def test_visitors_with_no_taste_get_no_adjustment_and_an_engines_scores_are_learnt(shop, copy_of, configure):
-    workspace = add_log(configure(copy_of(shop).root, ingest={"scores": ["es"]}), taste=False, engine=True)
+    workspace = add_log(configure(copy_of(shop).root, ingest={"scores": ["es"]}), taste=False, searcher=True)
     assert train(workspace).promoted
     assert list(live_model(workspace).trees.adjustments) == ["engine"]
     twins = [str(n) for n in range(12) if CATALOG[n]["rating"] == CATALOG[0]["rating"]][:2]
@@ -182,7 +182,7 @@ def test_a_damaged_record_of_visitors_degrades_the_reply_until_it_is_made_again(
     workspace = copy_of(personal)
     for path in workspace.events.glob("visitors.sqlite*"):
         path.write_bytes(b"junk" * 1000)
-    engine = ltr.load(workspace.root)
-    assert engine.search("", user_id="u2x")["degraded"] == ["the visitor's earlier clicks could not be read"]
+    searcher = ltr.load(workspace.root)
+    assert searcher.search("", user_id="u2x")["degraded"] == ["the visitor's earlier clicks could not be read"]
     EventLog(workspace.events).visitors.catch_up()
-    assert engine.search("", user_id="u2x")["hits"] == ltr.load(personal.root).search("", user_id="u2x")["hits"]
+    assert searcher.search("", user_id="u2x")["hits"] == ltr.load(personal.root).search("", user_id="u2x")["hits"]

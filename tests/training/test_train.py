@@ -57,7 +57,7 @@ def test_the_run_has_settings_metrics_plots_and_a_champion(training_run):
 
     cascade = assemble(workspace)
     champion = mlflow.lightgbm.load_model(f"models:/{workspace.settings.training.registered_model}@champion")
-    candidates, scorer = cascade.retriever.gather("kettle"), cascade.learnt.scorer
+    candidates, scorer = cascade.retriever.gather("kettle"), cascade.trained.scorer
     ((_, inputs),) = scorer.inputs(candidates)
     assert champion.predict(inputs) == pytest.approx(scorer.score(candidates))
 
@@ -95,7 +95,7 @@ def test_clicks_and_judgments_train_together_and_tuning_nests_its_runs(shop_with
     trained = train(workspace, tuning_trials=2)
     assert trained.promoted
     assert {"query_document_click_rate", "document_judged_rate"} <= set(
-        assemble(workspace).learnt.scorer.general.features
+        assemble(workspace).trained.scorer.general.features
     )
     assert trained.metrics["data/judged_queries"] == 60
 

@@ -31,7 +31,7 @@ MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct
 
 @dataclass(frozen=True)
 class Dataset:
-    shown: pl.DataFrame  # with `key`, `slot`, `new`, `period` and `epoch`; empty when nothing was clicked
+    shown: pl.DataFrame  # with `key`, `slot`, `new`, `period` and `catalog_span`; empty when nothing was clicked
     lists: pl.DataFrame  # likewise, for those with no query
     traffic: Traffic
     past: PastValues
@@ -84,7 +84,7 @@ def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None 
     shown, usable = (rows.filter(pl.col("key").is_in(keys[:MAX_QUERIES])) for rows in (traffic.shown, usable))
     past = PastValues.read(workspace.past_values, traffic.shown["timestamp"][0] if traffic.shown.height else None)
     shown, lists = (
-        past.with_epochs(_with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout))
+        past.with_catalog_spans(_with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout))
         for rows in (shown.filter(pl.col("key") != ""), traffic.shown.filter(key=""))
     )
     judged = judged_queries(usable)

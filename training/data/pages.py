@@ -29,12 +29,12 @@ _LOOKED_UP = 4  # times as many pages as are wanted, since many visitors are new
 
 
 @dataclass(frozen=True)
-class Page:
+class LoggedPage:
     search: int
     query: str
     moment: datetime
     period: int
-    epoch: int
+    catalog_span: int
     unit: str
     user_id: str | None
     session_id: str | None
@@ -50,7 +50,7 @@ class Replay:
     past: PastValues
     personal: bool
 
-    def candidates(self, page: Page, query: str, ids: Sequence[str]) -> Candidates:
+    def candidates(self, page: LoggedPage, query: str, ids: Sequence[str]) -> Candidates:
         found = self.retriever.gather(query, ids)
         who = (page.user_id, page.session_id) if self.personal else (None, None)
 
@@ -63,7 +63,7 @@ class Replay:
 
         return replace(found.as_of(page.moment, self.past), context=Context(look_up, page.scores))
 
-    def with_context(self, shown: pl.DataFrame, most: int) -> list[Page]:
+    def with_context(self, shown: pl.DataFrame, most: int) -> list[LoggedPage]:
         """Pages that had the caller's scores, or a visitor with a past."""
         named = pl.any_horizontal(somebody(name).is_not_null() & self.personal for name in VISITOR_IDS)
         pages = draw_pages(
@@ -78,20 +78,35 @@ class Replay:
         return list(islice(kept, most))
 
 
-def draw_pages(shown: pl.DataFrame, most: int) -> list[Page]:
+def draw_pages(shown: pl.DataFrame, most: int) -> list[LoggedPage]:
     """An even sample, in random order, of those on which something was clicked and something was not."""
     # An id that only some rows have came with a click, after the page was ranked.
     ids = (pl.when(~pl.col(name).has_nulls()).then(pl.first(name)).alias(name) for name in VISITOR_IDS)
     pages = shown.group_by("search", maintain_order=True).agg(
-        pl.first("query", "timestamp", "period", "epoch", "key"), *ids, "doc_id", "scores", share=pl.mean("clicked")
+        pl.first("query", "timestamp", "period", "catalog_span", "key"),
+        *ids,
+        "doc_id",
+        "scores",
+        share=pl.mean("clicked"),
     )
     pages = pages.filter(pl.col("share").is_between(0, 1, "none")).with_columns(
         unit=pl.coalesce(*map(somebody, VISITOR_IDS), pl.col("key").replace("", None), pl.col("search").cast(pl.String))
     )
     pages = pages.with_columns(unit=pl.format("{} {}", "unit", pl.int_range(pl.len()).over("unit") // PAGES_A_UNIT))
-    columns = ["search", "query", "timestamp", "period", "epoch", "unit", "user_id", "session_id", "doc_id", "scores"]
+    columns = [
+        "search",
+        "query",
+        "timestamp",
+        "period",
+        "catalog_span",
+        "unit",
+        "user_id",
+        "session_id",
+        "doc_id",
+        "scores",
+    ]
     drawn = pages[np.random.default_rng(0).permutation(pages.height)[:most]].select(columns)
-    return [Page(*row[:-1], restored_scores(zip(row[-2], row[-1], strict=True))) for row in drawn.iter_rows()]  # type: ignore[call-arg]
+    return [LoggedPage(*row[:-1], restored_scores(zip(row[-2], row[-1], strict=True))) for row in drawn.iter_rows()]  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)
@@ -101,8 +116,10 @@ class PageTable:
     present: dict[Subject, Flags]  # the rows whose page had the subject
 
     @classmethod
-    def build(cls, pages: Sequence[Page], shown: pl.DataFrame, histories: Sequence[History], replay: Replay) -> Self:
-        pages = sorted(pages, key=lambda page: (page.query, page.period, page.epoch, page.search))
+    def build(
+        cls, pages: Sequence[LoggedPage], shown: pl.DataFrame, histories: Sequence[History], replay: Replay
+    ) -> Self:
+        pages = sorted(pages, key=lambda page: (page.query, page.period, page.catalog_span, page.search))
         blocks: dict[Subject, list[FeatureMatrix | None]] = {"general": [], "engine": [], "visitor": []}
         for page, general in track(_general_features(pages, histories, replay), "Replaying pages", len(pages)):
             candidates = replay.candidates(page, "", page.ids)  # these features do not read the query
@@ -131,15 +148,15 @@ class PageTable:
 
 
 def _general_features(
-    pages: Sequence[Page], histories: Sequence[History], replay: Replay
-) -> Iterator[tuple[Page, FeatureMatrix]]:
-    for _, alike in groupby(pages, lambda page: (page.query, page.period, page.epoch)):
+    pages: Sequence[LoggedPage], histories: Sequence[History], replay: Replay
+) -> Iterator[tuple[LoggedPage, FeatureMatrix]]:
+    for _, alike in groupby(pages, lambda page: (page.query, page.period, page.catalog_span)):
         while some := list(islice(alike, _PAGES_A_GATHER)):
             candidates = replay.candidates(some[0], some[0].query, [doc_id for page in some for doc_id in page.ids])
             matrix = compute_features(candidates, histories[some[0].period])
             padded = np.vstack([matrix.values, np.full(len(matrix.names), np.nan, np.float32)])
             for page in some:  # the query may exclude a result that the old engine showed
-                yield page, replace(matrix, values=padded[[candidates.places.get(doc_id, -1) for doc_id in page.ids]])
+                yield page, replace(matrix, values=padded[[candidates.indices.get(doc_id, -1) for doc_id in page.ids]])
 
 
 def _stacked(blocks: Sequence[FeatureMatrix | None], sizes: Sequence[int], subject: Subject) -> FeatureMatrix:

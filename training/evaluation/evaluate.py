@@ -29,10 +29,13 @@ def evaluate(
 ) -> Report:
     """Without a `file`, the golden judgments are used."""
     index, events = cascade.retriever.index, EventLog(workspace.events)
-    notes = [*cascade.problems, *([] if cascade.learnt.scorer else [cascade.learnt.no_scorer])]
+    notes = [*cascade.problems, *([] if cascade.trained.scorer else [cascade.trained.no_scorer])]
     if probes_only and file is None:
         return Report(
-            index=index.version, model=cascade.learnt.model, notes=notes, probes=run_probes(cascade, draw_probes(index))
+            index=index.version,
+            model=cascade.trained.model,
+            notes=notes,
+            probes=run_probes(cascade, draw_probes(index)),
         )
 
     if file:
@@ -52,13 +55,13 @@ def evaluate(
     bands = traffic_bands(events.searches())
     return Report(
         index=index.version,
-        model=cascade.learnt.model,
+        model=cascade.trained.model,
         judgments=file.name if file else "golden judgments",
         judgments_version=judgments_version(judgments),
         notes=notes,
         summary=summarise(run_rankers(cascade, queries, rankers, bands, cross_encoder_queries)),
         rules=rule_costs(cascade, queries),
-        probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.learnt.scorer else "blend"),
+        probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.trained.scorer else "blend"),
     )
 
 
@@ -72,8 +75,8 @@ def _cautions(workspace: Workspace, cascade: Cascade, judgments: pl.DataFrame, q
         cautions.append(f"{unknown:,} judgments name ids that are not in the index, and count as not found")
     if hopeless := judgments["key"].n_unique() - len(queries):
         cautions.append(f"left out {hopeless:,} queries with no relevant document")
-    if cascade.learnt.model:
-        learnt = set(Model.read(workspace.models / cascade.learnt.model).sources.judged_keys)
+    if cascade.trained.model:
+        learnt = set(Model.read(workspace.models / cascade.trained.model).sources.judged_keys)
         if seen := sum(query.key in learnt for query in queries):
             cautions.append(
                 f"the model learnt from the grades of {seen:,} of these queries, so it will do worse on new ones"

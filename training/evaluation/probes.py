@@ -72,7 +72,7 @@ def run_probes(cascade: Cascade, probes: list[Probe], ranker: Ranker = "auto") -
     found: dict[ProbeKind, list[Miss]] = {}
     for probe in track(probes, "Probing"):
         candidates = cascade.retriever.gather(probe.query)
-        ids = [candidates.ids[place] for place in cascade.rank(candidates, ranker).order]
+        ids = [candidates.ids[i] for i in cascade.rank(candidates, ranker).order]
         rank = ids.index(probe.doc_id) + 1 if probe.doc_id in ids else None
         found.setdefault(probe.kind, []).append(Miss(query=probe.query, expected=probe.doc_id, rank=rank))
     return {

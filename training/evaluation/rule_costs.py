@@ -35,7 +35,7 @@ def rule_costs(cascade: Cascade, queries: Sequence[JudgedQuery]) -> list[RuleCos
             cascade, rules=Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index.signature)
         )
         requests = (
-            SearchRequest(query=query.text, ranker="auto" if cascade.learnt.scorer else "blend") for query in queries
+            SearchRequest(query=query.text, ranker="auto" if cascade.trained.scorer else "blend") for query in queries
         )
         return [[hit.id for hit in ruled.search(request).hits] for request in requests]
 

@@ -54,7 +54,7 @@ def traffic_bands(searches: pl.DataFrame) -> dict[str, Band]:
 def available_rankers(cascade: Cascade, *, cross_encoder: bool = True) -> list[Ranker]:
     with_vectors: list[Ranker] = ["vector", "rrf"] if cascade.retriever.encoder else []
     reranking: list[Ranker] = ["cross-encoder"] if cross_encoder and cascade.reranker.load() else []
-    learnt: list[Ranker] = ["lambdamart"] if cascade.learnt.scorer else []
+    learnt: list[Ranker] = ["lambdamart"] if cascade.trained.scorer else []
     return ["bm25", *with_vectors, "blend", *reranking, *learnt]
 
 
@@ -93,10 +93,10 @@ def outcome_of(
     started = time.perf_counter()
     ranking = cascade.rank(replace(candidates), ranker)  # a copy, so that no ranker is timed on another's work
     seconds = recall_seconds + time.perf_counter() - started
-    ranked, grades = [candidates.ids[place] for place in ranking.order], query.grades
+    ranked, grades = [candidates.ids[i] for i in ranking.order], query.grades
     pool = ranked
     if min(grades.values()) <= 0:
-        pool = [candidates.ids[place] for place in cascade.rank(candidates, ranker, sorted(grades)).order]
+        pool = [candidates.ids[i] for i in cascade.rank(candidates, ranker, sorted(grades)).order]
     return Outcome(
         query=query.text,
         kind=candidates.kind,
@@ -113,17 +113,17 @@ def outcome_of(
         ms=seconds * 1000,
         fell_back=bool(ranking.degraded),
         leading=[
-            f"{label_of(candidates, place)} [{_grade(grades.get(candidates.ids[place]))}]"
-            for place in ranking.order[:SHOWN_RESULTS].tolist()
+            f"{label_of(candidates, i)} [{_grade(grades.get(candidates.ids[i]))}]"
+            for i in ranking.order[:SHOWN_RESULTS].tolist()
         ],
     )
 
 
-def label_of(candidates: Candidates, place: int) -> str:
+def label_of(candidates: Candidates, i: int) -> str:
     """The title, or else the start of the text."""
     columns = [*candidates.signature.named("title"), *candidates.signature.named("text")]
-    texts = (candidates.documents[column][place] for column in columns)
-    return str(next(filter(None, texts), candidates.ids[place]))[:100]
+    texts = (candidates.documents[column][i] for column in columns)
+    return str(next(filter(None, texts), candidates.ids[i]))[:100]
 
 
 def _grade(grade: float | None) -> str:

@@ -30,21 +30,19 @@ def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) ->
     shuffled = searches[np.random.default_rng(0).permutation(searches.height)].unique("key", maintain_order=True)
     judged = set(pl.concat([events.judgments(), events.judgments(golden=True)]).select("key", "doc_id").iter_rows())
     # Pooled, so that the labels will be as fair to a challenger as to what serves now.
-    rankers: list[Ranker] = ["lambdamart" if cascade.learnt.scorer else "blend", "bm25", "vector"]
+    rankers: list[Ranker] = ["lambdamart" if cascade.trained.scorer else "blend", "bm25", "vector"]
 
     by_kind: dict[QueryKind, list[list[tuple[str, ...]]]] = {}
     for key, text in track(shuffled.select("key", "query").head(queries * _QUERIES_READ).rows(), "Sampling"):
         candidates = cascade.retriever.gather(text)
         depths = zip(rankers, (CUTOFF, CUTOFF // 2, CUTOFF // 2), strict=True)
-        places = {
-            place for ranker, depth in depths for place in cascade.rank(candidates, ranker).order[:depth].tolist()
-        }
+        indices = {i for ranker, depth in depths for i in cascade.rank(candidates, ranker).order[:depth].tolist()}
         rows: list[tuple[str, ...]] = []
-        for place in sorted(places, key=candidates.ids.__getitem__):  # not by rank, which would sway the labels
-            if (key, candidates.ids[place]) not in judged:
-                body = candidates.documents.row(place, named=True).get(cascade.settings.api.snippet) or ""
+        for i in sorted(indices, key=candidates.ids.__getitem__):  # not by rank, which would sway the labels
+            if (key, candidates.ids[i]) not in judged:
+                body = candidates.documents.row(i, named=True).get(cascade.settings.api.snippet) or ""
                 excerpt = Highlighter(candidates.query, cascade.retriever.index.idf).snippet(body)[0]
-                rows.append((text, candidates.kind, candidates.ids[place], label_of(candidates, place), excerpt))
+                rows.append((text, candidates.kind, candidates.ids[i], label_of(candidates, i), excerpt))
         if rows:
             by_kind.setdefault(candidates.kind, []).append(rows)
 

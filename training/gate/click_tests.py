@@ -11,7 +11,7 @@ import polars as pl
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ltr.runtime.arrays import Floats, Ints, share, sums_by
+from ltr.runtime.arrays import Floats, Ints, safe_divide, sums_by
 from ltr.training.labels.click_model import ClickModel, Views
 
 PAGE = 10
@@ -43,7 +43,7 @@ def compare_on_clicks(
     our_page, their_page = (
         sums_by(query_of, gains * (ranks <= PAGE) / np.log2(1 + ranks)) for ranks in (challenger, rival)
     )
-    return ClickComparison(ours - theirs, share(our_page - their_page, float(their_page.mean())))
+    return ClickComparison(ours - theirs, safe_divide(our_page - their_page, float(their_page.mean())))
 
 
 def prior_from_ranks(views: Views, model: ClickModel, *ranks: Ints) -> Floats:

@@ -15,15 +15,15 @@ from ltr.training.data.pages import Replay
 from ltr.training.data.table import build_table
 from ltr.training.evaluation.probes import draw_probes
 from ltr.training.gate.fallback import meet_cross_encoder, serves_cross_encoder
-from ltr.training.gate.gate import LIVE, Evidence, Rival, Verdict, judge
+from ltr.training.gate.gate import LIVE, HeldOut, Rival, Verdict, judge
 from ltr.training.gate.held_out import (
     MAX_JUDGING_PAGES,
-    ClickTrial,
-    JudgedTrial,
+    HeldOutClicks,
+    HeldOutJudgments,
     held_out_of,
     rank_logged,
+    rank_pages,
     score_judged,
-    try_pages,
 )
 from ltr.training.learners.contenders import Contender, Trees, TunedBlend
 from ltr.training.learners.tree_search import Trial
@@ -38,17 +38,17 @@ PROBES_A_KIND = 100
 
 
 @dataclass(frozen=True)
-class Result:
+class ContestResult:
     winner: Contender
     challengers: dict[int, Cascade]  # the winner's, by the fold that each is blind to
     verdict: Verdict
-    evidence: Evidence
+    evidence: HeldOut
     trees: Trees | None
 
 
 def hold_contest(
     data: Dataset, serving: Cascade, live: Model | None, tuning_trials: int, on_trial: Callable[[Trial], None]
-) -> Result:
+) -> ContestResult:
     retriever, untrained = serving.retriever, with_model(serving, None)
     learnable = data.shown.filter(pl.col("period") < HELD_OUT, "clicked")["key"].n_unique() + len(data.judged)
     contenders: dict[str, Contender] = {}
@@ -59,7 +59,7 @@ def hold_contest(
             contenders["lambdamart"] = trees = Trees(data, table, retriever, tuning_trials, on_trial)
     if learnable <= MAX_QUERIES_FOR_BLEND or trees is None:
         note("Tuning the blend")
-        contenders["tuned_blend"] = TunedBlend(data, retriever, untrained.learnt.blend)
+        contenders["tuned_blend"] = TunedBlend(data, retriever, untrained.trained.blend)
 
     note("Judging on held-out data")
     folds = range(data.folds if data.judged and learnable <= CROSS_VALIDATED_QUERIES else 1)
@@ -76,7 +76,7 @@ def hold_contest(
             evidence.clicks.model if evidence.clicks else None,
         )
         pages = replay.with_context(held_out, MAX_JUDGING_PAGES)
-        evidence = replace(evidence, pages=try_pages(pages, held_out, replay, by_fold[0], click_model))
+        evidence = replace(evidence, pages=rank_pages(pages, held_out, replay, by_fold[0], click_model))
     to_meet = [Rival(LIVE, True, live_has_seen_all, set(live.sources.judged_keys))] if live else []
     to_meet.append(Rival("blend", to_beat=live is None))
     verdicts = {name: judge(name, to_meet, evidence) for name in contenders}
@@ -88,21 +88,21 @@ def hold_contest(
         met = meet_cross_encoder(data, challengers, serving, held_out, evidence)
         reason = f"{met.reason}; {verdict.reason.removeprefix('better: ')}" if met.passed else met.reason
         verdict = Verdict(passed=met.passed, reason=reason, findings=met.findings + verdict.findings)
-    return Result(contenders[name], challengers, verdict, evidence, trees)
+    return ContestResult(contenders[name], challengers, verdict, evidence, trees)
 
 
 def _gather_evidence(
     data: Dataset, held_out: pl.DataFrame, by_fold: dict[int, dict[str, Cascade]], trees: Trees | None
-) -> Evidence:
-    def judged(queries: list[JudgedQuery], fold_of: Callable[[str], int] = lambda key: 0) -> JudgedTrial | None:
+) -> HeldOut:
+    def judged(queries: list[JudgedQuery], fold_of: Callable[[str], int] = lambda key: 0) -> HeldOutJudgments | None:
         chosen = sorted(queries, key=lambda query: stable_hash(query.key, 0))[:MAX_JUDGED_QUERIES]
-        return JudgedTrial.of(list(score_judged(track(chosen, "Judging"), lambda key: by_fold[fold_of(key)])))
+        return HeldOutJudgments.of(list(score_judged(track(chosen, "Judging"), lambda key: by_fold[fold_of(key)])))
 
     keys = sorted(held_out["key"].unique(), key=lambda key: stable_hash(key, 0))[:MAX_LOGGED_QUERIES]
     probes = draw_probes(by_fold[0]["blend"].retriever.index, PROBES_A_KIND)
     ranked = list(rank_logged(held_out, track(keys, "Judging"), data.past, by_fold[0]))
-    return Evidence(
-        clicks=ClickTrial.of(held_out, ranked, trees.labels.click_model if trees else None),
+    return HeldOut(
+        clicks=HeldOutClicks.of(held_out, ranked, trees.labels.click_model if trees else None),
         judged=judged([query for query in data.judged if data.fold_of(query.key) in by_fold], data.fold_of),
         golden=judged(data.golden),
         logged_before=set(data.shown.filter(pl.col("period") < HELD_OUT)["key"].unique()),
@@ -110,7 +110,7 @@ def _gather_evidence(
     )
 
 
-def _best(verdicts: dict[str, Verdict], evidence: Evidence) -> str:
+def _best(verdicts: dict[str, Verdict], evidence: HeldOut) -> str:
     """One that passed the gate, if just one did. Otherwise whichever wins when the two meet."""
     if len(verdicts) == 1 or sum(verdict.passed for verdict in verdicts.values()) == 1:
         return max(verdicts, key=lambda name: verdicts[name].passed)

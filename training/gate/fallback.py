@@ -11,8 +11,15 @@ from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
 from ltr.training.data.dataset import Dataset, stable_hash
 from ltr.training.evaluation.summary import Summary
-from ltr.training.gate.gate import MIN_QUERIES, Evidence, Rival, Verdict, judge
-from ltr.training.gate.held_out import ClickTrial, JudgedTrial, RankedQuery, ScoredQuery, rank_logged, score_judged
+from ltr.training.gate.gate import MIN_QUERIES, HeldOut, Rival, Verdict, judge
+from ltr.training.gate.held_out import (
+    HeldOutClicks,
+    HeldOutJudgments,
+    RankedQuery,
+    ScoredQuery,
+    rank_logged,
+    score_judged,
+)
 
 CHALLENGER, CROSS_ENCODER = "lambdamart", "cross-encoder"
 # It takes a third of a second a query, so the sample grows only until the answer is clear.
@@ -22,11 +29,11 @@ LOSS_P_VALUE = 0.2  # two-sided: it is slow too, so a probable loss is reason en
 
 
 def serves_cross_encoder(serving: Cascade) -> bool:
-    return not (serving.learnt.scorer or serving.learnt.no_cross_encoder) and serving.reranker.load() is not None
+    return not (serving.trained.scorer or serving.trained.no_cross_encoder) and serving.reranker.load() is not None
 
 
 def meet_cross_encoder(
-    data: Dataset, challengers: dict[int, Cascade], serving: Cascade, held_out: pl.DataFrame, base: Evidence
+    data: Dataset, challengers: dict[int, Cascade], serving: Cascade, held_out: pl.DataFrame, base: HeldOut
 ) -> Verdict:
     def cascades(fold: int) -> dict[str, Cascade]:
         return {CHALLENGER: challengers[fold], CROSS_ENCODER: serving}
@@ -49,9 +56,9 @@ def meet_cross_encoder(
         golden += islice(by_golden, size - len(golden))
         evidence = replace(
             base,
-            clicks=ClickTrial.of(held_out, ranked, base.clicks.model if base.clicks else None),
-            judged=JudgedTrial.of(scored),
-            golden=JudgedTrial.of(golden),
+            clicks=HeldOutClicks.of(held_out, ranked, base.clicks.model if base.clicks else None),
+            judged=HeldOutJudgments.of(scored),
+            golden=HeldOutJudgments.of(golden),
             probes=None,
             pages=None,
         )

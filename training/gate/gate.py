@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ltr.measures.statistics import CONFIDENCE, Estimate
 from ltr.runtime.arrays import Floats
-from ltr.training.gate.held_out import ClickTrial, JudgedTrial
+from ltr.training.gate.held_out import HeldOutClicks, HeldOutJudgments
 
 MIN_QUERIES = 20
 LIVE = "live model"
@@ -58,16 +58,16 @@ class Rival:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    clicks: ClickTrial | None = None
-    judged: JudgedTrial | None = None
-    golden: JudgedTrial | None = None
+class HeldOut:
+    clicks: HeldOutClicks | None = None
+    judged: HeldOutJudgments | None = None
+    golden: HeldOutJudgments | None = None
     logged_before: Collection[str] = ()
-    probes: JudgedTrial | None = None
-    pages: ClickTrial | None = None  # each ranked for its own visitor, with its own scores
+    probes: HeldOutJudgments | None = None
+    pages: HeldOutClicks | None = None  # each ranked for its own visitor, with its own scores
 
 
-def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confidence: float = CONFIDENCE) -> Verdict:
+def judge(challenger: str, rivals: Sequence[Rival], evidence: HeldOut, confidence: float = CONFIDENCE) -> Verdict:
     findings = [finding for rival in rivals for finding in _findings(challenger, rival, evidence, confidence)]
     deciding = [finding for finding in findings if finding.can_promote]
     enough = [finding for finding in deciding if finding.gain.queries >= MIN_QUERIES]
@@ -93,7 +93,7 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: Evidence, confiden
     return Verdict(passed=False, reason=f"not shown to be better: {best}; {more}", findings=findings)
 
 
-def _findings(challenger: str, rival: Rival, evidence: Evidence, confidence: float) -> Iterator[Finding]:
+def _findings(challenger: str, rival: Rival, evidence: HeldOut, confidence: float) -> Iterator[Finding]:
     def overall(measure: str, gains: Floats, can_promote: bool) -> Finding:
         return Finding(measure=measure, rival=rival.name, gain=Estimate.of(gains, confidence), can_promote=can_promote)
 
@@ -120,9 +120,9 @@ def _findings(challenger: str, rival: Rival, evidence: Evidence, confidence: flo
             yield finding.model_copy(update={"unit": "visits"})
 
     for measure, trial in (("held-out nDCG", evidence.judged), ("golden nDCG", evidence.golden)):
-        if trial and (fair := [place for place, key in enumerate(trial.keys) if key not in rival.judged_keys]):
+        if trial and (fair := [i for i, key in enumerate(trial.keys) if key not in rival.judged_keys]):
             gains = (trial.ndcgs[challenger] - trial.ndcgs[rival.name])[fair]
             yield overall(measure, gains, rival.to_beat)
-            yield from by_part(measure, gains, [trial.kinds[place] for place in fair])
+            yield from by_part(measure, gains, [trial.kinds[i] for i in fair])
     if probes := evidence.probes:
         yield overall("probe nDCG", probes.ndcgs[challenger] - probes.ndcgs[rival.name], can_promote=False)

@@ -17,7 +17,7 @@ from ltr.runtime.arrays import Floats, Ints, ranks_of
 from ltr.runtime.progress import track
 from ltr.training.data.dataset import HELD_OUT
 from ltr.training.data.judged import JudgedQuery
-from ltr.training.data.pages import Page, Replay
+from ltr.training.data.pages import LoggedPage, Replay
 from ltr.training.gate.click_tests import PAGE, ClickComparison, compare_on_clicks, grouped_ndcg
 from ltr.training.labels.click_model import ClickModel, Views
 
@@ -61,19 +61,19 @@ def held_out_of(shown: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     return (held_out.filter("new"), False) if held_out["new"].any() else (held_out, True)
 
 
-def try_pages(
-    pages: Sequence[Page],
+def rank_pages(
+    pages: Sequence[LoggedPage],
     shown: pl.DataFrame,
     replay: Replay,
     cascades: Mapping[str, Cascade],
     model: ClickModel | None,
-) -> "ClickTrial | None":
+) -> "HeldOutClicks | None":
     """Each page on its own, ranked as it would have been for its visitor."""
     ranked = [
         _ranked(str(page.search), replay.candidates(page, page.query, page.ids), page.ids, cascades, slow=False)
         for page in track(pages, "Judging pages")
     ]
-    trial = ClickTrial.of(shown.with_columns(key=pl.col("search").cast(pl.String)), ranked, model)
+    trial = HeldOutClicks.of(shown.with_columns(key=pl.col("search").cast(pl.String)), ranked, model)
     return trial and replace(trial, units=np.unique_inverse([page.unit for page in pages]).inverse_indices)
 
 
@@ -91,7 +91,7 @@ def _ranked(
     baselines = BASELINES if first.retriever.encoder else BASELINES[:1]
     for baseline in baselines if candidates.typed.strip() else ():
         ranks[baseline] = ranks_of(first.rank(candidates, baseline, candidates.ids).scores)
-    ids = [candidates.ids[place] for place in np.flatnonzero(kept)]
+    ids = [candidates.ids[i] for i in np.flatnonzero(kept)]
     return RankedQuery(key, candidates.kind, ids, {name: each[kept] for name, each in ranks.items()})
 
 
@@ -105,16 +105,16 @@ def score_judged(
         ndcgs = {}
         for name, cascade in cascades.items():
             order = cascade.rank(candidates, _ranker(cascade, slow)).order
-            ndcgs[name] = ndcg([candidates.ids[place] for place in order], query.grades)
+            ndcgs[name] = ndcg([candidates.ids[i] for i in order], query.grades)
         yield ScoredQuery(query.key, candidates.kind, ndcgs)
 
 
 def _ranker(cascade: Cascade, slow: bool) -> Ranker:
-    return "auto" if slow or cascade.learnt.scorer else "blend"
+    return "auto" if slow or cascade.trained.scorer else "blend"
 
 
 @dataclass(frozen=True)
-class ClickTrial:
+class HeldOutClicks:
     keys: list[str]
     kinds: list[str]
     query_of: Ints
@@ -151,7 +151,7 @@ class ClickTrial:
 
 
 @dataclass(frozen=True)
-class JudgedTrial:
+class HeldOutJudgments:
     keys: list[str]
     kinds: list[str]
     ndcgs: dict[str, Floats]

@@ -11,8 +11,8 @@ from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
 from ltr.training.data.dataset import HELD_OUT, Dataset
 from ltr.training.data.pages import PageTable, Replay, draw_pages
-from ltr.training.gate.gate import LIVE, Evidence, Rival, Verdict, judge
-from ltr.training.gate.held_out import MAX_JUDGING_PAGES, ClickTrial, held_out_of, try_pages
+from ltr.training.gate.gate import LIVE, HeldOut, Rival, Verdict, judge
+from ltr.training.gate.held_out import MAX_JUDGING_PAGES, HeldOutClicks, held_out_of, rank_pages
 from ltr.training.labels.click_model import ClickModel, Views
 from ltr.training.learners.page_trees import MIN_PAGES, PageLearner
 
@@ -25,7 +25,7 @@ CHALLENGER, AS_SHOWN = "lambdamart", "order shown"
 class ListResult:
     verdict: Verdict
     trees: LambdaMart | None = None  # fitted on everything
-    trial: ClickTrial | None = None
+    trial: HeldOutClicks | None = None
 
 
 def hold_list_contest(data: Dataset, serving: Cascade) -> ListResult:
@@ -52,16 +52,16 @@ def hold_list_contest(data: Dataset, serving: Cascade) -> ListResult:
         )
     )
 
-    untrained, has_live = with_model(serving, None), bool(serving.learnt.list_scorer)
+    untrained, has_live = with_model(serving, None), bool(serving.trained.list_scorer)
     cascades = {
         AS_SHOWN: untrained,
-        CHALLENGER: replace(untrained, learnt=replace(untrained.learnt, list_scorer=challenger)),
+        CHALLENGER: replace(untrained, trained=replace(untrained.trained, list_scorer=challenger)),
     }
     held_out, live_has_seen_all = held_out_of(data.lists)
     cascades |= {LIVE: serving} if has_live else {}
-    trial = try_pages(draw_pages(held_out, MAX_JUDGING_PAGES), held_out, replay, cascades, click_model)
+    trial = rank_pages(draw_pages(held_out, MAX_JUDGING_PAGES), held_out, replay, cascades, click_model)
     rivals = [Rival(LIVE, True, live_has_seen_all)] * has_live + [Rival(AS_SHOWN, to_beat=not has_live)]
-    return ListResult(judge(CHALLENGER, rivals, Evidence(pages=trial)), final, trial)
+    return ListResult(judge(CHALLENGER, rivals, HeldOut(pages=trial)), final, trial)
 
 
 def _moved(shown: pl.DataFrame) -> float:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from ltr.measures.statistics import Estimate
 from ltr.runtime.arrays import Floats
 from ltr.training.data.dataset import stable_hash
-from ltr.training.data.table import Table
+from ltr.training.data.table import TrainingTable
 from ltr.training.labels.click_model import CORRECTIONS, ClickModel, Correction, Views
 from ltr.training.labels.prior import FOLDS, learn_prior
 
@@ -31,7 +31,7 @@ class Labels:
     likelihoods: dict[Correction, float] | None = None  # of each correction, on held-out queries
 
 
-def make_labels(table: Table, shown: pl.DataFrame, seed: int, correction: Correction | None = None) -> Labels:
+def make_labels(table: TrainingTable, shown: pl.DataFrame, seed: int, correction: Correction | None = None) -> Labels:
     """Only the clicks in `shown` are used. Without a `correction`, held-out queries choose one."""
     rows = table.rows
     graded = (rows["grade"] / (rows["grade"].max() or 1)).to_numpy()
@@ -61,15 +61,15 @@ def make_labels(table: Table, shown: pl.DataFrame, seed: int, correction: Correc
     return Labels(np.where(rows["judged"], graded, gains / gains.max()), model, views, likelihoods)
 
 
-def clicks_behind_labels(table: Table, shown: pl.DataFrame) -> pl.DataFrame:
-    """Each row's impressions in its epoch, from its period onwards. Its counters hold only earlier ones."""
-    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "epoch", "doc_id"], suffix="_of_group")
+def clicks_behind_labels(table: TrainingTable, shown: pl.DataFrame) -> pl.DataFrame:
+    """Each row's impressions in its catalog_span, from its period onwards. Its counters hold only earlier ones."""
+    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "catalog_span", "doc_id"], suffix="_of_group")
     return joined.filter(pl.col("period") >= pl.col("period_of_group"))
 
 
 def _choose_correction(onwards: pl.DataFrame, prior: Floats) -> tuple[Correction, dict[Correction, float]]:
     """Fit on two thirds of the queries and predict the rest. Position stays unless another is clearly better."""
-    once = onwards.filter(pl.col("period_of_group") == pl.col("period_of_group").min().over("key", "epoch"))
+    once = onwards.filter(pl.col("period_of_group") == pl.col("period_of_group").min().over("key", "catalog_span"))
     fitting, judging = (
         Views.of(once.filter((pl.col("third") == 0) == side), "row", len(prior)) for side in (False, True)
     )

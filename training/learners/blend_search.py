@@ -74,7 +74,7 @@ class BlendSearch:
 
 def _ndcg(case: _Case, blend: Blend) -> float:
     top = best_first(np.where(case.ranked, blend.score(case.candidates), -np.inf), 10)
-    return ndcg([case.candidates.ids[place] for place in top], case.grades)
+    return ndcg([case.candidates.ids[i] for i in top], case.grades)
 
 
 def _judged_cases(data: Dataset, retriever: Retriever) -> Iterator[_Case]:

@@ -20,7 +20,7 @@ from ltr.runtime.arrays import Flags
 from ltr.runtime.progress import note
 from ltr.training.data.dataset import HELD_OUT, Dataset
 from ltr.training.data.pages import PageTable, Replay
-from ltr.training.data.table import Table
+from ltr.training.data.table import TrainingTable
 from ltr.training.labels.labels import Labels, make_labels
 from ltr.training.learners.blend_search import BlendSearch
 from ltr.training.learners.lambdamart import fit_trees
@@ -39,7 +39,12 @@ class Contender(Protocol):
 
 class Trees:
     def __init__(
-        self, data: Dataset, table: Table, retriever: Retriever, tuning_trials: int, on_trial: Callable[[Trial], None]
+        self,
+        data: Dataset,
+        table: TrainingTable,
+        retriever: Retriever,
+        tuning_trials: int,
+        on_trial: Callable[[Trial], None],
     ) -> None:
         self._data, self._table, self._signature = data, table, retriever.index.signature
         if data.shown.height:

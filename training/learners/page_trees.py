@@ -56,7 +56,7 @@ class PageLearner:
         features = self._table.features["general"]
         values = np.nan_to_num(features.values, nan=-np.inf)
         varying = np.flatnonzero((values != values[0]).any(axis=0)) if (values != values[0]).any() else [0]  # no query
-        names, trends = (tuple(each[place] for place in varying) for each in (features.names, features.trends))
+        names, trends = (tuple(each[i] for i in varying) for each in (features.names, features.trends))
         return self._fit(FeatureMatrix(names, trends, features.values[:, varying]), rows, self._position)  # type: ignore[arg-type]
 
     def adjusted(self, trees: LambdaMart, rows: Flags) -> LambdaMart:

@@ -10,7 +10,7 @@ from ltr.measures.statistics import Estimate
 from ltr.runtime.arrays import Flags, Floats
 from ltr.runtime.progress import track
 from ltr.training.data.dataset import stable_hash
-from ltr.training.data.table import Table
+from ltr.training.data.table import TrainingTable
 from ltr.training.gate.click_tests import PAGE, grouped_ndcg, prior_from_ranks
 from ltr.training.labels.labels import Labels
 from ltr.training.learners.lambdamart import TreeSettings, fit_trees
@@ -30,7 +30,7 @@ class Trial:
 
 
 class TreeSearch:
-    def __init__(self, table: Table, labels: Labels, rows: Flags, seed: int) -> None:
+    def __init__(self, table: TrainingTable, labels: Labels, rows: Flags, seed: int) -> None:
         self._table, self._labels, self._seed = table, labels, seed
         keys = table.rows["key"]
         apart = {key: stable_hash(key, seed + 3) % VALIDATION_FOLDS == 0 for key in keys.unique()}

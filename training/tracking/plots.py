@@ -59,9 +59,9 @@ def gains_by_segment(summary: Summary) -> bytes:
     figure, axes = _canvas("nDCG@10 by kind of query and traffic, with 95% intervals", "", "nDCG@10", width=9)
     for number, ranker in enumerate(summary.rankers):
         offset = (number - (len(summary.rankers) - 1) / 2) * 0.11
-        points = [(place, table[ranker].ndcg) for place, table in enumerate(segments.values()) if ranker in table]
+        points = [(i, table[ranker].ndcg) for i, table in enumerate(segments.values()) if ranker in table]
         axes.errorbar(
-            [place + offset for place, _ in points],
+            [i + offset for i, _ in points],
             [score.mean for _, score in points],
             [(score.high or score.mean) - score.mean for _, score in points],
             fmt="o",

@@ -12,7 +12,7 @@ from ltr.features.events.shipping.indexes import EventIndexes
 from ltr.features.lifecycle.published import (
     CHAMPION,
     DIGEST,
-    Part,
+    ReleasePart,
     aliases_of,
     artifact_folder,
     digest_of,
@@ -85,7 +85,9 @@ def _link_live_index(workspace: Workspace, folder: Path) -> str:
     return version
 
 
-def _upload(tracker: Tracker, workspace: Workspace, part: Part, version: str, folder: Path, *, afresh: bool) -> None:
+def _upload(
+    tracker: Tracker, workspace: Workspace, part: ReleasePart, version: str, folder: Path, *, afresh: bool
+) -> None:
     base, client = workspace.settings.training.registered_model, tracker.client
     name = registered_name(base, part)
     with mlflow_errors():

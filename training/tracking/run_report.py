@@ -15,7 +15,7 @@ from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
 from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import Summary, summarise
-from ltr.training.gate.contest import Result
+from ltr.training.gate.contest import ContestResult
 from ltr.training.gate.gate import Verdict
 from ltr.training.gate.lists import ListResult
 from ltr.training.labels.click_model import POSITIONS
@@ -31,14 +31,14 @@ CROSS_ENCODER_QUERIES = 100
 
 @dataclass(frozen=True)
 class Run:
-    searches: Result | None
+    searches: ContestResult | None
     lists: ListResult | None
     verdict: Verdict
     summary: Summary | None
     notes: list[str]
 
 
-def held_out_summary(data: Dataset, result: Result) -> Summary | None:
+def held_out_summary(data: Dataset, result: ContestResult) -> Summary | None:
     """Every ranker on the golden queries, and on judged ones with a challenger that did not learn them."""
     held_out = [
         (query, data.fold_of(query.key)) for query in data.judged if data.fold_of(query.key) in result.challengers

@@ -48,7 +48,7 @@ class StagedFile:
 
 
 @dataclass
-class Stored:
+class StoredCounts:
     counts: Counter[str]  # searches, clicks, repeats, forgotten and unknown_documents
     skipped: dict[str, Skipped]  # by file
 
@@ -71,7 +71,7 @@ class Intake:
         file.found.skipped.require_mostly_good()
         return file
 
-    def store(self, files: Sequence[StagedFile], *, unattended: bool = False) -> Stored:
+    def store(self, files: Sequence[StagedFile], *, unattended: bool = False) -> StoredCounts:
         """As one batch, or not at all. Only a person can bring back what was undone."""
         skipped = {file.name: deepcopy(file.found.skipped) for file in files}
         undone = self._undone_again(files) if unattended else []
@@ -103,7 +103,7 @@ class Intake:
             _require_same_zone(file, shifts)
         if parts:
             self._log.store.append("clicks", pl.scan_parquet(parts, glob=False), ", ".join(skipped))
-        return Stored(counts, skipped)
+        return StoredCounts(counts, skipped)
 
     def _groups(self, files: Sequence[StagedFile]) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]]:
         """Whole rows, the events that made none, and what the log has of the same searches."""

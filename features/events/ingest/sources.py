@@ -31,14 +31,14 @@ class Ledger(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Collected:
+class IngestedSources:
     added: dict[str, Ingested]
     problems: list[str]
 
 
-def ingest_sources(workspace: Workspace) -> Collected:
+def ingest_sources(workspace: Workspace) -> IngestedSources:
     """A bad file holds up no other, and is tried again next time."""
-    collected, reading = Collected({}, []), workspace.settings.model_dump_json(include={"files", "ingest"})
+    collected, reading = IngestedSources({}, []), workspace.settings.model_dump_json(include={"files", "ingest"})
     with open_intake(workspace) as intake:
         # A file may hold more under a new name for one of its columns.
         ledger = stored.files if (stored := read_ledger(workspace)).reading == reading else {}

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import without_forgotten
-from ltr.features.events.shipping.indexes import KINDS, EventIndexes, Kind
+from ltr.features.events.shipping.indexes import KINDS, EventIndexes, UbiKind
 from ltr.features.events.shipping.ubi_documents import event_of, page_of, time_of
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, any_of
@@ -21,7 +21,7 @@ BATCH = 2000  # a live service waits for the log while one is written
 OVERLAP = timedelta(minutes=10)  # for a write that was stamped before the last collection, and finished after it
 
 
-class Collected(BaseModel, frozen=True):
+class CollectionMark(BaseModel, frozen=True):
     format: Literal[1] = 1
     until: dict[str, datetime] = {}  # by pattern of indexes: the latest arrival, on the cluster's clock
 
@@ -34,7 +34,7 @@ def collect(workspace: Workspace) -> int:
     with log.store.lock():
         before, until = (
             log.live.counts()[0],
-            dict(read_record(path, Collected, "delete it to collect everything again").until),
+            dict(read_record(path, CollectionMark, "delete it to collect everything again").until),
         )
         for kind in KINDS:
             pattern, wanted = indexes.pattern(kind), [{"range": {"draw": {"lt": settings.collected_share}}}]
@@ -49,7 +49,7 @@ def collect(workspace: Workspace) -> int:
         # An event whose search arrived while the searches were being read is then met again next time.
         queries, events = map(indexes.pattern, KINDS)
         until |= {events: min(until[events], until[queries])} if queries in until and events in until else {}
-        write_record(path, Collected(until=until))
+        write_record(path, CollectionMark(until=until))
         return log.live.counts()[0] - before
 
 
@@ -90,7 +90,7 @@ def _batches(hits: Iterator[Json]) -> Iterator[list[Json]]:
         yield batch
 
 
-def _store(log: EventLog, kind: Kind, hits: list[Json]) -> list[str]:
+def _store(log: EventLog, kind: UbiKind, hits: list[Json]) -> list[str]:
     """Return the ids of those that belong to forgotten people."""
     if kind == "queries":
         pages = {hit["_id"]: page_of(hit["_source"]) for hit in hits}

@@ -9,8 +9,8 @@ from ltr.errors import ClusterError
 from ltr.index.cluster.client import PATIENT_SECONDS, Cluster, Json
 from ltr.settings import ClusterSettings
 
-Kind = Literal["queries", "events"]
-KINDS: tuple[Kind, ...] = ("queries", "events")
+UbiKind = Literal["queries", "events"]
+KINDS: tuple[UbiKind, ...] = ("queries", "events")
 _IDS = ("application", "query_id", "client_id", "user_id", "session_id", "action_name")
 
 
@@ -20,10 +20,10 @@ class EventIndexes:
         # Led by ltr, so that a pattern such as `products-*` over the user's own indexes cannot take these in.
         self._name = f"ltr-ubi-{settings.index}"
 
-    def pattern(self, kind: Kind) -> str:
+    def pattern(self, kind: UbiKind) -> str:
         return f"{self._name}+{kind}-*"
 
-    def index_for(self, kind: Kind, document: Json) -> str:
+    def index_for(self, kind: UbiKind, document: Json) -> str:
         """By the event's own time, so that one which is sent again lands on itself."""
         return self.pattern(kind).replace("*", document["timestamp"][:7])
 
@@ -49,11 +49,11 @@ class EventIndexes:
     def is_prepared(self) -> bool:
         return bool(self.cluster.call("GET", f"/_index_template/{self._name}", allow=[404]))
 
-    def scan(self, kind: Kind, query: Json) -> Iterator[Json]:
+    def scan(self, kind: UbiKind, query: Json) -> Iterator[Json]:
         self._refresh(kind)
         return self.cluster.scan(self.pattern(kind), {"query": query})
 
-    def delete(self, kind: Kind, query: Json) -> None:
+    def delete(self, kind: UbiKind, query: Json) -> None:
         self._refresh(kind)
         path = f"/{self.pattern(kind)}/_delete_by_query"
         options = {"conflicts": "proceed", "refresh": "true", "wait_for_completion": "false"}  # it may take hours
@@ -65,11 +65,11 @@ class EventIndexes:
         ):
             raise ClusterError(f"Not all of the cluster's {kind} were deleted. Run the command again.")
 
-    def delete_before(self, kind: Kind, moment: datetime) -> None:
+    def delete_before(self, kind: UbiKind, moment: datetime) -> None:
         for index in self.cluster.call("GET", f"/{self.pattern(kind)}/_alias"):
             if index < self.index_for(kind, {"timestamp": moment.isoformat()}):
                 self.cluster.call("DELETE", f"/{index}")
         self.delete(kind, {"range": {"timestamp": {"lt": moment.isoformat()}}})
 
-    def _refresh(self, kind: Kind) -> None:
+    def _refresh(self, kind: UbiKind) -> None:
         self.cluster.call("POST", f"/{self.pattern(kind)}/_refresh")

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from ltr.features.events.bots import visitor_of
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.live import Shown
-from ltr.features.events.shipping.indexes import Kind
+from ltr.features.events.shipping.indexes import UbiKind
 from ltr.features.events.shipping.ubi_documents import event_document, query_document
 from ltr.index.cluster.client import Json
 from ltr.storage.sqlite import open_sqlite
@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY AUTOINCREMENT, ki
 
 class Waiting(NamedTuple):
     number: int
-    kind: Kind
+    kind: UbiKind
     id: str  # on the cluster; fixed here, so that sending it twice counts once
     seconds: float  # since it was spooled
     document: Json

@@ -4,7 +4,7 @@ from ltr.catalog.edits import Edits
 from ltr.catalog.past import record_changes
 from ltr.errors import InputError
 from ltr.index.build.catch_up import catch_up
-from ltr.index.cluster.managed_sync import loaded
+from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import sound_index
 from ltr.index.manifest import EDITS, IndexManifest
 from ltr.releases import read_release, release_index
@@ -19,7 +19,7 @@ def undo_index(workspace: Workspace) -> tuple[str, int]:
         if (earlier := sound_index(workspace, release.earlier_index)) is None:
             raise InputError("There is no earlier index to go back to. Mend the catalog and run `ltr index`.")
         undone, undone_catalog = sound_index(workspace, release.index), None
-        with loaded(workspace, earlier.version, undone):
+        with synced(workspace, earlier.version, undone):
             if undone is not None:
                 record_changes(workspace.past_values, undone.listing, earlier.listing)
                 if undone.manifest.catalog != earlier.manifest.catalog:

@@ -17,7 +17,7 @@ from ltr.catalog.past import record_changes
 from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
 from ltr.index.cluster.index_summary import place_of, write_summary
-from ltr.index.cluster.managed_sync import loaded
+from ltr.index.cluster.managed_sync import synced
 from ltr.index.cluster.place import Place
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.embedded.lexical import write_frequencies
@@ -71,7 +71,7 @@ def publish(
         and (alike.edits_applied, place_of(alike.folder)) == (edits.applied, source.place)
         and alike.listing.equals(listing)
     ):
-        with loaded(workspace, alike.version, alike) as refused:
+        with synced(workspace, alike.version, alike) as refused:
             write_record(workspace.edits, edits)
         _prune(workspace)
         return alike.version, 0, refused
@@ -107,7 +107,7 @@ def publish(
         )
         write_record(folder / MANIFEST, manifest)
     try:
-        with loaded(workspace, version, live) as refused:
+        with synced(workspace, version, live) as refused:
             if live:
                 record_changes(workspace.past_values, live.listing, listing)
             write_record(workspace.edits, edits)

@@ -17,7 +17,7 @@ from ltr.index.cluster import knn
 from ltr.index.cluster.client import Cluster, Json
 from ltr.index.cluster.layout import Fetched, any_of, as_numbers
 from ltr.index.signature import Signature
-from ltr.runtime.arrays import share
+from ltr.runtime.arrays import safe_divide
 from ltr.settings import Role
 from ltr.text.identifiers import Phrase
 
@@ -115,7 +115,7 @@ class AttachedLayout:
         if not (vector := values.get(self.vector_field)):
             return Fetched(values)
         both = np.array([vector, vector], np.float32)
-        return Fetched(values, share(both, float(np.linalg.norm(both[0]))))
+        return Fetched(values, safe_divide(both, float(np.linalg.norm(both[0]))))
 
     def term(self, term: str, weight: float = 1) -> Json:
         return {"dis_max": {"queries": list(map(self._as_phrase, self._spelt(term))), "boost": weight}}

@@ -21,11 +21,11 @@ from cachetools import LRUCache
 from ltr.catalog.documents import ID
 from ltr.index.cluster.attached_layout import AttachedLayout
 from ltr.index.cluster.client import Cluster, Json
-from ltr.index.cluster.index_summary import Summary
+from ltr.index.cluster.index_summary import IndexSummary
 from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
 from ltr.index.cluster.local import KnownIds, LocalVectors
-from ltr.index.cluster.managed_layout import LoadedLayout
-from ltr.index.cluster.query_dsl import Queries
+from ltr.index.cluster.managed_layout import ManagedLayout
+from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.recall import Legs
 from ltr.index.cluster.session import MAX_HITS, Link, Session
 from ltr.index.embedded.segments.mapped_arrays import load_array
@@ -47,7 +47,7 @@ _GONE = Fetched({})
 class ClusterIndex:
     def __init__(self, folder: Path, timeout_ms: int | None = None) -> None:
         """With a `timeout_ms`, it answers with what has come by then, and its `shortfalls` say so."""
-        manifest, summary, files = IndexManifest.read(folder), Summary.read(folder), folder / SUMMARY
+        manifest, summary, files = IndexManifest.read(folder), IndexSummary.read(folder), folder / SUMMARY
         self.version, self.signature, self.edits_applied = folder.name, manifest.signature, manifest.edits_applied
         self.place, self.fresh_seconds = summary.place, FRESH_SECONDS if timeout_ms else math.inf
         self._vector_size = summary.vector_size
@@ -59,11 +59,11 @@ class ClusterIndex:
             self._known, self._local = KnownIds(files), None
             if self.signature.encoder and not self.place.knn and manifest.segments:
                 self._local = LocalVectors(files, manifest.segments, summary.vector_size)
-            layout: Layout = LoadedLayout(self.signature, summary.vector_size)
+            layout: Layout = ManagedLayout(self.signature, summary.vector_size)
             if self.place.fields is not None:
                 spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
                 layout = AttachedLayout(self.signature, self.place.fields, spellings)
-        self._queries = Queries(layout, self._lexicon, summary.steps)
+        self._queries = QueryDsl(layout, self._lexicon, summary.steps)
         self._legs = Legs(self._queries, self._known, self._local, self.place.knn)
         cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
         self._link = Link(cluster, self.place.searched(self.signature), self._queries, timeout_ms and timeout_ms // 2)
@@ -94,7 +94,7 @@ class ClusterIndex:
         # One that a partial answer lacked is no new arrival, which would be shown whatever the rules say.
         if doc_id in (fetched := self._session.documents) and (fetched[doc_id] or not self.shortfalls):
             return fetched[doc_id] is not None
-        return bool(self._known.places([doc_id])[0] >= 0)
+        return bool(self._known.indices([doc_id])[0] >= 0)
 
     def idf(self, term: str) -> float:
         return self._lexicon.idf(term)
@@ -190,15 +190,15 @@ class ClusterIndex:
         )
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
-        places, reader = (
+        indices, reader = (
             np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False),
             self.reader(),
         )
-        return reader.documents(reader.fetch([], self._known.ids.gather(places).to_list(), EVERYTHING)[1])
+        return reader.documents(reader.fetch([], self._known.ids.gather(indices).to_list(), EVERYTHING)[1])
 
     def _fetch(self, session: Session, ids: Sequence[str], scope: Scope) -> None:
         if self._local:  # only a document that is newer than the local vectors brings its own
-            session.fetch(ids, scope, (self._known.places(ids) < 0).tolist())
+            session.fetch(ids, scope, (self._known.indices(ids) < 0).tolist())
         else:
             session.fetch(ids, scope, [bool(self.signature.encoder)] * len(ids))
 
@@ -232,14 +232,14 @@ class ClusterIndex:
 
     def _compared(self, ids: Sequence[str], query: Floats) -> tuple[Floats, Floats, Floats]:
         if self._local:
-            best, first, titles = self._local.compare(places := self._known.places(ids), query)
-            others = np.flatnonzero(places < 0).tolist()
+            best, first, titles = self._local.compare(indices := self._known.indices(ids), query)
+            others = np.flatnonzero(indices < 0).tolist()
         else:
             best, (first, titles) = np.zeros(len(ids), np.float32), np.zeros((2, len(ids), len(query)), np.float32)
             others = list(range(len(ids) if len(query) else 0))
-        for place, document in zip(others, self._fetched([ids[place] for place in others]), strict=True):
+        for i, document in zip(others, self._fetched([ids[i] for i in others]), strict=True):
             if (vectors := document.vectors) is not None:
-                best[place], first[place], titles[place] = (vectors[1:] @ query).max(), vectors[1], vectors[0]
+                best[i], first[i], titles[i] = (vectors[1:] @ query).max(), vectors[1], vectors[0]
         return best, first, titles
 
     def _matching(self, matches: Matches | None, scope: Scope) -> Json:

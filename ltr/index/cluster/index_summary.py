@@ -31,7 +31,7 @@ class Step(BaseModel, frozen=True):
     rank: float  # from the lowest, as a share of the catalog
 
 
-class Summary(BaseModel, frozen=True):
+class IndexSummary(BaseModel, frozen=True):
     format: Literal[1] = 1
     place: Place
     totals: Totals
@@ -47,7 +47,7 @@ class Summary(BaseModel, frozen=True):
 
 
 def place_of(index: Path) -> Place | None:
-    return Summary.read(index).place if (index / SUMMARY).is_dir() else None
+    return IndexSummary.read(index).place if (index / SUMMARY).is_dir() else None
 
 
 def write_summary(index: Path, rows: Rows, listing: pl.DataFrame, signature: Signature, place: Place) -> None:
@@ -64,7 +64,7 @@ def write_summary(index: Path, rows: Rows, listing: pl.DataFrame, signature: Sig
             (folder / name).hardlink_to(index / name)
     if place.fields is not None:
         write_parquet(folder / "spellings.parquet", _spellings(rows, signature))
-    summary = Summary(
+    summary = IndexSummary(
         place=place,
         totals=totals_of(rows, len(signature.fields)),
         steps={name: _steps(listing[name].to_physical().cast(pl.Float64)) for name in signature.measures},

@@ -19,34 +19,34 @@ class KnownIds:
     def __init__(self, folder: Path) -> None:
         self.ids = pl.DataFrame(pa.ipc.open_file(pa.memory_map(str(folder / "ids.arrow"))).read_all()).to_series()
 
-    def places(self, ids: Sequence[str]) -> Ints:
+    def indices(self, ids: Sequence[str]) -> Ints:
         """-1 for an id that is not there."""
         if not len(self.ids) or not ids:
             return np.full(len(ids), -1)
         asked = pl.Series(ids, dtype=pl.String)
-        places = self.ids.search_sorted(asked).to_numpy().clip(max=len(self.ids) - 1).astype(np.int64)
-        return np.where((self.ids.gather(places) == asked).to_numpy(), places, -1)
+        indices = self.ids.search_sorted(asked).to_numpy().clip(max=len(self.ids) - 1).astype(np.int64)
+        return np.where((self.ids.gather(indices) == asked).to_numpy(), indices, -1)
 
 
 class LocalVectors:
     def __init__(self, folder: Path, segments: Sequence[SegmentManifest], size: int) -> None:
         self._stores, self._size = [Vectors(folder / each.name, each.approximation) for each in segments], size
         self._starts = np.cumsum([0, *(each.rows for each in segments)])
-        self._place_of, self._row_of = load_array(folder, "id_ranks"), load_array(folder, "rows")
-        live = [self._place_of[start:end] >= 0 for start, end in zip(self._starts, self._starts[1:], strict=False)]
+        self._index_of, self._row_of = load_array(folder, "id_ranks"), load_array(folder, "rows")
+        live = [self._index_of[start:end] >= 0 for start, end in zip(self._starts, self._starts[1:], strict=False)]
         self._live = [None if each.all() else each for each in live]
 
     def nearest(self, query: Floats, depth: int) -> Ints:
         """Places among the known ids, best first."""
         found = [store.search(query, depth, live) for store, live in zip(self._stores, self._live, strict=True)]
         rows = np.concatenate([rows + start for (rows, _), start in zip(found, self._starts, strict=False)])
-        places: Ints = self._place_of[rows[best_first(np.concatenate([cosines for _, cosines in found]), depth)]]
-        return places
+        indices: Ints = self._index_of[rows[best_first(np.concatenate([cosines for _, cosines in found]), depth)]]
+        return indices
 
-    def compare(self, places: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
+    def compare(self, indices: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
         """As `Vectors.compare`, with zeros for a place of -1."""
-        best, (first, titles) = np.zeros(len(places), np.float32), np.zeros((2, len(places), self._size), np.float32)
-        rows = np.where(places >= 0, self._row_of[places], -1)
+        best, (first, titles) = np.zeros(len(indices), np.float32), np.zeros((2, len(indices), self._size), np.float32)
+        rows = np.where(indices >= 0, self._row_of[indices], -1)
         for store, start, end in zip(self._stores, self._starts, self._starts[1:], strict=False):
             if len(here := np.flatnonzero((rows >= start) & (rows < end))):
                 best[here], first[here], titles[here] = store.compare(rows[here] - start, query)

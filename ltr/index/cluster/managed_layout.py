@@ -24,7 +24,7 @@ _DAY = 86_400_000_000  # microseconds
 _NEXT_VALUE = "\n"
 
 
-class LoadedLayout:
+class ManagedLayout:
     """Fields are named by the column's place, since its name may be anything."""
 
     vector_field = knn.NESTED_FIELD

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from ltr.catalog.documents import ID
 from ltr.errors import ClusterError, DamagedError, InputError
 from ltr.index.cluster.client import Cluster, Json
-from ltr.index.cluster.index_summary import Summary, place_of
-from ltr.index.cluster.managed_layout import LoadedLayout
+from ltr.index.cluster.index_summary import IndexSummary, place_of
+from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.managed_owner import claim, notes_of
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import IndexManifest
@@ -35,12 +35,12 @@ class Note(BaseModel, frozen=True):
 
 
 @contextmanager
-def loaded(workspace: Workspace, version: str, live: EmbeddedIndex | None) -> Iterator[dict[str, str]]:
+def synced(workspace: Workspace, version: str, live: EmbeddedIndex | None) -> Iterator[dict[str, str]]:
     """Yields why the cluster refused each document that it did. The caller points at `version` meanwhile."""
     if (place := place_of(folder := workspace.indexes / version)) is None or place.fields is not None:
         yield {}
         return
-    loader = _Loader(workspace, target := EmbeddedIndex(folder, live), Summary.read(folder))
+    loader = _Loader(workspace, target := EmbeddedIndex(folder, live), IndexSummary.read(folder))
     note = loader.read_note()
     base = next((each for each in (live, target) if note and each and each.version in note.versions), None)
     changed = _changed(base, target, note.doubtful) if note and base else []
@@ -62,9 +62,9 @@ def _changed(base: EmbeddedIndex, target: EmbeddedIndex, doubtful: list[str]) ->
 
 
 class _Loader:
-    def __init__(self, workspace: Workspace, target: EmbeddedIndex, summary: Summary) -> None:
+    def __init__(self, workspace: Workspace, target: EmbeddedIndex, summary: IndexSummary) -> None:
         self._workspace, self._target, self._place = workspace, target, summary.place
-        self._cluster, self._layout = Cluster(summary.place.hosts), LoadedLayout(target.signature, summary.vector_size)
+        self._cluster, self._layout = Cluster(summary.place.hosts), ManagedLayout(target.signature, summary.vector_size)
         self._name, self._alias = summary.place.index, summary.place.searched(target.signature)
         self._notes, self._mark = notes_of(self._name), {"ltr": self._name}
         for index, each in (self._cluster.call("GET", f"/{self._name}/_mapping", allow=[404]) or {}).items():
@@ -133,7 +133,7 @@ class _Loader:
         for version in filter(None, (release.index, release.earlier_index)):
             with suppress(DamagedError):
                 folder = self._workspace.indexes / version
-                wanted.add(Summary.read(folder).place.searched(IndexManifest.read(folder).signature))
+                wanted.add(IndexSummary.read(folder).place.searched(IndexManifest.read(folder).signature))
         found = self._cluster.call("GET", f"/{self._name}-*", filter_path="*.aliases,*.mappings._meta")
         ours = {
             index: each.get("aliases", {})

@@ -7,14 +7,14 @@ from ltr.filters import Condition
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.index_summary import Step
 from ltr.index.cluster.layout import Layout, all_of, among, any_of, worth
-from ltr.index.interface import Matches, Part, Scope, Selection
+from ltr.index.interface import Matches, QueryWord, Scope, Selection
 from ltr.index.lexicon import Lexicon
 
 MAX_TERMS = 40  # the most telling of a long query's; a cluster allows 1,024 clauses, and a term may take several
 
 
 @dataclass(frozen=True)
-class Queries:
+class QueryDsl:
     layout: Layout
     lexicon: Lexicon
     steps: Mapping[str, list[Step]]
@@ -36,7 +36,7 @@ class Queries:
     def having(self, terms: Sequence[str]) -> Json:
         return all_of([self.layout.term(term) for term in list(dict.fromkeys(terms))[:MAX_TERMS]])
 
-    def coverage(self, parts: Sequence[Part]) -> Json:
+    def coverage(self, parts: Sequence[QueryWord]) -> Json:
         """Scores each document by the weight of the parts that it has."""
         known = [part for part in parts if any(all(map(self.lexicon.frequency, each)) for each in part.spellings)]
         kept = parts if len(parts) <= MAX_TERMS else sorted(known, key=lambda part: part.weight)[-MAX_TERMS:]

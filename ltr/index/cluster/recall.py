@@ -11,7 +11,7 @@ from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, worth
 from ltr.index.cluster.local import KnownIds, LocalVectors
-from ltr.index.cluster.query_dsl import Queries
+from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.session import MAX_HITS, Session
 from ltr.index.interface import EVERYTHING, EXACT_DEPTH, Scope
 from ltr.runtime.arrays import Floats, best_first
@@ -22,7 +22,7 @@ _BM25, _VECTOR, _FEW = "BM25 leg", "vector leg", "list of the filter's documents
 
 @dataclass(frozen=True)
 class Legs:
-    queries: Queries
+    queries: QueryDsl
     known: KnownIds
     local: LocalVectors | None
     knn: knn.Knn | None
@@ -58,8 +58,8 @@ class Legs:
         by_terms = list(dict.fromkeys(each for name in lexical for each in session.ids_in(replies.get(name))))
         by_vector = list(dict.fromkeys(each for name in semantic for each in session.ids_in(replies.get(name))))
         if self.local and vector is not None and semantic:
-            cosines = self.local.compare(self.known.places(by_vector), vector)[0]
-            by_vector = [by_vector[place] for place in best_first(cosines, depths[1])]
+            cosines = self.local.compare(self.known.indices(by_vector), vector)[0]
+            by_vector = [by_vector[i] for i in best_first(cosines, depths[1])]
         return by_terms, by_vector or nearest
 
     def _vector_searches(

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from ltr.errors import ClusterError
 from ltr.index.cluster.client import Cluster, Json, shortfall_of
 from ltr.index.cluster.layout import Fetched, among
-from ltr.index.cluster.query_dsl import Queries
+from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.interface import EVERYTHING, Scope
 
 MAX_HITS = 10_000  # a cluster's default `max_result_window`
@@ -22,7 +22,7 @@ class Link:
 
     cluster: Cluster
     index: str
-    queries: Queries
+    queries: QueryDsl
     # None where no visitor waits. A partial answer is then an error, and documents are kept from one query to the next.
     shard_ms: int | None
     kept: LRUCache[str, Fetched] = field(default_factory=lambda: LRUCache(KEPT_FOR_TRAINING))

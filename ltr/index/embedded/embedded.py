@@ -137,10 +137,11 @@ class EmbeddedIndex:
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
         query = self.signature.checked(vector)
         parts = [
-            (places, _vectors(segment).compare(own, query)) for segment, places, own in self.rows.split(self._rows(ids))
+            (indices, _vectors(segment).compare(own, query))
+            for segment, indices, own in self.rows.split(self._rows(ids))
         ]
         best, first, titles = (
-            _joined([(places, each[number]) for places, each in parts], (len(ids), *width))
+            _joined([(indices, each[number]) for indices, each in parts], (len(ids), *width))
             for number, width in enumerate([(), query.shape, query.shape])
         )
         return Similarities(best, np.vecdot(titles, query), first, titles)
@@ -151,8 +152,8 @@ class EmbeddedIndex:
         if not self.signature.encoder or not len(self):
             return np.zeros((len(ids), 0))
         parts = [
-            (places, _vectors(segment).first_passages(rows))
-            for segment, places, rows in self.rows.split(self._rows(ids))
+            (indices, _vectors(segment).first_passages(rows))
+            for segment, indices, rows in self.rows.split(self._rows(ids))
         ]
         return _joined(parts, (len(ids), _vectors(self.rows.segments[0]).size))
 
@@ -244,8 +245,8 @@ def _joined(parts: list[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:
     if len(parts) == 1:
         return parts[0][1]
     whole = np.empty(shape, np.float32)
-    for places, values in parts:
-        whole[places] = values
+    for indices, values in parts:
+        whole[indices] = values
     return whole
 
 

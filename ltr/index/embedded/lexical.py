@@ -10,7 +10,7 @@ from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.embedded.segments.postings import count_documents
 from ltr.index.evidence import Evidence
-from ltr.index.interface import Part
+from ltr.index.interface import QueryWord
 from ltr.index.lexicon import Lexicon, Totals
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Flags, Floats, Ints
@@ -65,7 +65,7 @@ class LexicalIndex:
             [scores for *_, scores in found]
         )
 
-    def covering(self, parts: Sequence[Part], least_share: float) -> Flags:
+    def covering(self, parts: Sequence[QueryWord], least_share: float) -> Flags:
         covered = np.zeros(len(self._rows.live))
         for part in parts:
             rows = [self._rows_with_all(list(map(self._number, terms))) for terms in part.spellings]
@@ -79,7 +79,7 @@ class LexicalIndex:
         return found
 
     def evidence(self, rows: Ints, terms: Sequence[str]) -> Evidence:
-        parts = [(segment.postings.analysed, places, own) for segment, places, own in self._rows.split(rows)]
+        parts = [(segment.postings.analysed, indices, own) for segment, indices, own in self._rows.split(rows)]
         return self.lexicon.evidence(parts, len(rows), terms)
 
     def _rows_with_all(self, terms: Sequence[int]) -> Ints:

@@ -57,8 +57,8 @@ class Rows:
             yield self.segments[0], np.arange(len(rows)), rows
             return
         for segment, start, end in zip(self.segments, self.starts, self.starts[1:], strict=False):
-            if len(places := np.flatnonzero((rows >= start) & (rows < end))):
-                yield segment, places, rows[places] - start
+            if len(indices := np.flatnonzero((rows >= start) & (rows < end))):
+                yield segment, indices, rows[indices] - start
 
     def each(self, mask: Flags) -> Iterator[tuple[Segment, int, Flags]]:
         """Each segment, its first row, and its part of `mask`."""

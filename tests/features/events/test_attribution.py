@@ -17,32 +17,32 @@ def bought(workspace):
 
 
 def test_results_that_were_not_seen_are_not_skipped(workspace):
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     for reports in permutations([["2"], ["2", "0"], []]):
-        search = engine.search("lamp", log=True)["search_id"]
+        search = searcher.search("lamp", log=True)["search_id"]
         for seen in reports:
-            engine.seen(search, seen)
+            searcher.seen(search, seen)
     assert logged(workspace, "doc_id", "position") == [("2", 1), ("0", 2)] * 6
 
 
 def test_a_click_proves_that_its_result_was_seen(workspace):
-    engine = ltr.load(workspace.root)
-    search = engine.search("lamp", log=True)["search_id"]
-    engine.seen(search, ["0"])
-    engine.feedback(search, "2")
+    searcher = ltr.load(workspace.root)
+    search = searcher.search("lamp", log=True)["search_id"]
+    searcher.seen(search, ["0"])
+    searcher.feedback(search, "2")
     assert logged(workspace, "doc_id", "position", "clicked") == [("0", 1, False), ("2", 3, True)]
     with pytest.raises(InputError, match="did not show 'other'"):
-        engine.seen(search, ["other"])
+        searcher.seen(search, ["other"])
 
 
 def test_a_purchase_goes_to_that_users_last_click_on_the_product(workspace):
-    engine = ltr.load(workspace.root)
-    early, last, unclicked, other = (engine.search("lamp", user_id=user, log=True)["search_id"] for user in "aaab")
+    searcher = ltr.load(workspace.root)
+    early, last, unclicked, other = (searcher.search("lamp", user_id=user, log=True)["search_id"] for user in "aaab")
     for search, doc_id in ((early, "1"), (last, "1"), (unclicked, "2"), (other, "1")):
-        engine.feedback(search, doc_id)
+        searcher.feedback(search, doc_id)
     for order in ("x", "x", "y"):
-        engine.feedback(None, "1", "purchase", user_id="a", value=5, event_id=order)
-    engine.feedback(engine.search("lamp", user_id="a", log=True)["search_id"], "1")  # after the purchase
+        searcher.feedback(None, "1", "purchase", user_id="a", value=5, event_id=order)
+    searcher.feedback(searcher.search("lamp", user_id="a", log=True)["search_id"], "1")  # after the purchase
     assert bought(workspace) == [(last, "1", 10)]
 
 
@@ -58,7 +58,7 @@ def test_a_purchase_waits_for_a_click_that_arrives_later(workspace, add_log):
 
 
 def test_guests_do_not_share_their_purchases(workspace):
-    engine = ltr.load(workspace.root)
-    engine.feedback(engine.search("lamp", user_id="guest", session_id="one", log=True)["search_id"], "1")
-    engine.feedback(None, "1", "purchase", user_id="guest", session_id="another")
+    searcher = ltr.load(workspace.root)
+    searcher.feedback(searcher.search("lamp", user_id="guest", session_id="one", log=True)["search_id"], "1")
+    searcher.feedback(None, "1", "purchase", user_id="guest", session_id="another")
     assert bought(workspace) == []

@@ -45,12 +45,12 @@ def test_a_person_can_be_forgotten_before_their_export_arrives(workspace, add_lo
 def test_no_byte_of_them_is_left_while_the_service_runs(workspace, add_log):
     add_log(*EXPORT)
     undo_ingest(workspace, None)
-    engine, draw = ltr.load(workspace.root), random.Random(0)
+    searcher, draw = ltr.load(workspace.root), random.Random(0)
     users = draw.choices(["ada-lovelace", "bob"], k=400)
-    replies = [engine.search(f"lamp {user}s-secret", user_id=user, log=True) for user in users]
+    replies = [searcher.search(f"lamp {user}s-secret", user_id=user, log=True) for user in users]
     for reply in draw.sample(replies, 200):  # rows that grow are moved between pages
-        engine.seen(reply["search_id"], ["0", "1", "2"])
-    engine.feedback(None, "0", "purchase", user_id="ada-lovelace")
+        searcher.seen(reply["search_id"], ["0", "1", "2"])
+    searcher.feedback(None, "0", "purchase", user_id="ada-lovelace")
 
     forget(EventLog(workspace.events), "ada-lovelace")
     assert len(searches(workspace)) == users.count("bob")
@@ -77,10 +77,10 @@ def test_an_export_that_lacks_or_adds_the_user_changes_nothing_about_forgetting(
 
 
 def test_a_visitor_who_signed_in_only_later_is_found(workspace):
-    engine = ltr.load(workspace.root)
-    engine.feedback(engine.search("lamp", log=True)["search_id"], "0", user_id="ada")
-    engine.search("lamp", session_id="checkout", log=True)
-    engine.feedback(None, "0", "purchase", user_id="ada", session_id="checkout")
+    searcher = ltr.load(workspace.root)
+    searcher.feedback(searcher.search("lamp", log=True)["search_id"], "0", user_id="ada")
+    searcher.search("lamp", session_id="checkout", log=True)
+    searcher.feedback(None, "0", "purchase", user_id="ada", session_id="checkout")
     assert (forget(EventLog(workspace.events), "ada"), searches(workspace)) == (2, set())
 
 
@@ -105,8 +105,8 @@ def test_a_live_session_is_theirs_on_that_day_alone_and_as_a_guest_too(workspace
 
 
 def test_what_a_visitor_clicked_as_a_guest_is_still_their_past_once_they_sign_in(workspace):
-    engine = ltr.load(workspace.root)
-    engine.feedback(engine.search("lamp", user_id="guest", session_id="s", log=True)["search_id"], "0")
+    searcher = ltr.load(workspace.root)
+    searcher.feedback(searcher.search("lamp", user_id="guest", session_id="s", log=True)["search_id"], "0")
     assert EventLog(workspace.events).visitors.before(datetime.now(UTC), "ada", "s")["0"].clicks == 1
 
 
@@ -125,13 +125,13 @@ def test_a_session_that_runs_over_midnight_is_forgotten_whole(workspace, add_log
 
 
 def test_searches_are_logged_while_an_erasure_waits_for_a_reader(workspace):
-    engine, log = ltr.load(workspace.root), EventLog(workspace.events)
-    engine.search("lamp", user_id="ada-lovelace", log=True)
+    searcher, log = ltr.load(workspace.root), EventLog(workspace.events)
+    searcher.search("lamp", user_id="ada-lovelace", log=True)
     with closing(sqlite3.connect(log.live.path)) as reader, ThreadPoolExecutor() as pool:
         reader.executescript("BEGIN; SELECT * FROM searches")
         forgetting = pool.submit(forget, log, "ada-lovelace")
         while log.live.counts()[0]:
             time.sleep(0.05)
-        assert [engine.search("lamp", ranker="bm25", log=True)["degraded"] for _ in range(5)] == [[]] * 5
+        assert [searcher.search("lamp", ranker="bm25", log=True)["degraded"] for _ in range(5)] == [[]] * 5
         reader.rollback()
         assert forgetting.result() == 1

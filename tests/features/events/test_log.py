@@ -75,13 +75,13 @@ def test_the_latest_grade_stands_and_golden_queries_are_never_learnt(workspace):
 
 
 def test_feedback_is_counted_once_at_its_true_position(workspace):
-    engine = ltr.load(workspace.root)
-    reply = engine.search("lamp", offset=1, log=True, user_id="u")
+    searcher = ltr.load(workspace.root)
+    reply = searcher.search("lamp", offset=1, log=True, user_id="u")
     bought = reply["hits"][1]["id"]
     events = [{"action": "purchase", "value": 5, "event_id": order} for order in "aab"]
     events += [{"dwell_seconds": 40}, {}, {"dwell_seconds": 3}]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda event: engine.feedback(reply["search_id"], bought, **event), events))
+        list(pool.map(lambda event: searcher.feedback(reply["search_id"], bought, **event), events))
     rows = EventLog(workspace.events).impressions().select("position", "clicked", "value", "dwell_seconds", "user_id")
     assert rows.rows() == [(2, False, None, None, "u"), (3, True, 10, 40, "u")]
 

@@ -22,9 +22,9 @@ def documents(workspace):
 
 
 def test_edits_are_made_in_order_and_outlast_the_catalog(workspace):
-    engine = ltr.load(workspace.root)
-    engine.edit(put={"007": {"title": "<p>Tall lamp</p>", "price": "$1,200", "cost": 3}}, delete=["1", "never was"])
-    engine.edit(patch={"007": {"tags": "new|tall"}, "0": {"price": None}})
+    searcher = ltr.load(workspace.root)
+    searcher.edit(put={"007": {"title": "<p>Tall lamp</p>", "price": "$1,200", "cost": 3}}, delete=["1", "never was"])
+    searcher.edit(patch={"007": {"tags": "new|tall"}, "0": {"price": None}})
     expected = {
         "0": ["red lamp", None, ["old"]],
         "007": ["Tall lamp", 1200, ["new", "tall"]],
@@ -36,14 +36,14 @@ def test_edits_are_made_in_order_and_outlast_the_catalog(workspace):
 
 
 def test_a_damaged_queue_is_named_and_a_new_one_loses_no_edit(workspace):
-    (engine := ltr.load(workspace.root)).edit(delete=["0"])
+    (searcher := ltr.load(workspace.root)).edit(delete=["0"])
     catch_up(workspace)
     workspace.edit_queue.write_bytes(b"damaged" * 100)
     with pytest.raises(DamagedError, match=r"edit-queue\.sqlite"):
         edits_waiting(workspace)
     workspace.edit_queue.unlink()
-    engine.refresh()
-    engine.edit(delete=["1"])
+    searcher.refresh()
+    searcher.edit(delete=["1"])
     catch_up(workspace)
     assert list(documents(workspace)) == ["2"]
 
@@ -115,9 +115,9 @@ def test_a_document_put_back_after_the_catalog_dropped_it_stays(workspace):
 
 
 def test_a_worker_that_is_a_moment_behind_still_takes_a_patch(workspace):
-    engine = ltr.load(workspace.root)
-    engine.edit(put={"new": {"title": "lamp"}})
+    searcher = ltr.load(workspace.root)
+    searcher.edit(put={"new": {"title": "lamp"}})
     catch_up(workspace)
-    engine.edit(patch={"new": {"price": 3}})
+    searcher.edit(patch={"new": {"price": 3}})
     catch_up(workspace)
     assert documents(workspace)["new"][1] == 3

@@ -17,7 +17,7 @@ ROWS = [
 
 
 @pytest.fixture(scope="module")
-def engine(make_workspace):
+def searcher(make_workspace):
     columns = {"title": "title", "tags": "keyword", "price": "number", "sold": "date"}
     return ltr.load(make_workspace(ROWS, columns=columns, neural=True).root)
 
@@ -38,16 +38,16 @@ def engine(make_workspace):
         ({"sold": "2000-06-01"}, "1"),
     ],
 )
-def test_filters_apply_inside_each_leg(engine, ranker, filters, ids):
-    assert sorted(hit["id"] for hit in engine.search("lamp", filters=filters, ranker=ranker)["hits"]) == list(ids)
+def test_filters_apply_inside_each_leg(searcher, ranker, filters, ids):
+    assert sorted(hit["id"] for hit in searcher.search("lamp", filters=filters, ranker=ranker)["hits"]) == list(ids)
 
 
 @pytest.mark.parametrize(
     "filters", [{"cost": 1}, {"price": "cheap"}, {"price": {"over": 1}}, {"tags": {"gte": 1}}, {"sold": None}]
 )
-def test_a_bad_filter_names_its_field(engine, filters):
+def test_a_bad_filter_names_its_field(searcher, filters):
     with pytest.raises(RequestError) as error:
-        engine.search("lamp", filters=filters)
+        searcher.search("lamp", filters=filters)
     assert error.value.field == f"filters.{next(iter(filters))}"
 
 
@@ -120,8 +120,8 @@ def test_a_multi_select_facet_ignores_its_own_filter_only(many):
 
 
 def test_chinese_characters_match_only_within_the_querys_words(make_workspace):
-    engine = ltr.load(make_workspace(["无线耳机", "耳机 无线", "无把手 木耳 机器 电线"]).root)
-    assert engine.search("无线耳机", count=True)["total"] == 2
+    searcher = ltr.load(make_workspace(["无线耳机", "耳机 无线", "无把手 木耳 机器 电线"]).root)
+    assert searcher.search("无线耳机", count=True)["total"] == 2
 
 
 def test_a_tight_filter_still_fills_the_page(indexed_shop, shop):
@@ -133,10 +133,10 @@ def test_a_tight_filter_still_fills_the_page(indexed_shop, shop):
 def test_sorting_orders_the_matches_and_not_their_neighbours(make_workspace):
     rows = [("Red kettle", 30), ("Large red kettle", 20), ("Red sock", 1), ("Garden hose", 2)]
     documents = [{"title": title, "price": price} for title, price in rows]
-    engine = ltr.load(make_workspace(documents, columns={"title": "title", "price": "number"}, neural=True).root)
-    assert [hit["id"] for hit in engine.search("red kettle", sort="price")["hits"]] == ["1", "0"]
-    assert [hit["related"] for hit in engine.search("red kettle", count=True)["hits"]] == [False, False, True, True]
-    assert [hit["id"] for hit in engine.rerank("", ["0", "new", "2", "1"], sort="price")["hits"]] == [
+    searcher = ltr.load(make_workspace(documents, columns={"title": "title", "price": "number"}, neural=True).root)
+    assert [hit["id"] for hit in searcher.search("red kettle", sort="price")["hits"]] == ["1", "0"]
+    assert [hit["related"] for hit in searcher.search("red kettle", count=True)["hits"]] == [False, False, True, True]
+    assert [hit["id"] for hit in searcher.rerank("", ["0", "new", "2", "1"], sort="price")["hits"]] == [
         "2",
         "new",
         "1",
@@ -160,16 +160,16 @@ def test_a_day_is_the_catalogs_own(make_workspace, zone):
 def test_a_time_that_falls_on_midnight_utc_is_still_a_time(make_workspace, zone, hour):
     at, sections = f"2021-01-05T{hour:02}:00:00", {"catalog": {"timezone": zone}, "api": {"fields": ["sold"]}}
     rows = [{"title": "lamp", "sold": each} for each in (at, f"20210105{hour:02}0000")]
-    engine = ltr.load(make_workspace(rows, columns={"title": "title", "sold": "date"}, **sections).root)
+    searcher = ltr.load(make_workspace(rows, columns={"title": "title", "sold": "date"}, **sections).root)
     asked = [at, "2021-01-05", {"gte": at}, {"lte": at}, {"gt": at}, {"lt": at}, "2021-01-06"]
-    assert [len(engine.search("lamp", filters={"sold": each})["hits"]) for each in asked] == [2, 2, 2, 2, 0, 0, 0]
-    assert engine.search("lamp")["hits"][0]["fields"]["sold"].endswith("T00:00:00+00:00")
+    assert [len(searcher.search("lamp", filters={"sold": each})["hits"]) for each in asked] == [2, 2, 2, 2, 0, 0, 0]
+    assert searcher.search("lamp")["hits"][0]["fields"]["sold"].endswith("T00:00:00+00:00")
 
 
 @pytest.mark.parametrize("cells", [(True, False), (1, 0), ("1.0", "0.0"), ("Yes", "No"), ("是", "否")])
 def test_a_flag_is_found_however_the_catalog_spells_it(make_workspace, cells):
     rows = [{"title": "lamp", "new": cell} for cell in cells]
-    engine = ltr.load(make_workspace(rows, columns={"title": "title", "new": "keyword"}).root)
+    searcher = ltr.load(make_workspace(rows, columns={"title": "title", "new": "keyword"}).root)
     asked = [True, False, *([1, 0.0] if cells[0] in (1, "1.0") else [])]
-    found = [[hit["id"] for hit in engine.search("lamp", filters={"new": each})["hits"]] for each in asked]
+    found = [[hit["id"] for hit in searcher.search("lamp", filters={"new": each})["hits"]] for each in asked]
     assert found == [["0"], ["1"]] * (len(asked) // 2)

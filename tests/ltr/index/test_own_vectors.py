@@ -33,10 +33,10 @@ def test_another_models_vectors_are_never_searched_with_ours(make_workspace, tit
     vectors = np.random.default_rng(0).normal(size=(5, size))
     rows = [{"title": title, "embedding": vector.tolist()} for title, vector in zip(TITLES, vectors, strict=True)]
     workspace = make_workspace(rows, columns=COLUMNS, neural=True)
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     assert titles(workspace, "skillet", ranker="vector")[0] == TITLES[2]
     np.testing.assert_allclose(
-        engine.cascade.retriever.index.vectors_of(["1"])[0], vectors[1] / np.linalg.norm(vectors[1]), atol=1e-6
+        searcher.cascade.retriever.index.vectors_of(["1"])[0], vectors[1] / np.linalg.norm(vectors[1]), atol=1e-6
     )
     with pytest.raises(InputError, match=f"has 2 numbers in '0', not {size}"):
-        engine.edit(patch={"0": {"embedding": [0.5, 0.5]}})
+        searcher.edit(patch={"0": {"embedding": [0.5, 0.5]}})

@@ -62,7 +62,7 @@ def test_many_segments_answer_as_one_new_one_does(make_workspace, monkeypatch, n
                 {"facets": ["tags"], "explain": True},
                 {"sort": "-price", "filters": {"tags": "new", "added": 2021}},
             ):
-                ours, theirs = (engine.search(query, ranker="blend", **options) for engine in engines)
+                ours, theirs = (searcher.search(query, ranker="blend", **options) for searcher in engines)
                 assert [ours[key] for key in ("hits", "corrected_query")] == [
                     theirs[key] for key in ("hits", "corrected_query")
                 ]
@@ -83,14 +83,14 @@ def test_an_edit_leaves_the_large_segments_files_as_they_are(make_workspace, mon
 
 
 def test_a_replaced_index_is_freed_at_once(make_workspace):
-    engine = ltr.load((workspace := make_workspace([product(random.Random(0), 1)], columns=COLUMNS)).root)
-    engine.search("", sort="price", filters={"tags": "new"})
-    first = weakref.ref(engine.cascade.retriever.index.rows)
-    engine.edit(put={"new": {"title": "kettle"}})
+    searcher = ltr.load((workspace := make_workspace([product(random.Random(0), 1)], columns=COLUMNS)).root)
+    searcher.search("", sort="price", filters={"tags": "new"})
+    first = weakref.ref(searcher.cascade.retriever.index.rows)
+    searcher.edit(put={"new": {"title": "kettle"}})
     catch_up(workspace)
     gc.disable()
     try:
-        engine.refresh()
+        searcher.refresh()
         assert first() is None
     finally:
         gc.enable()

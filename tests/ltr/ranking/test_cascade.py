@@ -47,9 +47,9 @@ def test_with_no_model_the_cross_encoder_answers_and_says_why(indexed_shop, copy
     ("models", "why"), [({"cross_encoder_budget_ms": 1}, "ran out"), ({"cross_encoder": ""}, "turned off")]
 )
 def test_failing_that_the_blend_answers(indexed_shop, copy_of, configure, models, why):
-    engine = ltr.load(configure(copy_of(indexed_shop).root, models=models).root)
-    reply = engine.search("kettle")
-    assert (reply["ranker"], ids(reply)) == ("blend", ids(engine.search("kettle", ranker="blend")))
+    searcher = ltr.load(configure(copy_of(indexed_shop).root, models=models).root)
+    reply = searcher.search("kettle")
+    assert (reply["ranker"], ids(reply)) == ("blend", ids(searcher.search("kettle", ranker="blend")))
     assert why in reply["degraded"][1]
 
 
@@ -65,21 +65,21 @@ def test_a_damaged_model_falls_back(trained_shop, copy_of, configure, file):
 
 def test_a_model_is_set_aside_while_its_index_settings_differ(trained_shop, copy_of, configure):
     workspace = copy_of(trained_shop)
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
     update_index(configure(workspace.root, bm25={"k1": 2.0}))
-    assert "does not match the index" in engine.search("kettle")["degraded"][0]
+    assert "does not match the index" in searcher.search("kettle")["degraded"][0]
     update_index(configure(workspace.root, bm25={"k1": 1.2}))
-    assert engine.search("kettle")["ranker"] == "lambdamart"
+    assert searcher.search("kettle")["ranker"] == "lambdamart"
 
 
 def test_rerank_orders_the_given_ids_and_new_arrivals_keep_their_places(trained_shop):
-    engine = ltr.load(trained_shop.root)
-    best = ids(engine.search("kettle", limit=4))
+    searcher = ltr.load(trained_shop.root)
+    best = ids(searcher.search("kettle", limit=4))
     given = ["new-1", best[3], best[0], "new-2", best[2], best[0], best[1]]
-    assert ids(engine.rerank("kettle", given)) == ["new-1", best[0], best[1], "new-2", best[2], best[3]]
-    assert ids(engine.rerank("kettle", given, ranker="given")) == list(dict.fromkeys(given))
-    assert sorted(ids(engine.rerank("", given))) == sorted(set(given))
-    assert ids(engine.rerank("", ["new-1"])) == ["new-1"]
+    assert ids(searcher.rerank("kettle", given)) == ["new-1", best[0], best[1], "new-2", best[2], best[3]]
+    assert ids(searcher.rerank("kettle", given, ranker="given")) == list(dict.fromkeys(given))
+    assert sorted(ids(searcher.rerank("", given))) == sorted(set(given))
+    assert ids(searcher.rerank("", ["new-1"])) == ["new-1"]
 
 
 def test_contributions_add_up_to_the_score(trained_shop):
@@ -92,16 +92,16 @@ def test_only_the_title_leaves_by_default(trained_shop):
 
 
 def test_the_cross_encoder_can_be_asked_for_on_top_of_the_trees(trained_shop, copy_of, configure):
-    engine = ltr.load(configure(copy_of(trained_shop).root, models=PATIENT, funnel={"cross_encoder_depth": 8}).root)
-    trees, both = (engine.search("gift for a cook", limit=20, cross_encoder=flag) for flag in (False, True))
+    searcher = ltr.load(configure(copy_of(trained_shop).root, models=PATIENT, funnel={"cross_encoder_depth": 8}).root)
+    trees, both = (searcher.search("gift for a cook", limit=20, cross_encoder=flag) for flag in (False, True))
     assert (both["ranker"], both["model"]) == ("lambdamart+cross-encoder", trees["model"])
     assert (set(ids(both)[:8]), ids(both)[8:]) == (set(ids(trees)[:8]), ids(trees)[8:])
     assert both["hits"][0]["score"] != trees["hits"][0]["score"]
 
 
 def test_the_trees_order_only_as_deep_as_they_are_told(trained_shop, copy_of, configure):
-    engine = ltr.load(configure(copy_of(trained_shop).root, funnel={"lambdamart_depth": 5}).root)
-    trees, blend = (ids(engine.search("lamp", limit=30, ranker=ranker)) for ranker in ("auto", "blend"))
+    searcher = ltr.load(configure(copy_of(trained_shop).root, funnel={"lambdamart_depth": 5}).root)
+    trees, blend = (ids(searcher.search("lamp", limit=30, ranker=ranker)) for ranker in ("auto", "blend"))
     assert (set(trees[:5]), trees[5:]) == (set(blend[:5]), blend[5:])
 
 
@@ -131,11 +131,11 @@ def test_diversity_pushes_near_duplicates_down_only_when_asked(make_workspace, t
 
 def test_recall_is_cached_and_never_outlives_its_index_or_settings(make_workspace, configure):
     workspace = make_workspace(["red lamp", "blue lamp", "sofa"], recall={"cached_queries": 2})
-    engine = ltr.load(workspace.root)
+    searcher = ltr.load(workspace.root)
 
     def search(query):
-        engine.refresh()
-        reply, trace = engine.answer(SearchRequest(query=query, log=False))
+        searcher.refresh()
+        reply, trace = searcher.answer(SearchRequest(query=query, log=False))
         return len(reply.hits), trace.cached
 
     assert list(map(search, ["lamp", "lamp", "red", "blue", "lamp"])) == [(2, 0), (2, 1), (1, 0), (1, 0), (2, 0)]

@@ -48,8 +48,8 @@ def workspace(make_workspace):
     ],
 )
 def test_an_identifier_goes_to_bm25_and_its_exact_match_comes_first(workspace, query, first):
-    engine = ltr.load(workspace.root)
-    for reply in (engine.search(query), engine.rerank(query, sorted(DOCUMENTS), ranker="cross-encoder")):
+    searcher = ltr.load(workspace.root)
+    for reply in (searcher.search(query), searcher.rerank(query, sorted(DOCUMENTS), ranker="cross-encoder")):
         assert (reply["ranker"], reply["hits"][0]["id"]) == ("bm25", first)
 
 
@@ -61,8 +61,8 @@ class Prefers:
     def __init__(self, *ids):
         self.ids = ids
 
-    def score(self, candidates, places=None):
-        ids = candidates.ids if places is None else [candidates.ids[place] for place in places]
+    def score(self, candidates, indices=None):
+        ids = candidates.ids if indices is None else [candidates.ids[i] for i in indices]
         return np.array([-self.ids.index(doc_id) if doc_id in self.ids else -99.0 for doc_id in ids])
 
 
@@ -80,7 +80,7 @@ class Prefers:
 )
 def test_no_model_lifts_a_near_miss_over_the_exact_match(workspace, query, model_order, served):
     cascade = assemble(workspace)
-    cascade = replace(cascade, learnt=replace(cascade.learnt, scorer=Prefers(*model_order)))
+    cascade = replace(cascade, trained=replace(cascade.trained, scorer=Prefers(*model_order)))
     assert [hit.id for hit in cascade.search(SearchRequest(query=query, limit=len(served))).hits] == served
 
 

@@ -13,11 +13,11 @@ def test_each_pick_is_its_teams_best_that_is_left(a, b, seed):
     order, teams = team_draft(a, b, Random(seed))
     assert sorted(order) == sorted({*a, *b})
     assert teams.count("a") == teams.count("b")
-    for place, (item, team) in enumerate(zip(order, teams, strict=True)):
-        best = {name: next((x for x in own if x not in order[:place]), None) for name, own in (("a", a), ("b", b))}
+    for i, (item, team) in enumerate(zip(order, teams, strict=True)):
+        best = {name: next((x for x in own if x not in order[:i]), None) for name, own in (("a", a), ("b", b))}
         assert item == best[team] if team != "-" else set(best.values()) - {None} == {item}
 
 
 def test_either_team_is_as_likely_to_hold_a_place():
     drafts = [team_draft([1, 2, 3, 4], [4, 3, 2, 1], Random(seed))[1] for seed in range(2000)]
-    assert all(900 < sum(teams[place] == "a" for teams in drafts) < 1100 for place in range(4))
+    assert all(900 < sum(teams[i] == "a" for teams in drafts) < 1100 for i in range(4))

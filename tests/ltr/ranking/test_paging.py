@@ -27,7 +27,7 @@ def ids(reply):
 
 
 @pytest.fixture(scope="module")
-def engine(make_workspace):
+def searcher(make_workspace):
     columns = {"title": "title", "family": "keyword", "stock": "number"}
     return ltr.load(
         make_workspace(ROWS, columns=columns, recall={"bm25_depth": 20, "vector_depth": 5}, rules=RULES).root
@@ -41,14 +41,14 @@ def engine(make_workspace):
         {}, optional={"sort": st.just("-stock"), "collapse": st.just("family"), "filters": st.just({"stock": [0, 3]})}
     ),
 )
-def test_pages_of_any_sizes_neither_repeat_nor_skip(engine, sizes, query, options):
+def test_pages_of_any_sizes_neither_repeat_nor_skip(searcher, sizes, query, options):
     paged, more = [], True
     while more:
         size = sizes[len(paged) % len(sizes)]
-        reply = engine.search(query, offset=len(paged), limit=size, **options)
+        reply = searcher.search(query, offset=len(paged), limit=size, **options)
         paged, more = paged + ids(reply), reply["more"]
         assert len(reply["hits"]) == size or not more
-    assert paged == ids(engine.search(query, limit=1000, **options))
+    assert paged == ids(searcher.search(query, limit=1000, **options))
 
     kept = {
         str(n): row for n, row in enumerate(ROWS) if n != 1 and ("filters" not in options or row["stock"] in (0, 3))
@@ -81,7 +81,7 @@ def test_later_pages_keep_the_first_pages_ranker_in_any_worker(champion_shop, co
 def test_a_deletion_between_pages_shifts_nothing(make_workspace, options):
     columns = {"title": "title", "family": "keyword", "stock": "number"}
     workspace = make_workspace(ROWS, columns=columns, recall={"bm25_depth": 20})
-    engine, options = ltr.load(workspace.root), {"limit": 4} | options
-    whole, size = ids(engine.search("lamp", **options | {"limit": 100})), options["limit"]
-    update_index(workspace, delete=ids(engine.search("lamp", **options))[-1:])
-    assert ids(engine.search("lamp", offset=size, **options)) == whole[size : 2 * size]
+    searcher, options = ltr.load(workspace.root), {"limit": 4} | options
+    whole, size = ids(searcher.search("lamp", **options | {"limit": 100})), options["limit"]
+    update_index(workspace, delete=ids(searcher.search("lamp", **options))[-1:])
+    assert ids(searcher.search("lamp", offset=size, **options)) == whole[size : 2 * size]

@@ -63,9 +63,9 @@ def test_a_pin_is_for_its_queries_and_yields_to_filters_and_hiding(ruled):
 
 
 def test_what_is_hidden_is_in_no_list_or_count(ruled):
-    engine = ltr.load(ruled({"action": "hide", "ids": ["best"]}).root)
-    replies = [engine.search("kettle", count=True), engine.search("kettle", sort="stock"), engine.search("")]
-    replies.append(engine.rerank("kettle", ["best", "close"], ranker="given"))
+    searcher = ltr.load(ruled({"action": "hide", "ids": ["best"]}).root)
+    replies = [searcher.search("kettle", count=True), searcher.search("kettle", sort="stock"), searcher.search("")]
+    replies.append(searcher.rerank("kettle", ["best", "close"], ranker="given"))
     assert all(reply["hits"] and "best" not in [hit["id"] for hit in reply["hits"]] for reply in replies)
     assert replies[0]["total"] == 1
 

@@ -29,31 +29,31 @@ SYNONYMS += [["csharp", "C#"], ["k8s", "kubernetes"]]
 
 
 @pytest.fixture(scope="module")
-def engine(make_workspace):
+def searcher(make_workspace):
     return ltr.load(make_workspace(TITLES, neural=True, queries={"synonyms": SYNONYMS}).root)
 
 
-def found(engine, query, ranker="bm25"):
-    return [hit["fields"]["title"] for hit in engine.search(query, ranker=ranker, limit=20)["hits"]]
+def found(searcher, query, ranker="bm25"):
+    return [hit["fields"]["title"] for hit in searcher.search(query, ranker=ranker, limit=20)["hits"]]
 
 
-def test_a_quoted_phrase_goes_to_bm25_and_keeps_its_order(engine):
-    assert found(engine, '"red leather"', "auto") == found(engine, "“red leather”", "auto") == ["Red leather sofa"]
-    assert engine.search('"red leather"')["ranker"] == "bm25"
-    assert found(engine, '"sofa red"', "auto") == []
+def test_a_quoted_phrase_goes_to_bm25_and_keeps_its_order(searcher):
+    assert found(searcher, '"red leather"', "auto") == found(searcher, "“red leather”", "auto") == ["Red leather sofa"]
+    assert searcher.search('"red leather"')["ranker"] == "bm25"
+    assert found(searcher, '"sofa red"', "auto") == []
 
 
-def test_a_phrase_in_a_longer_query_binds_both_legs(engine):
-    assert found(engine, '"leather red" sofa', "blend") == ["Leather red trim for a car"]
+def test_a_phrase_in_a_longer_query_binds_both_legs(searcher):
+    assert found(searcher, '"leather red" sofa', "blend") == ["Leather red trim for a car"]
 
 
-def test_a_phrase_that_nothing_has_is_let_go_openly(engine):
-    reply = engine.search('"crimson hide" sofa', ranker="blend")
+def test_a_phrase_that_nothing_has_is_let_go_openly(searcher):
+    reply = searcher.search('"crimson hide" sofa', ranker="blend")
     assert (reply["hits"][0]["id"], reply["corrected_query"]) == ("0", "crimson hide sofa")
 
 
-def test_inch_marks_are_not_quotes(engine):
-    assert engine.cascade.retriever.parser.parse('32" or 27" arm').required == ()
+def test_inch_marks_are_not_quotes(searcher):
+    assert searcher.cascade.retriever.parser.parse('32" or 27" arm').required == ()
 
 
 @pytest.mark.parametrize("ranker", ["bm25", "vector", "blend", "auto"])
@@ -61,20 +61,20 @@ def test_inch_marks_are_not_quotes(engine):
     ("query", "kept", "dropped"),
     [("headphones -cable", 2, 3), ('leather -"red trim"', 0, 1), ("耳机 -有线", 8, 9)],
 )
-def test_a_minus_excludes_from_every_ranker(engine, ranker, query, kept, dropped):
-    titles = found(engine, query, ranker)
+def test_a_minus_excludes_from_every_ranker(searcher, ranker, query, kept, dropped):
+    titles = found(searcher, query, ranker)
     assert TITLES[kept] in titles
     assert TITLES[dropped] not in titles
 
 
-def test_a_flag_that_a_document_has_after_the_same_word_excludes_nothing(engine):
-    assert found(engine, "rm -rf build")[0] == found(engine, "java -version")[0] == TITLES[12]
-    assert TITLES[12] not in found(engine, "clean -up") + found(engine, "build -rf")
+def test_a_flag_that_a_document_has_after_the_same_word_excludes_nothing(searcher):
+    assert found(searcher, "rm -rf build")[0] == found(searcher, "java -version")[0] == TITLES[12]
+    assert TITLES[12] not in found(searcher, "clean -up") + found(searcher, "build -rf")
 
 
 @pytest.mark.parametrize("query", ["kx-4090 router", "sleeping bag -40", "git push --force", "a - b"])
-def test_other_hyphens_exclude_nothing(engine, query):
-    assert engine.cascade.retriever.parser.parse(query).excluded == ()
+def test_other_hyphens_exclude_nothing(searcher, query):
+    assert searcher.cascade.retriever.parser.parse(query).excluded == ()
 
 
 @pytest.mark.parametrize(
@@ -90,8 +90,8 @@ def test_other_hyphens_exclude_nothing(engine, query):
         ("settee", None),
     ],
 )
-def test_misspellings_are_corrected_and_the_reply_says_so(engine, typed, corrected):
-    assert engine.search(typed, ranker="bm25")["corrected_query"] == corrected
+def test_misspellings_are_corrected_and_the_reply_says_so(searcher, typed, corrected):
+    assert searcher.search(typed, ranker="bm25")["corrected_query"] == corrected
 
 
 @pytest.mark.parametrize(
@@ -109,14 +109,14 @@ def test_misspellings_are_corrected_and_the_reply_says_so(engine, typed, correct
         ("wirless", 2),
     ],
 )
-def test_synonyms_and_other_spellings_find_the_document(engine, query, first):
-    assert found(engine, query)[0] == TITLES[first]
-    candidates = engine.cascade.retriever.gather(query)
-    assert candidates.has_all_terms[candidates.places[str(first)]]
+def test_synonyms_and_other_spellings_find_the_document(searcher, query, first):
+    assert found(searcher, query)[0] == TITLES[first]
+    candidates = searcher.cascade.retriever.gather(query)
+    assert candidates.has_all_terms[candidates.indices[str(first)]]
 
 
 @given(st.text(max_size=40) | st.text('ab 4-"_.+#耳机“”', max_size=20))
-def test_any_query_gets_distinct_hits_best_first(engine, query):
-    hits = engine.search(query, ranker="blend")["hits"]
+def test_any_query_gets_distinct_hits_best_first(searcher, query):
+    hits = searcher.search(query, ranker="blend")["hits"]
     assert len({hit["id"] for hit in hits}) == len(hits)
     assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)

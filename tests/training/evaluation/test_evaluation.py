@@ -22,9 +22,9 @@ def evaluated(workspace, judgments, folder):
 def test_an_evaluation_scores_what_the_service_would_answer(trained_shop, shop, tmp_path):
     judgments = shop.judgments.filter(pl.col("query").is_in(shop.judgments["query"].unique().sort()[::3].implode()))
     summary = evaluated(trained_shop, judgments, tmp_path).summary
-    engine = ltr.load(trained_shop.root)
+    searcher = ltr.load(trained_shop.root)
     scores = [
-        ndcg([hit["id"] for hit in engine.search(query)["hits"]], dict(rows.select("doc_id", "grade").iter_rows()))
+        ndcg([hit["id"] for hit in searcher.search(query)["hits"]], dict(rows.select("doc_id", "grade").iter_rows()))
         for (query,), rows in judgments.group_by("query")
     ]
     assert summary.rankers["lambdamart"].ndcg.mean == pytest.approx(sum(scores) / len(scores))
@@ -78,7 +78,7 @@ def test_a_sheet_is_spread_over_kinds_and_comes_back_as_judgments(trained_shop, 
 
 def test_a_logged_formula_stays_text_in_the_sheet(make_workspace, tmp_path):
     workspace = make_workspace(["=sum lamp"])
-    engine = ltr.load(workspace.root)
-    engine.search("=cmd|lamp", log=True)
-    write_sheet(engine.cascade, EventLog(workspace.events), tmp_path / "sheet.csv", queries=1)
+    searcher = ltr.load(workspace.root)
+    searcher.search("=cmd|lamp", log=True)
+    write_sheet(searcher.cascade, EventLog(workspace.events), tmp_path / "sheet.csv", queries=1)
     assert pl.read_csv(tmp_path / "sheet.csv").select("query", "title").rows() == [("'=cmd|lamp", "'=sum lamp")]

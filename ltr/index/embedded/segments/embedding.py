@@ -49,9 +49,9 @@ class KnownVectors:
         wanted, found = np.unique(np.array(digests, np.uint64)), dict[int, Floats]()
         for known, order, fetch in self._stores:
             if len(known) and len(wanted):
-                places = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
-                same = known[places] == wanted
-                found |= zip(wanted[same].tolist(), fetch(places[same]), strict=True)
+                indices = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
+                same = known[indices] == wanted
+                found |= zip(wanted[same].tolist(), fetch(indices[same]), strict=True)
                 wanted = wanted[~same]
         return found
 
@@ -67,7 +67,7 @@ class KnownVectors:
     def _take(self, path: Path) -> None:
         digests = np.load(path)["digest"].copy()
         self._stores.append(
-            (digests, np.argsort(digests), lambda places: np.load(path, "r")["vector"][places].astype(np.float32))
+            (digests, np.argsort(digests), lambda indices: np.load(path, "r")["vector"][indices].astype(np.float32))
         )
 
 

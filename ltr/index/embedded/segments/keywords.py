@@ -65,8 +65,8 @@ class Keywords:
 def _having(values: Ints, offsets: Ints, wanted: Flags) -> Flags:
     found = np.zeros(len(offsets) - 1, np.bool_)
     for row in range(len(found)):
-        for place in range(offsets[row], offsets[row + 1]):
-            found[row] |= wanted[values[place]]
+        for i in range(offsets[row], offsets[row + 1]):
+            found[row] |= wanted[values[i]]
     return found
 
 

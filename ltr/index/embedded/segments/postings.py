@@ -69,8 +69,8 @@ def count_documents(forward: Forward, rows: Ints, vocabulary: int, fields: int) 
         np.full(vocabulary, -1),
     )
     for row in rows:
-        for place in range(offsets[row], offsets[row + 1]):
-            term, field = terms[place], field_of[place]
+        for i in range(offsets[row], offsets[row + 1]):
+            term, field = terms[i], field_of[i]
             counts[term, fields] += last_row[term] != row
             counts[term, field] += last_row[term] != row or last_field[term] != field
             last_row[term], last_field[term] = row, field
@@ -82,12 +82,12 @@ def _inverted(forward: Forward, starts: Ints, boosts: Floats) -> tuple[Ints, Flo
     offsets, terms, field_of, _ = forward
     rows, counts, ends = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32), starts[:-1].copy()
     for row in range(len(offsets) - 1):
-        for place in range(offsets[row], offsets[row + 1]):
-            term = terms[place]
+        for i in range(offsets[row], offsets[row + 1]):
+            term = terms[i]
             if ends[term] == starts[term] or rows[ends[term] - 1] != row:
                 rows[ends[term]] = row
                 ends[term] += 1
-            counts[ends[term] - 1] += boosts[field_of[place]]
+            counts[ends[term] - 1] += boosts[field_of[i]]
     return rows, counts
 
 
@@ -118,12 +118,10 @@ def _best(
         if left < threshold:
             hopeful = scores + left >= threshold
             found, scores, at = found[hopeful], scores[hopeful], 0
-            for place, row in enumerate(found):
+            for i, row in enumerate(found):
                 at += np.searchsorted(theirs[at:], row)
                 if at < len(theirs) and theirs[at] == row:
-                    scores[place] += (
-                        weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
-                    )
+                    scores[i] += weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
         else:
             merged = np.empty(len(found) + len(theirs), np.int32)
             sums, size, old = np.empty(len(merged), np.float64), 0, 0
@@ -175,9 +173,9 @@ def _has_phrase(forward: Forward, rows: Ints, phrase: Ints, whole: int) -> Flags
                 found[number] = True
             elif terms[start] == phrase[0] and not marks[start] & OVERLAY:
                 step = 1
-                for place in range(start + 1, offsets[row + 1]):
-                    if not marks[place] & OVERLAY:
-                        if step == len(phrase) or terms[place] != phrase[step] or marks[place] & VALUE_START:
+                for i in range(start + 1, offsets[row + 1]):
+                    if not marks[i] & OVERLAY:
+                        if step == len(phrase) or terms[i] != phrase[step] or marks[i] & VALUE_START:
                             break
                         step += 1
                 found[number] |= step == len(phrase)

@@ -170,18 +170,18 @@ def gather_tokens(
         its_terms, its_fields, its_marks = terms[start:end], field_of[start:end], marks[start:end]
         cells, new_terms, new_slots = to_cell[to:until], to_term[to:until], to_slot[to:until]
         new_marks, rarities = to_marks[to:until], to_idf[to:until]
-        for place in range(len(its_terms)):
-            new_terms[place], new_slots[place] = its_terms[place], -1
-        for place in range(len(its_terms)):
-            cells[place], new_marks[place] = document * counts.shape[1] + its_fields[place], its_marks[place]
-        for place in range(len(its_terms)):
-            term = its_terms[place]
-            rarities[place] = idf[np.uint32(term)]
+        for i in range(len(its_terms)):
+            new_terms[i], new_slots[i] = its_terms[i], -1
+        for i in range(len(its_terms)):
+            cells[i], new_marks[i] = document * counts.shape[1] + its_fields[i], its_marks[i]
+        for i in range(len(its_terms)):
+            term = its_terms[i]
+            rarities[i] = idf[np.uint32(term)]
             if perhaps[term & 1023]:
                 at = np.searchsorted(wanted, term)
                 if at < len(wanted) and wanted[at] == term:
-                    new_slots[place] = slots[at]
-                    counts[document, its_fields[place], slots[at]] += 1
+                    new_slots[i] = slots[at]
+                    counts[document, its_fields[i], slots[at]] += 1
 
 
 @kernel
@@ -202,5 +202,5 @@ def gather_outlines(
         to_sizes[document + 1] = offsets[row + 1] - offsets[row]
         for field in range(lengths.shape[1]):
             to_lengths[document, field] = lengths[row, field]
-        for place in range(title_offsets[row + 1] - title_offsets[row]):
-            to_titles[document, place] = letters[title_offsets[row] + place]
+        for i in range(title_offsets[row + 1] - title_offsets[row]):
+            to_titles[document, i] = letters[title_offsets[row] + i]

@@ -48,14 +48,14 @@ def write_codes(path: Path, vectors: Floats, queries: Floats) -> Approximation:
         codes.train(sample - centre)
         for start in range(0, len(vectors), _BATCH):
             codes.add((batch := vectors[start : start + _BATCH].astype(np.float32)) - centre)
-            cosines, places = faiss.knn(queries, batch, CHECKED_DEPTH, faiss.METRIC_INNER_PRODUCT)
-            nearest.add_result(cosines, places + start)
+            cosines, indices = faiss.knn(queries, batch, CHECKED_DEPTH, faiss.METRIC_INNER_PRODUCT)
+            nearest.add_result(cosines, indices + start)
     _save(path, codes)
     least, shortlist = nearest.D.min(axis=1) - 1e-6, 2 * CHECKED_DEPTH
     while True:
         found = codes.search(queries, min(shortlist, len(vectors)))[1]
         hits = [
-            (vectors[places] @ query >= bar).sum() for places, query, bar in zip(found, queries, least, strict=True)
+            (vectors[indices] @ query >= bar).sum() for indices, query, bar in zip(found, queries, least, strict=True)
         ]
         recall = float(np.minimum(hits, CHECKED_DEPTH).mean() / CHECKED_DEPTH)
         if recall >= WANTED_RECALL or shortlist >= min(len(vectors), LONGEST_SHORTLIST):
@@ -109,15 +109,17 @@ class Vectors:
         bits = None if allowed is None else np.packbits(allowed, bitorder="little")
         params = None if bits is None else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
         if self._codes is None:
-            (cosines,), (places,) = self._passages.search(query[None], count, params=params)
-            return places, cosines
+            (cosines,), (indices,) = self._passages.search(query[None], count, params=params)
+            return indices, cosines
         shortlist = math.ceil(self._shortlist * max(count / CHECKED_DEPTH, 0.6))
         if allowed is not None and within <= max(shortlist, len(allowed) // FEW):
-            places = np.flatnonzero(allowed)
+            indices = np.flatnonzero(allowed)
         else:
-            places = (found := self._codes.search(query[None], min(shortlist, within), params=params)[1][0])[found >= 0]
-        cosines = _cosines(self._passage_bits, places, query)
-        return places[best := best_first(cosines, count)], cosines[best]
+            indices = (found := self._codes.search(query[None], min(shortlist, within), params=params)[1][0])[
+                found >= 0
+            ]
+        cosines = _cosines(self._passage_bits, indices, query)
+        return indices[best := best_first(cosines, count)], cosines[best]
 
     def compare(self, rows: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's best cosine, its first passage and its title."""
@@ -148,31 +150,31 @@ def _bits_of(index: Any) -> Ints:
 def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Floats]:
     """Each document once, where its first passage in the list stood."""
     rows, first = np.searchsorted(offsets, passages, "right") - 1, np.ones(len(passages), np.bool_)
-    for place, row in enumerate(rows):
-        first[place] = offsets[row + 1] - offsets[row] == 1 or row not in rows[:place]
+    for i, row in enumerate(rows):
+        first[i] = offsets[row + 1] - offsets[row] == 1 or row not in rows[:i]
     return rows[first], cosines[first]
 
 
 @kernel
 def _widen(half: Ints, single: Floats) -> None:
     """Move each half's sign, exponent and fraction to a single's places, then correct the exponent's bias."""
-    for place in range(len(half)):
-        single[place] = np.int32(np.int32(half[place]) << 13 & ~0x70000000).view(np.float32) * np.float32(2.0**112)
+    for i in range(len(half)):
+        single[i] = np.int32(np.int32(half[i]) << 13 & ~0x70000000).view(np.float32) * np.float32(2.0**112)
 
 
 @reordering_kernel
 def _dot(first: Floats, second: Floats) -> float:
     total = np.float32(0)
-    for place in range(len(first)):
-        total += first[place] * second[place]
+    for i in range(len(first)):
+        total += first[i] * second[i]
     return float(total)
 
 
 @kernel
-def _cosines(bits: Ints, places: Ints, query: Floats) -> Floats:
-    cosines, vector = np.empty(len(places), np.float32), np.empty(len(query), np.float32)
-    for number, place in enumerate(places):
-        _widen(bits[place], vector)
+def _cosines(bits: Ints, indices: Ints, query: Floats) -> Floats:
+    cosines, vector = np.empty(len(indices), np.float32), np.empty(len(query), np.float32)
+    for number, i in enumerate(indices):
+        _widen(bits[i], vector)
         cosines[number] = _dot(vector, query)
     return cosines
 
@@ -183,8 +185,8 @@ def _compare(
 ) -> tuple[Floats, Floats, Floats]:
     best, vectors = np.full(len(rows), -1, np.float32), np.empty((2, len(rows), len(query)), np.float32)
     for number, row in enumerate(rows):
-        for place in range(offsets[row + 1] - 1, offsets[row] - 1, -1):  # backwards, so that the first is what stays
-            _widen(passages[place], vectors[0, number])
+        for i in range(offsets[row + 1] - 1, offsets[row] - 1, -1):  # backwards, so that the first is what stays
+            _widen(passages[i], vectors[0, number])
             best[number] = max(best[number], _dot(vectors[0, number], query))
         if title_of[row] >= 0:
             _widen(titles[title_of[row]], vectors[1, number])

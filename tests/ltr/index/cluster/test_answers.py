@@ -77,8 +77,8 @@ def test_a_hidden_document_on_a_lost_shard_is_not_taken_for_a_new_arrival(cluste
             each["hits"]["hits"] = [hit for hit in each["hits"]["hits"] if hit.get("_id") != "2"]
         return status, reply
 
-    engine, cluster.meddle = ltr.load(configure(copy_of(cluster.workspace).root, rules=RULES).root), lose_it
-    assert [hit["id"] for hit in engine.rerank("lamp", ["2", "0", "new"], ranker="blend")["hits"]] == ["0", "new"]
+    searcher, cluster.meddle = ltr.load(configure(copy_of(cluster.workspace).root, rules=RULES).root), lose_it
+    assert [hit["id"] for hit in searcher.rerank("lamp", ["2", "0", "new"], ranker="blend")["hits"]] == ["0", "new"]
 
 
 def test_a_rerank_takes_two_as_well(cluster):
@@ -96,25 +96,25 @@ def test_a_rerank_takes_two_as_well(cluster):
 )
 @pytest.mark.parametrize("filters", [None, {"colour": "red"}])
 def test_a_lost_slow_or_partial_leg_degrades_the_reply_and_is_not_cached(cluster, change, said, filters):
-    engine, working = ltr.load(cluster.workspace.root), cluster.meddle
+    searcher, working = ltr.load(cluster.workspace.root), cluster.meddle
     cluster.meddle = first_leg_is(change)
-    reply = engine.search("red lamp", ranker="blend", filters=filters)
+    reply = searcher.search("red lamp", ranker="blend", filters=filters)
     assert len(reply["hits"]) == 10 and said in reply["degraded"][0]
     with pytest.raises(ClusterError, match=said):  # training must not learn from it
         assemble(cluster.workspace).retriever.gather("red lamp")
     cluster.meddle = working
-    assert engine.search("red lamp", ranker="blend", filters=filters)["degraded"] == []
+    assert searcher.search("red lamp", ranker="blend", filters=filters)["degraded"] == []
 
 
 def test_a_cluster_that_hangs_is_soon_left_alone_and_then_tried_again(cluster, copy_of, configure, monkeypatch):
-    engine = ltr.load(configure(copy_of(cluster.workspace).root, cluster={"timeout_ms": 50}).root)
+    searcher = ltr.load(configure(copy_of(cluster.workspace).root, cluster={"timeout_ms": 50}).root)
     clock, messages = SimpleNamespace(monotonic=lambda: 10), []
     monkeypatch.setattr("ltr.index.cluster.client.time", clock)
     cluster.meddle = lambda request, forward: time.sleep(2)
     for now in (10, 10, 10, 10, 10.5, 12):
         clock.monotonic = lambda now=now: now
         with pytest.raises(ClusterError) as error:
-            engine.search("red lamp", ranker="blend", filters={"colour": "red"})
+            searcher.search("red lamp", ranker="blend", filters={"colour": "red"})
         messages.append("in time" in str(error.value))
     assert messages == [True, True, True, False, False, True]
 

@@ -126,14 +126,14 @@ class KnnStandIn:
 
 
 @pytest.fixture(scope="module")
-def engine(workspace):
+def searcher(workspace):
     return ltr.load(workspace.root)
 
 
 @pytest.fixture(scope="module")
-def found(engine):
+def found(searcher):
     def ids(query, **options):
-        reply = engine.search(query, **{"ranker": "blend"} | options)
+        reply = searcher.search(query, **{"ranker": "blend"} | options)
         assert reply["degraded"] == []
         return [hit["id"] for hit in reply["hits"]]
 
@@ -162,9 +162,9 @@ def test_phrases_and_exclusions(found):
     assert set(found("kettle -blue", ranker="bm25")) == {"k1", "k3"}
 
 
-def test_spelling_is_corrected_with_the_rest_of_the_query(engine):
-    assert engine.search("red ketle", ranker="blend")["corrected_query"] == "red kettle"
-    assert engine.search("sofa ketle", ranker="blend")["corrected_query"] is None
+def test_spelling_is_corrected_with_the_rest_of_the_query(searcher):
+    assert searcher.search("red ketle", ranker="blend")["corrected_query"] == "red kettle"
+    assert searcher.search("sofa ketle", ranker="blend")["corrected_query"] is None
 
 
 def test_query_syntax_is_only_text(found):
@@ -202,13 +202,13 @@ def test_filters_apply_inside_both_legs(found):
     assert found("couch", filters={"price": {"gt": 90}}, ranker="vector")[0] == "s1"
 
 
-def test_counts_and_facets(engine):
-    reply = engine.search("kettle", facets=["brand", "tags"], ranker="blend")
+def test_counts_and_facets(searcher):
+    reply = searcher.search("kettle", facets=["brand", "tags"], ranker="blend")
     facets = {name: [(each["value"], each["count"]) for each in values] for name, values in reply["facets"].items()}
     assert (reply["total"], facets) == (3, {"brand": [("Acme", 3)], "tags": [("kitchen", 3), ("red", 1)]})
     assert [hit["related"] for hit in reply["hits"][:4]] == [False, False, False, True]
-    assert engine.search("red kettle", count=True, ranker="blend")["total"] == 1
-    assert engine.search("", count=True)["total"] == 160
+    assert searcher.search("red kettle", count=True, ranker="blend")["total"] == 1
+    assert searcher.search("", count=True)["total"] == 160
 
 
 def test_sorting_puts_blanks_last_and_browsing_sums_ranks(found):
@@ -223,14 +223,14 @@ def test_paging_past_recall_neither_repeats_nor_skips(found):
     assert sorted(pages) == sorted(row[0] for row in FILLER)
 
 
-def test_a_hit_has_its_fields_and_snippet(engine):
-    hit = engine.search("red kettle water", ranker="blend")["hits"][0]
+def test_a_hit_has_its_fields_and_snippet(searcher):
+    hit = searcher.search("red kettle water", ranker="blend")["hits"][0]
     assert hit["fields"] == {"title": "Red kettle", "price": 30, "added": "2020-03-01", "tags": ["kitchen", "red"]}
     assert hit["snippet_highlight"]["html"] == "Boils <mark>water</mark> quickly"
 
 
-def test_reranking_keeps_unknown_ids_in_place_and_obeys_filters(engine):
-    reply = engine.rerank("kettle", ["s1", "new", "k1", "007"], filters={"price": {"lt": 1000}}, ranker="blend")
+def test_reranking_keeps_unknown_ids_in_place_and_obeys_filters(searcher):
+    reply = searcher.rerank("kettle", ["s1", "new", "k1", "007"], filters={"price": {"lt": 1000}}, ranker="blend")
     assert [hit["id"] for hit in reply["hits"]] == ["k1", "new", "s1"]
 
 

@@ -235,4 +235,4 @@ def test_a_model_from_the_embedded_index_is_not_fed_a_clusters_candidates(
     champion_shop, copy_of, configure, hosts, new_name
 ):
     update_index(workspace := configure(copy_of(champion_shop).root, cluster={"hosts": hosts, "index": new_name()}))
-    assert "whose kind changed" in assemble(workspace).learnt.no_scorer
+    assert "whose kind changed" in assemble(workspace).trained.no_scorer
