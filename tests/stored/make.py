@@ -40,6 +40,12 @@ def contents(workspace, queries):
     }
 
 
+def ranked(workspace, queries):
+    """The model's first pages. Another processor rounds the encoder's output differently, and may swap a few."""
+    searcher = ltr.load(workspace.root)
+    return {query: [hit["id"] for hit in searcher.search(query)["hits"]] for query in queries}
+
+
 def make(root):
     shop = generate_shop("en", products=150, queries=120)
     shop.catalog.write_csv(root / "catalog.csv")
@@ -71,7 +77,7 @@ def make(root):
     searcher.edit(patch={first: {"price": 999}}, delete=[second])
     catch_up(workspace)
     searcher.edit(delete=[third])
-    return contents(workspace, queries[:5])
+    return contents(workspace, queries[:5]) | {"ranked": ranked(workspace, queries[:40])}
 
 
 if __name__ == "__main__":

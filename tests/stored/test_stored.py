@@ -15,7 +15,7 @@ from ltr.features.lifecycle.models import list_models
 from ltr.index.build.update import update_index
 from ltr.serving.experiments.experiment_report import report_experiment
 from ltr.workspace import Workspace
-from tests.stored.make import contents
+from tests.stored.make import contents, ranked
 
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -23,7 +23,10 @@ def test_a_stored_workspace_opens_whole_and_carries_on(archive, tmp_path):
     with tarfile.open(archive) as packed:
         packed.extractall(tmp_path, filter="data")
     workspace, expected = Workspace.open(tmp_path), json.loads((tmp_path / "expected.json").read_text())
+    then = expected.pop("ranked", {})
     assert contents(workspace, expected["bm25"]) == expected
+    now = ranked(workspace, then)
+    assert sum(now[query][:3] == then[query][:3] for query in then) >= 0.8 * len(then)
     reply = ltr.load(tmp_path).search(next(iter(expected["bm25"])))
     assert (reply["ranker"], reply["model"], reply["degraded"]) == ("lambdamart", expected["model"], [])
     assert [each.model for each in list_models(workspace) if each.live] == [expected["model"]]
