@@ -52,6 +52,7 @@ class History:
     until: datetime | None = None
     clicks: Record | None = None
     judgments: Record | None = None
+    context_clicks: Record | None = None  # by attribute, against the clicks expected of all visitors
 
 
 def stored_name(key: str) -> str:

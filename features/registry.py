@@ -1,13 +1,15 @@
 """What a feature is: a function from candidates and history to named columns."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, overload
 
 from ltr.features.history import History
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Flags, Floats, Ints
 
-Subject = Literal["general", "engine", "visitor"]
+# What a request must bring for a feature to run: nothing, attributes, its engine's scores, or a visitor with a past.
+Subject = Literal["general", "context", "engine", "visitor"]
 Trend = Literal[-1, 0, 1]
 RISING: Trend = 1
 FALLING: Trend = -1
@@ -20,19 +22,39 @@ class Column(NamedTuple):
 
 
 Definition = Callable[[Candidates, History], Iterator[Column]]
-DEFINITIONS: dict[Subject, list[Definition]] = {"general": [], "engine": [], "visitor": []}
 
 
-def _about(subject: Subject) -> Callable[[Definition], Definition]:
-    def register(definition: Definition) -> Definition:
-        DEFINITIONS[subject].append(definition)
-        return definition
+@dataclass(frozen=True)
+class Feature:
+    definition: Definition
+    subject: Subject
+    version: int  # raised when its values change their meaning, so that no earlier model is fed them
 
-    return register
+
+@dataclass(frozen=True)
+class _Marker:
+    """Written `@feature`, or `@feature(version=2)`. A feature counts wherever its module is named."""
+
+    subject: Subject
+
+    @overload
+    def __call__(self, definition: Definition, /) -> Feature: ...
+
+    @overload
+    def __call__(self, /, *, version: int) -> Callable[[Definition], Feature]: ...
+
+    def __call__(
+        self, definition: Definition | None = None, /, *, version: int = 1
+    ) -> Feature | Callable[[Definition], Feature]:
+        def mark(marked: Definition) -> Feature:
+            return Feature(marked, self.subject, version)
+
+        return mark(definition) if definition else mark
 
 
 # The names yielded may depend on the column roles and on which records exist, never on the query.
-feature = _about("general")
-# These two run only for a request that has a known visitor, or the caller's scores. Neither may read the query,
-# or compare candidates: training gives them just the results that were shown.
-visitor_feature, engine_feature = _about("visitor"), _about("engine")
+feature = _Marker("general")
+context_feature = _Marker("context")
+# These two may not read the query or compare candidates: training gives them just the results that were shown.
+engine_feature = _Marker("engine")
+visitor_feature = _Marker("visitor")

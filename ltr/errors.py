@@ -22,6 +22,10 @@ class RequestError(InputError):
         self.message = message
 
 
+class FeatureError(LtrError):
+    """A feature module of the user's own did not load, or one of its features failed."""
+
+
 class ClusterError(LtrError):
     """The search cluster did not answer, or not in full."""
 

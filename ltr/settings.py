@@ -1,5 +1,6 @@
 """What `ltr.toml` may say. Each description becomes a comment in the file that `ltr init` writes."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -14,6 +15,7 @@ from ltr.filters import parse_filter
 SETTINGS_FILE, STATE_FOLDER = "ltr.toml", "ltr-state"
 
 Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
+CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")
 Language = Literal["en", "zh"]
 DateOrder = Literal["auto", "day-first", "month-first"]
 DecimalMark = Literal["auto", ".", ","]
@@ -21,9 +23,10 @@ Duplicates = Literal["refuse", "first", "last"]
 Action = Literal["impression", "click", "add_to_cart", "purchase", "ignored"]
 EventColumn = Literal[
     "search_id", "timestamp", "query", "doc_id", "doc_ids", "position", "clicked", "action", "session_id", "user_id",
-    "dwell_seconds", "carted", "converted", "value", "query_id", "grade",
+    "dwell_seconds", "carted", "converted", "value", "filters", "query_id", "grade",
 ]  # fmt: skip
 EVENT_COLUMNS: tuple[str, ...] = get_args(EventColumn)
+MAX_ATTRIBUTES = 20
 
 DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
     "en": ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"),
@@ -170,6 +173,20 @@ class QuerySettings(Section):
     )
 
 
+def _attribute_name(name: str) -> str:
+    if name in (*EVENT_COLUMNS, "context") or not re.fullmatch(r"\w{1,64}", name):
+        raise ValueError(f"{name!r} cannot name an attribute: use one word that is not a column of the click log")
+    return name
+
+
+class ContextSettings(Section):
+    attributes: list[Annotated[str, AfterValidator(_attribute_name)]] = Field(
+        [],
+        max_length=MAX_ATTRIBUTES,
+        description='What a request\'s context, or a click log\'s columns, may say, such as ["device", "country"].',
+    )
+
+
 class TrainingSettings(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="The same data and seed give the same model.")
     holdout: float = Field(0.2, gt=0, le=0.5, description="The share of searches and judged queries that judge.")
@@ -179,6 +196,9 @@ class TrainingSettings(Section):
     )
     max_searches: int = Field(200_000, ge=1000, description="A larger window is sampled down to about this many.")
     personalise: bool = Field(True, description="Rank by each visitor's earlier clicks, where that is shown to help.")
+    feature_modules: list[str] = Field(
+        [], description='Features of your own: Python files such as "my_features.py", or installed modules.'
+    )
     registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
 
 
@@ -237,6 +257,7 @@ class Settings(Section):
     recall: RecallSettings = RecallSettings()
     funnel: FunnelSettings = FunnelSettings()
     queries: QuerySettings = QuerySettings()
+    context: ContextSettings = ContextSettings()
     training: TrainingSettings = TrainingSettings()
     nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()

@@ -9,10 +9,10 @@ import typer
 from pydantic import BaseModel
 
 from ltr.cli import app
+from ltr.features.feature_set import load_features
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.assembly import assemble
-from ltr.features.registry import DEFINITIONS
 from ltr.serving.http import api
 from ltr.settings import Settings
 
@@ -77,10 +77,10 @@ def test_every_example_of_settings_is_valid():
         Settings.model_validate(given | {"catalog": catalog})
 
 
-def test_the_example_feature_reaches_the_matrix(make_workspace, monkeypatch):
-    monkeypatch.setitem(DEFINITIONS, "general", [])
-    exec(next(block for block in blocks("python") if "@feature" in block), {})
+def test_the_example_feature_reaches_the_matrix(make_workspace):
     rows = [{"title": "lamp", "stock": 0}, {"title": "tall lamp", "stock": 4}]
-    candidates = assemble(make_workspace(rows, columns={"title": "title", "stock": "number"})).retriever.gather("lamp")
-    matrix = compute_features(candidates, History())
-    assert (matrix.names, matrix.values.tolist()) == (("in_stock",), [[0], [1]])
+    workspace = make_workspace(rows, columns={"title": "title", "stock": "number"})
+    (workspace.root / "mine.py").write_text(next(block for block in blocks("python") if "def in_stock" in block))
+    candidates = assemble(workspace).retriever.gather("lamp")
+    matrix = compute_features(candidates, History(), features=load_features(workspace.root, ["mine.py"]))
+    assert matrix.select(["in_stock"]).tolist() == [[0], [1]]

@@ -57,7 +57,7 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         notes = [*_left_out(data), *warnings]
 
         tracker, version = Tracker(workspace), new_version()
-        tracker.close_abandoned_runs()
+        tracker.prepare()
         with tracker.run(version) as run_id:
             log_data(tracker, workspace, data, serving, checks)
             if not (data.shown.height or data.lists.height or data.judged) or (objection and unattended):

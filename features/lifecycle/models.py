@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from ltr.errors import DamagedError, InputError
 from ltr.features.lifecycle.journal import Journal
-from ltr.features.model.model import Model, ModelManifest
-from ltr.index.manifest import IndexManifest
+from ltr.features.model.assembly import open_model, untrained_on, with_model
+from ltr.features.model.model import ModelManifest
 from ltr.releases import read_release
 from ltr.storage.atomic import versions_in
 from ltr.workspace import Workspace
@@ -22,15 +22,17 @@ class ListedModel(BaseModel, frozen=True):
     run_id: str | None
 
 
-def model_problem(workspace: Workspace, version: str | None = None) -> str | None:
-    """Why a model (by default the live one) cannot serve, if it cannot."""
+def model_problem(workspace: Workspace, version: str | None = None, index: str | None = None) -> str | None:
+    """Why a model cannot serve on an index, if it cannot. By default both are the live ones."""
     release = read_release(workspace)
-    if (version := version or release.model) is None or release.index is None:
+    version = version or release.model
+    index = index or release.index
+    if version is None or index is None:
         return None
     try:
-        Model.read(workspace.models / version).require(IndexManifest.read(workspace.indexes / release.index).signature)
+        with_model(untrained_on(workspace, index), open_model(workspace, version))
     except DamagedError as error:
-        return f"{error}; run `ltr train`"
+        return f"{str(error).removesuffix('.')}; run `ltr train`"
     return None
 
 

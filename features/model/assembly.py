@@ -4,17 +4,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ltr.errors import DamagedError, InputError, LtrError
+from ltr.errors import DamagedError, FeatureError, InputError, LtrError
 from ltr.features.events.live import Recorder
 from ltr.features.events.log import EventLog
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.visits import ClusterVisits
 from ltr.features.matrix import compute_features
 from ltr.features.model.model import Model
+from ltr.features.model.trees import LambdaMart
 from ltr.index.cluster.index import ClusterIndex
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.interface import Index
 from ltr.index.manifest import SUMMARY
+from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade, TrainedRankers
 from ltr.ranking.context import Context, Visits
@@ -25,59 +27,66 @@ from ltr.ranking.retriever import Retriever, visitor_with
 from ltr.ranking.rules import Rules
 from ltr.releases import read_release
 from ltr.runtime.cores import CORES
-from ltr.workspace import Workspace
+from ltr.workspace import Folder, Workspace
 
 
 def assemble(
     workspace: Workspace, earlier: Cascade | None = None, threads: int = CORES, *, serving: bool = False
 ) -> Cascade:
-    """The live cascade. What is missing or damaged is left out with its reason; only the index is essential.
+    """The live cascade. What is missing or damaged is left out with its reason; only the index is essential."""
+    release = read_release(workspace)
+    if release.index is None:
+        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    cascade = untrained_on(workspace, release.index, earlier, threads, serving=serving)
+    if release.model is None:
+        return _without_scorer(cascade, "no trained model is live; `ltr models` says why") if release.moves else cascade
+    try:
+        return with_model(cascade, open_model(workspace, release.model))
+    except DamagedError as error:
+        return _without_scorer(cascade, f"{error}; run `ltr train`")
+
+
+def untrained_on(
+    workspace: Workspace, version: str, earlier: Cascade | None = None, threads: int = CORES, *, serving: bool = False
+) -> Cascade:
+    """A cascade with no model, on any stored index.
 
     Parts of `earlier` that are still current are shared rather than loaded again. Only when `serving` may a cluster
     answer in part.
     """
-    release, settings = read_release(workspace), workspace.settings
-    if release.index is None:
-        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
-    current = (
-        earlier and earlier.retriever.index.version == release.index and earlier.settings.cluster == settings.cluster
-    )
-    before = earlier.retriever.index if earlier else None
-    timeout_ms = settings.cluster.timeout_ms if serving else None
-    index = (
-        earlier.retriever.index
-        if earlier and current
-        else open_index(workspace.indexes / release.index, before, timeout_ms)
-    )
+    settings = workspace.settings
+    index = earlier.retriever.index if earlier else None
+    if index is None or index.version != version or (earlier and earlier.settings.cluster != settings.cluster):
+        index = open_index(workspace.indexes / version, index, settings.cluster.timeout_ms if serving else None)
 
-    encoder, problems = earlier.retriever.encoder if earlier else None, []
+    encoder = earlier.retriever.encoder if earlier else None
+    problems: tuple[str, ...] = ()
     if encoder is None or encoder.identity != index.signature.encoder:
         try:
             encoder = Encoder.of(index.signature.encoder, workspace.root) if index.signature.encoder else None
         except LtrError as error:
-            encoder, problems = None, [f"vector search is off: {error}"]
+            encoder = None
+            problems = (f"vector search is off: {error}",)
 
-    same_models = earlier and earlier.settings.models == settings.models
-    retriever, least = (
-        Retriever(index, encoder, settings, _visits_of(workspace)),
-        settings.recall.min_similarity,
-    )
-    cascade = Cascade(
+    if earlier and earlier.settings.models == settings.models:
+        reranker = earlier.reranker
+    else:
+        reranker = Reranker(settings.models, workspace.root, threads)
+    retriever = Retriever(index, encoder, settings, _visits_of(workspace))
+    min_similarity = settings.recall.min_similarity
+    return Cascade(
         retriever=retriever,
-        matcher=Matcher(retriever, None if least == "auto" else least),
+        matcher=Matcher(retriever, None if min_similarity == "auto" else min_similarity),
         rules=Rules(settings.rules, settings.catalog.timezone, index.signature),
-        reranker=earlier.reranker if earlier and same_models else Reranker(settings.models, workspace.root, threads),
+        reranker=reranker,
         trained=TrainedRankers(Blend(vector_weight=settings.recall.vector_weight)),
         settings=settings,
-        problems=tuple(problems),
+        problems=problems,
     )
-    if release.model is None:
-        reason = "no trained model is live; `ltr models` says why"
-        return replace(cascade, trained=replace(cascade.trained, no_scorer=reason)) if release.moves else cascade
-    try:
-        return with_model(cascade, Model.read(workspace.models / release.model))
-    except DamagedError as error:
-        return replace(cascade, trained=replace(cascade.trained, no_scorer=f"{error}; run `ltr train`"))
+
+
+def open_model(workspace: Folder, version: str) -> Model:
+    return Model.open(workspace.models / version, workspace.root)
 
 
 def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | None = None) -> Index:
@@ -101,17 +110,30 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
     model.require(signature)
     if signature.encoder and cascade.retriever.encoder is None:
         raise DamagedError(f"model {model.version} needs the encoder")
+    for trees in model.parts.values():
+        if fault := _feature_fault(cascade, trees, model.manifest.signature):
+            raise DamagedError(f"model {model.version} cannot be used: {fault}")
+    return replace(cascade, trained=model.rankers(default))
+
+
+def _feature_fault(cascade: Cascade, trees: LambdaMart, learnt: Signature) -> str | None:
     blank = cascade.retriever.gather("")
     blank = replace(blank, context=Context(partial(visitor_with, {}, blank.index)))
-    needed = {
-        name
-        for trees in model.parts.values()
-        for subject, stage in trees.stages.items()
-        if subject != "engine"  # whose names are the caller's
-        for name in set(stage.features) - set(compute_features(blank, trees.history, subject).names)
-    }
-    if missing := ", ".join(sorted(needed)):
-        raise DamagedError(
-            f"model {model.version} needs features that this process lacks: {missing} (restart it, if they are new)"
-        )
-    return replace(cascade, trained=model.rankers(default))
+    for subject, stage in trees.stages.items():
+        try:
+            today = compute_features(blank, trees.history, subject, trees.features)
+        except FeatureError as error:
+            return str(error)
+        # The names of the other stages' features come from each request, and a closed column's are meant to be blank.
+        names_are_fixed = subject in ("general", "visitor") and not blank.signature.closed_since(learnt)
+        if names_are_fixed and (missing := sorted(set(stage.features) - set(today.names))):
+            return f"it needs the features {', '.join(missing)}, which this process lacks (restart it, if they are new)"
+        for name in sorted(set(stage.features) & set(today.names)):
+            then, now = stage.versions.get(name, 1), today.versions.get(name, 1)
+            if then != now:
+                return f"it learnt from version {then} of the feature {name}, which is now at version {now}"
+    return None
+
+
+def _without_scorer(cascade: Cascade, reason: str) -> Cascade:
+    return replace(cascade, trained=replace(cascade.trained, no_scorer=reason))

@@ -1,7 +1,7 @@
 """A trained model as it is stored. Text, JSON and arrays only: nothing is pickled."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ValidationError
 
-from ltr.errors import DamagedError
+from ltr.errors import DamagedError, FeatureError
+from ltr.features.feature_set import load_features
 from ltr.features.model.trees import LambdaMart, TreesManifest
 from ltr.index.signature import Signature
 from ltr.ranking.cascade import TrainedRankers
@@ -24,7 +25,7 @@ ModelKind = Literal["lambdamart", "blend"]
 
 
 class ModelManifest(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     created: datetime
     signature: Signature
     parts: dict[str, TreesManifest] = {}  # for searches and for lists; filled in as the model is written
@@ -90,7 +91,7 @@ class Model:
         )
 
     def require(self, signature: Signature) -> None:
-        if changed := self.manifest.signature.differences(signature):
+        if changed := signature.differences_for(self.manifest.signature):
             raise DamagedError(f"model {self.version} does not match the index, whose {' and '.join(changed)} changed")
 
     @property
@@ -106,6 +107,7 @@ class Model:
             trees.write(folder, name)
         self.sources.write(folder)
         written = {
+            "format": 2,
             "parts": {name: trees.manifest for name, trees in self.parts.items()},
             "checksums": {path.name: checksum(path) for path in sorted(folder.iterdir())},
         }
@@ -114,7 +116,21 @@ class Model:
         )
 
     @classmethod
+    def open(cls, folder: Path, root: Path) -> Self:
+        """Ready to score, with its feature modules as the workspace at `root` has them."""
+        model = cls.read(folder)
+        try:
+            parts = {
+                name: replace(trees, features=load_features(root, model.manifest.parts[name].feature_modules))
+                for name, trees in model.parts.items()
+            }
+        except FeatureError as error:
+            raise DamagedError(f"model {model.version} cannot be used: {error}") from None
+        return replace(model, trees=parts.get("searches"), lists=parts.get("lists"))
+
+    @classmethod
     def read(cls, folder: Path) -> Self:
+        """Checked and loaded, with no running of the user's code."""
         manifest = ModelManifest.read(folder)
         # Before LightGBM sees it: a cut-off model file can abort the process, or load as fewer trees.
         for name, expected in manifest.checksums.items():

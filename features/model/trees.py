@@ -1,7 +1,8 @@
 """LambdaMART as the cascade's scorer: trees for everyone, and more that adjust for what a request brings."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import BaseModel
 
+from ltr.features.feature_set import FeatureSet, built_in
 from ltr.features.history import History, PairRecord
-from ltr.features.matrix import compute_features, has_subject
+from ltr.features.matrix import FeatureMatrix, compute_features, has_subject
 from ltr.features.model.forest import Forest
-from ltr.features.registry import Subject
+from ltr.features.registry import Subject, Trend
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.messages import Explanation
 from ltr.ranking.reply import explain_legs
@@ -22,15 +24,19 @@ from ltr.runtime.arrays import Floats, Ints
 if TYPE_CHECKING:
     import lightgbm
 
+_RECORDS = ("clicks", "judgments", "context_clicks")  # of a `History`
+
 
 class StageManifest(BaseModel, frozen=True):
     features: tuple[str, ...]
     weight: float
+    versions: dict[str, int] = {}  # of the features whose version is not 1
 
 
 class TreesManifest(BaseModel, frozen=True):
     stages: dict[Subject, StageManifest]
     clicks_until: datetime | None  # it learnt from no click at or after this
+    feature_modules: tuple[str, ...] = ()  # its own list, so that a change to ltr.toml's does not cost the model
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Stage:
     text: str  # as LightGBM saves it
     features: tuple[str, ...]
     weight: float = 1
+    versions: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, booster: "lightgbm.Booster", matrix: FeatureMatrix) -> Self:
+        return cls(booster.model_to_string(), matrix.names, versions=matrix.versions)
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
@@ -60,22 +71,26 @@ class Stage:
 
 @dataclass(frozen=True)
 class LambdaMart:
-    """A request with no visitor and no scores meets `general` alone, so adjustments cost it nothing."""
+    """A request with no attributes, visitor or scores meets `general` alone, so adjustments cost it nothing."""
 
     general: Stage
     history: History
     adjustments: Mapping[Subject, Stage] = field(default_factory=dict)
+    features: FeatureSet = field(default_factory=built_in)
 
     @property
     def stages(self) -> dict[Subject, Stage]:
         return {"general": self.general, **self.adjustments}
 
     def inputs(self, candidates: Candidates) -> Iterator[tuple[Stage, Floats]]:
-        for subject, stage in self.stages.items():
-            if has_subject(candidates, subject):
-                matrix = compute_features(candidates, self.history, subject)
-                if not set(stage.features).isdisjoint(matrix.names):  # a caller may bring only scores that are new
-                    yield stage, matrix.select(stage.features)
+        general = compute_features(candidates, self.history, "general", self.features)
+        yield self.general, general.select(self.general.features)
+        for subject, stage in self.adjustments.items():
+            if not has_subject(candidates, subject):
+                continue
+            own = compute_features(candidates, self.history, subject, self.features)
+            if not set(stage.features).isdisjoint(own.names):  # a caller may bring only scores that are new
+                yield stage, stage_matrix(subject, own, general).select(stage.features)
 
     def score(self, candidates: Candidates, indices: Ints | None = None) -> Floats:
         if not len(candidates):
@@ -84,30 +99,36 @@ class LambdaMart:
         return scores if indices is None else scores[indices]
 
     def explain(self, candidates: Candidates, indices: Sequence[int]) -> list[Explanation]:
-        features: list[dict[str, float | None]] = [{} for _ in indices]
-        contributions = [{"base": 0.0} for _ in indices]
-        for stage, inputs in self.inputs(candidates) if indices else ():
-            shares = stage.contributions(rows := inputs[list(indices)]).tolist()
-            for values, parts, row, (*own, base) in zip(features, contributions, rows.tolist(), shares, strict=True):
-                values |= {
-                    name: None if np.isnan(value) else value for name, value in zip(stage.features, row, strict=True)
-                }
-                parts |= dict(zip(stage.features, own, strict=True)) | {"base": parts["base"] + base}
-        return [
-            explain_legs(candidates, i).model_copy(update={"features": values, "contributions": parts})
-            for i, values, parts in zip(indices, features, contributions, strict=True)
-        ]
+        if not indices:
+            return []
+        stages = [(stage, inputs[list(indices)]) for stage, inputs in self.inputs(candidates)]
+        shap_values = [stage.contributions(rows) for stage, rows in stages]
+        explanations = []
+        for hit, i in enumerate(indices):
+            values: dict[str, float | None] = {}
+            contributions = {"base": 0.0}
+            for (stage, rows), shap in zip(stages, shap_values, strict=True):
+                for name, value in zip(stage.features, rows[hit].tolist(), strict=True):
+                    values[name] = None if math.isnan(value) else value
+                for name, contribution in zip((*stage.features, "base"), shap[hit].tolist(), strict=True):
+                    contributions[name] = contributions.get(name, 0.0) + contribution
+            by_trees = {"features": values, "contributions": contributions}
+            explanations.append(explain_legs(candidates, i).model_copy(update=by_trees))
+        return explanations
 
     @property
     def manifest(self) -> TreesManifest:
-        stages = {name: StageManifest(features=each.features, weight=each.weight) for name, each in self.stages.items()}
-        return TreesManifest(stages=stages, clicks_until=self.history.until)
+        stages = {
+            subject: StageManifest(features=stage.features, weight=stage.weight, versions=dict(stage.versions))
+            for subject, stage in self.stages.items()
+        }
+        return TreesManifest(stages=stages, clicks_until=self.history.until, feature_modules=self.features.modules)
 
     def write(self, folder: Path, name: str) -> None:
         for subject, stage in self.stages.items():
             (folder / f"{name}-{subject}.txt").write_text(stage.text, encoding="utf-8")
-        for kind, record in (("clicks", self.history.clicks), ("judgments", self.history.judgments)):
-            if record:
+        for kind in _RECORDS:
+            if record := getattr(self.history, kind):
                 record.save(folder / f"{name}-{kind}")
 
     @classmethod
@@ -115,7 +136,16 @@ class LambdaMart:
         stages = {}
         for subject, stage in manifest.stages.items():
             text = (folder / f"{name}-{subject}.txt").read_text(encoding="utf-8")
-            stages[subject] = Stage(text, stage.features, stage.weight)
-        stems = (folder / f"{name}-{kind}" for kind in ("clicks", "judgments"))
-        records = (PairRecord.load(stem) if stem.with_suffix(".parquet").exists() else None for stem in stems)
-        return cls(stages.pop("general"), History(manifest.clicks_until, *records), stages)
+            stages[subject] = Stage(text, stage.features, stage.weight, stage.versions)
+        stems = {kind: folder / f"{name}-{kind}" for kind in _RECORDS}
+        records = {kind: PairRecord.load(stem) for kind, stem in stems.items() if stem.with_suffix(".parquet").exists()}
+        return cls(stages.pop("general"), History(manifest.clicks_until, **records), stages)
+
+
+def stage_matrix(subject: Subject, own: FeatureMatrix, general: FeatureMatrix) -> FeatureMatrix:
+    """An attribute is the same for all of a page's results, so its trees also get what tells them apart."""
+    if subject != "context":
+        return own
+    # What raises a score everywhere may raise it less on a phone.
+    no_trend: Trend = 0
+    return own.beside(replace(general, trends=(no_trend,) * len(general.names)))

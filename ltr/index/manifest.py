@@ -33,7 +33,7 @@ class SegmentManifest(BaseModel, frozen=True):
 
 
 class IndexManifest(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     signature: Signature
     documents: int
     segments: tuple[SegmentManifest, ...]  # oldest first; their rows are numbered on from one to the next

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from ltr.index.signature import Signature
+from ltr.settings import Role
 from ltr.text.analyzer import simplify
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+_BODY_ROLES: tuple[Role, ...] = ("date", "keyword", "text")
 
 
 def field_values(documents: pl.DataFrame, signature: Signature, field: str) -> pl.Series:
@@ -21,7 +23,7 @@ def field_values(documents: pl.DataFrame, signature: Signature, field: str) -> p
 
 def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator[tuple[str, str]]:
     """The title, then the short facts, then the prose."""
-    columns = [*sorted(signature.named("date")), *sorted(signature.named("keyword")), *sorted(signature.named("text"))]
+    columns = [column for role in _BODY_ROLES for column in sorted(signature.searched(role))]
     cells = [field_values(documents, signature, field).to_list() for field in columns]
     titles = documents[signature.title] if signature.title else [None] * documents.height
     for title, *row in zip(titles, *cells, strict=True):

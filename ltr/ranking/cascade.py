@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ltr.errors import LtrError
+from ltr.errors import FeatureError, LtrError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Context, Visitor
@@ -22,7 +22,7 @@ from ltr.ranking.reply import reply_to
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.ranking.rules import Rules
-from ltr.ranking.scope import scope_of
+from ltr.ranking.scope import require_open, scope_of
 from ltr.runtime.arrays import Floats, Ints, best_first
 from ltr.settings import Settings
 
@@ -77,15 +77,25 @@ class Cascade:
         candidates = self.gather(request)
         return self.reply(request, candidates, self.completed(request, candidates, self.order(request, candidates)))
 
-    def gather(self, request: SearchRequest, at: datetime | None = None) -> Candidates:
-        scope = scope_of(request, self.settings, self.retriever.index.signature, self.rules)
-        candidates = self.retriever.gather(request.query, request.given or (), scope)
-        if not (candidates.query.text or request.given is not None or request.sort):
-            keys = browse_keys(self.settings, candidates.signature)
+    def gather(
+        self, request: SearchRequest, at: datetime | None = None, shown: Sequence[str] | None = None
+    ) -> Candidates:
+        """The request's candidates, with its visitor's past as of `at`. Serving and training both start here.
+
+        Training replays a logged request with the results that it was `shown`. Those are candidates even if today's
+        prices would filter them out, and the request may name columns that are closed to callers.
+        """
+        signature = self.retriever.index.signature
+        if shown is None:
+            require_open(request, self.settings, signature)
+        scope = scope_of(request, self.settings, signature, self.rules)
+        candidates = self.retriever.gather(request.query, request.given or (), scope, shown or ())
+        if not (candidates.query.text or request.given is not None or request.sort or shown):
+            keys = browse_keys(self.settings, signature)
             best = candidates.index.select(None, candidates.scope, keys, sum(self.retriever.depths))
             candidates = self.retriever.gather(request.query, best, scope)
         look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates)
-        return replace(candidates, context=Context(look_up, request.engine_scores))
+        return replace(candidates, context=Context(look_up, request.engine_scores, request.attributes))
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool = False) -> Order:
         """Ranked, then ruled."""
@@ -175,9 +185,15 @@ class Cascade:
         served: ServedRanker = "blend"
         scores: Floats = self.trained.blend.score(candidates) + unranked
         if asked in ("auto", "lambdamart") and (scorer := self.trained.scorer_for(candidates)):
-            with trace.timing("lambdamart"):
-                served, scores = "lambdamart", _rescored(scorer, candidates, scores, funnel.lambdamart_depth)
-            degraded += ["the visitor's earlier clicks could not be read"] * ("not_personalised" in trace.fallbacks)
+            try:
+                with trace.timing("lambdamart"):
+                    scores = _rescored(scorer, candidates, scores, funnel.lambdamart_depth)
+                served = "lambdamart"
+            except FeatureError as error:
+                degraded.append(str(error))
+                trace.fallbacks.append("feature_failed")
+            if "not_personalised" in trace.fallbacks:
+                degraded.append("the visitor's earlier clicks could not be read")
         elif asked in ("auto", "lambdamart"):
             degraded.append(self.trained.no_scorer)
             trace.fallbacks.append("no_model")

@@ -1,4 +1,4 @@
-"""What a request brings beside its query: a visitor with a past, and the scores of the caller's own engine."""
+"""What a request brings beside its query: attributes, a visitor with a past, and the caller's engine's scores."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -55,6 +55,7 @@ class EngineScores:
 class Context:
     look_up: Callable[[], Visitor | None] = lambda: None
     scores: EngineScores = EngineScores()
+    attributes: Mapping[str, str] = field(default_factory=dict)  # such as the device
 
     @lazy
     def visitor(self) -> Visitor | None:

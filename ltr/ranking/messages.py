@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from ltr.ranking.context import EngineScores
+from ltr.settings import MAX_ATTRIBUTES
 
 Ranker = Literal["auto", "lambdamart", "cross-encoder", "blend", "rrf", "bm25", "vector", "given"]
 
@@ -13,11 +14,17 @@ ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "qual
 MAX_QUERY_CHARACTERS = 2000
 MAX_RESULTS = 10_000  # how deep paging goes
 MAX_IDS, MAX_SCORES = 2000, 20
+MAX_ATTRIBUTE_CHARACTERS = 200
 
 
 def storable(text: str) -> str:
     text.encode()  # JSON can spell half a surrogate pair, which no file or tokenizer takes
     return text
+
+
+def attribute_value(value: object) -> object:
+    """`Phone` is `phone`, and JSON's `true` and `2` are what a log's `true` and `2` are."""
+    return str(value).strip().lower() if isinstance(value, str | int | float) else value
 
 
 def _is_none(value: object) -> bool:
@@ -27,6 +34,9 @@ def _is_none(value: object) -> bool:
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]
 Score = Annotated[float, Field(ge=-1e30, le=1e30)]
 QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable)]
+AttributeValue = Annotated[
+    str, BeforeValidator(attribute_value), Field(max_length=MAX_ATTRIBUTE_CHARACTERS), AfterValidator(storable)
+]
 
 
 class Message(BaseModel):
@@ -48,9 +58,17 @@ class SearchRequest(Message):
     ranker: Ranker = "auto"
     cross_encoder: bool = Field(False, description="Rerank LambdaMART's best with the cross-encoder too.")
     explain: bool = False
+    context: dict[Name, AttributeValue | None] | None = Field(
+        None, max_length=MAX_ATTRIBUTES, description='The attributes that ltr.toml declares, as {"device": "phone"}.'
+    )
     session_id: Name | None = None
     user_id: Name | None = None
     log: bool = Field(True, description="False leaves no event.")
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """The context without its blanks."""
+        return {name: value for name, value in (self.context or {}).items() if value}
 
     @property
     def given(self) -> list[str] | None:

@@ -48,8 +48,10 @@ class Retriever:
         )
         self._caching = threading.Lock()
 
-    def gather(self, typed: str, also: Sequence[str] = (), scope: Scope = EVERYTHING) -> Candidates:
-        """The recalled documents, then those of `also` that exist and are in scope."""
+    def gather(
+        self, typed: str, also: Sequence[str] = (), scope: Scope = EVERYTHING, shown: Sequence[str] = ()
+    ) -> Candidates:
+        """The recalled documents, then those of `also` that are in scope, then those of `shown` that exist."""
         trace, index = Trace(), self.index.reader()
         with self._caching:
             found = self._cache.get((typed, scope))
@@ -63,6 +65,8 @@ class Retriever:
         with trace.timing("evidence"):
             query, vector = found.query, found.vector
             recalled, named = index.fetch(list(dict.fromkeys(found.by_terms + found.by_vector)), also, found.scope)
+            if shown:
+                named += index.fetch([], shown, EVERYTHING)[1]
             ids = list(dict.fromkeys(recalled + named)) if named else recalled
             phrases = (*query.model_numbers, *([query.literal] if query.literal else []))
             candidates = Candidates(

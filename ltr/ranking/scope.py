@@ -1,4 +1,4 @@
-"""What a request may ask about. A column that ltr.toml has not marked is treated as if it did not exist."""
+"""What a request may ask about. A column that ltr.toml has not opened is treated as if it did not exist."""
 
 from ltr.errors import RequestError
 from ltr.filters import parse_filter
@@ -6,30 +6,45 @@ from ltr.index.interface import Scope
 from ltr.index.signature import Signature
 from ltr.ranking.messages import SearchRequest
 from ltr.ranking.rules import Rules
-from ltr.settings import Role, Settings
+from ltr.settings import CLOSED_ROLES, Role, Settings
 
 
 def open_columns(settings: Settings, signature: Signature, *roles: Role) -> list[str]:
-    return [column for column in settings.api.filters if signature.columns.get(column) in roles]
+    """ltr.toml closes a column at once, although the index keeps its old role until it is built again."""
+    listed = [column for column in settings.api.filters if settings.catalog.columns[column] not in CLOSED_ROLES]
+    return [column for column in listed if signature.columns.get(column) in roles]
 
 
-def scope_of(request: SearchRequest, settings: Settings, signature: Signature, rules: Rules) -> Scope:
+def require_open(request: SearchRequest, settings: Settings, signature: Signature) -> None:
     if request.given is None and request.ranker == "given":
         raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
-    keywords, sortable = (
-        open_columns(settings, signature, "keyword"),
-        open_columns(settings, signature, "number", "date"),
-    )
+    if not (request.filters or request.facets or request.collapse or request.sort or request.context):
+        return
+    keywords = open_columns(settings, signature, "keyword")
+    measures = open_columns(settings, signature, "number", "date")
     for field, named, allowed in (
         ("facets", request.facets, keywords),
         ("collapse", [request.collapse] if request.collapse else [], keywords),
-        ("sort", [request.sort.removeprefix("-")] if request.sort else [], sortable),
+        ("sort", [request.sort.removeprefix("-")] if request.sort else [], measures),
     ):
         if unknown := [column for column in named if column not in allowed]:
-            raise RequestError(field, f"{unknown[0]!r} cannot be used; these can: {', '.join(allowed) or 'none'}")
-    roles = {column: signature.columns[column] for column in keywords + sortable}
+            raise RequestError(field, f"{unknown[0]!r} cannot be used; these can: {_listed(allowed)}")
+    for column in sorted(request.filters or ()):
+        if column not in keywords + measures:
+            raise RequestError(f"filters.{column}", f"cannot be filtered; these can: {_listed(keywords + measures)}")
+    declared = settings.context.attributes
+    for name in request.context or ():
+        if name not in declared:
+            raise RequestError(f"context.{name}", f"is not in context.attributes, which has: {_listed(declared)}")
+
+
+def scope_of(request: SearchRequest, settings: Settings, signature: Signature, rules: Rules) -> Scope:
     return Scope(
-        filter=parse_filter(request.filters or {}, roles, settings.catalog.timezone),
+        filter=parse_filter(request.filters or {}, signature.columns, settings.catalog.timezone),
         hidden=rules.selections("hide", request.query),
         expected=tuple(each for action in ("boost", "bury", "pin") for each in rules.selections(action, request.query)),
     )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) or "none"

@@ -7,8 +7,7 @@ from typing import Self, cast
 
 from ltr.features.events.bots import visitor_of
 from ltr.features.lifecycle.experiments import RANKERS, Experiment, Experiments
-from ltr.features.model.assembly import with_model
-from ltr.features.model.model import Model
+from ltr.features.model.assembly import open_model, with_model
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.interleaving import team_draft
@@ -31,7 +30,7 @@ class RunningExperiment:
         def arm(name: str) -> tuple[Cascade, Ranker]:
             if name in RANKERS:
                 return live, cast(Ranker, name)
-            return with_model(live, Model.read(workspace.models / name)), "auto"
+            return with_model(live, open_model(workspace, name)), "auto"
 
         return cls(experiment, {"a": arm(experiment.a), "b": arm(experiment.b)})
 

@@ -79,8 +79,8 @@ class Tracker:
             for name, value in {"promoted": promoted, "reason": reason, "mlflow.note.content": note}.items():
                 self.client.set_tag(run_id, name, value)
 
-    def close_abandoned_runs(self) -> None:
-        """Those of a killed process. The caller holds the writer's lock; on a shared server that proves nothing."""
+    def prepare(self) -> None:
+        """Close a killed process's runs. The caller holds the writer's lock, which on a shared server proves nothing."""
         if not _CONFIGURED_URI:
             with mlflow_errors():
                 for run in self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'"):

@@ -100,7 +100,7 @@ class AttachedLayout:
         self.any_document: Json = {"match_all": {}}
         self.vector_field = own.column if own and own.searched else ""
         self._without_vectors = {name: role for name, role in signature.columns.items() if name != self.vector_field}
-        searched = filter(self._is_text, signature.named("title", "text", "keyword"))
+        searched = filter(self._is_text, signature.searched("title", "text", "keyword"))
         self._searched = [f"{name}^{signature.bm25.boosts.get(name, 1)}" for name in searched]
 
     def id_of(self, hit: Json) -> str:
