@@ -77,7 +77,7 @@ class Limit:
 
     def __init__(self, searcher: Searcher, queries: Sequence[str], *, lightgbm: bool) -> None:
         retriever, trees = searcher.cascade.retriever, searcher.cascade.trained.scorer
-        self._encoder, self._depth = retriever.encoder, retriever.depths[1]
+        self._encoder, self._depth = retriever.encoder, retriever.vector_depth
         self._inputs = {query: next(trees.inputs(retriever.gather(query)))[1] for query in queries}
         (segment,) = retriever.index.manifest.segments
         self._vectors = faiss.read_index(str(retriever.index.folder / segment.name / "passages.faiss"))

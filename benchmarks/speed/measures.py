@@ -30,7 +30,7 @@ from ltr.features.events.log import by_query_key
 from ltr.features.model.assembly import assemble
 from ltr.filters import parse_filter
 from ltr.index.build.update import update_index
-from ltr.index.interface import Scope
+from ltr.index.interface import Scope, VectorSearch
 from ltr.releases import promote
 from ltr.training.data.judged import judged_queries
 from ltr.training.train import train
@@ -261,7 +261,8 @@ def _recalls(ours: Ours, workspace: Workspace, queries: list[str]) -> dict[str, 
         found = []
         for vector, row in zip(vectors, every, strict=True):
             exact = {ids[each] for each in rows[np.argpartition(-row[rows], min(100, len(rows) - 1))[:100]]}
-            found.append(len(exact & set(retriever.index.recall({}, vector, (0, 100), scope)[1])) / len(exact))
+            nearest = retriever.index.recall({"vector": VectorSearch(vector, 100)}, scope)["vector"]
+            found.append(len(exact & set(nearest)) / len(exact))
         recalls[name] = float(np.mean(found))
     return recalls
 

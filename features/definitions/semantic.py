@@ -6,9 +6,12 @@ from ltr.features.history import History
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.fusion import reciprocal_rank_fusion
+from ltr.ranking.legs.leg import BM25, VECTOR
 
 # Fixed rather than taken from [recall], so that changing those settings does not change what a model is fed.
-DEEPEST_RANK, RRF_K = 50, 60
+DEEPEST_RANK = 50
+RRF_K = 60
+EVEN_WEIGHTS = {BM25: 0.5, VECTOR: 0.5}
 
 
 @feature
@@ -25,14 +28,13 @@ def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
 
 @feature
 def fused(candidates: Candidates, history: History) -> Iterator[Column]:
+    """Of BM25 and vectors alone, so that a further leg does not change what these mean."""
     blend = candidates.even_blend
-    by_terms, by_vector, by_blend = (
-        candidates.rank_among_recalled(scores, DEEPEST_RANK) for scores in (candidates.bm25, candidates.cosine, blend)
-    )
-    rrf = reciprocal_rank_fusion(by_terms, by_vector, 0.5, RRF_K)
-    yield Column("bm25_rank", by_terms, FALLING)
-    yield Column("vector_rank", by_vector, FALLING)
+    ranks = {name: candidates.rank_among_recalled(candidates.leg_scores(name), DEEPEST_RANK) for name in EVEN_WEIGHTS}
+    rrf = reciprocal_rank_fusion(ranks, EVEN_WEIGHTS, RRF_K)
+    yield Column("bm25_rank", ranks[BM25], FALLING)
+    yield Column("vector_rank", ranks[VECTOR], FALLING)
     yield Column("rrf", rrf, RISING)
     yield Column("rrf_rank", candidates.rank_among_recalled(rrf, DEEPEST_RANK), FALLING)
     yield Column("blend", blend, RISING)
-    yield Column("blend_rank", by_blend, FALLING)
+    yield Column("blend_rank", candidates.rank_among_recalled(blend, DEEPEST_RANK), FALLING)

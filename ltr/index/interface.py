@@ -42,7 +42,30 @@ class Scope:
 
 
 EVERYTHING = Scope()
-EXACT_DEPTH = 30
+EXACT_DEPTH = 30  # the most that each of a term search's exact phrases adds
+
+
+@dataclass(frozen=True)
+class TermSearch:
+    """The best `depth` documents by BM25, then the best that have each of `exact`.
+
+    An identifier's parts may be so common that near misses would fill the whole depth.
+    """
+
+    weights: Mapping[str, float]  # by term
+    depth: int
+    exact: Sequence[Phrase] = ()
+
+
+@dataclass(frozen=True)
+class VectorSearch:
+    """The `depth` documents whose best passage is nearest."""
+
+    vector: QueryVector
+    depth: int
+
+
+IndexSearch = TermSearch | VectorSearch
 
 
 @dataclass(frozen=True)
@@ -106,19 +129,8 @@ class Index(Vocabulary, Protocol):
 
     def __contains__(self, doc_id: str) -> bool: ...
 
-    def recall(
-        self,
-        weights: Mapping[str, float],
-        vector: QueryVector | None,
-        depths: tuple[int, int],
-        scope: Scope,
-        exact: Sequence[Phrase] = (),
-    ) -> tuple[list[str], list[str]]:
-        """The best ids by BM25 and by vector, best first. Either list may be empty.
-
-        The first goes on with the best that have each of `exact`: an identifier's parts may be so common that near
-        misses fill the whole leg.
-        """
+    def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
+        """Each search's ids under its name, best first. A remote index answers them all in one round trip."""
 
     def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
         """Those of each that can be ranked: `recalled` under this scope a moment ago, and `named` by a caller."""

@@ -1,5 +1,6 @@
 """One query's candidates, as arrays: the shape that fusion, features and every ranker work on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
@@ -14,6 +15,7 @@ from ltr.index.interface import Index, Scope, Similarities
 from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
+from ltr.ranking.legs.leg import BM25, VECTOR, Leg
 from ltr.ranking.trace import Trace
 from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
@@ -39,14 +41,17 @@ class Candidates:
     signature: Signature
     ids: list[str]
     recalled: int
-    bm25_ranks: Floats  # from 1; infinite where the leg did not find the document
-    vector_ranks: Floats
+    legs: Mapping[str, Leg]  # by name
+    leg_ranks: Mapping[str, Floats]  # from 1; infinite where the leg did not find the document
+    listing_legs: tuple[str, ...]  # those that found some candidate by themselves, with no search of the index
     evidence: Evidence
     similarities: Similarities
     measures: Floats  # as `Index.measures`
     index: Index  # the request's reader
     trace: Trace
     context: Context = field(default_factory=Context)
+    _leg_scores: dict[str, Floats] = field(default_factory=dict, init=False)
+    _leg_over_best: dict[str, Floats] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,6 +68,25 @@ class Candidates:
     def as_of(self, moment: datetime | None, past: PastValues) -> "Candidates":
         measures = past.at(moment, self.ids, self.measures, self.signature.measures)
         return self if measures is self.measures else replace(self, measures=measures)
+
+    @property
+    def leg_weights(self) -> dict[str, float]:
+        return {name: leg.weight for name, leg in self.legs.items()}
+
+    def found_by(self, *legs: str) -> Ints:
+        """The indices of the candidates that any of these legs recalled."""
+        return np.flatnonzero(np.isfinite([self.leg_ranks[name] for name in legs]).any(axis=0))
+
+    def leg_scores(self, name: str) -> Floats:
+        """For every candidate, whichever leg found it. They are worked out on first use."""
+        if name not in self._leg_scores:
+            self._leg_scores[name] = self.legs[name].score(self)
+        return self._leg_scores[name]
+
+    def leg_over_best(self, name: str) -> Floats:
+        if name not in self._leg_over_best:
+            self._leg_over_best[name] = self.over_best(self.leg_scores(name))
+        return self._leg_over_best[name]
 
     @property
     def cosine(self) -> Floats:
@@ -86,13 +110,13 @@ class Candidates:
         """Features rest on this rather than on the blend that serves, which settings and tuning move."""
         return (self.bm25_over_best + self.cosine_over_best) / 2
 
-    @lazy
+    @property
     def bm25_over_best(self) -> Floats:
-        return self.over_best(self.bm25)
+        return self.leg_over_best(BM25)
 
-    @lazy
+    @property
     def cosine_over_best(self) -> Floats:
-        return self.over_best(self.cosine)
+        return self.leg_over_best(VECTOR)
 
     @lazy
     def typed_slots(self) -> Ints:

@@ -15,6 +15,7 @@ from ltr.ranking.context import Context, Visitor
 from ltr.ranking.diversity import diversified
 from ltr.ranking.exact import literal_scores, protect_exact_matches
 from ltr.ranking.fusion import Blend, reciprocal_rank_fusion
+from ltr.ranking.legs.leg import BM25
 from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import Explanation, Ranker, SearchReply, SearchRequest, ServedRanker
 from ltr.ranking.order import Order, browse_keys, completed
@@ -92,7 +93,8 @@ class Cascade:
         candidates = self.retriever.gather(request.query, request.given or (), scope, shown or ())
         if not (candidates.query.text or request.given is not None or request.sort or shown):
             keys = browse_keys(self.settings, signature)
-            best = candidates.index.select(None, candidates.scope, keys, sum(self.retriever.depths))
+            depth = self.settings.recall.bm25_depth + self.settings.recall.vector_depth
+            best = candidates.index.select(None, candidates.scope, keys, depth)
             candidates = self.retriever.gather(request.query, best, scope)
         look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates)
         return replace(candidates, context=Context(look_up, request.engine_scores, request.attributes))
@@ -139,16 +141,16 @@ class Cascade:
         self, candidates: Candidates, ranker: Ranker, given: Sequence[str] | None = None, extras: Extras = Extras()
     ) -> Ranking:
         """Order the recalled documents or, with `given`, those ids. Ties keep the order they came in."""
+        indices = self._indices(candidates, ranker, given)
         if candidates.query.literal and ranker not in ("vector", "given"):
             ranker = "bm25"
-        indices = self._indices(candidates, ranker, given)
         unranked = np.full(len(candidates), -np.inf)
         unranked[indices] = 0
         degraded: list[str] = []
         if not candidates.query.text and ranker in ("auto", "lambdamart") and not self.trained.list_scorer:
             ranker, degraded = "given", ["no model has learnt from lists with no query"]
             candidates.trace.fallbacks.append("no_model")
-        if ranker in ("bm25", "vector", "rrf", "given"):
+        if ranker in candidates.legs or ranker in ("rrf", "given"):
             served: ServedRanker = ranker
             scores = self._untrained(candidates, indices, ranker) + unranked
         else:
@@ -173,8 +175,10 @@ class Cascade:
             return np.array([candidates.indices[doc_id] for doc_id in given if doc_id in candidates.indices], np.int64)
         if self.matcher.finds_nothing(candidates):
             return np.zeros(0, np.int64)
-        if ranker in ("bm25", "vector"):
-            return np.flatnonzero(np.isfinite(candidates.bm25_ranks if ranker == "bm25" else candidates.vector_ranks))
+        if ranker in candidates.legs:
+            return candidates.found_by(ranker)
+        if candidates.query.literal and ranker != "given":  # what is merely near an identifier is no answer
+            return candidates.found_by(BM25, *candidates.listing_legs)
         return np.arange(candidates.recalled)
 
     def _rescore(
@@ -219,15 +223,12 @@ class Cascade:
         return "lambdamart+cross-encoder" if served == "lambdamart" else "cross-encoder", scores
 
     def _untrained(self, candidates: Candidates, indices: Ints, ranker: Ranker) -> Floats:
-        if ranker == "bm25":
-            return literal_scores(candidates, literal) if (literal := candidates.query.literal) else candidates.bm25
-        if ranker == "vector":
-            return candidates.cosine
+        if ranker == BM25 and candidates.query.literal:
+            return literal_scores(candidates, candidates.query.literal)
+        if ranker in candidates.legs:
+            return candidates.leg_scores(ranker)
         if ranker == "rrf":
-            recall = self.settings.recall
-            return reciprocal_rank_fusion(
-                candidates.bm25_ranks, candidates.vector_ranks, recall.vector_weight, recall.rrf_k
-            )
+            return reciprocal_rank_fusion(candidates.leg_ranks, candidates.leg_weights, self.settings.recall.rrf_k)
         scores = np.zeros(len(candidates))
         scores[indices] = np.arange(len(indices), 0, -1)
         return scores

@@ -4,8 +4,9 @@ from itertools import islice
 
 import regex
 
-from ltr.index.interface import EVERYTHING, Index, Scope
+from ltr.index.interface import EVERYTHING, Index, Scope, TermSearch
 from ltr.index.passages import titles_and_bodies
+from ltr.ranking.legs.leg import BM25
 from ltr.text.analyzer import words_of
 from ltr.text.identifiers import Phrase
 
@@ -22,7 +23,8 @@ def is_command(typed: str, index: Index) -> bool:
         if not (before := words_of(typed[: flag.start()])[-1:]):
             continue
         phrase, reader = Phrase.of([*before, *words_of(flag[0])]), index.reader()
-        ids, _ = reader.recall(dict.fromkeys(phrase.terms, 1.0), None, (DOCUMENTS_READ, 0), Scope(required=(phrase,)))
+        search = TermSearch(dict.fromkeys(phrase.terms, 1.0), DOCUMENTS_READ)
+        ids = reader.recall({BM25: search}, Scope(required=(phrase,)))[BM25]
         documents = reader.documents(reader.fetch([], ids, EVERYTHING)[1]) if ids else None
         texts = () if documents is None else titles_and_bodies(documents, index.signature)
         if any(regex.search(rf"\s{flag[0]}\b", text) for pair in texts for text in pair):

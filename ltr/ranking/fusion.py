@@ -1,39 +1,51 @@
-"""Two legs into one score."""
+"""The legs into one score."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from pydantic import BaseModel
 
 from ltr.index.bm25 import boosts_of
 from ltr.ranking.candidates import Candidates, QueryKind
+from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.runtime.arrays import Floats
 
 
-def reciprocal_rank_fusion(bm25_ranks: Floats, vector_ranks: Floats, vector_weight: float, k: int) -> Floats:
-    """Weighted RRF (Cormack, Clarke and Buettcher, 2009). A leg that missed a document adds nothing."""
-    return (1 - vector_weight) / (k + bm25_ranks) + vector_weight / (k + vector_ranks)
+def reciprocal_rank_fusion(ranks: Mapping[str, Floats], weights: Mapping[str, float], k: int) -> Floats:
+    """Weighted RRF (Cormack, Clarke and Buettcher, 2009), by leg. A leg that missed a document adds nothing."""
+    return np.asarray(sum(weights[name] / (k + leg_ranks) for name, leg_ranks in ranks.items()))
 
 
 class Blend(BaseModel, frozen=True):
-    """BM25 over its best plus cosine over its best, both computed for every candidate.
+    """The weighted sum of each leg's score over its best, computed for every candidate.
 
     All but `vector_weight` are set only by training on little data.
     """
 
-    vector_weight: float = 0.5
+    vector_weight: float = 0.5  # BM25 has the rest, and any further leg has its own weight
     vector_weight_by_kind: dict[QueryKind, float] = {}
     all_terms_bonus: float = 0.0
     boosts: dict[str, float] = {}  # multiply those of the index
 
     def score(self, candidates: Candidates) -> Floats:
-        weight = self.vector_weight
-        if self.vector_weight_by_kind:
-            weight = self.vector_weight_by_kind.get(candidates.kind, weight)
-        scores = (1 - weight) * self._lexical(candidates) + weight * candidates.cosine_over_best
-        return scores + self.all_terms_bonus * candidates.has_all_terms if self.all_terms_bonus else scores
+        scores: Floats = np.zeros(len(candidates))
+        for name, weight in self._weights(candidates).items():
+            if weight:
+                scores += weight * self._over_best(candidates, name)
+        if self.all_terms_bonus:
+            scores += self.all_terms_bonus * candidates.has_all_terms
+        return scores
 
-    def _lexical(self, candidates: Candidates) -> Floats:
-        if not self.boosts:
-            return candidates.bm25_over_best
-        settings, fields = candidates.signature.bm25, candidates.signature.fields
+    def _weights(self, candidates: Candidates) -> dict[str, float]:
+        vector_weight = self.vector_weight
+        if self.vector_weight_by_kind:
+            vector_weight = self.vector_weight_by_kind.get(candidates.kind, vector_weight)
+        return candidates.leg_weights | {BM25: 1 - vector_weight, VECTOR: vector_weight}
+
+    def _over_best(self, candidates: Candidates, leg: str) -> Floats:
+        if leg != BM25 or not self.boosts:
+            return candidates.leg_over_best(leg)
+        settings = candidates.signature.bm25
+        fields = candidates.signature.fields
         boosts = boosts_of(settings, fields) * np.array([self.boosts.get(field, 1.0) for field in fields])
         return candidates.over_best(candidates.evidence.bm25(candidates.term_weights, boosts, settings))

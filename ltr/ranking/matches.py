@@ -7,9 +7,10 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope
+from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope, VectorSearch
 from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.legs.leg import VECTOR
 from ltr.ranking.retriever import Retriever
 from ltr.text.analyzer import HAN, words_of
 from ltr.text.identifiers import FUNCTION_WORDS
@@ -26,7 +27,12 @@ class Matcher:
         self._retriever, self._index, self._min_similarity = retriever, retriever.index, min_similarity
 
     def finds_nothing(self, candidates: Candidates) -> bool:
-        """No telling word of the query is in the catalog, and no document is nearer to it than to nonsense."""
+        """No telling word of the query is in the catalog, and no document is nearer to it than to nonsense.
+
+        What a leg has found by itself, such as by earlier clicks, needs neither.
+        """
+        if candidates.listing_legs:
+            return False
         query = candidates.query
         scraps = {term for term in query.weights if len(term) == 1 or (len(term) == 2 and not HAN.match(term))}
         # Without vectors, a lone Chinese character is all that there is to go by.
@@ -65,7 +71,7 @@ class Matcher:
         if (vector := candidates.vector) is None or not candidates.query.sequence:
             return ()
         ids, cosines = _nearest(
-            candidates.index, vector, self._retriever.depths[1], replace(candidates.scope, filter=())
+            candidates.index, vector, self._retriever.vector_depth, replace(candidates.scope, filter=())
         )
         (with_every_word,) = candidates.index.joint_frequencies([candidates.query.sequence])
         share = STRICT_COSINE_SHARE if with_every_word else COSINE_SHARE
@@ -93,5 +99,5 @@ class Matcher:
 
 
 def _nearest(index: Index, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
-    ids = index.recall({}, vector, (0, depth), scope)[1]
+    ids = index.recall({VECTOR: VectorSearch(vector, depth)}, scope)[VECTOR]
     return ids, index.similarities(ids, vector).best_passage.tolist()

@@ -108,11 +108,17 @@ class RerankRequest(SearchRequest):
         return list(dict.fromkeys(self.ids))
 
 
+class LegExplanation(BaseModel, frozen=True):
+    score: float
+    rank: int | None = Field(description="Null when this leg did not recall the document.")
+
+
 class Explanation(BaseModel, frozen=True):
     bm25: float | None = None  # None for a hit from beyond the candidates
     bm25_rank: int | None = None  # None when the leg did not recall the document
     cosine: float | None = None
     vector_rank: int | None = None
+    legs: dict[str, LegExplanation] = {}
     features: dict[str, float | None] = {}
     contributions: dict[str, float] = {}
     rules: list[str] = []

@@ -12,8 +12,9 @@ import numpy as np
 from ltr.filters import INSTANT
 from ltr.index.interface import Matches
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import MAX_RESULTS, Explanation, FacetValue, Hit, SearchReply, SearchRequest
+from ltr.ranking.messages import MAX_RESULTS, Explanation, FacetValue, Hit, LegExplanation, SearchReply, SearchRequest
 from ltr.ranking.order import Order
 from ltr.ranking.snippets import Highlighter
 from ltr.settings import ApiSettings, Settings
@@ -113,11 +114,18 @@ def _explanations(
 
 
 def explain_legs(candidates: Candidates, i: int) -> Explanation:
-    bm25_rank, vector_rank = (
-        int(ranks[i]) if np.isfinite(ranks[i]) else None for ranks in (candidates.bm25_ranks, candidates.vector_ranks)
-    )
+    legs = {
+        name: LegExplanation(
+            score=candidates.leg_scores(name)[i], rank=int(ranks[i]) if np.isfinite(ranks[i]) else None
+        )
+        for name, ranks in candidates.leg_ranks.items()
+    }
     return Explanation(
-        bm25=candidates.bm25[i], bm25_rank=bm25_rank, cosine=candidates.cosine[i], vector_rank=vector_rank
+        bm25=legs[BM25].score,
+        bm25_rank=legs[BM25].rank,
+        cosine=legs[VECTOR].score,
+        vector_rank=legs[VECTOR].rank,
+        legs=legs,
     )
 
 

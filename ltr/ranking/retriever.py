@@ -1,102 +1,135 @@
-"""Recall: from a typed query to its candidates, with both legs' evidence for every one."""
+"""Recall: from a typed query to its candidates, with every leg's evidence for each."""
 
+import copy
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import count, repeat
+from itertools import chain, count, repeat
+from typing import Self
 
 import numpy as np
 from cachetools import TTLCache
 
 from ltr.index.evidence import terms_of
-from ltr.index.interface import EVERYTHING, Index, Scope, Similarities
+from ltr.index.interface import EVERYTHING, Index, IndexSearch, Scope, Similarities, TermSearch
 from ltr.neural.encoder import Encoder
-from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.commands import is_command
 from ltr.ranking.context import Activity, Visitor, Visits
+from ltr.ranking.legs.bm25_leg import Bm25Leg
+from ltr.ranking.legs.leg import BM25, VECTOR, IdList, Leg, ScopedQuery
+from ltr.ranking.legs.vector_leg import VectorLeg
 from ltr.ranking.trace import Trace
 from ltr.runtime.arrays import Floats
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
 
-MAX_MODEL_NUMBERS = 3
-
 
 @dataclass(frozen=True)
 class _Recalled:
-    query: Query
-    vector: QueryVector | None
-    scope: Scope
-    by_terms: list[str]
-    by_vector: list[str]
+    """Ids by the leg's name, best first."""
+
+    asked: ScopedQuery
+    searched: dict[str, list[str]]  # found by the index, and so in scope
+    listed: dict[str, list[str]]  # found by the leg itself, and not yet admitted
 
 
 class Retriever:
     """One is made for each index, encoder and settings, so its cache cannot outlive any of them.
 
-    Only recall is cached. It depends on no person, and every request is ranked afresh.
+    Only what the index's own legs recall is cached. It depends on no person and no model, and every request is ranked
+    afresh.
     """
 
     def __init__(self, index: Index, encoder: Encoder | None, settings: Settings, visits: Visits) -> None:
-        self.index, self.encoder, self.visits = index, encoder, visits
-        self.depths = settings.recall.bm25_depth, settings.recall.vector_depth
+        recall = settings.recall
+        self.index = index
+        self.encoder = encoder
+        self.visits = visits
+        self.vector_depth = recall.vector_depth
         self.parser = QueryParser(settings.queries, index, encoder.knows_word if encoder else lambda word: False)
-        self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(
-            settings.recall.cached_queries, index.fresh_seconds
+        self._own_legs: tuple[Leg, ...] = (
+            Bm25Leg(recall.bm25_depth, weight=1 - recall.vector_weight),
+            VectorLeg(recall.vector_depth, weight=recall.vector_weight),
         )
+        self.extra_legs: tuple[Leg, ...] = ()
+        self.legs = _by_name(self._own_legs)
+        self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(recall.cached_queries, index.fresh_seconds)
         self._caching = threading.Lock()
+
+    def with_legs(self, extra: Iterable[Leg]) -> Self:
+        """A cheap copy with a model's legs in place of any earlier model's. It shares the cache."""
+        retriever = copy.copy(self)
+        retriever.extra_legs = tuple(extra)
+        retriever.legs = _by_name(self._own_legs + retriever.extra_legs)
+        return retriever
 
     def gather(
         self, typed: str, also: Sequence[str] = (), scope: Scope = EVERYTHING, shown: Sequence[str] = ()
     ) -> Candidates:
         """The recalled documents, then those of `also` that are in scope, then those of `shown` that exist."""
-        trace, index = Trace(), self.index.reader()
-        with self._caching:
-            found = self._cache.get((typed, scope))
-        trace.cached = found is not None
-        if found is None:
-            found = self._recall(index, typed, scope, trace)
-            if self._cache.maxsize and scope.is_small and not index.shortfalls:
-                with self._caching:
-                    self._cache[typed, scope] = found
-
+        trace = Trace()
+        index = self.index.reader()
+        found = self._recall_with_cache(index, typed, scope, trace)
+        asked = found.asked
         with trace.timing("evidence"):
-            query, vector = found.query, found.vector
-            recalled, named = index.fetch(list(dict.fromkeys(found.by_terms + found.by_vector)), also, found.scope)
+            searched = _distinct(*found.searched.values())
+            recalled, named = index.fetch(searched, _distinct(*found.listed.values(), also), asked.scope)
+            admitted = _admitted(found.listed, named)
+            if admitted:
+                recalled = _distinct(recalled, *admitted.values())
             if shown:
                 named += index.fetch([], shown, EVERYTHING)[1]
-            ids = list(dict.fromkeys(recalled + named)) if named else recalled
-            phrases = (*query.model_numbers, *([query.literal] if query.literal else []))
+            ids = _distinct(recalled, named) if named else recalled
+            by_leg = found.searched | admitted
             candidates = Candidates(
                 typed=typed,
-                query=query,
-                vector=vector,
-                scope=found.scope,
+                query=asked.query,
+                vector=asked.vector,
+                scope=asked.scope,
                 signature=index.signature,
                 ids=ids,
                 recalled=len(recalled),
-                bm25_ranks=_ranks(ids, found.by_terms),
-                vector_ranks=_ranks(ids, found.by_vector),
-                evidence=index.evidence(ids, list(dict.fromkeys([*query.weights, *terms_of(*phrases)]))),
-                similarities=index.similarities(ids, vector) if vector else _no_similarity(len(ids)),
+                legs=self.legs,
+                leg_ranks={name: _ranks(ids, by_leg.get(name, ())) for name in self.legs},
+                listing_legs=tuple(admitted),
+                evidence=index.evidence(ids, _evidence_terms(asked.query)),
+                similarities=index.similarities(ids, asked.vector) if asked.vector else _no_similarity(len(ids)),
                 measures=index.measures(ids),
                 index=index,
                 trace=trace,
             )
-        if query.text:
-            trace.leg_hits = {"bm25": len(found.by_terms), "vector": len(found.by_vector)}
-            trace.best_cosine = float(candidates.best(candidates.cosine)) if found.by_vector else None
+        if asked.query.text:
+            trace.leg_hits = {name: len(by_leg.get(name, ())) for name in self.legs}
+            trace.best_cosine = float(candidates.best(candidates.cosine)) if by_leg.get(VECTOR) else None
         return candidates
 
     def visitor(
         self, moment: datetime, user_id: str | None, session_id: str | None, index: Index | None = None
     ) -> Visitor | None:
         """`index` is the request's reader."""
-        index, met = self.index.reader() if index is None else index, self.visits.before(moment, user_id, session_id)
+        if index is None:
+            index = self.index.reader()
+        met = self.visits.before(moment, user_id, session_id)
         indexed = index.fetch([], list(met), EVERYTHING)[1]
         return visitor_with({doc_id: met[doc_id] for doc_id in indexed}, index) if indexed else None
+
+    def _recall_with_cache(self, index: Index, typed: str, scope: Scope, trace: Trace) -> _Recalled:
+        with self._caching:
+            cached = self._cache.get((typed, scope))
+        if cached is None:
+            found = self._recall(index, typed, scope, trace)
+            if self._cache.maxsize and scope.is_small and not index.shortfalls:
+                own = _without(found, self.extra_legs) if self.extra_legs else found
+                with self._caching:
+                    self._cache[typed, scope] = own
+            return found
+        trace.cached = True
+        if not self.extra_legs:
+            return cached
+        extra = _ask(self.extra_legs, cached.asked, index, trace)
+        return _Recalled(cached.asked, cached.searched | extra.searched, cached.listed | extra.listed)
 
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
@@ -105,25 +138,95 @@ class Retriever:
             scope = replace(scope, required=query.required, excluded=query.excluded)
         with trace.timing("encode"):
             vector = self.encoder.encode_query(query.text) if self.encoder and query.text else None
-        with trace.timing("recall"):
-            exact = [query.literal] if query.literal else query.model_numbers[:MAX_MODEL_NUMBERS]
-            by_terms, by_vector = index.recall(query.weights, vector, self.depths, scope, exact)
-        unmet = query.required and not (query.literal or by_terms)
-        if unmet and not any(index.recall(query.weights, None, (1, 0), Scope(required=query.required))):
+        found = _ask(self.legs.values(), ScopedQuery(typed, query, vector, scope), index, trace)
+        unmet = query.required and not (query.literal or found.searched.get(BM25))
+        if unmet and not _any_document_quotes(query, index):
             # A pasted sentence may quote words that no document does. The reply shows what was searched.
             return self._recall(index, typed, replace(scope, required=()), trace, unquote=True)
-        return _Recalled(query, vector, scope, by_terms, by_vector)
+        return found
 
 
 def visitor_with(met: Mapping[str, Activity], index: Index) -> Visitor:
-    ids, (shown, clicks, bought, seconds_ago, in_session) = list(met), np.array([*met.values()], float).reshape(-1, 5).T
-    found = index.evidence(ids, []), index.measures(ids), index.vectors_of
-    return Visitor(ids, shown, clicks, bought > 0, seconds_ago, in_session > 0, *found)
+    ids = list(met)
+    activities = np.array(list(met.values()), float).reshape(-1, len(Activity._fields))
+    shown, clicks, bought, seconds_ago, in_session = activities.T
+    return Visitor(
+        ids=ids,
+        shown=shown,
+        clicks=clicks,
+        bought=bought > 0,
+        seconds_ago=seconds_ago,
+        in_session=in_session > 0,
+        evidence=index.evidence(ids, []),
+        measures=index.measures(ids),
+        vectors_of=index.vectors_of,
+    )
+
+
+def _by_name(legs: Sequence[Leg]) -> dict[str, Leg]:
+    by_name = {leg.name: leg for leg in legs}
+    if len(by_name) < len(legs):
+        raise ValueError(f"two recall legs share a name: {', '.join(leg.name for leg in legs)}")
+    return by_name
+
+
+def _ask(legs: Iterable[Leg], asked: ScopedQuery, index: Index, trace: Trace) -> _Recalled:
+    """With one call to the index, however many legs there are."""
+    searches: dict[str, IndexSearch] = {}
+    listed: dict[str, list[str]] = {}
+    with trace.timing("recall"):
+        if not asked.query.text:
+            return _Recalled(asked, {}, {})
+        for leg in legs:
+            search = leg.search(asked)
+            if isinstance(search, IdList):
+                listed[leg.name] = _distinct(search.ids)
+            elif search is not None:
+                searches[leg.name] = search
+        searched = index.recall(searches, asked.scope) if searches else {}
+    return _Recalled(asked, searched, listed)
+
+
+def _without(found: _Recalled, legs: Sequence[Leg]) -> _Recalled:
+    names = {leg.name for leg in legs}
+    searched = {name: ids for name, ids in found.searched.items() if name not in names}
+    listed = {name: ids for name, ids in found.listed.items() if name not in names}
+    return _Recalled(found.asked, searched, listed)
+
+
+def _admitted(listed: Mapping[str, list[str]], in_scope: Sequence[str]) -> dict[str, list[str]]:
+    """Each leg's ids that are in scope. A leg that has none is left out."""
+    if not listed:
+        return {}
+    allowed = set(in_scope)
+    kept = {name: [doc_id for doc_id in ids if doc_id in allowed] for name, ids in listed.items()}
+    return {name: ids for name, ids in kept.items() if ids}
+
+
+def _any_document_quotes(query: Query, index: Index) -> bool:
+    """Whatever the request's filters."""
+    found = index.recall({BM25: TermSearch(query.weights, depth=1)}, Scope(required=query.required))
+    return bool(found[BM25])
+
+
+def _evidence_terms(query: Query) -> list[str]:
+    phrases = list(query.model_numbers)
+    if query.literal:
+        phrases.append(query.literal)
+    return _distinct(query.weights, terms_of(*phrases))
+
+
+def _distinct(*groups: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(chain(*groups)))
 
 
 def _no_similarity(size: int) -> Similarities:
-    return Similarities(*np.zeros((2, size)), *np.zeros((2, size, 0), np.float32))
+    cosines = np.zeros(size)
+    vectors = np.zeros((size, 0), np.float32)
+    return Similarities(best_passage=cosines, title=cosines, vectors=vectors, title_vectors=vectors)
 
 
-def _ranks(ids: list[str], leg: list[str]) -> Floats:
-    return np.fromiter(map(dict(zip(leg, count(1))).get, ids, repeat(np.inf)), np.float64, len(ids))
+def _ranks(ids: list[str], found: Sequence[str]) -> Floats:
+    """Each id's rank in `found`, from 1; infinite if it is not there."""
+    rank_of = dict(zip(found, count(1)))
+    return np.fromiter(map(rank_of.get, ids, repeat(np.inf)), np.float64, len(ids))

@@ -26,18 +26,17 @@ from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
 from ltr.index.cluster.local import KnownIds, LocalVectors
 from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.query_dsl import QueryDsl
-from ltr.index.cluster.recall import Legs
+from ltr.index.cluster.recall import ClusterRecall
 from ltr.index.cluster.session import MAX_HITS, Link, Session
 from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.embedded.segments.tokens import Analyser, Encoded, joined
 from ltr.index.evidence import Evidence
-from ltr.index.interface import EVERYTHING, Counts, Matches, Scope, Similarities
+from ltr.index.interface import EVERYTHING, Counts, IndexSearch, Matches, Scope, Similarities
 from ltr.index.lexicon import Lexicon, Names, read_names
 from ltr.index.manifest import SUMMARY, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
 from ltr.neural.identity import QueryVector
 from ltr.runtime.arrays import Floats
-from ltr.text.identifiers import Phrase
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
 KEPT_TOKEN_BYTES, KEPT_WORDS = 30_000_000, 100_000  # of the analysis of documents that were candidates
@@ -64,7 +63,7 @@ class ClusterIndex:
                 spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
                 layout = AttachedLayout(self.signature, self.place.fields, spellings)
         self._queries = QueryDsl(layout, self._lexicon, summary.steps)
-        self._legs = Legs(self._queries, self._known, self._local, self.place.knn)
+        self._recall = ClusterRecall(self.signature, self._queries, self._known, self._local, self.place.knn)
         cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
         self._link = Link(cluster, self.place.searched(self.signature), self._queries, timeout_ms and timeout_ms // 2)
         self._analyser, self._analysing = (
@@ -116,17 +115,8 @@ class ClusterIndex:
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexicon.near_words(word, edits)
 
-    def recall(
-        self,
-        weights: Mapping[str, float],
-        vector: QueryVector | None,
-        depths: tuple[int, int],
-        scope: Scope,
-        exact: Sequence[Phrase] = (),
-    ) -> tuple[list[str], list[str]]:
-        return self._legs.recall(
-            self._session, weights, self.signature.checked(vector) if vector else None, depths, scope, exact
-        )
+    def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
+        return self._recall.recall(self._session, searches, scope)
 
     def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
         self._fetch(session := self._session, list(dict.fromkeys([*recalled, *named])), scope)

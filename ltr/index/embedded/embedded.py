@@ -17,12 +17,22 @@ from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.segment import Segment
 from ltr.index.embedded.segments.vectors import Vectors
 from ltr.index.evidence import Evidence
-from ltr.index.interface import EVERYTHING, EXACT_DEPTH, Counts, Matches, Scope, Selection, Similarities
+from ltr.index.interface import (
+    EVERYTHING,
+    EXACT_DEPTH,
+    Counts,
+    IndexSearch,
+    Matches,
+    Scope,
+    Selection,
+    Similarities,
+    TermSearch,
+    VectorSearch,
+)
 from ltr.index.manifest import LISTING, IndexManifest, is_intact, opening
 from ltr.index.own_vectors import unit_vectors
 from ltr.neural.identity import QueryVector
 from ltr.runtime.arrays import Flags, Floats, Ints
-from ltr.text.identifiers import Phrase
 from ltr.workspace import Workspace
 
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
@@ -74,33 +84,19 @@ class EmbeddedIndex:
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexical.lexicon.near_words(word, edits)
 
-    def recall(
-        self,
-        weights: Mapping[str, float],
-        vector: QueryVector | None,
-        depths: tuple[int, int],
-        scope: Scope,
-        exact: Sequence[Phrase] = (),
-    ) -> tuple[list[str], list[str]]:
+    def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
         allowed = self._allowed(scope)
-        by_terms = self.rows.best(*self._lexical.search(weights, depths[0], allowed), depths[0])
-        for phrase in exact:
-            depth, having = min(depths[0], EXACT_DEPTH), allowed & self._lexical.containing(phrase)
-            more = self.rows.best(*self._lexical.search(weights, depth, having), depth)
-            by_terms = np.fromiter(dict.fromkeys(by_terms.tolist() + more.tolist()), np.int64)
-        by_vector = by_terms[:0]
-        if vector and len(self):
-            query, whole = self.signature.checked(vector), allowed is self.rows.live and len(self) == len(allowed)
-            found = [
-                (start, *_vectors(segment).search(query, depths[1], None if whole else own))
-                for segment, start, own in self.rows.each(allowed)
-            ]
-            rows = np.concatenate([rows + start for start, rows, _ in found])
-            by_vector = self.rows.best(rows, np.concatenate([cosines for *_, cosines in found]), depths[1])
-        legs = self.rows.ids(by_terms), self.rows.ids(by_vector)
-        row_of = dict(zip(legs[0] + legs[1], by_terms.tolist() + by_vector.tolist(), strict=True))
+        found: dict[str, list[str]] = {}
+        row_of: dict[str, int] = {}
+        for name, search in searches.items():
+            if isinstance(search, TermSearch):
+                rows = self._search_terms(search, allowed)
+            else:
+                rows = self._search_vector(search, allowed)
+            found[name] = self.rows.ids(rows)
+            row_of.update(zip(found[name], rows.tolist(), strict=True))
         self._last_found = list(row_of), np.fromiter(row_of.values(), np.int64, len(row_of))
-        return legs
+        return found
 
     def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
         return recalled, self.admit(named, scope) if named else []
@@ -202,6 +198,32 @@ class EmbeddedIndex:
     def listing(self) -> pl.DataFrame:
         """Of the live documents, as `Documents.listing`."""
         return pl.read_parquet(self.folder / LISTING, glob=False)
+
+    def _search_terms(self, search: TermSearch, allowed: Flags) -> Ints:
+        best = self._best_by_bm25(search.weights, search.depth, allowed)
+        for phrase in search.exact:
+            having = allowed & self._lexical.containing(phrase)
+            more = self._best_by_bm25(search.weights, min(search.depth, EXACT_DEPTH), having)
+            best = np.fromiter(dict.fromkeys(best.tolist() + more.tolist()), np.int64)
+        return best
+
+    def _best_by_bm25(self, weights: Mapping[str, float], depth: int, allowed: Flags) -> Ints:
+        rows, scores = self._lexical.search(weights, depth, allowed)
+        return self.rows.best(rows, scores, depth)
+
+    def _search_vector(self, search: VectorSearch, allowed: Flags) -> Ints:
+        if not len(self):
+            return np.zeros(0, np.int64)
+        query = self.signature.checked(search.vector)
+        every_row_is_allowed = allowed is self.rows.live and len(self) == len(allowed)
+        rows, cosines = [], []
+        for segment, start, mask in self.rows.each(allowed):
+            own_rows, own_cosines = _vectors(segment).search(
+                query, search.depth, None if every_row_is_allowed else mask
+            )
+            rows.append(own_rows + start)
+            cosines.append(own_cosines)
+        return self.rows.best(np.concatenate(rows), np.concatenate(cosines), search.depth)
 
     def _rows(self, ids: Sequence[str]) -> Ints:
         asked, rows = self._last_found

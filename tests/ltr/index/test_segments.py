@@ -18,7 +18,7 @@ from ltr.index.build import versions
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.update import update_index
 from ltr.index.embedded.segments import embedding, vectors
-from ltr.index.interface import Scope, Selection
+from ltr.index.interface import Scope, Selection, VectorSearch
 from ltr.neural import bulk
 from ltr.neural.encoder import Encoder
 
@@ -110,7 +110,8 @@ def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(index
         shares = []
         for query in shop.judgments["query"].unique(maintain_order=True)[:60]:
             vector = exact.encoder.encode_query(query)
-            wanted, found = (index.recall({}, vector, (0, 10), scope)[1] for index in (exact.index, approximate))
+            searches = {"vector": VectorSearch(vector, 10)}
+            wanted, found = (index.recall(searches, scope)["vector"] for index in (exact.index, approximate))
             shares.append(len(set(wanted) & set(found)) / len(wanted))
         assert np.mean(shares) > 0.95
 

@@ -5,14 +5,14 @@ import pytest
 
 from ltr.errors import LtrError
 from ltr.features.model.assembly import assemble
-from ltr.index.interface import Scope
+from ltr.index.interface import Scope, VectorSearch
 
 
 def test_the_vector_leg_equals_brute_force(indexed_shop):
     retriever = assemble(indexed_shop).retriever
     everything = retriever.index.listing["_id"].to_list()
     candidates = retriever.gather("something to boil water in", everything)
-    leg = np.argsort(candidates.vector_ranks)[:50]
+    leg = np.argsort(candidates.leg_ranks["vector"])[:50]
     assert candidates.cosine[leg] == pytest.approx(np.sort(candidates.cosine)[::-1][:50], abs=1e-5)
 
 
@@ -21,7 +21,7 @@ def test_a_vector_from_another_encoder_is_refused(indexed_shop):
     vector = retriever.encoder.encode_query("kettle")
     foreign = replace(vector, encoder=vector.encoder.model_copy(update={"weights": "retrained"}))
     with pytest.raises(LtrError, match="cannot be searched"):
-        retriever.index.recall({}, foreign, (10, 10), Scope())
+        retriever.index.recall({"vector": VectorSearch(foreign, 10)}, Scope())
 
 
 def test_a_long_document_is_found_by_its_ending(make_workspace, titles):

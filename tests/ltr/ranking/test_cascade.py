@@ -18,7 +18,8 @@ def ids(reply):
 
 
 def test_rrf_weighs_each_leg_and_ignores_a_miss():
-    fused = reciprocal_rank_fusion(np.array([1, 2, np.inf]), np.array([3, np.inf, 1]), vector_weight=0.25, k=60)
+    ranks = {"bm25": np.array([1, 2, np.inf]), "vector": np.array([3, np.inf, 1])}
+    fused = reciprocal_rank_fusion(ranks, {"bm25": 0.75, "vector": 0.25}, k=60)
     assert fused == pytest.approx([0.75 / 61 + 0.25 / 63, 0.75 / 62, 0.25 / 61])
 
 

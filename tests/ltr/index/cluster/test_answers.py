@@ -89,9 +89,9 @@ def test_a_rerank_takes_two_as_well(cluster):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda leg: {"error": {"type": "rejected"}, "status": 429}, "BM25 leg failed"),
-        (lambda leg: leg | {"timed_out": True}, "BM25 leg ran out of time"),
-        (lambda leg: leg | {"_shards": {"total": 4, "successful": 3}}, "BM25 leg lacks 1 of 4 shards"),
+        (lambda leg: {"error": {"type": "rejected"}, "status": 429}, "bm25 leg failed"),
+        (lambda leg: leg | {"timed_out": True}, "bm25 leg ran out of time"),
+        (lambda leg: leg | {"_shards": {"total": 4, "successful": 3}}, "bm25 leg lacks 1 of 4 shards"),
     ],
 )
 @pytest.mark.parametrize("filters", [None, {"colour": "red"}])
