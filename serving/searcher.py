@@ -16,7 +16,8 @@ from pydantic import BaseModel, ValidationError
 from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
 from ltr.errors import InputError, LtrError, RequestError
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.live import Shown
+from ltr.features.events.requests import Sender
+from ltr.features.events.shown import Shown
 from ltr.features.model.assembly import assemble, recorder_of
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
@@ -106,7 +107,7 @@ class Searcher:
             queue.add(changes, index.__contains__, index.edits_applied)
 
     def answer(
-        self, request: SearchRequest, *, at: datetime | None = None, overloaded: bool = False
+        self, request: SearchRequest, *, sender: Sender = "python", at: datetime | None = None, overloaded: bool = False
     ) -> tuple[SearchReply, Trace]:
         """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
         (cascade, experiment), at = self._live, at or datetime.now(UTC)
@@ -123,7 +124,7 @@ class Searcher:
         if request.log:
             try:
                 with candidates.trace.timing("log"):
-                    self.events.record_search(_shown(request, reply, at))
+                    self.events.record_search(_shown(request, sender, reply, at))
             except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
                 reply.degraded.append(f"this search was not logged: {error}")
                 candidates.trace.fallbacks.append("not_logged")
@@ -162,14 +163,15 @@ class Searcher:
         return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
 
 
-def _shown(request: SearchRequest, reply: SearchReply, at: datetime) -> Shown:
+def _shown(request: SearchRequest, sender: Sender, reply: SearchReply, at: datetime) -> Shown:
     return Shown(
-        *(reply.search_id, at, request.query, request.session_id, request.user_id),
+        search_id=reply.search_id,
+        at=at,
+        request=request,
+        sender=sender,
         ids=[hit.id for hit in reply.hits],
-        scores=request.engine_scores,
         ranker=reply.ranker,
         model=reply.model,
-        first_position=request.offset + 1,
         experiment=reply.experiment,
     )
 

@@ -17,6 +17,7 @@ from fastapi import Request
 from filelock import FileLock, Timeout
 
 from ltr.errors import ClusterError, DamagedError, LtrError
+from ltr.features.events.requests import Sender
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.model.model import ModelManifest
 from ltr.filters import parse_filter
@@ -57,13 +58,15 @@ class Worker:
         ):
             threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
 
-    async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
+    async def answer(
+        self, request: SearchRequest, sender: Sender, at: datetime | None = None
+    ) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
         cascade = self.searcher.cascade
         waits = cascade.settings.cluster.hosts or request.ranker == "cross-encoder" or request.cross_encoder
         quick = bool(cascade.trained.scorer) and not waits
         reply, trace = await self.in_turn(
-            lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
+            lambda busy: self.searcher.answer(request, sender=sender, at=at, overloaded=busy), quick=quick
         )
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace

@@ -11,7 +11,7 @@ from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.live import LiveEvents
 from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
-from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, with_starts
+from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, search_requests, with_starts
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.features.events.visitor_history import VisitorHistory
 from ltr.text.query import query_key
@@ -107,7 +107,11 @@ class EventLog:
         compared = incoming.join(known, RESULT, "left", suffix="_known")
         grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
         named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in _ADDED_LATER]
-        news = compared.filter(pl.any_horizontal(*grew, *named))
+        # An attribute that was declared since the first reading adds to a request that is known.
+        fullest = search_requests(both).select(*SEARCH, fullest_request="request")
+        compared = compared.join(fullest, SEARCH, "left")
+        request_grew = pl.col("request").is_not_null() & pl.col("fullest_request").ne_missing(pl.col("request_known"))
+        news = compared.filter(pl.any_horizontal(*grew, *named, request_grew))
         return news.select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position"), Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,

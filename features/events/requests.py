@@ -1,8 +1,11 @@
 """A request as the event log keeps it, so that training can replay it."""
 
 import json
-from typing import Literal
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
 
+from ltr.filters import BOUNDS
 from ltr.ranking.messages import SearchRequest
 
 # Who asked for a page: a caller with one of the service's keys, a program through `ltr.load`, or an ingested file.
@@ -13,17 +16,23 @@ _STORED_FIELDS = ("filters", "sort", "collapse", "diversity", "ranker", "cross_e
 _DEFAULTS = {name: SearchRequest.model_fields[name].default for name in _STORED_FIELDS}
 # Set where the caller brought the candidates. Those that it showed are the page's results.
 RERANKED = "rerank"
+# From Python, a filter may hold a date.
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_FLAG_NUMBERS = ("0", "1")  # as numbers they also match `false` and `true`, which as text they do not
 
 
 def stored_request(request: SearchRequest) -> str | None:
     """JSON that is equal for equal requests, or None for a plain search."""
     fields = {name: getattr(request, name) for name in _STORED_FIELDS}
     fields = {name: value for name, value in fields.items() if value not in (_DEFAULTS[name], {})}
+    if request.filters:
+        fields["filters"] = {column: _canonical(wanted) for column, wanted in request.filters.items()}
     if request.attributes:
         fields["context"] = request.attributes
     if request.given is not None:
         fields[RERANKED] = True
-    return json.dumps(fields, sort_keys=True, separators=(",", ":")) if fields else None
+    return _encode(fields) if fields else None
 
 
 def restored_request(query: str, stored: str | None) -> SearchRequest:
@@ -31,3 +40,40 @@ def restored_request(query: str, stored: str | None) -> SearchRequest:
     fields = json.loads(stored) if stored else {}
     fields.pop(RERANKED, None)
     return SearchRequest.model_construct(query=query, **fields)
+
+
+def merged_request(stored: Iterable[str]) -> str:
+    """All that several records of one search say. Where they disagree the longest stands, in any order."""
+    fields: dict[str, Any] = {}
+    context: dict[str, str] = {}
+    for text in sorted(stored, key=lambda text: (len(text), text)):
+        fields |= json.loads(text)
+        context |= fields.pop("context", {})
+    if context:
+        fields["context"] = context
+    return _encode(fields)
+
+
+def as_number(text: str) -> str | float:
+    """The number that is spelt just so, or else the text: `80` is a number, and `007` is not."""
+    if not _NUMBER.fullmatch(text):
+        return text
+    number = float(text) if "." in text else int(text)
+    return number if str(number) == text and not text.endswith(".0") else text
+
+
+def _canonical(wanted: Any) -> Any:
+    """One spelling for the filters that select the same documents, since most files do not keep JSON's types."""
+    if isinstance(wanted, dict):
+        return {key: _canonical_bound(value) if key in BOUNDS else _canonical(value) for key, value in wanted.items()}
+    if isinstance(wanted, list):
+        distinct = {repr(value): value for value in map(_canonical, wanted)}
+        values = [distinct[key] for key in sorted(distinct)]
+        return values[0] if len(values) == 1 else values
+    if isinstance(wanted, str) and wanted not in _FLAG_NUMBERS:
+        return as_number(wanted)
+    return wanted
+
+
+def _canonical_bound(value: Any) -> Any:
+    return as_number(str(value).removesuffix(".0")) if type(value) in (str, float) else value

@@ -1,6 +1,6 @@
 """The columns of the event log. Every reader of files and of live traffic produces these."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -26,8 +26,11 @@ IMPRESSIONS = pl.Schema(
         "ranker": pl.String(),
         "model": pl.String(),
         "scores": pl.String(),  # the caller's own, by name, as JSON
+        "request": pl.String(),  # as `stored_request` gives it; null for a plain search
+        "sender": pl.String(),  # a `Sender`
     }
 )
+SINCE_FORMAT_2 = ("request", "sender")  # batches and live logs of format 1 lack these
 
 JUDGMENTS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "grade": pl.Float64()})
 
@@ -42,6 +45,8 @@ LIVE_SEARCHES = pl.Schema(
         "seen": pl.List(pl.String),  # null unless the caller reported it
         **dict.fromkeys(["experiment", "arm", "teams", "found_by"], pl.String()),  # as in `Enrolment`
         "scores": pl.List(pl.String),  # for each of `doc_ids`, if the caller gave any
+        "request": pl.String(),
+        "sender": pl.String(),
     }
 )
 
@@ -62,3 +67,8 @@ PURCHASES = pl.Schema(
         "value": pl.Float64(),
     }
 )
+
+
+def micros(moment: datetime | None) -> int:
+    """A time as the SQLite files hold it."""
+    return round(moment.timestamp() * 1e6) if moment else 0

@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import polars as pl
 
+from ltr.features.events.requests import merged_request
+
 # A click's row may be stamped after its page's, yet exports that number searches from 1 each day reuse ids.
 LONGEST_PAUSE = timedelta(hours=6)
 SEARCH = ["search_id", "query", "started"]
@@ -22,7 +24,24 @@ def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
 
 def merged(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
     """One row for each result, with all that any of its rows said. `rows` has `started`."""
-    return rows.group_by(RESULT).agg(
+    results = rows.group_by(RESULT).agg(
         pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores", *more),
         pl.max(*GROWING),
     )
+    return results.join(search_requests(rows), SEARCH, "left")
+
+
+def search_requests(rows: pl.DataFrame) -> pl.DataFrame:
+    """One `request` and `sender` for each search, with all that any of its rows said. `rows` has `started`."""
+    records = rows.select(*SEARCH, "request", "sender").unique()
+    sender = pl.col("sender")
+    searches = records.group_by(SEARCH).agg(
+        requests=pl.col("request").drop_nulls(),
+        # A file may repeat a search that the service answered.
+        sender=pl.coalesce(pl.when(sender != "file").then(sender).min(), sender.min()),
+    )
+    # Stored JSON has no line break. Python sees only the searches whose rows differ, and each such set once.
+    joined = searches["requests"].list.sort().list.join("\n").replace("", None)
+    differing = joined.filter(joined.str.contains("\n", literal=True)).unique()
+    combined = pl.Series([merged_request(each.split("\n")) for each in differing], dtype=pl.String)
+    return searches.select(*SEARCH, "sender", request=joined.replace(differing, combined))

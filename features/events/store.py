@@ -9,6 +9,7 @@ import polars as pl
 from filelock import FileLock
 
 from ltr.errors import InputError
+from ltr.features.events.schema import SINCE_FORMAT_2
 from ltr.storage.atomic import sweep
 from ltr.storage.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 
@@ -40,8 +41,8 @@ class BatchStore:
         return sorted((self._folder / kind / UNDONE).glob("[0-9]*.parquet"))
 
     def read(self, kind: BatchKind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
-        batches = (read_batch(path, where, schema.names()) for path in self.paths(kind))
-        return pl.concat([pl.DataFrame(schema=schema), *batches])
+        batches = (read_batch(path, where, _columns_in(path, schema)) for path in self.paths(kind))
+        return pl.concat([pl.DataFrame(schema=schema), *batches], how="diagonal")
 
     def distinct(self, kind: BatchKind, schema: pl.Schema, where: pl.Expr | bool = True) -> pl.DataFrame:
         parts = (part.unique() for path in self.paths(kind) for part in batch_parts(path, where, schema.names()))
@@ -71,3 +72,8 @@ class BatchStore:
             (path.parent / UNDONE).mkdir(exist_ok=True)
             path.rename(path.parent / UNDONE / path.name)
             return chosen[-1]
+
+
+def _columns_in(path: Path, schema: pl.Schema) -> list[str]:
+    lacking = SINCE_FORMAT_2 if batch_notes(path)["format"] == "1" else ()
+    return [name for name in schema if name not in lacking]

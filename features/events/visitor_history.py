@@ -13,7 +13,9 @@ import polars as pl
 
 from ltr.errors import LtrError
 from ltr.features.events.bots import VISITOR_IDS, real_id, somebody
-from ltr.features.events.live import BY_VISITOR, LiveEvents, micros
+from ltr.features.events.live import LiveEvents
+from ltr.features.events.live_tables import BY_VISITOR
+from ltr.features.events.schema import micros
 from ltr.features.events.search_identity import SEARCH, with_starts
 from ltr.features.events.store import BatchStore
 from ltr.ranking.context import Activity

@@ -12,7 +12,8 @@ from filelock import FileLock
 from ltr.errors import DamagedError
 from ltr.storage.atomic import staged_file
 
-FORMAT = "1"
+FORMAT = "2"
+READABLE_FORMATS = ("1", FORMAT)
 PART_ROWS = 1_000_000
 
 
@@ -49,14 +50,16 @@ def batch_rows(path: Path) -> int:
 def batch_notes(path: Path) -> dict[str, str]:
     with _readable(path):
         metadata = pl.read_parquet_metadata(path)
-    if (version := metadata.get("ltr.format")) != FORMAT:
+    if (version := metadata.get("ltr.format")) not in READABLE_FORMATS:
         raise DamagedError(f"{path} has format {version}, which this ltr cannot read. Upgrade ltr.")
     return {name.removeprefix("ltr."): value for name, value in metadata.items() if name.startswith("ltr.")}
 
 
 def write_batch(path: Path, rows: pl.DataFrame | pl.LazyFrame, **notes: str) -> None:
+    """A batch that is rewritten with its own notes keeps its format, as it keeps its columns."""
+    notes.setdefault("format", FORMAT)
     with staged_file(path) as staging:
-        write_parquet(staging, rows, {f"ltr.{name}": text for name, text in (notes | {"format": FORMAT}).items()})
+        write_parquet(staging, rows, {f"ltr.{name}": text for name, text in notes.items()})
 
 
 def write_parquet(path: Path, rows: pl.DataFrame | pl.LazyFrame, metadata: dict[str, str] | None = None) -> None:

@@ -1,28 +1,120 @@
-"""Opening the workspace's SQLite files."""
+"""The workspace's SQLite files, which many threads and processes open at once."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
 from ltr.errors import DamagedError, LtrError
 
+# SQLite's `synchronous`. With a write-ahead log, a commit under NORMAL survives a kill, and under FULL a power cut.
+Durability = Literal["OFF", "NORMAL", "FULL"]
+# For any file that holds visitors' events. It is always on, or a moved row would outlive its erasure.
+SECURE_DELETE = "PRAGMA secure_delete = ON"
+IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"  # one parameter, however long the list
 
-def open_sqlite(path: Path, schema: str, version: int) -> sqlite3.Connection:
-    """Made from `schema` if it is new. Any process may be the first."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):  # switching to WAL does not wait for another process
-        connection = sqlite3.connect(path, timeout=10, isolation_level=None)
-        connection.execute("PRAGMA secure_delete = ON")  # always, or a moved row would outlive its erasure
-        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) == 0:
-            connection.executescript(
-                f"PRAGMA journal_mode = WAL; BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;"
-            )
-        elif found != version:
-            raise DamagedError(f"{path} has format {found}, from a newer ltr. Upgrade ltr.")
-    return connection
+
+class SqliteFile:
+    """Made by whoever uses it first. Only a writer migrates it, so an old one can be read on a read-only disk."""
+
+    def __init__(
+        self,
+        path: Path,
+        schema: str,
+        *,
+        migrations: Sequence[str] = (),
+        pragmas: Sequence[str] = (),
+        timeout: float = 10,
+        write_ahead_log: bool = True,
+        replaceable: bool = False,
+    ) -> None:
+        """`schema` makes format 1, and each of `migrations` the next format. `pragmas` are set on each connection.
+
+        `timeout` is how many seconds to wait for another writer. A `replaceable` file may be deleted and made again
+        while it is open.
+        """
+        self.path = path
+        self._scripts = [schema, *migrations]
+        self._pragmas = pragmas
+        self._timeout = timeout
+        self._write_ahead_log = write_ahead_log
+        self._replaceable = replaceable
+        self._is_migrated = False
+        self._thread = threading.local()
+
+    def reader(self) -> sqlite3.Connection:
+        """This thread's own connection, which stays open. The file may still have an older format."""
+        return self._of_this_thread("NORMAL")
+
+    def writer(self, durability: Durability) -> sqlite3.Connection:
+        """This thread's own connection, which stays open. It commits each statement, outside a `transaction`."""
+        connection = self._of_this_thread(durability)
+        if not self._is_migrated:
+            self.migrate(connection)
+        return connection
+
+    @contextmanager
+    def opened(self, remedy: str) -> Iterator[sqlite3.Connection]:
+        """A connection for one task, whose errors name the file and the `remedy` for damage."""
+        with explained_sqlite(self.path, remedy), closing(self.connect()) as connection:
+            yield connection
+
+    def connect(self, durability: Durability = "FULL") -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(self.path, timeout=self._timeout, isolation_level=None)
+        try:
+            for pragma in (f"PRAGMA synchronous = {durability}", *self._pragmas):
+                connection.execute(pragma)
+            self._known_format(connection)
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+                self.migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def migrate(self, connection: sqlite3.Connection) -> None:
+        """To the latest format, wholly or not at all."""
+        latest = len(self._scripts)
+        if self._known_format(connection) < latest:
+            with FileLock(f"{self.path}.lock"), connection:  # switching to WAL does not wait for another process
+                if self._write_ahead_log:
+                    connection.execute("PRAGMA journal_mode = WAL")
+                # Asked again, since another process may have had the lock first.
+                scripts = "".join(self._scripts[self._known_format(connection) :])
+                connection.executescript(f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {latest}; COMMIT;")
+        self._is_migrated = True
+
+    def _known_format(self, connection: sqlite3.Connection) -> int:
+        found = format_of(connection)
+        if found > len(self._scripts):
+            raise DamagedError(f"{self.path} has format {found}, from a newer ltr. Upgrade ltr.")
+        return found
+
+    def _of_this_thread(self, durability: Durability) -> sqlite3.Connection:
+        inode = self.path.stat().st_ino if self._replaceable else None
+        connection: sqlite3.Connection | None
+        connection, opened_inode = getattr(self._thread, durability, (None, None))
+        if connection is None or opened_inode != inode:
+            connection = self.connect(durability)
+            setattr(self._thread, durability, (connection, inode))
+        return connection
+
+
+def format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """All or none. It takes the write lock at once, since SQLite does not wait to turn a reader into a writer."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield connection
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ltr.features.events.requests import Sender
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.serving.http.access import require_admin
 from ltr.serving.http.refusals import EXPLAINED, refusal_of
@@ -15,12 +16,17 @@ _REQUESTS: dict[str, type[SearchRequest]] = {"/search": SearchRequest, "/rerank"
 _SHORTCUT_BYTES = 100_000
 
 
+def sender_of(scope: Scope) -> Sender:
+    return "admin" if scope.get("ltr.role") == "admin" else "public"
+
+
 async def answer(request: SearchRequest, scope: Scope, worker: Worker) -> SearchReply:
     for field in ("explain", "ranker", "cross_encoder"):
         if getattr(request, field) != SearchRequest.model_fields[field].default:
             require_admin(scope, field)
-    reply, trace = await worker.answer(request)
-    if scope.get("ltr.role") == "admin":
+    sender = sender_of(scope)
+    reply, trace = await worker.answer(request, sender)
+    if sender == "admin":
         return reply
     # The reasons name files, columns and rules.
     reasons = [*trace.fallbacks] or ["degraded"] * bool(reply.degraded)

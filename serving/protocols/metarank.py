@@ -11,10 +11,13 @@ from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
 from ltr.features.events.actions import action_named
 from ltr.features.events.feedback import Feedback
-from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import without_forgotten
+from ltr.features.events.requests import Sender
+from ltr.features.events.shown import Shown
 from ltr.ranking.messages import Hit
+from ltr.ranking.scope import open_columns
+from ltr.serving.http.searching import sender_of
 from ltr.serving.protocols.metarank_events import (
     EVENT,
     RANK_REQUEST,
@@ -66,8 +69,13 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
     """Order a ranking event's items with the live model, whatever `model` is called. Nothing is recorded."""
     worker, started, values = worker_of(http), time.perf_counter(), json_values(await http.body())
     event = validated(RANK_REQUEST, values[0] if len(values) == 1 else values)
-    moment = event.moment(worker.searcher.cascade.settings.catalog.timezone)
-    reply, _ = await worker.answer(event.as_rerank(explain=explain), moment)
+    settings = worker.searcher.cascade.settings
+    moment = event.moment(settings.catalog.timezone)
+    request = event.as_rerank(settings, explain=explain)
+    # The caller has applied its filters already, so one that ltr cannot apply is no reason to refuse.
+    usable = open_columns(settings, worker.searcher.cascade.retriever.index.signature, "keyword", "number", "date")
+    filters = {column: wanted for column, wanted in (request.filters or {}).items() if column in usable}
+    reply, _ = await worker.answer(request.model_copy(update={"filters": filters}), sender_of(http.scope), moment)
     response.headers["ltr-ranker"] = reply.ranker  # a strict client would refuse a new key in the body
     # Clients may sort by score, so an unknown item takes that of the one above it.
     items, score = [], max((hit.score for hit in reply.hits if hit.score is not None), default=0.0)
@@ -81,11 +89,11 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
 async def feedback(http: Request) -> Accepted:
     """Take one event, an array or a stream. Answers once all are on disk; one bad event stores none."""
     started = time.perf_counter()
-    accepted, updated = await run_in_threadpool(_store, worker_of(http), await http.body())
+    accepted, updated = await run_in_threadpool(_store, worker_of(http), sender_of(http.scope), await http.body())
     return Accepted(accepted=accepted, updated=updated, tookMillis=_millis_since(started))
 
 
-def _store(worker: Worker, body: bytes) -> tuple[int, int]:
+def _store(worker: Worker, sender: Sender, body: bytes) -> tuple[int, int]:
     searcher, values = worker.searcher, json_values(body)
     settings, pages, actions, items = searcher.cascade.settings, [], [], []
     for number, value in enumerate(values):
@@ -93,8 +101,8 @@ def _store(worker: Worker, body: bytes) -> tuple[int, int]:
         try:
             at, user, session = event.moment(settings.catalog.timezone), event.user or None, event.session or None
             if isinstance(event, RankingEvent):
-                page = event.as_rerank()
-                pages.append(Shown(event.id, at, page.query, session, user, page.given, page.engine_scores))
+                request = event.as_rerank(settings)
+                pages.append(Shown(event.id, at, request, sender, ids=request.given))
         except RequestError as error:
             raise RequestError(f"{place}.{error.field}".lstrip("."), error.message) from None
         if isinstance(event, Item):

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
+from ltr.features.events.request_fields import RequestFields
 from ltr.features.events.schema import CLOCK_SLACK
 from ltr.ranking.messages import MAX_IDS, MAX_SCORES, Name, RerankRequest
+from ltr.settings import Settings
 
 MAX_EVENTS = 10_000
 Parsed = TypeVar("Parsed")
@@ -54,14 +56,18 @@ class RankedItem(_WithFields):
 class RankRequest(_Event):
     items: list[RankedItem] = Field(max_length=MAX_IDS)
 
-    def as_rerank(self, *, explain: bool = False) -> RerankRequest:
-        """The items' numeric fields are the caller's scores."""
+    def as_rerank(self, settings: Settings, *, explain: bool = False) -> RerankRequest:
+        """The items' numeric fields are the caller's scores, and the ranking's own hold its filters and attributes."""
         numbers = [
             {name: value for name, value in item.values.items() if isinstance(value, int | float)}
             for item in self.items
         ]
         names, query = sorted({name for each in numbers for name in each})[:MAX_SCORES], self.values.get("query")
+        own = self.values
+        declared = RequestFields(own, settings)
         fields = {
+            "filters": declared.filters_in(own),
+            "context": declared.context_in(own),
             "query": " ".join(map(str, query)) if isinstance(query, list) else "" if query is None else str(query),
             "ids": [item.id for item in self.items],
             "scores": {name: [each.get(name) for each in numbers] for name in names},

@@ -26,7 +26,7 @@ from ltr.features.events.shipping.indexes import KINDS, EventIndexes
 from ltr.features.events.shipping.sending import send
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.visits import ClusterVisits
-from ltr.ranking.context import EngineScores
+from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release
 from ltr.workspace import Workspace
 
@@ -227,7 +227,9 @@ def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event
 def test_the_first_report_under_an_id_stands(site, tmp_path):
     spool, indexes = Spool(tmp_path / "spool.sqlite"), EventIndexes(site.workspace.settings.cluster)
     for user in ("first", "second"):
-        spool.record_search(Shown("twice", datetime.now(UTC), "lamp", None, user, ["1"], EngineScores()))
+        spool.record_search(
+            Shown("twice", datetime.now(UTC), SearchRequest(query="lamp", user_id=user), "python", ["1"])
+        )
         send(spool, indexes)
     (hit,) = indexes.scan("queries", {"term": {"query_id": "twice"}})
     assert (hit["_source"]["user_id"], spool.after(0, 1)) == ("first", [])

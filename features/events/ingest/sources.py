@@ -38,9 +38,10 @@ class IngestedSources:
 
 def ingest_sources(workspace: Workspace) -> IngestedSources:
     """A bad file holds up no other, and is tried again next time."""
-    collected, reading = IngestedSources({}, []), workspace.settings.model_dump_json(include={"files", "ingest"})
+    collected = IngestedSources({}, [])
+    reading = workspace.settings.model_dump_json(include={"files", "ingest", "context"})
     with open_intake(workspace) as intake:
-        # A file may hold more under a new name for one of its columns.
+        # A file may hold more under a new name for one of its columns, or a new attribute.
         ledger = stored.files if (stored := read_ledger(workspace)).reading == reading else {}
         changed = {
             name: stat for name, stat in _stats(workspace, collected.problems).items() if ledger.get(name) != stat

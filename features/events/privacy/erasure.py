@@ -10,11 +10,11 @@ import polars as pl
 from ltr.errors import InputError
 from ltr.features.events.bots import is_somebody, somebody
 from ltr.features.events.feedback import Feedback
-from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.events.search_identity import SEARCH, with_starts
+from ltr.features.events.shown import Shown
 from ltr.storage.atomic import sweep, write_record
 from ltr.storage.batches import batch_notes, batch_parts, read_batch, write_batch
 
@@ -56,7 +56,9 @@ def without_forgotten(
     """For events that bring their own times, and so may be an old stream played again."""
     if not (forgotten := Forgotten.read(log.forgotten)).until:
         return pages, actions
-    rows = [(page.search_id, page.query, page.at, page.user_id, page.session_id) for page in pages]
+    rows = [
+        (page.search_id, page.request.query, page.at, page.request.user_id, page.request.session_id) for page in pages
+    ]
     rows += [(act.search_id or f"act {n}", "", at, act.user_id, act.session_id) for n, (act, at) in enumerate(actions)]
     theirs = forgotten.covers(pl.DataFrame(rows, {name: IMPRESSIONS[name] for name in _WHO}, orient="row"))
     return list(compress(pages, ~theirs)), list(compress(actions, ~theirs[len(pages) :]))

@@ -1,24 +1,20 @@
 """A replica's events on its own disk, until the cluster has them."""
 
 import json
-import sqlite3
-import threading
 import time
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from ltr.features.events.bots import visitor_of
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.live import Shown
 from ltr.features.events.shipping.indexes import UbiKind
 from ltr.features.events.shipping.ubi_documents import event_document, query_document
+from ltr.features.events.shown import Shown
 from ltr.index.cluster.client import Json
-from ltr.storage.sqlite import open_sqlite
+from ltr.storage.sqlite import IN_JSON_LIST, SECURE_DELETE, Durability, SqliteFile, transaction
 
-FORMAT = 1
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS waiting (number INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT, id TEXT, at REAL, body TEXT);
 """
@@ -36,7 +32,7 @@ class Spool:
     """It records as `LiveEvents` does, but cannot check feedback against a search that another replica answered."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._thread = path, threading.local()
+        self._file = SqliteFile(path, _SCHEMA, pragmas=[SECURE_DELETE])
 
     def record_search(self, page: Shown) -> None:
         self._add("NORMAL", [page], [])
@@ -53,42 +49,23 @@ class Spool:
 
     def after(self, number: int, count: int) -> list[Waiting]:
         select = "SELECT number, kind, id, ? - at, body FROM waiting WHERE number > ? ORDER BY number LIMIT ?"
-        rows = self._connection("NORMAL").execute(select, (time.time(), number, count)).fetchall()
+        rows = self._file.reader().execute(select, (time.time(), number, count)).fetchall()
         return [Waiting(number, kind, name, age, json.loads(body)) for number, kind, name, age, body in rows]
 
     def remove(self, numbers: Sequence[int]) -> None:
-        delete = "DELETE FROM waiting WHERE number IN (SELECT value FROM json_each(?))"
-        self._connection("NORMAL").execute(delete, [json.dumps(numbers)])
+        delete = f"DELETE FROM waiting WHERE number {IN_JSON_LIST}"
+        self._file.writer("NORMAL").execute(delete, [json.dumps(numbers)])
 
     def oldest_seconds(self) -> float:
         return max((each.seconds for each in self.after(0, 1)), default=0)
 
     def _add(
-        self,
-        synchronous: Literal["NORMAL", "FULL"],
-        pages: Sequence[Shown],
-        events: Sequence[tuple[Feedback | Seen, datetime]],
+        self, durability: Durability, pages: Sequence[Shown], events: Sequence[tuple[Feedback | Seen, datetime]]
     ) -> None:
-        rows = [
-            (
-                "queries",
-                uuid.uuid5(uuid.NAMESPACE_OID, page.search_id).hex,
-                query_document(page, visitor_of(page.user_id, page.session_id)),
-            )
-            for page in pages
-        ]
+        rows = [("queries", uuid.uuid5(uuid.NAMESPACE_OID, page.search_id).hex, query_document(page)) for page in pages]
         rows += [("events", uuid.uuid4().hex, event_document(event, at)) for event, at in events]
-        with self._connection(synchronous) as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with transaction(self._file.writer(durability)) as connection:
             connection.executemany(
                 "INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?)",
                 [(kind, name, time.time(), json.dumps(document)) for kind, name, document in rows],
             )
-
-    def _connection(self, synchronous: Literal["NORMAL", "FULL"]) -> sqlite3.Connection:
-        connection: sqlite3.Connection | None = getattr(self._thread, synchronous, None)
-        if connection is None:
-            connection = open_sqlite(self._path, _SCHEMA, FORMAT)
-            connection.execute(f"PRAGMA synchronous = {synchronous}")
-            setattr(self._thread, synchronous, connection)
-        return connection

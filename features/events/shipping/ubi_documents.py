@@ -1,32 +1,37 @@
 """Events as User Behavior Insights documents, and back. What UBI has no name for is under its attributes."""
 
 import hashlib
+import json
 from datetime import UTC, datetime
 
-from ltr.features.events.bots import real_id
+from ltr.features.events.bots import real_id, visitor_of
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.live import Shown
+from ltr.features.events.requests import RERANKED, stored_request
+from ltr.features.events.shown import Shown
 from ltr.index.cluster.client import Json
-from ltr.ranking.context import EngineScores
-from ltr.ranking.messages import Enrolment
+from ltr.ranking.messages import Enrolment, RerankRequest, SearchRequest
 
 SEEN = "seen"  # an `action_name` of ltr's own
 
 
-def query_document(page: Shown, visitor: str | None) -> Json:
+def query_document(page: Shown) -> Json:
     """`draw` is the same for all of a visitor's searches, so that a sample of the log keeps whole histories."""
+    request = page.request
+    visitor = visitor_of(request.user_id, request.session_id)
     digest = hashlib.blake2b((visitor or page.search_id).encode(), digest_size=4).digest()
     return {
-        **_about(page.search_id, page.at, page.user_id, page.session_id),
+        **_about(page.search_id, page.at, request.user_id, request.session_id),
         "draw": int.from_bytes(digest) / 2**32,
-        "user_query": page.query,
+        "user_query": request.query,
         "query_response_hit_ids": page.ids,
         "query_attributes": {
             "ranker": page.ranker,
             "model": page.model,
-            "first_position": page.first_position,
+            "first_position": request.offset + 1,
             "experiment": page.experiment.model_dump() if page.experiment else None,
-            "scores": vars(page.scores),
+            "scores": vars(request.engine_scores),
+            "request": stored_request(request),
+            "sender": page.sender,
         },
     }
 
@@ -45,12 +50,13 @@ def event_document(event: Feedback | Seen, at: datetime) -> Json:
 def page_of(document: Json) -> Shown:
     about = document["query_attributes"]
     return Shown(
-        *(document["query_id"], time_of(document), document["user_query"], document["session_id"], document["user_id"]),
+        search_id=document["query_id"],
+        at=time_of(document),
+        request=_request_of(document),
+        sender=about.get("sender"),
         ids=document["query_response_hit_ids"],
-        scores=EngineScores(**about["scores"]),
         ranker=about["ranker"],
         model=about["model"],
-        first_position=about["first_position"],
         experiment=Enrolment.model_validate(about["experiment"]) if about["experiment"] else None,
     )
 
@@ -66,6 +72,22 @@ def event_of(document: Json) -> Feedback | Seen:
 
 def time_of(document: Json) -> datetime:
     return datetime.fromisoformat(document["timestamp"])
+
+
+def _request_of(document: Json) -> SearchRequest:
+    """The replica has validated it. A document from 0.2.0 has no `request`, but only a rerank had scores."""
+    about = document["query_attributes"]
+    fields = json.loads(about.get("request") or "{}")
+    fields["query"] = document["user_query"]
+    fields["user_id"] = document["user_id"]
+    fields["session_id"] = document["session_id"]
+    fields["offset"] = about["first_position"] - 1
+    by_name = about["scores"]["by_name"]
+    if not (fields.pop(RERANKED, False) or by_name):
+        return SearchRequest.model_construct(**fields)
+    ids = sorted(set(document["query_response_hit_ids"]).union(*by_name.values()))
+    scores = {name: [by_id.get(doc_id) for doc_id in ids] for name, by_id in by_name.items()}
+    return RerankRequest.model_construct(ids=ids, scores=scores, **fields)
 
 
 def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ltr.errors import ClusterError
 from ltr.features.events.bots import real_id
-from ltr.features.events.live import micros
+from ltr.features.events.schema import micros
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
 from ltr.features.events.shipping.ubi_documents import SEEN, time_of
 from ltr.features.events.visitor_history import LATEST_CLICKS, LATEST_PAGES, SESSION_MEMORY, USER_MEMORY, activities

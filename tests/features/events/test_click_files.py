@@ -42,6 +42,7 @@ def test_a_row_becomes_an_impression(read):
         "dwell_seconds": 1.5,
         "value": 20.0,
         "user_id": "u",
+        "sender": "file",
     }
 
 

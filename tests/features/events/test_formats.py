@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from ltr.cli.reading import with_options
 from ltr.errors import InputError
-from ltr.features.events.files import columns
 from ltr.features.events.ingest import intake
+from ltr.features.events.ingest.formats import column_names
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
@@ -173,7 +173,7 @@ def test_clicks_wait_for_searches_that_come_a_night_later(workspace, configure):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_log_read_in_parts_and_groups_is_the_same(workspace, monkeypatch, layout):
     monkeypatch.setattr(intake, "GROUP_ROWS", 2)
-    monkeypatch.setattr(columns, "PART_ROWS", 5)
+    monkeypatch.setattr(column_names, "PART_ROWS", 5)
     monkeypatch.setattr(delimited, "BATCH_ROWS", 5)
     monkeypatch.setattr(contents, "WHOLE_BYTES", 3000)
     texts = [text.replace("\n", "\n" + " \n" * 1500, 1) for text in LAYOUTS[layout]]

@@ -1,7 +1,7 @@
 """Click logs, a part at a time, as rows of the event log."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ltr.features.events.ingest.formats.column_names import read_mapped
 from ltr.features.events.ingest.formats.layouts import RESULT, SEARCH, flag_columns, kinds_of
 from ltr.features.events.ingest.formats.metarank_log import from_metarank
 from ltr.features.events.ingest.formats.positions import starts_at_zero
+from ltr.features.events.ingest.formats.request_columns import RowRequests, read_requests
 from ltr.features.events.ingest.formats.skipped import Skipped
 from ltr.features.events.ingest.formats.ubi import from_ubi, is_ubi
 from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
@@ -47,25 +48,35 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
     """
     for table in read_mapped(path, settings, settings.ingest.scores):
         native = not (is_metarank(table) or is_ubi(table))
-        rows = _rows(
-            table if native else from_ubi(table) if is_ubi(table) else from_metarank(table), settings, found, native
-        )
+        if native:
+            requests = read_requests(table, settings)
+            rows = _rows(table, requests, settings, found, native=True)
+        elif is_ubi(table):
+            requests = read_requests(table, settings, "query_attributes.")
+            rows = _rows(from_ubi(table), requests, settings, found, native=False)
+        else:
+            requests = read_requests(table, settings, "fields.", reranked=True)
+            rows = _rows(from_metarank(table), requests, settings, found, native=False)
         found.is_whole &= not rows["place"].count()
         found.has_clicks |= rows["clicked"].any()
         found.has_loose |= rows["loose"].any()
         if native:
-            read = {*EVENT_COLUMNS, *settings.ingest.scores}
+            read = {*EVENT_COLUMNS, *settings.ingest.scores, *requests.columns}
             found.unread |= dict.fromkeys(name for name in table.frame.columns if name not in read)
         if native and rows.height and not {"clicked", "action"} & set(table.frame.columns):
-            found.searches_alone, found.flags = table.frame.columns, flag_columns(table)
+            found.searches_alone = table.frame.columns
+            found.flags = flag_columns(_without(table, requests.columns))
         yield rows
     if found.has_clicks:
         found.searches_alone = None
 
 
-def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> pl.DataFrame:
-    kinds = kinds_of(table, settings)
-    is_page, is_search = kinds.is_in([RESULT, SEARCH]), kinds == SEARCH
+def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickFile, *, native: bool) -> pl.DataFrame:
+    kinds = kinds_of(_without(table, requests.columns), settings)
+    is_page = kinds.is_in([RESULT, SEARCH])
+    is_search = kinds == SEARCH
+    # What a click says of the request is not read, or only the searches with clicks would have it.
+    is_shown = is_page | (kinds == "impression")
     ids, times = table.ids("search_id"), table.times(table.text("timestamp"), settings.catalog.timezone)
     written = {column: without_placeholders(table.text(column)) for column in ("clicked", "carted", "converted")}
     flags = {column: parse_flags(values) for column, values in written.items()}
@@ -92,6 +103,8 @@ def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> p
         "session_id": without_placeholders(table.ids("session_id")),
         "user_id": without_placeholders(table.ids("user_id")),
         "scores": _score_columns(table, settings),
+        "request": requests.stored.set(~is_shown, None),
+        "sender": pl.repeat("file", table.frame.height, dtype=pl.String, eager=True),
     }
     rows = pl.DataFrame([columns.get(c, table.text("")).cast(t, strict=False).alias(c) for c, t in IMPRESSIONS.items()])
     needs_time = is_page | table.text("timestamp").is_not_null()
@@ -104,7 +117,11 @@ def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> p
         "future_timestamp": times > datetime.now(UTC) + CLOCK_SLACK,
         "bad_position": bad_position & (kinds == RESULT),
         **{f"bad_{column}": written[column].is_not_null() & flags[column].is_null() for column in flags},
+        "bad_filters": requests.unreadable.is_not_null() & is_shown,
     }
+    if faults["bad_filters"].any():  # the report quotes this column, wherever the file had them
+        quoted = requests.unreadable.fill_null(table.text("filters"))
+        table = replace(table, frame=table.frame.with_columns(filters=quoted))
     used = found.skipped.sift(table, faults)
     unknown = table.text("action").filter((kinds == "ignored") & rows["doc_id"].is_not_null()).drop_nulls()
     found.other_actions |= dict.fromkeys(
@@ -120,6 +137,11 @@ def _rows(table: Table, settings: Settings, found: ClickFile, native: bool) -> p
     if native and "query" in table.frame.columns:  # a list with no query, unless another of its rows has one
         loose = loose.with_columns(pl.col("query").fill_null(pl.when(~pl.col("clicked")).then(pl.lit(""))))
     return pl.concat([pages, loose])
+
+
+def _without(table: Table, columns: list[str]) -> Table:
+    """An attribute's values, such as `cart` or `yes`, must not be taken for actions or clicks."""
+    return replace(table, frame=table.frame.drop(columns, strict=False))
 
 
 def _listed(table: Table, searches: pl.DataFrame) -> pl.DataFrame:

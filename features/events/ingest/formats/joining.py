@@ -7,7 +7,7 @@ import polars as pl
 from ltr.features.events.attribution import CREDIT_DAYS
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.schema import IMPRESSIONS
-from ltr.features.events.search_identity import LONGEST_PAUSE, RESULT, SEARCH, with_starts
+from ltr.features.events.search_identity import LONGEST_PAUSE, RESULT, SEARCH, search_requests, with_starts
 
 _FOLDED = pl.col("query").str.to_lowercase().alias("folded")
 
@@ -46,7 +46,12 @@ def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -
     new_pages = pages.filter(pl.col("file").is_not_null())
     rows = pl.concat([new_pages, events.filter(pl.col("reason").is_null())], how="diagonal")
     rows = rows.with_columns(pl.col(name).fill_null(pl.col(name).max().over(SEARCH)) for name in VISITOR_IDS)
-    results = rows.drop_nulls("doc_id")
+    # A search's own row has no document where its results came as events, so they take over its request.
+    results = (
+        rows.drop_nulls("doc_id")
+        .drop("request", "sender")
+        .join(search_requests(rows), SEARCH, "left", maintain_order="left")
+    )
     empty = new_pages.join(pl.concat([results[SEARCH], listed[SEARCH]]), SEARCH, "anti")
     skipped = [events.drop_nulls("reason"), empty.with_columns(reason=pl.lit("no_results"))]
     return results.select(*IMPRESSIONS, "file"), pl.concat(

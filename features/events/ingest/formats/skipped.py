@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.features.events.request_fields import FILTERS_EXAMPLE
 from ltr.files.tables import Table
 from ltr.storage.atomic import staged_file
 
@@ -66,6 +67,8 @@ class Skipped:
             column, value = commonest.partition("_")[2], self.values[commonest]
             cause = f"{column} is {repr(value[:80]) if value else 'blank'}"
             fix = f"Correct the {column} column and try again."
+            if column == "filters":
+                fix = f"Write filters as /search takes them, such as {FILTERS_EXAMPLE}, or rename that column."
         raise InputError(
             f"{self.first[commonest]}: {cause}. {bad:,} of {self.rows:,} rows cannot be used "
             f"({', '.join(f'{why}: {n:,}' for why, n in counts.items())}), so nothing was added. {fix}"
