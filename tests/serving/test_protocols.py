@@ -23,7 +23,12 @@ AT = 1_700_000_000_000
 
 @pytest.fixture(scope="module")
 def workspace(make_workspace):
-    return make_workspace(["red lamp", "blue lamp", "oak table"], neural=True, models={"cross_encoder_budget_ms": 2000})
+    return make_workspace(
+        ["red lamp", "blue lamp", "oak table"],
+        neural=True,
+        models={"cross_encoder_budget_ms": 2000},
+        context={"attributes": ["device"]},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +101,26 @@ def test_rank_keeps_an_unknown_item_in_its_place_and_records_nothing(metarank, w
     assert [(each["item"], list(each)) for each in items] == [(name, ["item", "score"]) for name in ("0", "new", "2")]
     assert items[0]["score"] >= items[1]["score"] >= items[2]["score"]
     assert EventLog(workspace.events).live.searches(ids=["unrecorded"]).is_empty()
+
+
+def test_a_rankings_declared_fields_are_logged_and_others_are_ignored(metarank, workspace):
+    named = {"device": "Phone", "source": "home", "filters.brand": ["acme"]}
+    event = ranking("asked", "0", "1", fields=[{"name": name, "value": value} for name, value in named.items()])
+    assert len(metarank.post("/rank/default", json=event).raise_for_status().json()["items"]) == 2
+    metarank.post("/feedback", json=event).raise_for_status()
+    assert EventLog(workspace.events).live.searches(ids=["asked"]).select("request", "sender").rows() == [
+        ('{"context":{"device":"phone"},"filters":{"brand":"acme"},"rerank":true}', "admin")
+    ]
+    refused = metarank.post("/feedback", json=ranking("x", "0", fields=[{"name": "filters", "value": "brand:acme"}]))
+    assert (refused.status_code, refused.json()["field"]) == (422, "filters")
+
+
+@pytest.mark.parametrize(("key", "sender"), [("public", "public"), (KEY, "admin")])
+def test_a_search_is_logged_with_the_role_of_its_key(address, workspace, key, sender):
+    search = {"json": {"query": "lamp", "context": {"device": "tv"}}, "headers": {"authorization": f"Bearer {key}"}}
+    search_id = httpx.post(f"{address}/search", **search, trust_env=False).json()["search_id"]
+    logged = EventLog(workspace.events).live.searches(ids=[search_id])
+    assert logged.select("request", "sender").rows() == [('{"context":{"device":"tv"}}', sender)]
 
 
 def test_feedback_takes_a_stream_in_any_order_and_twice_changes_nothing(metarank, workspace):
