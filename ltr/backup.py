@@ -22,18 +22,28 @@ def back_up(workspace: Workspace, target: Path) -> list[str]:
         raise InputError(f"{target} is inside the state that it would hold. Name a folder elsewhere.")
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} already exists. Name a new folder, so that no earlier backup is lost.")
-    models = workspace.settings.models
-    named = [workspace.root / name for name in (models.encoder, models.cross_encoder) if name]
-    named = named if workspace.settings.cluster.attach else [workspace.catalog, *named]
-    names = [workspace.name_of(path) for path in named if path.exists()]
+    names = [workspace.name_of(path) for path in _named_paths(workspace) if path.exists()]
 
     # With these locks, only the pointer, which is one atomic file, and the databases can change.
     with workspace.writing(), workspace.indexing(), batch_lock(workspace.events), staged_folder(target) as copy:
         shutil.copytree(workspace.state, copy / workspace.state.name, ignore=_TRANSIENT, copy_function=_copy)
         for name in (SETTINGS_FILE, *(name for name in names if not Path(name).is_absolute())):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if (workspace.root / name).is_dir() else shutil.copy2)(workspace.root / name, copy / name)
+            if (workspace.root / name).is_dir():
+                shutil.copytree(workspace.root / name, copy / name, dirs_exist_ok=True)
+            else:
+                shutil.copy2(workspace.root / name, copy / name)
     return [name for name in names if Path(name).is_absolute()] + workspace.settings.nightly.sources
+
+
+def _named_paths(workspace: Workspace) -> list[Path]:
+    """Some do not exist, since a model may be named as on the hub, and a module as it is installed."""
+    settings = workspace.settings
+    names = [name for name in (settings.models.encoder, settings.models.cross_encoder) if name]
+    for module in settings.training.feature_modules:
+        names += [module, f"{module}.py"]
+    paths = [workspace.root / name for name in names]
+    return paths if settings.cluster.attach else [workspace.catalog, *paths]
 
 
 def _copy(source: str, target: str) -> None:
