@@ -6,21 +6,21 @@ ranked afresh.
 
 import hashlib
 import sqlite3
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from ltr.errors import DamagedError
 from ltr.ranking.messages import SearchRequest
 from ltr.ranking.order import Order
+from ltr.storage.sqlite import SqliteFile
 
 KEPT_ORDERS, KEPT_SECONDS = 10_000, 1800
 _PAGE_FIELDS = {"offset", "limit", "explain", "facets", "multi_select", "count", "continues"}
+_FAILURES = (sqlite3.Error, OSError, DamagedError)
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, request BLOB, search_id TEXT, at REAL, body TEXT);
 CREATE INDEX IF NOT EXISTS orders_by_request ON orders (request);
 """
@@ -28,11 +28,11 @@ CREATE INDEX IF NOT EXISTS orders_by_request ON orders (request);
 
 class OrderCache:
     def __init__(self, path: Path) -> None:
-        self._path, self._thread = path, threading.local()
+        self._file = SqliteFile(path, _SCHEMA, timeout=0.2)
 
     def keep(self, request: SearchRequest, search_id: str, order: Order) -> None:
-        with suppress(sqlite3.Error):
-            connection = self._connection()
+        with suppress(*_FAILURES):
+            connection = self._file.writer("OFF")
             row = _name(request), search_id, time.time(), order.model_dump_json()
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             if (number or 0) % 100 == 0:
@@ -41,19 +41,11 @@ class OrderCache:
     def kept(self, request: SearchRequest) -> Order | None:
         """That of the search which it `continues`, or else of the same visitor's latest like it."""
         select = "SELECT body FROM orders WHERE request = ? AND at > ? AND search_id = coalesce(?, search_id)"
-        with suppress(sqlite3.Error, ValidationError):
+        with suppress(*_FAILURES, ValidationError):
             wanted = _name(request), time.time() - KEPT_SECONDS, request.continues
-            for (body,) in self._connection().execute(f"{select} ORDER BY number DESC LIMIT 1", wanted).fetchall():
+            for (body,) in self._file.reader().execute(f"{select} ORDER BY number DESC LIMIT 1", wanted).fetchall():
                 return Order.model_validate_json(body)
         return None
-
-    def _connection(self) -> sqlite3.Connection:
-        if not hasattr(self._thread, "connection"):
-            connection = sqlite3.connect(self._path, timeout=0.2, isolation_level=None)
-            connection.executescript(_SCHEMA)
-            self._thread.connection = connection
-        opened: sqlite3.Connection = self._thread.connection
-        return opened
 
 
 def _name(request: SearchRequest) -> bytes:

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import threading
 from collections import Counter
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -20,20 +19,19 @@ from ltr.features.events.search_identity import SEARCH, with_starts
 from ltr.features.events.store import BatchStore
 from ltr.ranking.context import Activity
 from ltr.storage.batches import batch_parts
+from ltr.storage.sqlite import SECURE_DELETE, SqliteFile, transaction
 
 LATEST_CLICKS, LATEST_PAGES, LOOKED_AT = 100, 10, 30  # LOOKED_AT results of each page
 USER_MEMORY, SESSION_MEMORY = timedelta(days=90), timedelta(days=1)  # session ids are often reused
 
 # The columns that it shares with the live log are named alike, so that one query reads both.
 _SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-PRAGMA secure_delete = ON;
-PRAGMA cache_size = -250000;
 CREATE TABLE IF NOT EXISTS batches (batch TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS searches (batch, search_id, timestamp, user_id, session_id, doc_ids);
 CREATE TABLE IF NOT EXISTS actions (batch, search_id, timestamp, user_id, session_id, doc_id, action);
 {BY_VISITOR}
 """
+_LARGE_CACHE = "PRAGMA cache_size = -250000"  # in KiB, for filling the indexes
 _NAMED = pl.any_horizontal(somebody(name).is_not_null() for name in VISITOR_IDS)
 _OF_USER = "user_id = :user AND timestamp >= :user_from"
 # On a shared computer, the session may hold another person's clicks too.
@@ -44,8 +42,11 @@ class VisitorHistory:
     """Live events are read where they are. Ingested ones are copied to a database that can always be made again."""
 
     def __init__(self, path: Path, store: BatchStore, live: LiveEvents) -> None:
-        self._path, self._store, self._live = path, store, live
-        self._thread = threading.local()
+        self._path = path
+        self._store = store
+        self._live = live
+        self._for_copying = SqliteFile(path, _SCHEMA, pragmas=[SECURE_DELETE, _LARGE_CACHE])
+        self._for_requests = SqliteFile(path, _SCHEMA, timeout=1, replaceable=True)
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
         user, session = real_id(user_id), real_id(session_id)
@@ -72,10 +73,10 @@ class VisitorHistory:
     def _copy_batches(self) -> None:
         stats = {path: path.stat() for path in self._store.paths("clicks")}
         named = {f"{path.stem} {stat.st_size} {stat.st_mtime_ns}": path for path, stat in stats.items()}
-        with closing(sqlite3.connect(self._path, timeout=10)) as database:
-            database.executescript(_SCHEMA)
+        with closing(self._for_copying.connect()) as database:
+            self._for_copying.migrate(database)
             copied = {batch for (batch,) in database.execute("SELECT batch FROM batches")}
-            with database:
+            with transaction(database):
                 for batch in copied - set(named):
                     for table in ("batches", "searches", "actions"):
                         database.execute(f"DELETE FROM {table} WHERE batch = ?", [batch])
@@ -102,12 +103,7 @@ class VisitorHistory:
         return sorted(rows, reverse=True)[:count]
 
     def _databases(self) -> list[sqlite3.Connection]:
-        live = [self._live.reader()] if self._live.path.exists() else []
-        if not self._path.exists():
-            return live
-        if getattr(self._thread, "inode", None) != (inode := self._path.stat().st_ino):  # it may have been made again
-            self._thread.connection, self._thread.inode = sqlite3.connect(self._path, timeout=1), inode
-        return [*live, self._thread.connection]
+        return [file.reader() for file in (self._live, self._for_requests) if file.path.exists()]
 
 
 def activities(

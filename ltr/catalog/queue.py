@@ -1,8 +1,6 @@
 """Edits that the service has acknowledged, in order, until an index holds them."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,12 +11,16 @@ from pydantic import BaseModel
 from ltr.catalog.cells import read_column
 from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits, Row, by_id, rows_of
-from ltr.errors import DamagedError, InputError, RequestError
+from ltr.errors import InputError, RequestError
 from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Role
-from ltr.storage.sqlite import explained_sqlite
+from ltr.storage.sqlite import SqliteFile, transaction
 
-FORMAT = 1
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY AUTOINCREMENT, doc_id, action, body);
+CREATE INDEX IF NOT EXISTS changes_by_document ON changes (doc_id);
+"""
+_REMEDY = "move it away and lose the changes that no index holds yet"
 Cell = str | int | float | bool | list[str | int | float] | None
 
 
@@ -71,12 +73,12 @@ def outcomes_of(
 
 class EditQueue:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        # With no write-ahead log, the queue can be read on a read-only disk.
+        self._file = SqliteFile(path, _SCHEMA, write_ahead_log=False)
 
     def add(self, changes: Sequence[Change], is_indexed: Callable[[str], bool], applied: int) -> None:
         """All or none, and on disk when this returns. `is_indexed` speaks of the time of change `applied`."""
-        with self._open() as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with self._file.opened(_REMEDY) as connection, transaction(connection):
             for change in changes:
                 latest = "SELECT action FROM changes WHERE doc_id = ? AND number > ? ORDER BY number DESC LIMIT 1"
                 queued = connection.execute(latest, (change.doc_id, applied)).fetchone()
@@ -86,7 +88,6 @@ class EditQueue:
                 number = "1 + max(?, coalesce((SELECT seq FROM sqlite_sequence), 0))"
                 row = applied, change.doc_id, change.action, change.model_dump_json()
                 connection.execute(f"INSERT INTO changes VALUES ({number}, ?, ?, ?)", row)
-            connection.execute("COMMIT")
 
     def after(self, applied: int) -> Queued:
         rows = self._read("SELECT number, body FROM changes WHERE number > ? ORDER BY number", applied)
@@ -99,27 +100,10 @@ class EditQueue:
         self._read("DELETE FROM changes WHERE number <= ?", applied)
 
     def _read(self, statement: str, number: int) -> list[Any]:
-        if not self._path.exists():
+        if not self._file.path.exists():
             return []
-        with self._open() as connection:
+        with self._file.opened(_REMEDY) as connection:
             return connection.execute(statement, [number]).fetchall()
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with (
-            explained_sqlite(self._path, "move it away and lose the changes that no index holds yet"),
-            closing(sqlite3.connect(self._path, timeout=10, isolation_level=None)) as connection,
-        ):
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) == 0:
-                connection.executescript(f"""
-                    BEGIN IMMEDIATE;
-                    CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY AUTOINCREMENT, doc_id, action, body);
-                    CREATE INDEX IF NOT EXISTS changes_by_document ON changes (doc_id);
-                    PRAGMA user_version = {FORMAT};
-                    COMMIT;""")
-            elif version != FORMAT:
-                raise DamagedError(f"{self._path} has format {version}, from a newer ltr. Upgrade ltr.")
-            yield connection
 
 
 def read_changes(
