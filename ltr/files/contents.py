@@ -17,9 +17,13 @@ from ltr.errors import InputError
 WHOLE_BYTES = 64 * 2**20  # a larger file is streamed, where its format allows
 MAX_BYTES = 2 * 2**30  # where it does not
 # Logs pack about 10 to 1. Far beyond that a small file would only fill the memory.
-MAX_PACKING, ALWAYS_UNPACKED = 200, 256 * 2**20
+MAX_PACKING = 200
+ALWAYS_UNPACKED = 256 * 2**20
 
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
+GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_MAX_NUL_SHARE = 0.05  # with more, the file is not text
 _LATIN_WORD = re.compile("[A-Za-z][ß-ÿ]{2}[a-z]")  # the two letters in "Größe" are also a rare Chinese character
 _UNSUPPORTED = {
     (b"\xd0\xcf\x11\xe0",): "is an old or password-protected workbook. Save it as xlsx with no password, or as CSV",
@@ -85,7 +89,9 @@ def decode(path: Path, data: bytes) -> str:
 def encoding_of(path: Path, start: bytes) -> str:
     """Of a file too large to decode at once. `start` is cut at a line's end, so as not to cut a character."""
     end = start.rfind(b"\n") + 1
-    match = _best_reading(path, start[: end - end % 2 * start.startswith((b"\xff\xfe", b"\xfe\xff"))] or start)
+    if start.startswith(_UTF_16_MARKS):
+        end -= end % 2
+    match = _best_reading(path, start[:end] or start)
     return "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
 
 
@@ -112,7 +118,8 @@ def _best_reading(path: Path, data: bytes) -> CharsetMatch:
     # GB 2312 is GBK's everyday part. It only shows that a file may be Chinese, since it reads two marks differently.
     readings = [match for match in matches if match.could_be_from_charset != ["gb2312"]]
     match = min(readings, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None or (text := str(match)).count("\0") > len(text) / 20:
+    text = "" if match is None else str(match)
+    if match is None or text.count("\0") > len(text) * _MAX_NUL_SHARE:
         raise InputError(f"{path} is not text in UTF-8, UTF-16, GBK or Windows-1252. Save it as CSV in UTF-8.")
     may_be_chinese = any("gb2312" in each.could_be_from_charset for each in matches)
     if match.could_be_from_charset == ["cp1252"] and may_be_chinese and not _LATIN_WORD.search(text):

@@ -13,6 +13,7 @@ from ltr.errors import InputError
 from ltr.files.headers import SAMPLE_ROWS, column_names, find_header, header_key, without_repeated_headers
 
 BATCH_ROWS = 500  # short-lived batches keep the garbage collector from rescanning rows
+_SAMPLE_LINES = 1000 * SAMPLE_ROWS  # a quoted cell may span many lines
 
 
 def read_delimited(
@@ -26,18 +27,17 @@ def read_delimited(
         return chain(["\n"], islice(open_lines(), 1, None)) if declared else open_lines()
 
     def sample(separator: str) -> list[list[str]]:
-        return list(
-            islice(
-                csv.reader(islice(lines(), 1000 * SAMPLE_ROWS), delimiter=separator, skipinitialspace=True), SAMPLE_ROWS
-            )
-        )
+        reader = csv.reader(islice(lines(), _SAMPLE_LINES), delimiter=separator, skipinitialspace=True)
+        return list(islice(reader, SAMPLE_ROWS))
 
     expected = {header_key(name) for name in expect}
-    layouts = {mark: find_header(sample(mark), expected) for mark in (declared[1] if declared else ",\t;|")}
-    separator = max(layouts, key=lambda mark: layouts[mark][0])
-    quoted = separator != "\t" or _is_quoted(islice(lines(), layouts[separator][1], None))
+    separators = declared[1] if declared else ",\t;|"
+    headers = {separator: find_header(sample(separator), expected) for separator in separators}
+    separator = max(headers, key=lambda separator: headers[separator].score)
+    title_rows = headers[separator].title_rows
+    quoted = separator != "\t" or _is_quoted(islice(lines(), title_rows, None))
     try:
-        for frame, numbers in _read_rows(path, lines(), separator, layouts[separator][1], part_rows, quoted=quoted):
+        for frame, numbers in _read_rows(path, lines(), separator, title_rows, part_rows, quoted=quoted):
             yield frame, numbers, separator
     except csv.Error as error:
         raise InputError(str(error)) from None
@@ -53,16 +53,18 @@ def _is_quoted(lines: Iterator[str]) -> bool:
 
 
 def _read_rows(
-    path: Path, source: Iterator[str], separator: str, start: int, part_rows: float, *, quoted: bool
+    path: Path, source: Iterator[str], separator: str, title_rows: int, part_rows: float, *, quoted: bool
 ) -> Iterator[tuple[pl.DataFrame, list[int]]]:
     top = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    header = [cell.strip().lstrip("\ufeff") for cell in next(islice(top, start, None), [])]
+    header = [cell.strip().lstrip("\ufeff") for cell in next(islice(top, title_rows, None), [])]
     names = column_names(path, f"line {top.line_num}", header)
 
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)  # type: ignore[arg-type]
-    schema, width, first = dict.fromkeys(names, pl.String), len(names), top.line_num + 1
-    batches, rows, lines, line = [], [], [], first
+    schema = dict.fromkeys(names, pl.String)
+    width = len(names)
+    line = first_line = top.line_num + 1
+    batches, rows, lines = [], [], []
     try:
         for row in reader:
             if len(row) == width or (len(row) > width and not "".join(row[width:]).strip()):
@@ -79,7 +81,7 @@ def _read_rows(
                 if len(lines) >= part_rows:
                     yield without_repeated_headers(pl.concat(batches, rechunk=True), header), lines
                     batches, lines = [], []
-            line = first + reader.line_num
+            line = first_line + reader.line_num
     except csv.Error:
         raise csv.Error(
             f'{path}, line {line}: a quoted cell is not closed properly. Close it, and write a quote inside it as "".'

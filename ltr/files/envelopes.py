@@ -16,19 +16,29 @@ def unwrapped(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if not isinstance(value, dict):
             yield value
-        elif len(value) == 1 and isinstance(about := value.get("index", value.get("create")), dict):
-            if is_bulk_action := about.keys() <= _BULK_KEYS:
-                announced = about
-            yield {} if is_bulk_action else value
-        else:
-            if isinstance(value.get("_source"), dict):
-                announced, value = value, value["_source"]
-            if "event" in value and isinstance(value.get("fields"), list):
-                value = value | {"fields": _metarank_fields(value)}
-            if str(value.get("event")).lower() == "ranking" and isinstance(value.get("items"), list):
-                value = value | _ranked_items(value["items"])
-            yield value | {"_id": announced["_id"]} if "_id" in announced and "_id" not in value else value
+            continue
+        action = value.get("index", value.get("create")) if len(value) == 1 else None
+        if not isinstance(action, dict):
+            yield _record(value, announced)
             announced = {}
+        elif action.keys() <= _BULK_KEYS:
+            announced = action
+            yield {}
+        else:
+            yield value
+
+
+def _record(value: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(value.get("_source"), dict):
+        metadata = value
+        value = value["_source"]
+    if "event" in value and isinstance(value.get("fields"), list):
+        value = value | {"fields": _metarank_fields(value)}
+    if str(value.get("event")).lower() == "ranking" and isinstance(value.get("items"), list):
+        value = value | _ranked_items(value["items"])
+    if "_id" in metadata and "_id" not in value:
+        value = value | {"_id": metadata["_id"]}
+    return value
 
 
 def named_values(items: list[Any]) -> dict[str, Any] | None:
@@ -43,9 +53,9 @@ def named_values(items: list[Any]) -> dict[str, Any] | None:
 
 def _metarank_fields(owner: Any) -> dict[str, Any]:
     fields = owner.get("fields") if isinstance(owner, dict) else None
-    named = (
-        each for each in (fields if isinstance(fields, list) else ()) if isinstance(each, dict) and each.get("name")
-    )
+    if not isinstance(fields, list):
+        return {}
+    named = (each for each in fields if isinstance(each, dict) and each.get("name"))
     return {str(each["name"]).strip(): each.get("value") for each in named}
 
 
@@ -58,7 +68,8 @@ def _ranked_items(items: list[Any]) -> dict[str, list[str]]:
             numbers: dict[str, float] = {}
             for name, value in _metarank_fields(item).items():
                 with suppress(TypeError, ValueError):
-                    numbers |= {name: float(value)} if math.isfinite(float(value)) else {}
+                    if math.isfinite(float(value)):
+                        numbers[name] = float(value)
             ids.append(doc_id)
             scores.append(json.dumps(numbers))
     return {"items": ids, ITEM_SCORES: scores}

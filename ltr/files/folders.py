@@ -25,6 +25,7 @@ def files_in(folder: Path) -> list[Path]:
 
 def files_named(path: Path) -> list[Path]:
     """The file itself, or those in the folder."""
-    if not (files := files_in(path) if path.is_dir() else [path]):
+    files = files_in(path) if path.is_dir() else [path]
+    if not files:
         raise InputError(f"{path} is a folder with no data files in it.")
     return files

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,6 +16,11 @@ MAX_COLUMNS = 5000
 SAMPLE_ROWS = 60
 
 _DAY = re.compile(r"\d[-/.]\d\d?[-/.]\d")
+
+
+class HeaderGuess(NamedTuple):
+    score: tuple[float, ...]  # how much the rows look like a table
+    title_rows: int  # that stand above the header
 
 
 def header_key(name: str) -> str:
@@ -27,28 +33,33 @@ def usable_names(names: Sequence[str]) -> list[str]:
     return [f"column_{n}" if re.fullmatch(r"\*?|\^.*\$", name) else name for n, name in enumerate(names, 1)]
 
 
-def find_header(rows: list[list[str]], expected: set[str]) -> tuple[tuple[float, ...], int]:
-    """How much these rows look like a table, and how many title rows stand above its header."""
+def find_header(rows: list[list[str]], expected: set[str]) -> HeaderGuess:
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
-        return (0, 0, 0), 0
+        return HeaderGuess((0, 0, 0), 0)
     known = [len(expected.intersection(map(header_key, row))) for row in rows]
-    usual = median(count for count in filled if count)
-    # A title row is mostly empty, a comment, or short and dated.
-    wide = [
-        count > max(1, usual / 2) and not row[0].startswith("# ") and (count >= usual or not any(map(_DAY.search, row)))
-        for count, row in zip(filled, rows, strict=True)
-    ]
-    start = known.index(max(known)) if any(known) else wide.index(True) if any(wide) else filled.index(max(filled))
+    start = known.index(max(known)) if any(known) else _first_wide_row(rows, filled)
     widths = [len(row) for row in rows[start:] if row]
-    return (known[start], widths.count(widths[0]) / len(rows) * (filled[start] > 1), filled[start]), start
+    regularity = widths.count(widths[0]) / len(rows) if filled[start] > 1 else 0.0
+    return HeaderGuess((known[start], regularity, filled[start]), start)
 
 
-def column_names(path: Path, place: str, header: Sequence[str]) -> list[str]:
+def _first_wide_row(rows: list[list[str]], filled: list[int]) -> int:
+    """A title row is mostly empty, a comment, or short and dated. If every row is one, the fullest."""
+    usual = median(count for count in filled if count)
+    for i, (count, row) in enumerate(zip(filled, rows, strict=True)):
+        if count <= max(1, usual / 2) or row[0].startswith("# "):
+            continue
+        if count >= usual or not any(map(_DAY.search, row)):
+            return i
+    return filled.index(max(filled))
+
+
+def column_names(path: Path, where: str, header: Sequence[str]) -> list[str]:
     names = usable_names(header)
     check_width(path, len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path}, {place}: two columns are named {repeated[0]!r}. Rename or remove one.")
+        raise InputError(f"{path}, {where}: two columns are named {repeated[0]!r}. Rename or remove one.")
     return names
 
 

@@ -12,23 +12,26 @@ from ltr.files.contents import ALWAYS_UNPACKED, too_large
 from ltr.files.headers import MAX_COLUMNS, usable_names
 from ltr.files.records import MAX_MISSING_KEYS
 
-MAX_ROWS, PART_BYTES = 500_000_000, 256 * 2**20
+MAX_ROWS = 500_000_000
+PART_BYTES = 256 * 2**20
 MAX_PACKING = 2000  # a log that repeats each search's query and browser in every row packs over 100 to 1
-VECTORS, VECTOR_NUMBERS = pl.List(pl.Float32), 16
+VECTORS = pl.List(pl.Float32)
+VECTOR_NUMBERS = 16  # a list of at least this many floats is taken for a vector
 
 
 def read_parquet(path: Path, source: IO[bytes], rows: int) -> Iterator[tuple[pl.DataFrame, range]]:
     import pyarrow.parquet
 
     try:
-        file, done = pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False), 0
-        rows = min(rows, PART_BYTES * file.metadata.num_rows // _checked_size(path, source, file.metadata) + 1)
-        for batch in file.iter_batches(rows) if file.metadata.num_rows else [file.read()]:
+        file = pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+        size = _checked_size(path, source, file.metadata)
+        rows = min(rows, PART_BYTES * file.metadata.num_rows // size + 1)
+        batches = file.iter_batches(rows) if file.metadata.num_rows else [file.read()]
+        done = 0
+        for batch in batches:
             columns = map(_series, usable_names(batch.schema.names), batch.columns)
-            yield (
-                pl.DataFrame([flat for column in columns for flat in _as_text(column)]),
-                range(done + 1, done + len(batch) + 1),
-            )
+            frame = pl.DataFrame([flat for column in columns for flat in _as_text(column)])
+            yield frame, range(done + 1, done + len(batch) + 1)
             done += len(batch)
     except (
         pl.exceptions.PolarsError,
@@ -43,9 +46,11 @@ def read_parquet(path: Path, source: IO[bytes], rows: int) -> Iterator[tuple[pl.
 def _checked_size(path: Path, source: IO[bytes], metadata: Any) -> int:
     if metadata.num_rows > MAX_ROWS:
         raise InputError(f"{path} has more than {MAX_ROWS:,} rows. Split it into smaller files.")
-    size, limit = 1, max(ALWAYS_UNPACKED, MAX_PACKING * path.stat().st_size)
+    limit = max(ALWAYS_UNPACKED, MAX_PACKING * path.stat().st_size)
+    size = 1  # the caller divides by it
     for more in _unpacked_sizes(source, metadata):
-        if (size := size + more) > limit:
+        size += more
+        if size > limit:
             raise too_large(path, limit)
     return size
 
@@ -62,10 +67,12 @@ def _unpacked_sizes(source: IO[bytes], metadata: Any) -> Iterator[int]:
         texts = [
             each.path_in_schema for each in group if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page
         ]
+        if not texts:
+            continue
         file = pyarrow.parquet.ParquetFile(
             source, metadata=metadata, read_dictionary=texts, buffer_size=2**20, pre_buffer=False
         )
-        for batch in file.iter_batches(row_groups=[number], columns=texts) if texts else ():
+        for batch in file.iter_batches(row_groups=[number], columns=texts):
             for coded in _dictionaries(batch.columns):
                 yield pyarrow.compute.binary_length(coded.dictionary).take(coded.indices).sum().as_py() or 0
 
@@ -85,7 +92,8 @@ def _series(name: str, array: Any) -> pl.Series:
 
 
 def _as_text(column: pl.Series) -> list[pl.Series]:
-    dtype, name = column.dtype, column.name
+    dtype = column.dtype
+    name = column.name
     if isinstance(dtype, pl.BaseExtension):
         return _as_text(column.ext.storage())
     if isinstance(dtype, pl.Map):
@@ -122,6 +130,7 @@ def _scalars(values: pl.Expr, dtype: Any) -> pl.Expr:
 
 
 def _bytes_as_text(value: bytes) -> str | None:
-    if "\ufffd" not in (text := value.decode(errors="replace")):
+    text = value.decode(errors="replace")
+    if "\ufffd" not in text:
         return text
     return str(UUID(bytes=value)) if len(value) == 16 else None  # inside a list or a struct, only its length tells

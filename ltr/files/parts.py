@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -45,33 +45,38 @@ def read_parts(path: Path, expect: Collection[str], sheets: Sequence[str], rows:
     data, whole = read_start(path)
     if is_parquet(data):
         with opened(path) as file:
-            source = (
-                io.BytesIO(data)
-                if whole
-                else file
-                if isinstance(file, io.BufferedReader)
-                else io.BytesIO(read_bytes(path))
-            )
-            yield from (Part(frame, numbers, "row") for frame, numbers in read_parquet(path, source, rows))
+            source = io.BytesIO(data) if whole else _seekable(path, file)
+            for frame, numbers in read_parquet(path, source, rows):
+                yield Part(frame, numbers, "row")
     elif data.startswith(ZIP):
         found = read_workbook(path, data if whole else read_bytes(path), expect, sheets)
-        yield from (Part(frame, numbers, "row", sheet=name) for name, (frame, numbers) in found.items())
+        for name, sheet in found.items():
+            yield Part(sheet.frame, sheet.row_numbers, "row", sheet=name)
     elif whole:
         yield from _read_text(path, decode(path, data), expect)
     else:
         require_unpacked_size(path, streamed=True)
         encoding = encoding_of(path, data)
-        start, lines = data[:_PEEKED_BYTES].decode(encoding, "ignore"), partial(stream_lines, path, encoding)
+        start = data[:_PEEKED_BYTES].decode(encoding, "ignore")
         del data
-        if is_json_lines(start):
-            yield from (Part(*each) for each in read_json_lines(path, lines(), rows))
-        elif _JSON.match(start) or layout_of(start):
-            yield from _read_text(path, decode(path, read_bytes(path)), expect)
-        else:
-            yield from (
-                Part(frame, numbers, separator=mark)
-                for frame, numbers, mark in read_delimited(path, lines, expect, rows)
-            )
+        yield from _read_large_text(path, encoding, start, expect, rows)
+
+
+def _seekable(path: Path, file: IO[bytes]) -> IO[bytes]:
+    """A gzip file is unpacked into memory."""
+    return file if isinstance(file, io.BufferedReader) else io.BytesIO(read_bytes(path))
+
+
+def _read_large_text(path: Path, encoding: str, start: str, expect: Collection[str], rows: int) -> Iterator[Part]:
+    open_lines = partial(stream_lines, path, encoding)
+    if is_json_lines(start):
+        for frame, lines in read_json_lines(path, open_lines(), rows):
+            yield Part(frame, lines)
+    elif _JSON.match(start) or layout_of(start):
+        yield from _read_text(path, decode(path, read_bytes(path)), expect)
+    else:
+        for frame, lines, separator in read_delimited(path, open_lines, expect, rows):
+            yield Part(frame, lines, separator=separator)
 
 
 def _read_text(path: Path, text: str, expect: Collection[str]) -> Iterator[Part]:
@@ -83,4 +88,5 @@ def _read_text(path: Path, text: str, expect: Collection[str]) -> Iterator[Part]
     elif text and not text.isspace():
         data = text.encode()
         parts = read_delimited(path, lambda: io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), expect, math.inf)
-        yield from (Part(frame, numbers, separator=mark) for frame, numbers, mark in parts)
+        for frame, lines, separator in parts:
+            yield Part(frame, lines, separator=separator)

@@ -12,11 +12,13 @@ _TREC = rf"^(?P<query_id>\S+)\s+(?:Q?0|\d+(?:\.\d+)?)\s+(?P<doc_id>\S+)\s+(?P<gr
 _RANKLIB = rf"^(?P<grade>{_GRADE})\s+qid:(?P<query_id>[^\s#]+)[^#]*(?:#\s*(?P<doc_id>\S+)?\s*(?P<query>.+)?)?$"
 _LISTED_QUERY = r"^#\s*qid:(?P<query_id>[^\s:]+):\s*(?P<query>.+?)(?:\*\d+)?$"  # a weight may follow the star
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s][^\r\n]{0,1000})", re.MULTILINE)
+_SEARCHED_CHARACTERS = 10_000_000  # RankLib's files may open with a comment for every query
 
 
 def layout_of(text: str) -> str | None:
     """The pattern that the first line of content fits, if any."""
-    first = match[1].strip() if (match := _FIRST_LINE.search(text, 0, 10_000_000)) else ""
+    match = _FIRST_LINE.search(text, 0, _SEARCHED_CHARACTERS)
+    first = match[1].strip() if match else ""
     return next((layout for layout in (_RANKLIB, _TREC) if re.match(layout, first)), None)
 
 
@@ -29,10 +31,17 @@ def read_qrels(path: Path, text: str, layout: str) -> tuple[pl.DataFrame, list[i
         line = rows["line"].filter(frame["grade"].is_null())[0]
         raise InputError(f"{path}, line {line}: the other lines are `{form}`, and this one is not. Mend or remove it.")
     if layout == _RANKLIB:
-        listed = lines["text"].str.extract_groups(_LISTED_QUERY).struct.unnest().drop_nulls().unique("query_id")
-        named = pl.col("query_id").replace_strict(listed["query_id"], listed["query"], default=None)
-        frame = frame.with_columns(query=pl.coalesce(named, "query").cast(pl.String))
-        if (letor := frame["doc_id"].eq_missing("docid") & frame["query"].str.starts_with("=")).any():
-            ids = frame["query"].str.extract(r"^=\s*(\S+)")  # LETOR 4.0 writes `# docid = ID inc = 1 prob = 0.5`
-            frame = frame.with_columns(doc_id=ids.zip_with(letor, frame["doc_id"])).drop("query")
+        frame = _with_ranklib_comments(frame, lines["text"])
     return frame, rows["line"].to_list()
+
+
+def _with_ranklib_comments(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """Comments may list each query's text, or name each document as LETOR does."""
+    listed = lines.str.extract_groups(_LISTED_QUERY).struct.unnest().drop_nulls().unique("query_id")
+    named = pl.col("query_id").replace_strict(listed["query_id"], listed["query"], default=None)
+    frame = frame.with_columns(query=pl.coalesce(named, "query").cast(pl.String))
+    is_letor = frame["doc_id"].eq_missing("docid") & frame["query"].str.starts_with("=")
+    if not is_letor.any():
+        return frame
+    ids = frame["query"].str.extract(r"^=\s*(\S+)")  # LETOR 4.0 writes `# docid = ID inc = 1 prob = 0.5`
+    return frame.with_columns(doc_id=ids.zip_with(is_letor, frame["doc_id"])).drop("query")

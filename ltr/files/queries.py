@@ -9,7 +9,9 @@ from ltr.files.contents import decode, is_binary, read_bytes, read_start
 from ltr.files.headers import header_key
 from ltr.files.tables import read_table
 
-_IDS, _TEXTS = ("query_id", "qid", "id", "topic"), ("query", "text", "query_text", "title")
+_IDS = ("query_id", "qid", "id", "topic")
+_TEXTS = ("query", "text", "query_text", "title")
+_HEADER_LINES = 5  # titles may stand above a header
 _TOPIC = re.compile(
     r"<num>\s*(?:Number:)?\s*([^\s<]+)[^<]*(?:<(?!title>|num>)[^<]*)*<title>\s*(?:Topic:)?([^<]*)", re.I
 )
@@ -17,13 +19,16 @@ _TOPIC = re.compile(
 
 def read_queries(path: Path, *, need_ids: bool = False) -> dict[str, str]:
     """Each query's text by its id. Where the file gives no ids, they count from 1."""
-    queries, pairs = dict[str, str](), _pairs(path)
-    if (need_ids or any(query_id for query_id, _ in pairs)) and (
-        bare := [text for name, text in pairs if text and not name]
-    ):
-        raise InputError(f"{path}: the query {bare[0][:80]!r} has no id. Write each as its id, a tab, and its text.")
+    pairs = _pairs(path)
+    without_id = [text for query_id, text in pairs if text and not query_id]
+    if without_id and (need_ids or any(query_id for query_id, _ in pairs)):
+        raise InputError(
+            f"{path}: the query {without_id[0][:80]!r} has no id. Write each as its id, a tab, and its text."
+        )
+    queries: dict[str, str] = {}
     for number, (query_id, text) in enumerate(pairs, start=1):
-        query_id, text = query_id or str(number), " ".join((text or "").split())
+        query_id = query_id or str(number)
+        text = " ".join((text or "").split())
         if text and queries.setdefault(query_id, text) != text:
             raise InputError(f"{path}: the id {query_id!r} is used for different queries. Give each its own.")
     if not queries:
@@ -33,29 +38,61 @@ def read_queries(path: Path, *, need_ids: bool = False) -> dict[str, str]:
 
 def _pairs(path: Path) -> list[tuple[str | None, str | None]]:
     data, whole = read_start(path)
-    data = data if whole else read_bytes(path)
-    text = "{" if is_binary(data) else decode(path, data).strip()
+    if not whole:
+        data = read_bytes(path)
+    if is_binary(data):
+        return _from_table(path)
+    text = decode(path, data).strip()
     if topics := _TOPIC.findall(text):
         return [(number.lstrip("0") or "0", title) for number, title in topics]  # qrels write topic 051 as 51
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("# ", "```"))]
-    keys = [{header_key(cell.strip('"')) for cell in re.split("[,;\t|]", line)} for line in lines[:5]]
-    headed = any(cells & set(map(header_key, _TEXTS)) and (len(cells) > 1 or cells is keys[0]) for cells in keys)
-    headed = headed or any(len(cells) > 1 and cells & set(map(header_key, _IDS)) for cells in keys[:1])
-    if not headed and not text.startswith(("{", "[")):
-        return _headless(lines)
+    if _has_header(lines) or text.startswith(("{", "[")):
+        return _from_table(path)
+    return _headless(lines)
+
+
+def _has_header(lines: list[str]) -> bool:
+    text_names = set(map(header_key, _TEXTS))
+    id_names = set(map(header_key, _IDS))
+    for i, line in enumerate(lines[:_HEADER_LINES]):
+        cells = {header_key(cell.strip('"')) for cell in re.split("[,;\t|]", line)}
+        if cells & text_names and (i == 0 or len(cells) > 1):
+            return True
+        if cells & id_names and i == 0 and len(cells) > 1:
+            return True
+    return False
+
+
+def _from_table(path: Path) -> list[tuple[str | None, str | None]]:
     table = read_table(path, (*_IDS, *_TEXTS))
-    ids, texts = (next((name for name in names if name in table.frame.columns), "") for names in (_IDS, _TEXTS))
-    if not texts:
-        raise InputError(f"{path} has no column query or text; it has {', '.join(table.frame.columns)}. Rename one.")
-    return list(zip(table.ids(ids), table.text(texts), strict=True))
+    columns = table.frame.columns
+    id_column = next((name for name in _IDS if name in columns), "")
+    text_column = next((name for name in _TEXTS if name in columns), "")
+    if not text_column:
+        raise InputError(f"{path} has no column query or text; it has {', '.join(columns)}. Rename one.")
+    return list(zip(table.ids(id_column), table.text(text_column), strict=True))
 
 
 def _headless(lines: list[str]) -> list[tuple[str | None, str | None]]:
-    numbered = [mark for mark in ",;" if all(re.match(rf'"?[\w.-]*\d"?{mark}(?!\d{{3}})', line) for line in lines)]
-    if not (marks := ["\t"] * any("\t" in line.strip() for line in lines) + numbered):
+    separator = _separator_after_id(lines)
+    if separator is None:
         return [(None, line) for line in lines]
-    rows = [next(csv.reader([line], delimiter=marks[0])) for line in lines]
-    return [
-        (row[0].strip(), row[1] if marks[0] == "\t" else marks[0].join(row[1:])) if row[1:] else (None, row[0])
-        for row in rows
-    ]
+    pairs: list[tuple[str | None, str | None]] = []
+    for line in lines:
+        first, *rest = next(csv.reader([line], delimiter=separator))
+        if rest:
+            text = rest[0] if separator == "\t" else separator.join(rest)
+            pairs.append((first.strip(), text))
+        else:
+            pairs.append((None, first))
+    return pairs
+
+
+def _separator_after_id(lines: list[str]) -> str | None:
+    """A tab, or else a comma or semicolon that follows a numbered id on every line, and is not that of `1,000`."""
+    if any("\t" in line.strip() for line in lines):
+        return "\t"
+    for separator in ",;":
+        if all(re.match(rf'"?[\w.-]*\d"?{separator}(?!\d{{3}})', line) for line in lines):
+            return separator
+    return None

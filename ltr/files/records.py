@@ -32,9 +32,10 @@ def read_json(path: Path, text: str, expect: Collection[str]) -> tuple[pl.DataFr
         second = next(values, None)
         if len(lines) == 1 and (array := _array(first, expect)) is not None:
             return _columns(path, unwrapped(array), "row", []), None
-        return _columns(path, unwrapped(chain([first, second][: len(lines)], values)), "line", lines), lines
+        peeked = [first, second] if len(lines) > 1 else [first]
+        return _columns(path, unwrapped(chain(peeked, values)), "line", lines), lines
     except RecursionError:
-        raise InputError(f"{path}, line {lines[-1]}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+        raise _too_deep(path, lines[-1]) from None
 
 
 def is_json_lines(start: str) -> bool:
@@ -55,12 +56,16 @@ def read_json_lines(path: Path, text: Iterable[str], rows: int) -> Iterator[tupl
             yield frame, lines.copy()
             lines.clear()
     except RecursionError:
-        raise InputError(f"{path}, line {lines[-1]}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+        raise _too_deep(path, lines[-1]) from None
+
+
+def _too_deep(path: Path, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
 def _values(path: Path, text: str, lines: list[int], line: int = 1) -> Iterator[Any]:
     """Each top-level value in turn, noting in `lines` where it starts."""
-    previous, end = 0, 0
+    previous = end = 0
     while content := _CONTENT.search(text, end):
         line += text.count("\n", previous, content.start())
         previous = content.start()
@@ -69,8 +74,8 @@ def _values(path: Path, text: str, lines: list[int], line: int = 1) -> Iterator[
             value, end = _DECODER.raw_decode(text, previous)
         except json.JSONDecodeError as error:
             # In JSON Lines, a record that is cut short is only noticed on the next line.
-            place = line if text.startswith('{"', previous) else error.lineno
-            raise InputError(f"{path}, line {place}: not valid JSON ({error.msg}). Mend or remove it.") from None
+            bad_line = line if text.startswith('{"', previous) else error.lineno
+            raise InputError(f"{path}, line {bad_line}: not valid JSON ({error.msg}). Mend or remove it.") from None
         yield value
 
 
@@ -85,11 +90,11 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
 
 def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
-    count, filled = 0, 0
+    count = filled = 0
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            place = lines[row] if lines else row + 1
-            raise InputError(f'{path}, {unit} {place}: not a JSON object. Write each record as {{"name": value}}.')
+            number = lines[row] if lines else row + 1
+            raise InputError(f'{path}, {unit} {number}: not a JSON object. Write each record as {{"name": value}}.')
         cells: dict[str, Any] = {}
         _flatten(record, "", cells, 0)
         for name, cell in cells.items():
@@ -99,7 +104,8 @@ def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) ->
             if len(column) < row:
                 column.extend([None] * (row - len(column)))
             column.append(cell)
-        count, filled = count + 1, filled + len(cells)
+        count += 1
+        filled += len(cells)
         if count * len(columns) - filled > MAX_MISSING_KEYS:
             raise InputError(
                 f"{path} has {len(columns):,} different keys, of which each record has few, and each key is a column. "

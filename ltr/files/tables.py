@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -43,11 +44,8 @@ class Table:
 
     def places(self) -> pl.Series:
         """As `where` gives them, for every row."""
-        return pl.select(
-            pl.format(
-                "{}, {} {}", pl.lit(str(self.path) if self.parts is None else self.parts), pl.lit(self.unit), self.lines
-            )
-        ).to_series()
+        file = pl.lit(str(self.path) if self.parts is None else self.parts)
+        return pl.select(pl.format("{}, {} {}", file, pl.lit(self.unit), self.lines)).to_series()
 
     def filter(self, rows: pl.Series) -> "Table":
         parts = None if self.parts is None else self.parts.filter(rows)
@@ -70,24 +68,31 @@ class Table:
 
     def id_lists(self, column: str) -> pl.Series:
         """Ids hold no separator unless they are quoted, so any bracket and any separator will do."""
-        if (
-            self.frame.schema.get(column) != pl.String
-            or (values := self.frame[column]).str.contains("""^\\[\\s*['"]""").any()
-        ):
+        if self.frame.schema.get(column) != pl.String:
+            return self.lists(column)
+        values = self.frame[column]
+        if values.str.contains("""^\\[\\s*['"]""").any():
             return self.lists(column)
         values = values.str.replace(r"(?s)^[\[{(](.*)[\]})]$", "$1")
-        if found := next((mark for mark in "|,; " if values.str.contains(mark, literal=True).any()), None):
-            self.habits.setdefault(("list separator", column), found)
-        mark = str(self.habits.get(("list separator", column), "|"))
-        lists = _trimmed(values.str.replace_all('"', "").str.split(mark)).fill_null([])
-        return (
-            lists.list.eval(pl.element().str.strip_suffix(".0")) if self._are_whole(column, lists.explode()) else lists
-        )
+        separator = self._list_separator(column, values)
+        lists = _trimmed(values.str.replace_all('"', "").str.split(separator)).fill_null([])
+        if self._are_whole(column, lists.explode()):
+            return lists.list.eval(pl.element().str.strip_suffix(".0"))
+        return lists
+
+    def _list_separator(self, column: str, values: pl.Series) -> str:
+        """The first that any part of the file has shown."""
+        for separator in "|,; ":
+            if values.str.contains(separator, literal=True).any():
+                self.habits.setdefault(("list separator", column), separator)
+                break
+        return str(self.habits.get(("list separator", column), "|"))
 
     def ids(self, column: str) -> pl.Series:
         """The column as ids. One that passed through floats (`7.0`) is restored; one that was rounded is refused."""
         values = self.text(column)
-        if (rounded := values.str.contains(ROUNDED)).any():
+        rounded = values.str.contains(ROUNDED)
+        if rounded.any():
             row = rounded.arg_true()[0]
             raise InputError(
                 f"{self.where(row)}: {column} {values[row]!r} is a long id that was rounded as a number. "
@@ -97,7 +102,8 @@ class Table:
 
     def _are_whole(self, column: str, ids: pl.Series) -> bool:
         others = without_placeholders(ids.filter(~ids.str.contains(r"^\d+(\.0)?$")).unique())
-        whole = self.habits["whole ids", column] = not others.count() and self.habits.get(("whole ids", column), True)
+        whole = not others.count() and self.habits.get(("whole ids", column), True)
+        self.habits["whole ids", column] = whole
         return bool(whole)
 
     def numbers(self, values: pl.Series) -> pl.Series:
@@ -119,13 +125,17 @@ def read_table(path: Path, expect: Collection[str] = (), settings: FileSettings 
 def read_tables(path: Path, expect: Collection[str], settings: FileSettings, rows: int) -> Iterator[Table]:
     """The same in parts, of which there is at least one. Small files are read together, until they have `rows`."""
     waiting: list[Table] = []
-    given, count = False, 0
+    waiting_rows = 0
+    yielded = False
     for table in read_each(path, expect, settings, rows):
         waiting.append(table)
-        if (count := count + table.frame.height) >= rows:
+        waiting_rows += table.frame.height
+        if waiting_rows >= rows:
             yield stacked(path, waiting)
-            waiting, given, count = [], True, 0
-    if not given or any(table.frame.height for table in waiting):
+            yielded = True
+            waiting = []
+            waiting_rows = 0
+    if not yielded or any(table.frame.height for table in waiting):
         yield stacked(path, waiting)
 
 
@@ -134,29 +144,28 @@ def read_each(path: Path, expect: Collection[str], settings: FileSettings, rows:
     habits = Habits()
     for file in files_named(path):
         earlier: list[str] = []
-        for part in (part for part in read_parts(file, expect, settings.sheets, rows) if part.frame.width):
-            # A part of JSON Lines lacks any key that none of its own records has.
-            lacking = (
-                pl.lit(None, pl.String).alias(name)
-                for name in earlier
-                if name not in part.frame.columns and not part.sheet
-            )
-            earlier = (frame := part.frame.with_columns(lacking)).columns
+        for part in read_parts(file, expect, settings.sheets, rows):
+            frame = part.frame
+            if not frame.width:
+                continue
+            if not part.sheet:  # a part of JSON Lines lacks any key that none of its own records has
+                lacking = [name for name in earlier if name not in frame.columns]
+                frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
+            earlier = frame.columns
             yield _table(file, part._replace(frame=frame), expect, settings, habits)
         if not earlier:
             raise InputError(f"{file} is empty. Export it again.")
 
 
 def items_of(cell: str) -> list[str]:
-    for load in (json.loads, ast.literal_eval):
+    for load in (json.loads, _python_literal):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = [
-                str(item)
-                for item in load(_NUMPY_GAP.sub("', '", cell) if load is ast.literal_eval else cell)
-                if item is not None
-            ]
-            return [item.encode(errors="ignore").decode() for item in items]
+            return [str(item).encode(errors="ignore").decode() for item in load(cell) if item is not None]
     return [cell]
+
+
+def _python_literal(cell: str) -> Any:
+    return ast.literal_eval(_NUMPY_GAP.sub("', '", cell))
 
 
 def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str]) -> pl.Series:
@@ -166,13 +175,11 @@ def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str]) -> pl
 
 
 def _table(path: Path, part: Part, expect: Collection[str], settings: FileSettings, habits: Habits) -> Table:
-    frame = pl.DataFrame([_trimmed(column) for column in part.frame]).rename(
-        match_headers(path, part.frame.columns, expect)
-    )
+    frame = pl.DataFrame([_trimmed(column) for column in part.frame])
+    frame = frame.rename(match_headers(path, part.frame.columns, expect))
     sheets = pl.repeat(f"{path}, sheet {part.sheet!r}", frame.height, eager=True) if part.sheet else None
-    table = Table(
-        path, frame, pl.Series("line", part.lines, pl.Int64), part.unit, part.separator, settings, sheets, habits
-    )
+    lines = pl.Series("line", part.lines, pl.Int64)
+    table = Table(path, frame, lines, part.unit, part.separator, settings, parts=sheets, habits=habits)
     table = table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
     return _without_total(table) if part.separator or part.sheet else table
 
@@ -202,7 +209,10 @@ def stacked(path: Path, tables: Sequence[Table]) -> Table:
 
 def _without_total(table: Table) -> Table:
     """Drop a spreadsheet's closing row of sums, which would otherwise be a record called Total."""
-    if table.frame.is_empty() or None not in (last := table.frame.row(-1)):
+    if table.frame.is_empty():
+        return table
+    last = table.frame.row(-1)
+    if None not in last:
         return table
     label, *sums = [cell for cell in last if cell]
     if not re.fullmatch(_TOTAL, label) or any(re.search(r"[^\W\d]", cell) for cell in sums):

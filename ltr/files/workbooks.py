@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import date, time, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -19,17 +19,21 @@ from ltr.files.headers import SAMPLE_ROWS, check_width, column_names, find_heade
 MAX_CELLS = 50_000_000
 EXACT_DIGITS = 15  # a spreadsheet rounds longer numbers
 
-Sheet = tuple[pl.DataFrame, list[int]]  # the rows under the header, and their numbers
+
+class Sheet(NamedTuple):
+    frame: pl.DataFrame  # the rows under the header
+    row_numbers: list[int]
 
 
 def read_workbook(path: Path, data: bytes, expect: Collection[str], wanted: Sequence[str]) -> dict[str, Sheet]:
     """The sheets that are `wanted`, or else those with the expected columns, if they are all one table."""
-    expected, names = {header_key(name) for name in expect}, set(map(header_key, wanted))
-    sheets = {name: _under_header(path, name, rows, expected) for name, rows in _sheets(path, data, names)}
-    if named := {name: sheet for name, sheet in sheets.items() if header_key(name) in names}:
+    expected = set(map(header_key, expect))
+    wanted_keys = set(map(header_key, wanted))
+    sheets = {name: _under_header(path, name, rows, expected) for name, rows in _sheets(path, data, wanted_keys)}
+    if named := {name: sheet for name, sheet in sheets.items() if header_key(name) in wanted_keys}:
         return named
-    sheets = {name: sheet for name, sheet in sheets.items() if sheet[0].width > 1} or sheets  # one column is notes
-    headers = {name: frozenset(map(header_key, frame.columns)) for name, (frame, _) in sheets.items()}
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet.frame.width > 1} or sheets  # one column is notes
+    headers = {name: frozenset(map(header_key, sheet.frame.columns)) for name, sheet in sheets.items()}
     most = max((len(header & expected) for header in headers.values()), default=0)
     chosen = [name for name, header in headers.items() if len(header & expected) >= min(most, 2)]
     if len({headers[name] for name in chosen}) > 1 or (wanted and len(chosen) > 1):
@@ -44,12 +48,14 @@ def _sheets(path: Path, data: bytes, wanted: set[str]) -> list[tuple[str, dict[i
     import openpyxl
 
     try:
-        _require_size(path, zipfile.ZipFile(io.BytesIO(data)), limit := unpacked_limit(len(data)))
+        limit = unpacked_limit(len(data))
+        _require_size(path, zipfile.ZipFile(io.BytesIO(data)), limit)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             chosen = [sheet for sheet in book.worksheets if header_key(sheet.title) in wanted] or visible
-            return [(sheet.title, rows) for sheet in chosen if (rows := dict(_filled_rows(path, sheet, limit)))]
+            sheets = [(sheet.title, dict(_filled_rows(path, sheet, limit))) for sheet in chosen]
+            return [(title, rows) for title, rows in sheets if rows]
     except InputError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML readers raise
@@ -60,7 +66,8 @@ def _require_size(path: Path, archive: zipfile.ZipFile, limit: int) -> None:
     """Cells are counted by their tags first, since openpyxl takes minutes to read as many as are allowed."""
     if sum(part.file_size for part in archive.infolist()) > limit:
         raise too_large(path, limit)
-    for part in (part for part in archive.infolist() if part.file_size > MAX_CELLS):
+    large = [part for part in archive.infolist() if part.file_size > MAX_CELLS]
+    for part in large:
         with archive.open(part) as file:
             if sum(chunk.count(b"<c ") for chunk in iter(partial(file.read, 2**24), b"")) > MAX_CELLS:
                 raise _too_many_cells(path)
@@ -72,12 +79,14 @@ def _too_many_cells(path: Path) -> InputError:
 
 def _filled_rows(path: Path, sheet: Any, limit: int) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some writers state them wrongly, which would cut rows off
-    cells, characters = 0, 0
+    cells = characters = 0
     for number, row in enumerate(sheet.iter_rows(), start=1):
-        if (cells := cells + len(row) + 1) > MAX_CELLS:
+        cells += len(row) + 1
+        if cells > MAX_CELLS:
             raise _too_many_cells(path)
         texts = [_text(cell) for cell in row]
-        if (characters := characters + sum(map(len, texts))) > limit:  # a text that repeats is stored once
+        characters += sum(map(len, texts))
+        if characters > limit:  # a text that repeats is stored once
             raise too_large(path, limit)
         while texts and not texts[-1].strip():
             texts.pop()
@@ -105,14 +114,15 @@ def _text(cell: Any) -> str:
 
 
 def _under_header(path: Path, sheet: str, rows: dict[int, list[str]], expected: set[str]) -> Sheet:
-    numbers, width = list(rows), max(map(len, rows.values()))
+    numbers = list(rows)
+    width = max(map(len, rows.values()))
     if len(rows) * width > MAX_CELLS:
         raise _too_many_cells(path)
     padded = list(rows.values())
     for row in padded:
         row += [""] * (width - len(row))
-    start = find_header(padded[:SAMPLE_ROWS], expected)[1]
+    start = find_header(padded[:SAMPLE_ROWS], expected).title_rows
     header = [cell.strip() for cell in padded[start]]
     names = column_names(path, f"sheet {sheet!r}, row {numbers[start]}", header)
     frame = pl.DataFrame(padded[start + 1 :], dict.fromkeys(names, pl.String), orient="row")
-    return without_repeated_headers(frame, header), numbers[start + 1 :]
+    return Sheet(without_repeated_headers(frame, header), numbers[start + 1 :])
