@@ -12,7 +12,8 @@ from ltr.errors import RequestError
 FILTERED_ROLES = ("keyword", "private", "number", "date")
 LISTED_ROLES = ("keyword", "private")
 BOUNDS = ("gt", "gte", "lt", "lte")
-MAX_KEYWORDS, MAX_NUMBERS = 2000, 200  # in one list
+MAX_KEYWORDS = 2000  # in one list
+MAX_NUMBERS = 200  # likewise
 
 INSTANT = timedelta(microseconds=1)
 _FLAGS = {True: ("1", "1.0", "true", "t", "yes", "y", "是"), False: ("0", "0.0", "false", "f", "no", "n", "否")}
@@ -27,7 +28,7 @@ class Condition:
     column: str
     keywords: tuple[str, ...] | None = None  # in lower case
     ranges: tuple[tuple[Bound, ...], ...] = ()
-    zone: str | None = None  # for dates, whose bounds are times on that zone's clocks
+    zone: str | None = None  # for dates, whose bounds are times on that zone's zone_name
 
 
 Filter = tuple[Condition, ...]  # all must hold
@@ -51,20 +52,24 @@ def parse_filter(
 
 def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition:
     values = wanted if isinstance(wanted, list) else [wanted]
-    if len(values) > (most := MAX_KEYWORDS if role in LISTED_ROLES else MAX_NUMBERS):
+    most = MAX_KEYWORDS if role in LISTED_ROLES else MAX_NUMBERS
+    if len(values) > most:
         raise ValueError(f"a list may have {most:,} values")
     if role in LISTED_ROLES:
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError("give a value or a list of values")
         return Condition(column, keywords=tuple(each for value in values for each in _spellings(value)))
-    clocks = zone.key if role == "date" else None
+    zone_name = zone.key if role == "date" else None
     if isinstance(wanted, dict):
         if not wanted or not set(wanted) <= set(BOUNDS):
             raise ValueError(f"a range takes {', '.join(BOUNDS)}")
-        bounds = tuple((bound, _extent(value, role, zone)[bound in ("gt", "lte")]) for bound, value in wanted.items())
-        return Condition(column, ranges=(bounds,), zone=clocks)
+        bounds = []
+        for bound, value in wanted.items():
+            first, last = _extent(value, role, zone)
+            bounds.append((bound, last if bound in ("gt", "lte") else first))
+        return Condition(column, ranges=(tuple(bounds),), zone=zone_name)
     extents = (_extent(value, role, zone) for value in values)
-    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents), zone=clocks)
+    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents), zone=zone_name)
 
 
 def _spellings(value: str | float) -> tuple[str, ...]:
@@ -73,19 +78,25 @@ def _spellings(value: str | float) -> tuple[str, ...]:
         return _FLAGS[value]
     if isinstance(value, str) or value % 1:
         return (str(value).encode().decode().lower(),)
-    return _FLAGS[bool(value)][:3] if value in (0, 1) else tuple(dict.fromkeys([str(value), str(int(value))]))
+    if value in (0, 1):
+        return _FLAGS[bool(value)][:3]  # the two numerals, and true or false
+    return tuple(dict.fromkeys([str(value), str(int(value))]))
 
 
 def _extent(value: Any, role: str, zone: ZoneInfo) -> tuple[Any, Any]:
     """The first and last value that `value` stands for: a year or a day is all of it."""
     if role == "number":
-        if not math.isfinite(number := float(value)):
+        number = float(value)
+        if not math.isfinite(number):
             raise ValueError(f"{value!r} is not a number")
         return number, number
     text = str(value).removesuffix(".0")
     if text.isdigit() and len(text) <= 4:
         return datetime(int(text), 1, 1), datetime(int(text), 12, 31) + (timedelta(1) - INSTANT)
     start = datetime.fromisoformat(text)
-    start = start.astimezone(zone).replace(tzinfo=None) if start.tzinfo else start
+    if start.tzinfo:
+        start = start.astimezone(zone).replace(tzinfo=None)
+    if len(text) <= len("2000-01-01"):
+        return start, start + (timedelta(1) - INSTANT)
     # A time may be stored as the instant after it, to tell it from a day.
-    return start, start + (timedelta(1) - INSTANT if len(text) <= len("2000-01-01") else INSTANT)
+    return start, start + INSTANT

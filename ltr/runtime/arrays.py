@@ -13,8 +13,8 @@ Flags = NDArray[np.bool_]
 def best_first(scores: Floats, count: int | None = None) -> Ints:
     """Indices from the highest score down, or the first `count` of them. Ties keep their order."""
     if count is not None and count < len(scores):
-        contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-        return contenders[best_first(scores[contenders])[:count]]
+        top = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        return top[best_first(scores[top])[:count]]
     return np.argsort(-scores, kind="stable")
 
 
@@ -26,7 +26,7 @@ def ranks_of(scores: Floats) -> Ints:
 
 
 def spans(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    """For a ragged array cut by `offsets`: the places of the items of `rows`, and which of `rows` owns each."""
+    """For a ragged array cut by `offsets`: the indices of the items of `rows`, and which of `rows` owns each."""
     starts = offsets[rows]
     sizes = offsets[rows + 1] - starts
     owners = np.repeat(np.arange(len(rows)), sizes)
@@ -39,8 +39,10 @@ def sums_by(groups: Ints, values: Floats, size: int = 0) -> Floats:
 
 def safe_divide(part: Floats | Ints, whole: Floats | Ints | float) -> Floats:
     """`part / whole`, and 0 where there is no whole."""
-    divisor = np.where(whole > 0, whole, np.inf) if isinstance(whole, np.ndarray) else whole if whole > 0 else np.inf
-    result: Floats = part / divisor
+    if isinstance(whole, np.ndarray):
+        result: Floats = part / np.where(whole > 0, whole, np.inf)
+    else:
+        result = part / (whole if whole > 0 else np.inf)
     return result
 
 

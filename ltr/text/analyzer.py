@@ -2,7 +2,7 @@
 
 A word such as `RTX-4090` gives its parts (`rtx`, `4090`) and then an overlay, the parts joined
 (`rtx4090`). Chinese gives each character, and each pair as an overlay. Overlays are searched like any
-term, but take no place in a phrase and do not count towards a document's length.
+term, but have no position in a phrase and do not count towards a document's length.
 """
 
 import threading
@@ -68,8 +68,10 @@ def simplify(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    if text.isascii() and (lowered := text.lower()).replace(" ", "").isalnum():
-        return lowered.split()  # as most queries and words are, for a tenth of the time
+    if text.isascii():
+        lowered = text.lower()
+        if lowered.replace(" ", "").isalnum():
+            return lowered.split()  # as most queries and words are, for a tenth of the time
     return list(WORD.findall(normalize(text)))
 
 
@@ -83,32 +85,34 @@ def analyze(text: str) -> list[Token]:
 
 
 def phrase_of(text: str) -> tuple[str, ...]:
-    """The terms that take a place, in order."""
+    """The terms that have a position, in order."""
     return tuple(token.term for token in analyze(text) if not token.marks & OVERLAY)
 
 
-def comes_again(word: str) -> bool:
-    """Whether it is worth caching. A run of Chinese is a whole clause."""
+def is_worth_caching(word: str) -> bool:
+    """Long words seldom come again. A run of Chinese is a whole clause."""
     return len(word) <= (30 if word.isascii() else 4)
 
 
 def tokens_of(word: str) -> tuple[Token, ...]:
     """The tokens of one normalised word."""
-    return _tokens_of(word) if comes_again(word) else _tokens_of.__wrapped__(word)
+    return _tokens_of(word) if is_worth_caching(word) else _tokens_of.__wrapped__(word)
 
 
 @lru_cache(maxsize=100_000)
 def _tokens_of(word: str) -> tuple[Token, ...]:
     tokens = []
     if HAN.match(word):
-        for place, character in enumerate(word):
+        for i, character in enumerate(word):
             tokens.append(Token(character, WORD_START | WORD_END))
-            if place:
-                tokens.append(Token(word[place - 1 : place + 1], OVERLAY))
+            if i:
+                tokens.append(Token(word[i - 1 : i + 1], OVERLAY))
         return tuple(tokens)
     parts = PART.findall(word)
-    for place, part in enumerate(parts):
-        marks = WORD_START * (place == 0) | WORD_END * (place == len(parts) - 1)
+    for i, part in enumerate(parts):
+        marks = WORD_START if i == 0 else 0
+        if i == len(parts) - 1:
+            marks |= WORD_END
         tokens.append(Token(_NUMERALS.get(word) or _stem(part), marks))
     joined = "".join(parts)
     if len(parts) > 1 and not (joined.isdigit() and len(joined) < MIN_CODE_DIGITS):
@@ -125,10 +129,10 @@ def openings_of(term: str) -> list[str]:
     """Every word that gives `term` has one of these in it, once its punctuation is taken out."""
     letters = "".join(filter(str.isalnum, term))
     # Stemming changes at most the last two letters that it keeps: dying is die, and possibility is possibl.
-    return [
-        letters[: max(min(len(letters) - 2, 4), 1 if term[1:] == "ie" else 2)],
-        *(word for word, number in _NUMERALS.items() if number == term),
-    ]
+    unchanged = min(len(letters) - 2, 4)
+    shortest = 1 if term[1:] == "ie" else 2
+    numerals = [word for word, number in _NUMERALS.items() if number == term]
+    return [letters[: max(unchanged, shortest)], *numerals]
 
 
 def _stem(part: str) -> str:

@@ -31,9 +31,10 @@ class Phrase:
     def of(cls, words: list[str]) -> Self:
         text = " ".join(words)
         # "rtx 4090" is also written as one word; "leather red" and "1 5" are not.
-        joinable = len(words) == 1 or (is_identifier("".join(words)) and not _NUMBER.fullmatch("".join(words)))
+        joined = "".join(words)
+        joinable = len(words) == 1 or (is_identifier(joined) and not _NUMBER.fullmatch(joined))
         whole = whole_term(text) if joinable and not HAN.search(text) else None
-        return cls(phrase_of(text), whole, len(words) == 1 and is_identifier(text))
+        return cls(phrase_of(text), whole, is_code=len(words) == 1 and is_identifier(text))
 
 
 def is_identifier(word: str) -> bool:
@@ -46,9 +47,8 @@ def is_identifier(word: str) -> bool:
 
 def is_distinctive(phrase: Phrase) -> bool:
     """A code that names one thing, unlike `4k`, `500ml` or `rocky 2`."""
-    return (
-        phrase.is_code and len(phrase.whole or "") >= DISTINCTIVE_LENGTH and not _AMOUNT.fullmatch(phrase.whole or "")
-    )
+    whole = phrase.whole or ""
+    return phrase.is_code and len(whole) >= DISTINCTIVE_LENGTH and not _AMOUNT.fullmatch(whole)
 
 
 def model_numbers(words: list[str]) -> list[Phrase]:

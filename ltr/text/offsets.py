@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import regex
 
-from ltr.text.analyzer import HAN, PART, SILENT, WORD, comes_again, fold_forms, openings_of, simplify, tokens_of
+from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, is_worth_caching, openings_of, simplify, tokens_of
 
 _CHARACTER = regex.compile(r"(?P<plain>[ -~]+(?!\p{M}))|\X")  # a run of ASCII, or a character with its accents
 _PUNCTUATION = string.punctuation.replace("?", "").encode()  # which stands for all that is not ASCII
-_REMEMBERED_LENGTH = 40
+_MAX_CACHED_LENGTH = 40
 
 
 class Occurrence(NamedTuple):
@@ -32,44 +32,60 @@ class Finder:
         if not text.isascii() and HAN.search(text):
             yield from self._among(occurrences_in(text), 0)
             return
-        hopeful = set()
+        candidates = self._candidate_pieces(text)
+        pieces = text.split(" ", max(candidates, default=-1) + 1)
+        start = previous = 0
+        for i in sorted(candidates):
+            spaces = i - previous
+            start += sum(map(len, pieces[previous:i])) + spaces
+            previous = i
+            find = _cached_occurrences_in if len(pieces[i]) <= _MAX_CACHED_LENGTH else occurrences_in
+            yield from self._among(find(pieces[i]), start)
+
+    def _candidate_pieces(self, text: str) -> set[int]:
+        """Of the pieces between spaces, those that hold a term's opening or a character that is not ASCII."""
         letters = text.encode("ascii", "replace").lower().translate(None, _PUNCTUATION).decode()
-        for opening in self._openings if text.isascii() else (*self._openings, "?"):
-            piece, counted, at = 0, 0, letters.find(opening)
-            while at >= 0:
-                hopeful.add(piece := piece + letters.count(" ", counted, at))
-                counted, at = at, letters.find(opening, at + 1)
-        pieces, start, passed = text.split(" ", max(hopeful, default=-1) + 1), 0, 0
-        for piece in sorted(hopeful):
-            start, passed = start + sum(map(len, pieces[passed:piece])) + piece - passed, piece
-            yield from self._among(
-                (_remembered if len(pieces[piece]) <= _REMEMBERED_LENGTH else occurrences_in)(pieces[piece]), start
-            )
+        openings = self._openings if text.isascii() else (*self._openings, "?")
+        candidates = set()
+        for opening in openings:
+            piece = counted_to = 0
+            offset = letters.find(opening)
+            while offset >= 0:
+                piece += letters.count(" ", counted_to, offset)
+                candidates.add(piece)
+                counted_to = offset
+                offset = letters.find(opening, offset + 1)
+        return candidates
 
     def _among(self, found: Sequence[Occurrence], shift: int) -> list[Occurrence]:
         return [Occurrence(start + shift, end + shift, term) for start, end, term in found if term in self._terms]
 
 
 def occurrences_in(text: str) -> list[Occurrence]:
-    if (word := text.rstrip(".,")).isascii() and word.isalpha():
+    word = text.rstrip(".,")
+    if word.isascii() and word.isalpha():
         return [Occurrence(0, len(word), tokens_of(word.lower())[0].term)]
     folded, starts, ends = _folded(text)
-    return [
-        Occurrence(starts[match.start() + start], ends[match.start() + end - 1], term)
-        for match in WORD.finditer(folded)
-        for start, end, term in (_spans if comes_again(match[0]) else _spans.__wrapped__)(match[0])
-    ]
+    found = []
+    for match in WORD.finditer(folded):
+        word = match[0]
+        offset = match.start()
+        spans = _spans(word) if is_worth_caching(word) else _spans.__wrapped__(word)
+        for start, end, term in spans:
+            found.append(Occurrence(starts[offset + start], ends[offset + end - 1], term))
+    return found
 
 
-_remembered = lru_cache(maxsize=50_000)(occurrences_in)
+_cached_occurrences_in = lru_cache(maxsize=50_000)(occurrences_in)
 
 
 @lru_cache(maxsize=50_000)
 def _spans(word: str) -> tuple[Occurrence, ...]:
     tokens = tokens_of(word)
     if HAN.match(word):
-        pairs = [Occurrence(place, place + 2, word[place : place + 2]) for place in range(len(word) - 1)]
-        return (*(Occurrence(place, place + 1, character) for place, character in enumerate(word)), *pairs)
+        characters = [Occurrence(i, i + 1, character) for i, character in enumerate(word)]
+        pairs = [Occurrence(i, i + 2, word[i : i + 2]) for i in range(len(word) - 1)]
+        return (*characters, *pairs)
     spans = [*(part.span() for part in PART.finditer(word)), (0, len(word))]  # any overlay comes last
     return tuple(Occurrence(start, end, token.term) for (start, end), token in zip(spans, tokens, strict=False))
 
@@ -80,21 +96,37 @@ def _folded(text: str) -> tuple[str, Sequence[int], Sequence[int]]:
     ends: Sequence[int] = range(1, len(text) + 1)
     folded = text
     if not text.isascii():
-        pieces, firsts, lasts = [], list[int](), list[int]()
-        for match in _CHARACTER.finditer(text):
-            (start, end), plain = match.span(), match["plain"]
-            pieces.append(plain.lower() if plain else _fold_one(match[0]))
-            firsts += range(start, end) if plain else [start] * len(pieces[-1])
-            lasts += range(start + 1, end + 1) if plain else [end] * len(pieces[-1])
-        folded, starts, ends = "".join(pieces), firsts, lasts
-        # Traditional characters are converted by phrase, so as a whole where that keeps them in step.
-        whole = simplify(folded)
-        folded = whole if len(whole) == len(folded) else "".join(simplify(each)[:1] or " " for each in folded)
-    folded = folded.lower() if len(folded.lower()) == len(folded) else folded
-    if silent := {place for match in SILENT.finditer(folded) for place in range(*match.span())}:
-        kept = [place for place in range(len(folded)) if place not in silent]
-        return "".join(folded[place] for place in kept), [starts[p] for p in kept], [ends[p] for p in kept]
+        folded, starts, ends = _folded_characters(text)
+    lowered = folded.lower()
+    if len(lowered) == len(folded):
+        folded = lowered
+    if silent := {i for match in SILENT.finditer(folded) for i in range(*match.span())}:
+        kept = [i for i in range(len(folded)) if i not in silent]
+        return "".join(folded[i] for i in kept), [starts[i] for i in kept], [ends[i] for i in kept]
     return folded, starts, ends
+
+
+def _folded_characters(text: str) -> tuple[str, list[int], list[int]]:
+    pieces = []
+    starts: list[int] = []
+    ends: list[int] = []
+    for match in _CHARACTER.finditer(text):
+        start, end = match.span()
+        if match["plain"]:
+            piece = match[0].lower()
+            starts += range(start, end)
+            ends += range(start + 1, end + 1)
+        else:
+            piece = _fold_one(match[0])
+            starts += [start] * len(piece)
+            ends += [end] * len(piece)
+        pieces.append(piece)
+    folded = "".join(pieces)
+    # Traditional characters are converted by phrase, so as a whole where that keeps them in step.
+    simplified = simplify(folded)
+    if len(simplified) != len(folded):
+        simplified = "".join(simplify(character)[:1] or " " for character in folded)
+    return simplified, starts, ends
 
 
 @lru_cache(maxsize=20_000)

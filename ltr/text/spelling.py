@@ -9,7 +9,7 @@ import regex
 from ltr.text.analyzer import WORD, normalize, whole_term
 
 MIN_LETTERS = 4  # shorter words are one edit from too many others
-SURE_LETTERS = 7
+SURE_LETTERS = 7  # from this length, one edit is corrected without the support of the query's other words
 TWO_EDIT_LETTERS = 8
 MAX_CORRECTIONS = 4  # a query with more unknown words is about something else
 _MIN_HALF = 3
@@ -47,12 +47,17 @@ class Speller:
     def _best(self, word: str, anchor: str | None) -> str | None:
         """Of the closest words, the one most often seen with `anchor`, the query's rarest known word."""
         for options, needs_context in self._options(word):
+            if not options:
+                continue
             groups = [[*map(whole_term, option.split())] for option in options]
-            groups += [[*group, whole_term(anchor)] for group in groups] if anchor else []
+            if anchor:
+                groups += [[*group, whole_term(anchor)] for group in groups]
             counts = self.vocabulary.joint_frequencies(groups)
-            support = dict(zip(options, zip(counts[-len(options) :], counts, strict=False), strict=True))
-            best = max(options, key=support.__getitem__, default=None)
-            if best and support[best][0 if needs_context else 1]:
+            alone = dict(zip(options, counts[: len(options)], strict=True))
+            with_anchor = dict(zip(options, counts[-len(options) :], strict=True))  # the same, if there is no anchor
+            best = max(options, key=lambda option: (with_anchor[option], alone[option]))
+            support = with_anchor if needs_context else alone
+            if best and support[best]:
                 return best
         return None
 
