@@ -19,6 +19,7 @@ from ltr.settings import Role
 _NULLS = ["NULL", "\\N"]  # as databases write them; `None` may be a real answer
 _ITEM = r"""(?:"(?:[^"\\\n\r]|\\.)*"|[^"{},\\\n\r]+)"""
 _POSTGRES_LIST = rf"^\{{(?:{_ITEM}(?:, ?{_ITEM})*)?\}}$"
+_LIST_OF_TEXTS = r"""(?s)^\[\s*(["'].*["']\s*)?\]$"""
 _GUID = re.compile(r"\{[\da-fA-F-]{36}\}")
 _INLINE = (
     "a|abbr|acronym|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|"
@@ -43,14 +44,17 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
         return _vectors(table, column)
     values = table.text(column)
     if role in ("title", "text"):
-        return _plain(rewrite(values, r"""(?s)^\[\s*(["'].*["']\s*)?\]$""", lambda cell: ", ".join(items_of(cell))))
+        return _without_html(rewrite(values, _LIST_OF_TEXTS, lambda cell: ", ".join(items_of(cell))))
     values = without_placeholders(values)
     if role == "number":
-        parsed, example = table.numbers(values), "1234.5"
-    else:  # exports write 0 for a year that is not known
-        values = values.replace("0", None)
-        parsed, example = _dates(table, values, zone), "2024-01-31"
-    if (unread := values.is_not_null() & parsed.is_null()).any():
+        parsed = table.numbers(values)
+        example = "1234.5"
+    else:
+        values = values.replace("0", None)  # exports write 0 for a year that is not known
+        parsed = _dates(table, values, zone)
+        example = "2024-01-31"
+    unread = values.is_not_null() & parsed.is_null()
+    if unread.any():
         row = unread.arg_true()[0]
         raise InputError(
             f"{table.where(row)}: {column} {values[row][:80]!r} is not a {role} like the column's others. "
@@ -62,7 +66,10 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
 def _dates(table: Table, values: pl.Series, zone: ZoneInfo) -> pl.Series:
     """Midnight UTC stands for a day, so 08:00 in Shanghai is kept as the instant after it."""
     times = table.times(values, zone, calendar=True)
-    if zone.key == "UTC" or not (at_midnight := times == times.dt.truncate("1d")).any():
+    if zone.key == "UTC":
+        return times
+    at_midnight = times == times.dt.truncate("1d")
+    if not at_midnight.any():
         return times
     is_local = times != table.times(values, ZoneInfo("UTC"), calendar=True)
     has_clock = ~values.str.extract(r"(\d{1,2}:\d\d)").is_in(["0:00", "00:00"])
@@ -78,7 +85,8 @@ def _vectors(table: Table, column: str) -> pl.Series:
     sizes = numbers.list.len().replace(0, None)
     usual = sizes.drop_nulls().mode().max()
     finite = numbers.list.eval(pl.element().is_finite().fill_null(False)).list.all()
-    if (wrong := (sizes != usual) | ~finite).any():
+    wrong = (sizes != usual) | ~finite
+    if wrong.any():
         raise InputError(
             f"{table.where(wrong.arg_true()[0])}: {column} is not a vector of {usual!s} numbers like the column's "
             'others. Mend it, leave it blank, or give the column the role "ignored" in ltr.toml.'
@@ -92,8 +100,10 @@ def _keywords(table: Table, column: str) -> pl.Series:
         table = replace(table, frame=values.to_frame())
     lists = table.lists(column)
     items = lists.explode().drop_nulls()
-    marked = items.filter(items.str.contains(f"{_HTML}|{_ENTITY}")).unique()
-    return lists.list.eval(pl.element().replace(marked, _plain(marked)).drop_nulls()) if len(marked) else lists
+    html_items = items.filter(items.str.contains(f"{_HTML}|{_ENTITY}")).unique()
+    if html_items.is_empty():
+        return lists
+    return lists.list.eval(pl.element().replace(html_items, _without_html(html_items)).drop_nulls())
 
 
 def database_list(cell: str) -> list[str]:
@@ -108,8 +118,9 @@ def _as_json(cell: str) -> str:
     return json.dumps(database_list(cell))
 
 
-def _plain(values: pl.Series) -> pl.Series:
-    if (marked := values.str.contains(_HTML).fill_null(False)).any():
+def _without_html(values: pl.Series) -> pl.Series:
+    has_html = values.str.contains(_HTML).fill_null(False)
+    if has_html.any():
         stripped = (
             values.str.replace_all(r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|<!doctype[^>]*>", " ")
             .str.replace_all(r"(?s)<!\[CDATA\[(.*?)\]\]>", " $1 ")
@@ -117,7 +128,7 @@ def _plain(values: pl.Series) -> pl.Series:
             .str.replace_all(rf"(?i)</?(?:{_BLOCK}){_ATTRIBUTES}|</\w+>|<\w+\s+[\w-]+=[^<>]*>", " ")
             .str.replace_all(r"(?:\s|&nbsp;)+", " ")
         )
-        values = stripped.zip_with(marked, values)
+        values = stripped.zip_with(has_html, values)
     # Only entities with their semicolon, so that `?a=1&copy=2` is left alone.
     values = rewrite(values, _ENTITY, lambda cell: re.sub(_ENTITY, lambda match: html.unescape(match[0]), cell))
     return values.str.strip_chars().replace("", None)

@@ -11,7 +11,8 @@ from ltr.catalog.items import read_catalog
 from ltr.errors import InputError
 from ltr.settings import CatalogSettings, Duplicates, FileSettings, Role
 
-ID, CONTENT = "_id", "_content"
+ID = "_id"
+CONTENT = "_content"
 
 _TYPES: dict[Role, pl.DataType] = {
     "title": pl.String(),
@@ -41,40 +42,44 @@ def read_documents(
 ) -> pl.DataFrame:
     """The documents in the file's order. With `partial`, a configured column that the file lacks is left empty."""
     parts = list(read_in_parts(path, catalog, files, partial=partial))
-    documents, places = pl.concat(part for part, _ in parts), pl.concat(where for _, where in parts)
-    return documents.filter(unique_rows(documents, places, catalog))
+    documents = pl.concat(part for part, _ in parts)
+    locations = pl.concat(where for _, where in parts)
+    return documents.filter(unique_rows(documents, locations, catalog))
 
 
 def read_in_parts(
     path: Path, catalog: CatalogSettings, files: FileSettings, *, partial: bool = False
 ) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
     """Each part's documents, repeats included, and where in the file each is."""
-    columns, found = document_schema(catalog).names()[1:], dict[str, None]()
+    columns = document_schema(catalog).names()[1:]
+    found: dict[str, None] = {}
 
-    def require(*needed: str) -> None:
+    def require(needed: list[str]) -> None:
         if missing := [column for column in needed if column not in found]:
             raise InputError(
                 f"{path} has no column {', '.join(map(repr, missing))}; it has {', '.join(found)}. "
                 "Add what is missing, or change [catalog] in ltr.toml to match the file."
             )
 
-    for table in read_catalog(path, [catalog.id, *catalog.columns], files)[0]:
+    tables, _ = read_catalog(path, [catalog.id, *catalog.columns], files)
+    for table in tables:
         found |= dict.fromkeys(table.frame.columns)
-        require(catalog.id)
-        if (ids := table.ids(catalog.id).alias(ID)).has_nulls():
+        require([catalog.id])
+        ids = table.ids(catalog.id).alias(ID)
+        if ids.has_nulls():
             raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
-        yield (
-            pl.DataFrame([ids, *(read_column(table, c, catalog.columns[c], catalog.timezone) for c in columns)]),
-            table.places(),
-        )
-    require(*[] if partial else columns)
+        values = [read_column(table, column, catalog.columns[column], catalog.timezone) for column in columns]
+        yield pl.DataFrame([ids, *values]), table.places()
+    if not partial:
+        require(columns)
 
 
-def unique_rows(documents: pl.DataFrame, places: pl.Series, catalog: CatalogSettings) -> pl.Series:
+def unique_rows(documents: pl.DataFrame, locations: pl.Series, catalog: CatalogSettings) -> pl.Series:
     """Which rows to keep, so that each id has one."""
     kept = distinct_rows(documents, ID, catalog.duplicates)
-    if (ids := documents[ID].filter(kept)).is_duplicated().any():
-        refuse_duplicate(ids.alias(catalog.id), places.filter(kept).item)
+    ids = documents[ID].filter(kept)
+    if ids.is_duplicated().any():
+        refuse_duplicate(ids.alias(catalog.id), locations.filter(kept).item)
     return kept
 
 
@@ -89,7 +94,8 @@ def distinct_rows(rows: pl.DataFrame, id_column: str, duplicates: Duplicates) ->
 def refuse_duplicate(ids: pl.Series, where: Callable[[int], str], advice: str = "") -> NoReturn:
     clashing = ids.filter(ids.is_duplicated())[0]
     first, second = map(where, (ids == clashing).arg_true()[:2])
-    first = first.removeprefix(second.rpartition(" ")[0].rpartition(" ")[0] + " ")  # the file, if it is the same
+    file = second.rpartition(" ")[0].rpartition(" ")[0]  # without `line 7`
+    first = first.removeprefix(f"{file} ")
     raise InputError(
         f"{second}: {ids.name} {clashing!r} is also at {first}, on a different document. "
         f"Give each its own id, or keep the first or last with --duplicates, or in catalog.duplicates.{advice}"

@@ -14,7 +14,8 @@ from ltr.settings import FileSettings
 
 ITEM = "item"
 CATALOG_PART_ROWS = 25_000
-_FIELD, _KINDS = "fields.", ["item", "user", "ranking", "interaction"]
+_FIELD = "fields."
+_KINDS = ["item", "user", "ranking", "interaction"]
 
 
 def event_kinds(table: Table) -> pl.Series:
@@ -28,7 +29,9 @@ def is_metarank(table: Table) -> bool:
 
 def read_catalog(path: Path, expect: list[str], settings: FileSettings) -> tuple[Iterator[Table], bool]:
     """Parts with a row for each document, and whether they came from events."""
-    tables = chain([first := next(rest := read_tables(path, expect, settings, CATALOG_PART_ROWS))], rest)
+    rest = read_tables(path, expect, settings, CATALOG_PART_ROWS)
+    first = next(rest)
+    tables = chain([first], rest)
     if not is_metarank(first):
         return tables, False
     about_items = [
@@ -39,9 +42,10 @@ def read_catalog(path: Path, expect: list[str], settings: FileSettings) -> tuple
 
 def _latest_items(events: Table) -> Table:
     """An event need not repeat the fields that it leaves as they are."""
-    if (strange := ~event_kinds(events).is_in(_KINDS).fill_null(False) & (events.text(ITEM).is_not_null())).any():
+    unknown = ~event_kinds(events).is_in(_KINDS).fill_null(False) & events.text(ITEM).is_not_null()
+    if unknown.any():
         raise InputError(
-            f"{events.where(strange.arg_true()[0])}: event is not one of {', '.join(_KINDS)}. Mend or remove it."
+            f"{events.where(unknown.arg_true()[0])}: event is not one of {', '.join(_KINDS)}. Mend or remove it."
         )
     items = events.filter(event_kinds(events).eq_missing("item"))
     if items.frame.is_empty():

@@ -32,22 +32,20 @@ class Documents:
         cls, read: Iterable[tuple[pl.DataFrame, pl.Series]], catalog: CatalogSettings, scratch: Path
     ) -> tuple[Self, dict[str, float]]:
         """Each part comes with where its rows are from. Also returns the share of the rows that has each column."""
-        schema, listings, places, loaders = document_schema(catalog), [], [], list[Callable[[], pl.DataFrame]]()
+        schema = document_schema(catalog)
+        listings, locations, loaders = [], [], []
         filled = dict.fromkeys(schema.names()[1:], 0)
         for number, (documents, where) in enumerate(read):
             listings.append(listing_of(documents))
-            places.append(where)
+            locations.append(where)
             for name in filled:
-                column = documents[name]
-                filled[name] += int((column.list.len() > 0 if column.dtype == pl.List else column.is_not_null()).sum())
-            if number:  # most catalogs are one part, and never touch the disk
-                (file := scratch / f"{number}.arrow").write_bytes(
-                    documents.write_ipc(None, compression="lz4").getbuffer()
-                )
-            loaders.append(partial(_load, file) if number else documents.clone)
+                filled[name] += _count_filled(documents[name])
+            # Most catalogs are one part, and never touch the disk.
+            loaders.append(_spill(documents, scratch / f"{number}.arrow") if number else documents.clone)
         listing = pl.concat(listings)
-        kept = unique_rows(listing, pl.concat(places), catalog)
-        ids, starts = listing[ID].set(~kept, None), np.cumsum([0, *map(len, listings)]).tolist()
+        kept = unique_rows(listing, pl.concat(locations), catalog)
+        ids = listing[ID].set(~kept, None)
+        starts = np.cumsum([0, *map(len, listings)]).tolist()
         parts = tuple(
             _DocumentPart(ids[start:end], load) for start, end, load in zip(starts, starts[1:], loaders, strict=False)
         )
@@ -65,7 +63,8 @@ class Documents:
 
     def replacing(self, ids: list[str], documents: pl.DataFrame) -> "Documents":
         """Without `ids`, and with `documents`."""
-        gone, documents = pl.Series(ids, dtype=pl.String).implode(), documents.select(self.schema.names())
+        gone = pl.Series(ids, dtype=pl.String).implode()
+        documents = documents.select(self.schema.names())
         parts = [
             _DocumentPart(part.ids.set(rows, None), part.load)
             for part, rows in zip(self.parts, self._having(gone), strict=True)
@@ -81,6 +80,17 @@ class Documents:
             found = found[len(part.ids) :]
 
 
+def _count_filled(column: pl.Series) -> int:
+    filled = column.list.len() > 0 if column.dtype == pl.List else column.is_not_null()
+    return int(filled.sum())
+
+
+def _spill(documents: pl.DataFrame, file: Path) -> Callable[[], pl.DataFrame]:
+    """Write them to `file`, and return what reads them back."""
+    file.write_bytes(documents.write_ipc(None, compression="lz4").getbuffer())
+    return partial(_load, file)
+
+
 def _load(file: Path) -> pl.DataFrame:
     return pl.read_ipc(file.read_bytes())
 
@@ -90,7 +100,8 @@ def listing_of(documents: pl.DataFrame) -> pl.DataFrame:
     texts = documents[[name for name, kind in kinds.items() if kind not in (pl.Float64, VECTORS)]]
     contents = [line.encode() for line in texts.write_ndjson().split("\n")[: documents.height]]
     for vectors in (documents[name] for name, kind in kinds.items() if kind == VECTORS):
-        ends, values = vectors.list.len().fill_null(0).cum_sum().to_list(), vectors.explode().drop_nulls().to_numpy()
+        ends = vectors.list.len().fill_null(0).cum_sum().to_list()
+        values = vectors.explode().drop_nulls().to_numpy()
         contents = [
             text + values[start:end].tobytes() for text, start, end in zip(contents, [0, *ends], ends, strict=False)
         ]

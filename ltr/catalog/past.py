@@ -22,21 +22,25 @@ CHANGES = pl.Schema(
 def record_changes(folder: Path, before: pl.DataFrame, after: pl.DataFrame) -> None:
     """Call as `after` is about to replace `before`. A removed document's values are kept too: it may come back."""
     columns = [name for name, kind in before.schema.items() if kind == pl.Float64 == after.schema.get(name)]
-    now, changes = datetime.now(UTC), [pl.DataFrame(schema=CHANGES)]
+    now = datetime.now(UTC)
+    changes = [pl.DataFrame(schema=CHANGES)]
     for name in columns:
         old, new = (rows.select(doc_id=ID, value=pl.selectors.by_name(name)) for rows in (before, after))
         gone = old.join(new, ["doc_id", "value"], "anti", nulls_equal=True)
         changes.append(gone.select("doc_id", column=pl.lit(name), until=pl.lit(now), value="value"))
-    if (rows := pl.concat(changes)).height:
+    rows = pl.concat(changes)
+    if rows.height:
         write_batch(folder / f"{new_version()}.parquet", rows)
 
 
 def compact(folder: Path, expired: datetime | None = None) -> None:
     """Each of the service's edits leaves a small file. A crash here leaves repeats, which are harmless."""
-    for path in versions_in(folder) if expired else ():
-        if not read_batch(path, pl.col("until") >= expired, ["until"]).height:
-            path.unlink()
-    if len(paths := [path for path in versions_in(folder) if path.stat().st_size < SETTLED_BYTES]) > 1:
+    if expired:
+        for path in versions_in(folder):
+            if not read_batch(path, pl.col("until") >= expired, ["until"]).height:
+                path.unlink()
+    paths = [path for path in versions_in(folder) if path.stat().st_size < SETTLED_BYTES]
+    if len(paths) > 1:
         wanted = pl.col("until") >= expired if expired else True
         write_batch(folder / f"{new_version()}.parquet", pl.concat(read_batch(path, wanted) for path in paths).unique())
         for path in paths:
@@ -59,17 +63,19 @@ class PastValues:
 
     def at(self, moment: datetime | None, ids: list[str], measures: Floats, names: list[str]) -> Floats:
         """`measures` holds today's values of the columns `names`. Return them as they stood at `moment`."""
-        changed = [self._documents[doc_id] for doc_id in ids if doc_id in self._documents] if self._documents else []
-        if moment is None or not changed:
+        if moment is None or not self._documents:
             return measures
-        later = self._changes[spans(self._offsets, np.array(changed))[0]].filter(
-            pl.col("until") > moment, pl.col("column").is_in(names)
-        )
-        then, place_of = later.unique(["doc_id", "column"], keep="first"), {doc_id: n for n, doc_id in enumerate(ids)}
+        changed = [self._documents[doc_id] for doc_id in ids if doc_id in self._documents]
+        if not changed:
+            return measures
+        change_rows, _ = spans(self._offsets, np.array(changed))
+        later = self._changes[change_rows].filter(pl.col("until") > moment, pl.col("column").is_in(names))
+        then = later.unique(["doc_id", "column"], keep="first")
+        row_of = {doc_id: row for row, doc_id in enumerate(ids)}
+        rows = [row_of[doc_id] for doc_id in then["doc_id"]]
+        columns = [names.index(name) for name in then["column"]]
         measures = measures.copy()
-        measures[[place_of[each] for each in then["doc_id"]], list(map(names.index, then["column"]))] = then[
-            "value"
-        ].to_numpy()
+        measures[rows, columns] = then["value"].to_numpy()
         return measures
 
     def with_catalog_spans(self, shown: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """A first guess at what each catalog column is for. The data decides; names break ties."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,8 @@ TITLE_WORDS = 25  # titles of papers and marketplace listings average less
 ODD_SHARE = 0.2  # up to here, unreadable cells among numbers are more likely slips than categories
 FEW_VALUES = 100  # fewer may all differ by chance
 CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
+NEARLY_UNIQUE_SHARE = 0.9  # with more distinct values, a column identifies its rows
+DISTINCT_TITLES_SHARE = 0.7  # some titles repeat
 
 
 def _hint(english: str, chinese: str) -> re.Pattern[str]:
@@ -52,6 +55,8 @@ _QUALITY = _hint(
     "rating|star|vote|review|popularity|sale|sold|order|view|like|download|citation",
     "评分|评价|评论|销量|人气|热度|好评",
 )
+_NOT_QUALITY = re.compile("rank|sort|display|price|排名|排序|(?<!评)价")
+_SALES = re.compile("sale|sold|order|销量")
 _PRICE = re.compile(r"price|(?<!评)价")
 # By the whole name, since a dealer's or a floor price is as secret as a cost.
 _SHOPPERS_PRICE = re.compile(
@@ -94,36 +99,64 @@ def infer_catalog(
         raise InputError(f"{path} has a header and no documents. Export it again.")
     id_column = _choose_id(table, id_column or (ITEM if from_events else None), duplicates)
     roles = {column: _role(table, column) for column in table.frame.columns if column != id_column}
-    roles |= dict.fromkeys([column for column, role in roles.items() if role == "vector"][1:], "ignored")
-    searched = [column for column, role in roles.items() if role in ("text", "keyword")]
+    vectors = _having_role(roles, "vector")
+    roles |= dict.fromkeys(vectors[1:], "ignored")
+    searched = _having_role(roles, "text", "keyword")
     if not searched:
         raise InputError(f"{path} has no text to search beside its id, {id_column!r}. Add a title or a description.")
     if title := _choose_title(table, roles, searched):
         roles[title] = "title"
-    texts = [column for column, role in roles.items() if role == "text"]
-    snippet = max(
-        texts, key=lambda c: (bool(_PROSE.search(_words(c))), table.text(c).str.len_chars().sum()), default=""
-    )
     language = _language(table, searched)
-    numbers = {column: _words(column) for column, role in roles.items() if role == "number"}
-    shown = [column for column, name in numbers.items() if _is_shown(name)]
-    quality = [column for column, name in numbers.items() if _QUALITY.search(name) and column not in shown]
-    quality = [
-        column for column in quality if not re.search("rank|sort|display|price|排名|排序|(?<!评)价", numbers[column])
-    ]
-    rated = [column for column in quality if not re.search("sale|sold|order|销量", numbers[column])]
-    spoilt = {c: note for c, role in roles.items() if role == "keyword" and (note := _spoilt_measure(table, c))}
-    # A column that one odd cell made a keyword is as secret as the numbers in it.
-    closed = [column for column in spoilt if not _is_shown(_words(column))]
-    closed += [column for column, role in roles.items() if role == "keyword" and _is_personal(table, column)]
-    public = [
+    quality = _quality_numbers(roles)
+    notes = {column: note for column in _having_role(roles, "keyword") if (note := _note_on_odd_cells(table, column))}
+    return CatalogGuess(
+        id=id_column,
+        columns=roles,
+        language=language,
+        snippet=_choose_snippet(table, roles),
+        public=_public_columns(table, roles, quality, with_odd_cells=notes.keys()),
+        documents=table.ids(id_column).n_unique(),
+        quality=quality or _having_role(roles, "date")[:1],
+        notes=tuple(notes.values()),
+    )
+
+
+def _having_role(roles: dict[str, Role], *wanted: Role) -> list[str]:
+    return [column for column, role in roles.items() if role in wanted]
+
+
+def _choose_snippet(table: Table, roles: dict[str, Role]) -> str:
+    """The longest text, preferring one that is named like a description."""
+
+    def preference(column: str) -> tuple[bool, int]:
+        return bool(_PROSE.search(_words(column))), int(table.text(column).str.len_chars().sum())
+
+    return max(_having_role(roles, "text"), key=preference, default="")
+
+
+def _quality_numbers(roles: dict[str, Role]) -> list[str]:
+    names = {column: _words(column) for column in _having_role(roles, "number")}
+    return [
         column
-        for column, role in roles.items()
-        if (role in ("keyword", "date") and column not in closed) or column in shown + rated
+        for column, name in names.items()
+        if _QUALITY.search(name) and not _is_shown(name) and not _NOT_QUALITY.search(name)
     ]
-    quality = quality or [column for column, role in roles.items() if role == "date"][:1]
-    documents = table.ids(id_column).n_unique()
-    return CatalogGuess(id_column, roles, language, snippet, documents, public, quality, tuple(spoilt.values()))
+
+
+def _public_columns(
+    table: Table, roles: dict[str, Role], quality: list[str], with_odd_cells: Collection[str]
+) -> list[str]:
+    def is_public(column: str) -> bool:
+        name = _words(column)
+        if roles[column] == "number":
+            return _is_shown(name) or (column in quality and not _SALES.search(name))
+        if roles[column] == "keyword":
+            # A column that one odd cell made a keyword is as secret as the numbers in it.
+            is_secret = column in with_odd_cells and not _is_shown(name)
+            return not is_secret and not _is_personal(table, column)
+        return roles[column] == "date"
+
+    return [column for column in roles if is_public(column)]
 
 
 def _is_shown(name: str) -> bool:
@@ -132,9 +165,14 @@ def _is_shown(name: str) -> bool:
 
 def _is_personal(table: Table, column: str) -> bool:
     """A value that only one document has makes no facet, and unless it is a product's code it may be anyone's."""
-    name, values = _words(column), table.lists(column).explode().drop_nulls()
-    one_each = len(values) >= FEW_VALUES and values.n_unique() > 0.9 * len(values)
+    name = _words(column)
+    values = table.lists(column).explode().drop_nulls()
+    one_each = len(values) >= FEW_VALUES and _is_nearly_unique(values)
     return bool(_PERSONAL.search(name)) or (one_each and not (_CODE.search(name) or _LABEL.search(name)))
+
+
+def _is_nearly_unique(values: pl.Series) -> bool:
+    return values.n_unique() > NEARLY_UNIQUE_SHARE * len(values)
 
 
 def _language(table: Table, searched: list[str]) -> Language:
@@ -150,8 +188,8 @@ def _named(patterns: list[str], columns: list[str]) -> list[str]:
     return [column for pattern in patterns for column in columns if re.fullmatch(pattern, _words(column))]
 
 
-def _length(values: pl.Series) -> float:
-    """The mean number of words; a Chinese word is about two characters."""
+def _mean_words(values: pl.Series) -> float:
+    """A Chinese word is about two characters."""
     return float(values.str.count_matches(r"\p{Han}{1,2}|[^\s\p{Han}]+").sum()) / max(values.count(), 1)
 
 
@@ -161,19 +199,20 @@ def _choose_id(table: Table, asked: str | None, duplicates: Duplicates) -> str:
     single = [column for column, dtype in table.frame.schema.items() if dtype == pl.String]
     unique = [c for c in single if not rows[c].has_nulls() and rows[c].is_unique().all()]
     candidates = [c for c in unique if not rows[c].str.contains(r"\s").any()] or unique
-    fix = f"Name the id with --id; these columns are unique: {', '.join(candidates)}."
-    fix = fix if candidates else "No column is unique: add one that is, and name it with --id."
+    if candidates:
+        fix = f"Name the id with --id; these columns are unique: {', '.join(candidates)}."
+    else:
+        fix = "No column is unique: add one that is, and name it with --id."
     if asked and asked not in single:
         raise InputError(f"{table.path} has no column {asked!r}; it has {', '.join(single)}. {fix}")
 
-    # A column called `id` is never passed over in silence: the click log refers to it.
-    named = _named(["id", _IDS[0]], single)
-    codes = [c for c in single[:1] if c in unique and rows[c].str.contains(r"^[\w.:/-]*\d[\w.:/-]*$").all()]
-    codes = [c for c in codes if not c.startswith("column_") and _role(table, c) == "keyword"]
-    choices = [asked] if asked else [c for c in named if c in unique] or named or _named(_IDS[1:], unique) or codes
+    likely = _likely_ids(table, single, unique)
+    choices = [asked] if asked else likely
     if not choices:
         raise InputError(f"{table.path}: no column looks like an id. {fix}")
-    if (ids := rows[chosen := choices[0]]).has_nulls():
+    chosen = choices[0]
+    ids = rows[chosen]
+    if ids.has_nulls():
         raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {chosen} is blank. Mend the row. {fix}")
     kept = table.filter(distinct_rows(rows, chosen, duplicates))
     if kept.frame[chosen].is_duplicated().any():
@@ -181,57 +220,63 @@ def _choose_id(table: Table, asked: str | None, duplicates: Duplicates) -> str:
     return chosen
 
 
+def _likely_ids(table: Table, single: list[str], unique: list[str]) -> list[str]:
+    """By their names, or else the first column if it holds codes."""
+    codes = [column for column in single[:1] if column in unique and _holds_codes(table, column)]
+    # A column called `id` is never passed over in silence: the click log refers to it.
+    if named := _named(["id", _IDS[0]], single):
+        return [column for column in named if column in unique] or named
+    return _named(_IDS[1:], unique) or codes
+
+
+def _holds_codes(table: Table, column: str) -> bool:
+    if column.startswith("column_") or not table.frame[column].str.contains(r"^[\w.:/-]*\d[\w.:/-]*$").all():
+        return False
+    return _role(table, column) == "keyword"
+
+
 def _role(table: Table, column: str) -> Role:
     if table.frame[column].dtype == VECTORS:
-        return "vector" if table.frame[column].list.len().replace(0, None).drop_nulls().n_unique() == 1 else "ignored"
-    name, values = _words(column), without_placeholders(table.text(column)).drop_nulls()
+        sizes = table.frame[column].list.len().replace(0, None).drop_nulls()
+        return "vector" if sizes.n_unique() == 1 else "ignored"
+    name = _words(column)
+    values = without_placeholders(table.text(column)).drop_nulls()
     lists = read_column(table, column, "keyword", ZoneInfo("UTC"))
     items = lists.explode().drop_nulls()
-    listed = (lists.list.len() > 1).any()
     if not name or column in (ID, CONTENT) or values.is_empty() or items.is_empty() or _INTERNAL.search(name):
         return "ignored"
-    if items.str.contains(f"{_LINK}|{_EMAIL}").sum() > len(items) / 2 or re.fullmatch(
-        r"Unnamed: \d+|column_\d+", column
-    ):
+    mostly_addresses = items.str.contains(f"{_LINK}|{_EMAIL}").sum() > len(items) / 2
+    if mostly_addresses or re.fullmatch(r"Unnamed: \d+|column_\d+", column):
         return "ignored"
-    if (first := values.head(100)).str.contains(_VECTOR).all() and first.str.contains(r"\.\d\d").any():
+    sample = values.head(100)
+    if sample.str.contains(_VECTOR).all() and sample.str.contains(r"\.\d\d").any():
         with suppress(InputError):
             read_column(table, column, "vector", ZoneInfo("UTC"))
             return "vector"
         return "ignored"
+    listed = (lists.list.len() > 1).any()
     if listed and items.cast(pl.Float64, strict=False).count() == len(items) and items.str.contains(r"\.").any():
         return "ignored"
-    if table.frame[column].dtype == pl.String and (measure := _measure(table, column, values)):
-        return measure
-    if _length(items) >= PROSE_WORDS and not _LABEL.search(name):
-        return "text"
-    return "text" if _PROSE.search(name) and _length(items) > 1 and not _LABEL.search(name) else "keyword"
+    if table.frame[column].dtype == pl.String and (role := _number_or_date(table, column, values)):
+        return role
+    if _LABEL.search(name):
+        return "keyword"
+    words = _mean_words(items)
+    return "text" if words >= PROSE_WORDS or (_PROSE.search(name) and words > 1) else "keyword"
 
 
-def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
-    """Number or date, if every value reads as one and the column is not a code."""
+def _number_or_date(table: Table, column: str, values: pl.Series) -> Role | None:
+    """If every value reads as one and the column is not a code."""
     name = _words(column)
-
-    def share(pattern: str) -> float:
-        return float(values.str.contains(pattern).sum()) / len(values)
-
-    # Bare numbers are dates only with more evidence: a price can be 1999, and a duration 45000.
-    if numeric := share(r"^-?[\d,]*\.?\d*$") == 1:
-        years = share(r"^(?:(?:1[5-9]|20)\d\d(?:\.0)?|0)$") == 1 and share("^0$") < 1
-        counted = share(r"^-?\d{8,}") > 0.5 or (share(r"^[2-5]\d{4}(?:\.|$)") == 1 and "time" not in name)
-        dates = (
-            (years or counted) if _DATE.search(name) else years and values.n_unique() >= 10 and share("^19|^20") > 0.9
-        )
-    else:  # 1.2.10 is a version, unless the name says otherwise
-        dates = bool(_DATE.search(name)) or share(r"\d{4}|[a-zA-Z]{3}") == 1
-    same_length = values.str.len_chars().n_unique() == 1
-    barcodes = share(r"^\d{8,}$" if same_length else r"^\d{11,}$") == 1 and values.n_unique() > 0.9 * len(values)
-    codes = (barcodes and share("000$") < 1) or share(r"^0\d+$|^\d{16,}$") > 0
-    flags = _FLAG.search(name) and share("^[01]$") == 1
-    if flags or _CODE.search(name.rpartition(" ")[2]):
+    is_flag = _FLAG.search(name) and _share(values, "^[01]$") == 1
+    if is_flag or _CODE.search(name.rpartition(" ")[2]):
         return None
-    order: list[Role] = ["date", "number"] if numeric else ["number", "date"]
-    roles = [role for role in order if (dates if role == "date" else not codes)]
+    numeric = _share(values, r"^-?[\d,]*\.?\d*$") == 1
+    roles: list[Role] = ["date", "number"] if numeric else ["number", "date"]
+    if not _may_be_dates(name, values, numeric):
+        roles.remove("date")
+    if _are_numeric_codes(values):
+        roles.remove("number")
     for role in roles:
         try:
             read_column(table, column, role, ZoneInfo("UTC"))
@@ -243,7 +288,31 @@ def _measure(table: Table, column: str, values: pl.Series) -> Role | None:
     return None
 
 
-def _spoilt_measure(table: Table, column: str) -> str | None:
+def _share(values: pl.Series, pattern: str) -> float:
+    return float(values.str.contains(pattern).sum()) / len(values)
+
+
+def _may_be_dates(name: str, values: pl.Series, numeric: bool) -> bool:
+    if not numeric:  # 1.2.10 is a version, unless the name says otherwise
+        return bool(_DATE.search(name)) or _share(values, r"\d{4}|[a-zA-Z]{3}") == 1
+    # Bare numbers are dates only with more evidence: a price can be 1999, and a duration 45000.
+    years = _share(values, r"^(?:(?:1[5-9]|20)\d\d(?:\.0)?|0)$") == 1 and _share(values, "^0$") < 1
+    if not _DATE.search(name):
+        return years and values.n_unique() >= 10 and _share(values, "^19|^20") > 0.9
+    timestamps = _share(values, r"^-?\d{8,}") > 0.5
+    spreadsheet_days = _share(values, r"^[2-5]\d{4}(?:\.|$)") == 1 and "time" not in name
+    return years or timestamps or spreadsheet_days
+
+
+def _are_numeric_codes(values: pl.Series) -> bool:
+    """Barcodes, and digits that a number would lose: leading zeros, or more than a float holds."""
+    same_length = values.str.len_chars().n_unique() == 1
+    all_long = _share(values, r"^\d{8,}$" if same_length else r"^\d{11,}$") == 1
+    barcodes = all_long and _is_nearly_unique(values) and _share(values, "000$") < 1
+    return barcodes or _share(values, r"^0\d+$|^\d{16,}$") > 0
+
+
+def _note_on_odd_cells(table: Table, column: str) -> str | None:
     """What to tell the user, if the column would be a number or a date but for a few cells."""
     if table.frame[column].dtype != pl.String:
         return None
@@ -251,9 +320,9 @@ def _spoilt_measure(table: Table, column: str) -> str | None:
     for parse in (table.numbers, partial(table.times, zone=ZoneInfo("UTC"), calendar=True)):
         with suppress(AmbiguousError):
             odd = values.is_not_null() & parse(values).is_null()
-            if 0 < odd.sum() <= ODD_SHARE * values.count() and (
-                role := _measure(table.filter(~odd), column, values.filter(~odd).drop_nulls())
-            ):
+            if not 0 < odd.sum() <= ODD_SHARE * values.count():
+                continue
+            if role := _number_or_date(table.filter(~odd), column, values.filter(~odd).drop_nulls()):
                 row = odd.arg_true()[0]
                 return (
                     f"{table.where(row)}: {column} {values[row][:80]!r} is not a {role}, so the column is a keyword, "
@@ -266,12 +335,13 @@ def _choose_title(table: Table, roles: dict[str, Role], searched: list[str]) -> 
     single = [column for column in searched if table.frame[column].dtype == pl.String]
     if named := _named(_TITLES, single):
         return named[0]
-    if _named(_TITLES[:1], [column for column, role in roles.items() if role == "ignored"]):
-        return None  # the catalog has a place for titles, and no titles
+    if _named(_TITLES[:1], _having_role(roles, "ignored")):
+        return None  # the catalog has a column for titles, and no titles
     for column in single:
-        values, name = table.text(column), _words(column)
-        distinct = values.drop_nulls().n_unique() > 0.7 * len(values)
+        values = table.text(column)
+        name = _words(column)
+        distinct = values.drop_nulls().n_unique() > DISTINCT_TITLES_SHARE * len(values)
         hinted = any(hint.search(name) for hint in (_PROSE, _LABEL, _CODE))
-        if distinct and not hinted and 1 < _length(values) <= TITLE_WORDS:
+        if distinct and not hinted and 1 < _mean_words(values) <= TITLE_WORDS:
             return column
     return None
