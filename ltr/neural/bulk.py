@@ -30,26 +30,18 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
         @cache
         def device_process() -> subprocess.Popen[str]:
             command = python_running(__name__, encoder.source, device)
-            pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
-            process = subprocess.Popen(command, **pipes, stderr=subprocess.DEVNULL, text=True)  # type: ignore[call-overload]
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            )
             running.callback(process.wait)
             running.callback(process.kill)
-            return process  # type: ignore[no-any-return]
+            return process
 
         def encode(texts: Sequence[str]) -> Floats:
             nonlocal device
             if device and len(texts) >= WORTH_STARTING:
                 with suppress(OSError, ValueError):
-                    process = device_process()
-                    assert process.stdin and process.stdout
-                    print(
-                        json.dumps([encoder.identity.document_prefix + text for text in texts]),
-                        file=process.stdin,
-                        flush=True,
-                    )
-                    return np.frombuffer(bytes.fromhex(process.stdout.readline()), np.float32).reshape(
-                        len(texts), encoder.size
-                    )
+                    return _encode_in(device_process(), encoder, texts)
                 note(f"sentence-transformers could not run on the device {device}, so the CPU embeds")
                 device = ""
             return encoder.encode_passages(texts)
@@ -57,9 +49,19 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
         yield encode
 
 
+def _encode_in(process: subprocess.Popen[str], encoder: Encoder, texts: Sequence[str]) -> Floats:
+    """A line of JSON goes in, and a line of float32 in hexadecimal comes back."""
+    assert process.stdin and process.stdout
+    prefixed = [encoder.identity.document_prefix + text for text in texts]
+    print(json.dumps(prefixed), file=process.stdin, flush=True)
+    reply = bytes.fromhex(process.stdout.readline())
+    return np.frombuffer(reply, np.float32).reshape(len(texts), encoder.size)
+
+
 if __name__ == "__main__":
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    replies, sys.stdout = sys.stdout, sys.stderr
+    replies = sys.stdout
+    sys.stdout = sys.stderr  # so that nothing a library prints is taken for a reply
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(sys.argv[1], device=sys.argv[2])

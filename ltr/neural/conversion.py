@@ -18,6 +18,7 @@ from ltr.neural.network import GRAPH, MANIFEST, TOKENIZER, NetworkKind, NetworkM
 
 MIN_COSINE = 0.97  # the worst probe's; int8 usually gives 0.99
 MIN_CORRELATION = 0.98
+MAX_TOKENS = 512
 
 _QUERIES = ["red running shoes", "how do vaccines train the immune system", "RTX-4090", "防水的蓝牙耳机"]
 _PASSAGES = [
@@ -33,7 +34,8 @@ class _OneText(torch.nn.Module):
 
     def __init__(self, model: Any, kind: NetworkKind) -> None:
         super().__init__()
-        self.model, self.kind = model, kind
+        self.model = model
+        self.kind = kind
 
     def forward(self, ids: torch.Tensor, types: torch.Tensor) -> Any:
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
@@ -44,14 +46,14 @@ class _OneText(torch.nn.Module):
 
 def export(name: str, kind: NetworkKind, folder: Path) -> None:
     # Eager attention makes a third fewer nodes than the fused kind, which ONNX has to spell out.
-    options = {"device": "cpu", "model_kwargs": {"attn_implementation": "eager"}}
-    model: Any = (SentenceTransformer if kind == "encoder" else CrossEncoder)(name, **options)  # type: ignore[arg-type]
+    loader: Any = SentenceTransformer if kind == "encoder" else CrossEncoder
+    model = loader(name, device="cpu", model_kwargs={"attn_implementation": "eager"})
     tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
     tokenizer.save(str(folder / TOKENIZER))
     weights = hashlib.sha256()
     for tensor in model.state_dict().values():
         weights.update(tensor.float().numpy().tobytes())
-    max_tokens = int(min(model.max_seq_length or 512, 512))
+    max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
     try:
         precision, agreement = _smallest_faithful_graph(model, kind, folder, max_tokens)
     except Exception as error:  # any architecture may defeat the exporter; the original still runs
@@ -64,7 +66,8 @@ def export(name: str, kind: NetworkKind, folder: Path) -> None:
 
 
 def _smallest_faithful_graph(model: Any, kind: NetworkKind, folder: Path, max_tokens: int) -> tuple[Precision, float]:
-    full, graph = folder / "float32.onnx", folder / GRAPH
+    full = folder / "float32.onnx"
+    graph = folder / GRAPH
     ids = torch.tensor([model.tokenizer(_QUERIES[0])["input_ids"]])
     torch.onnx.export(
         _OneText(model, kind).eval(),
@@ -81,8 +84,8 @@ def _smallest_faithful_graph(model: Any, kind: NetworkKind, folder: Path, max_to
         quantize_dynamic(full, graph, weight_type=QuantType.QInt8, per_channel=True, reduce_range=seven_bits)
 
     attempts: list[tuple[Precision, Callable[[], object]]] = [
-        ("int8", lambda: quantize(False)),
-        ("int7", lambda: quantize(True)),  # x86 processors without VNNI overflow on the full range
+        ("int8", lambda: quantize(seven_bits=False)),
+        ("int7", lambda: quantize(seven_bits=True)),  # x86 processors without VNNI overflow on the full range
         ("float32", lambda: full.replace(graph)),
     ]
     for precision, write in attempts:

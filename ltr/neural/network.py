@@ -18,7 +18,9 @@ NetworkKind = Literal["encoder", "cross-encoder"]
 Precision = Literal["int8", "int7", "float32", "original"]
 Text = str | tuple[str, str]
 
-GRAPH, TOKENIZER, MANIFEST = "model.onnx", "tokenizer.json", "manifest.json"
+GRAPH = "model.onnx"
+TOKENIZER = "tokenizer.json"
+MANIFEST = "manifest.json"
 
 
 class NetworkManifest(BaseModel, frozen=True):
@@ -52,9 +54,8 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # callers run texts side by side instead
         options.log_severity_level = 3
-        options.add_session_config_entry(
-            "optimization.enable_gelu_approximation", "1"
-        )  # a tenth faster; the check covers it
+        # A tenth faster, and the check against the original covers it.
+        options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
         self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
         self._takes_types = len(self._session.get_inputs()) > 1
         self._tokenizer = load_tokenizer(folder)
