@@ -21,6 +21,7 @@ MAX_NEIGHBOUR_QUERIES = 20_000  # the most frequent ones; this keeps the look-up
 # Clicks out of those that a relevant result would have had, or a grade out of the top one.
 PAIRS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "hits": pl.Float64(), "expected_clicks": pl.Float64()})
 _STORED_EXPECTED_CLICKS = "chances"  # that column's name on disk
+_OWN, _OWN_CAPPED, _FIRST_NEIGHBOUR = range(3)  # the rows that `_tallies` gives
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,9 @@ def stored_name(key: str) -> str:
 
 class PairRecord:
     def __init__(self, pairs: pl.DataFrame, vectors: Ints) -> None:
-        """`pairs` is grouped by query, and `vectors` embeds its leading queries, as `_in_bytes` rounds them."""
-        self.pairs, self._vectors = pairs, vectors
+        """`pairs` is grouped by query, and `vectors` embeds its leading queries, as `_quantize` rounds them."""
+        self.pairs = pairs
+        self._vectors = vectors
         self._scales = safe_divide(np.ones(len(vectors)), np.linalg.norm(vectors, axis=1))
         runs = pairs["query"].rle().struct.unnest()
         self._queries = {key: number for number, key in enumerate(runs["value"])}
@@ -72,21 +74,19 @@ class PairRecord:
         self._document_of = np.array([self._documents[doc_id] for doc_id in pairs["doc_id"]], np.int64)
         self._values = np.array([pairs["hits"].to_numpy(), pairs["expected_clicks"].to_numpy()])
         self._capped = self._values / np.maximum(self._values[1] / MAX_EXPECTED_CLICKS, 1)
+        # By document, with a last column of zeros for one that is not known.
         self._totals = np.array([np.bincount(self._document_of, row, len(self._documents) + 1) for row in self._capped])
 
     @classmethod
     def build(cls, pairs: pl.DataFrame, vectors: dict[str, Floats]) -> Self:
         """`vectors` holds the queries that may serve as neighbours."""
         embedded = pl.col("query").is_in(list(vectors))
-        pairs = pairs.select(PAIRS.names()).sort(
-            ~embedded, -pl.col("expected_clicks").sum().over("query").round(6), "query", "doc_id"
-        )
+        traffic = pl.col("expected_clicks").sum().over("query").round(6)
+        pairs = pairs.select(PAIRS.names()).sort(~embedded, -traffic, "query", "doc_id")
         leading = pairs.filter(embedded)["query"].unique(maintain_order=True)[:MAX_NEIGHBOUR_QUERIES]
+        leading_vectors = np.array([vectors[key] for key in leading]) if len(leading) else np.zeros((0, 1))
         names = {key: stored_name(key) for key in pairs["query"].unique()}
-        return cls(
-            pairs.with_columns(pl.col("query").replace(names)),
-            _in_bytes(np.array([vectors[key] for key in leading] or np.zeros((0, 1)))),
-        )
+        return cls(pairs.with_columns(pl.col("query").replace(names)), _quantize(leading_vectors))
 
     @classmethod
     def load(cls, stem: Path) -> Self:
@@ -98,26 +98,27 @@ class PairRecord:
         np.save(stem.with_suffix(".npy"), self._vectors)
 
     def nearest(self, vector: Floats | None, but: int = -1) -> tuple[Ints, Floats]:
-        """The most similar queries, by number, and their cosines."""
+        """The most similar queries other than `but`, by number, and their cosines."""
         if vector is None or not len(self._vectors):
             return np.zeros(0, np.int64), np.zeros(0)
-        return _nearest(self._vectors, self._scales, _in_bytes(vector[None])[0], but)
+        return _nearest(self._vectors, self._scales, _quantize(vector[None])[0], but)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
         own = self._queries.get(stored_name(key), -1)
         nearest, closeness = self.nearest(vector, own)
         documents = np.fromiter(map(self._documents.get, ids, repeat(-1)), np.int64, len(ids))
         found = _tallies(self._offsets, self._document_of, self._values, self._capped, own, nearest, documents)
-        hits, expected_clicks, others = found[0], found[1], np.maximum(self._totals.take(documents, 1) - found[:, 1], 0)
+        hits, expected_clicks = found[0], found[1]
+        others = np.maximum(self._totals.take(documents, 1) - found[:, _OWN_CAPPED], 0)
         return Reading(
-            Tally(hits[0], expected_clicks[0]),
-            Tally(others[0], others[1]),
-            Tally(hits[2:], expected_clicks[2:]),
-            closeness,
+            own=Tally(hits[_OWN], expected_clicks[_OWN]),
+            other_queries=Tally(others[0], others[1]),
+            neighbours=Tally(hits[_FIRST_NEIGHBOUR:], expected_clicks[_FIRST_NEIGHBOUR:]),
+            closeness=closeness,
         )
 
 
-def _in_bytes(vectors: Floats) -> Ints:
+def _quantize(vectors: Floats) -> Ints:
     """A byte a number, which moves a cosine by under 0.002 and is read five times as fast."""
     codes: Ints = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True, initial=1e-12)).astype(np.int8)
     return codes
@@ -125,17 +126,25 @@ def _in_bytes(vectors: Floats) -> Ints:
 
 @kernel
 def _nearest(codes: Ints, scales: Floats, query: Ints, but: int) -> tuple[Ints, Floats]:
-    numbers, best = np.full(NEIGHBOURS, -1), np.full(NEIGHBOURS, -np.inf)
+    numbers = np.full(NEIGHBOURS, -1)
+    best = np.full(NEIGHBOURS, -np.inf)
     for number in range(len(codes)):
-        row, total = codes[number], np.int32(0)
+        row = codes[number]
+        total = np.int32(0)
         for i in range(len(query)):  # each cast keeps the sum in 32 bits, as the processor's dot product is
             total = np.int32(total + np.int32(np.int32(row[i]) * np.int32(query[i])))
-        at, product = NEIGHBOURS - 1, total * scales[number]
-        if product > best[at] and number != but:
-            while at and product > best[at - 1]:
-                numbers[at], best[at], at = numbers[at - 1], best[at - 1], at - 1
-            numbers[at], best[at] = number, product
-    return numbers[numbers >= 0], best[numbers >= 0] / max(np.sqrt((query.astype(np.float64) ** 2).sum()), 1)
+        product = total * scales[number]
+        rank = NEIGHBOURS - 1
+        if product > best[rank] and number != but:
+            while rank and product > best[rank - 1]:  # insertion sort
+                numbers[rank] = numbers[rank - 1]
+                best[rank] = best[rank - 1]
+                rank -= 1
+            numbers[rank] = number
+            best[rank] = product
+    filled = numbers >= 0
+    query_norm = max(np.sqrt((query.astype(np.float64) ** 2).sum()), 1)
+    return numbers[filled], best[filled] / query_norm
 
 
 @kernel
@@ -143,21 +152,25 @@ def _tallies(
     offsets: Ints, document_of: Ints, values: Floats, capped: Floats, own: int, nearest: Ints, documents: Ints
 ) -> Floats:
     """[hits or expected clicks, query, document]: the query's own, then the same capped, then its neighbours'."""
-    found, size = np.zeros((2, len(nearest) + 2, len(documents))), 2 * len(documents) + 1
+    found = np.zeros((2, _FIRST_NEIGHBOUR + len(nearest), len(documents)))
+    size = 2 * len(documents) + 1
     column_at = np.full(size, -1, np.int32)  # a hash table; numba's dictionary takes three times as long
 
-    def index_of(document: int) -> int:
-        at = document % size
-        while column_at[at] >= 0 and documents[column_at[at]] != document:
-            at = (at + 1) % size
-        return at
+    def slot_of(document: int) -> int:
+        slot = document % size
+        while column_at[slot] >= 0 and documents[column_at[slot]] != document:
+            slot = (slot + 1) % size
+        return slot
 
     for column, document in enumerate(documents):
-        column_at[index_of(document)] = column
-    for row in range(0 if own >= 0 else 2, found.shape[1]):
-        query, source = nearest[row - 2] if row >= 2 else own, capped if row else values
+        column_at[slot_of(document)] = column
+    first_row = _OWN if own >= 0 else _FIRST_NEIGHBOUR
+    for row in range(first_row, found.shape[1]):
+        query = nearest[row - _FIRST_NEIGHBOUR] if row >= _FIRST_NEIGHBOUR else own
+        source = values if row == _OWN else capped
         for i in range(offsets[query], offsets[query + 1]):
-            column = column_at[index_of(document_of[i])]
+            column = column_at[slot_of(document_of[i])]
             if column >= 0:
-                found[0, row, column], found[1, row, column] = source[0, i], source[1, i]
+                found[0, row, column] = source[0, i]
+                found[1, row, column] = source[1, i]
     return found

@@ -33,19 +33,23 @@ class Forest(NamedTuple):
         def joined(name: str) -> Floats:
             return np.array(" ".join(tree[name] for tree in trees).split(), np.float64)
 
-        kinds, exact = joined("decision_type").astype(np.int64), joined("threshold")
+        kinds = joined("decision_type").astype(np.int64)
+        exact = joined("threshold")
         if (kinds & (_CATEGORICAL | _ZERO_IS_BLANK)).any():
             raise DamagedError("these trees have a kind of split that ltr does not make")
         with np.errstate(over="ignore"):
             rounded = exact.astype(np.float32)
+        # Rounded down, a threshold splits float32 values as the exact one does.
+        threshold = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+        zero_goes_left = exact >= 0  # a split that never met a blank takes one for a zero
         return cls(
-            np.cumsum([0, *(int(tree["num_leaves"]) - 1 for tree in trees)]),
-            joined("split_feature").astype(np.int32),
-            np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded),
-            np.where(kinds & _HAS_BLANKS, kinds & _BLANK_GOES_LEFT > 0, exact >= 0),  # otherwise a blank is a zero
-            joined("left_child").astype(np.int32),
-            joined("right_child").astype(np.int32),
-            joined("leaf_value"),
+            splits=np.cumsum([0, *(int(tree["num_leaves"]) - 1 for tree in trees)]),
+            feature=joined("split_feature").astype(np.int32),
+            threshold=threshold,
+            blank_goes_left=np.where(kinds & _HAS_BLANKS, kinds & _BLANK_GOES_LEFT > 0, zero_goes_left),
+            left=joined("left_child").astype(np.int32),
+            right=joined("right_child").astype(np.int32),
+            leaves=joined("leaf_value"),
         )
 
     def predict(self, rows: Floats) -> Floats:
@@ -55,21 +59,26 @@ class Forest(NamedTuple):
 
 @kernel
 def _predict(forest: Forest, columns: Floats) -> Floats:
-    scores, at = np.zeros(columns.shape[1]), np.empty(columns.shape[1], np.int32)
+    scores = np.zeros(columns.shape[1])
+    node_of = np.empty(columns.shape[1], np.int32)  # each row's, numbered as in `left` and `right`
     for tree in range(len(forest.splits) - 1):
         first, end = forest.splits[tree], forest.splits[tree + 1]
-        at[:] = 0 if end > first else -1
+        node_of[:] = 0 if end > first else -1
         for split in range(first, end):
-            values, threshold, here = columns[forest.feature[split]], forest.threshold[split], np.int32(split - first)
+            values = columns[forest.feature[split]]
+            threshold = forest.threshold[split]
+            node = np.int32(split - first)
             left, right = forest.left[split], forest.right[split]
+            # A blank is NaN, which fails either comparison.
             if forest.blank_goes_left[split]:
-                for row in range(len(at)):
-                    onward = right if values[row] > threshold else left
-                    at[row] = onward if at[row] == here else at[row]
+                for row in range(len(node_of)):
+                    child = right if values[row] > threshold else left
+                    node_of[row] = child if node_of[row] == node else node_of[row]
             else:
-                for row in range(len(at)):
-                    onward = left if values[row] <= threshold else right
-                    at[row] = onward if at[row] == here else at[row]
-        for row in range(len(at)):
-            scores[row] += forest.leaves[np.uint64(first + tree + ~at[row])]
+                for row in range(len(node_of)):
+                    child = left if values[row] <= threshold else right
+                    node_of[row] = child if node_of[row] == node else node_of[row]
+        first_leaf = first + tree
+        for row in range(len(node_of)):
+            scores[row] += forest.leaves[np.uint64(first_leaf + ~node_of[row])]
     return scores

@@ -41,11 +41,13 @@ class StoredDocuments:
         self.ids: list[str] = self._columns[ID].to_pylist()
 
     def cell(self, row: int, column: str) -> Any:
-        if (texts := self._texts.get(column)) is None:
+        texts = self._texts.get(column)
+        if texts is None:
             return self._columns[column][row].as_py()
-        number = bisect_right(self._starts, row) - 1
-        (offsets, content), own = texts[number], row - self._starts[number]
-        return str(content[offsets[own] : offsets[own + 1]], "utf-8") or None
+        batch = bisect_right(self._starts, row) - 1
+        offsets, content = texts[batch]
+        i = row - self._starts[batch]
+        return str(content[offsets[i] : offsets[i + 1]], "utf-8") or None
 
     def frame(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         """`rows` ascend. Each batch is read apart, since Arrow would first copy them all into one."""

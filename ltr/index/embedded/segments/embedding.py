@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,11 @@ class KnownVectors:
         self._stores = [(digests, np.argsort(digests), index.reconstruct_batch) for digests, index in stores]
         sweep(checkpoints)
         for path in sorted(checkpoints.glob("*.npy")):
-            self._take(path)
+            self._add_checkpoint(path)
 
     def find(self, digests: Sequence[int]) -> dict[int, Floats]:
-        wanted, found = np.unique(np.array(digests, np.uint64)), dict[int, Floats]()
+        wanted = np.unique(np.array(digests, np.uint64))
+        found: dict[int, Floats] = {}
         for known, order, fetch in self._stores:
             if len(known) and len(wanted):
                 indices = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
@@ -56,26 +58,29 @@ class KnownVectors:
         return found
 
     def keep(self, made: dict[int, Floats]) -> None:
-        if len(made) >= WORTH_KEEPING:
-            records = np.array(
-                [*made.items()], [("digest", np.uint64), ("vector", np.float16, next(iter(made.values())).shape)]
-            )
-            with staged_file(path := self._folder / f"{min(made):x}.npy") as staging, staging.open("wb") as file:
-                np.save(file, records)
-            self._take(path)
+        if len(made) < WORTH_KEEPING:
+            return
+        shape = next(iter(made.values())).shape
+        records = np.array(list(made.items()), [("digest", np.uint64), ("vector", np.float16, shape)])
+        path = self._folder / f"{min(made):x}.npy"
+        with staged_file(path) as staging, staging.open("wb") as file:
+            np.save(file, records)
+        self._add_checkpoint(path)
 
-    def _take(self, path: Path) -> None:
+    def _add_checkpoint(self, path: Path) -> None:
+        def fetch(indices: Ints) -> Any:
+            return np.load(path, "r")["vector"][indices].astype(np.float32)
+
         digests = np.load(path)["digest"].copy()
-        self._stores.append(
-            (digests, np.argsort(digests), lambda indices: np.load(path, "r")["vector"][indices].astype(np.float32))
-        )
+        self._stores.append((digests, np.argsort(digests), fetch))
 
 
 @contextmanager
 def writing_vectors(
     folder: Path, signature: Signature, encoder: Encoder, known: KnownVectors, outcome: Embedded
 ) -> Iterator[Append]:
-    size, phrases = encoder.size, list[str]()
+    size = encoder.size
+    phrases: list[str] = []
     with ExitStack() as files:
         write = {
             name: files.enter_context(growing_array(folder, name, np.float16, size)) for name in ("passages", "titles")
@@ -83,43 +88,55 @@ def writing_vectors(
         kinds = {"passages_digests": np.uint64, "titles_digests": np.uint64, "title_of": np.int64}
         write |= {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
         write["passage_offsets"] = files.enter_context(growing_offsets(folder, "passage_offsets"))
-        encode, titles_written = files.enter_context(bulk_encoder(encoder)), 0
+        encode = files.enter_context(bulk_encoder(encoder))
+        titles_written = 0
 
         def append(documents: pl.DataFrame) -> None:
             nonlocal titles_written
             own = signature.own_vectors
             brought = unit_vectors(documents, own) if own and own.searched else np.zeros((documents.height, 0))
             lacking = np.count_nonzero(brought, axis=1) == 0
-            texts = [_texts(encoder, *each) for each in titles_and_bodies(documents.filter(lacking), signature)]
-            digests, found, made = _embed(texts, known, encode)
-            outcome.documents += sum(any(digest in made for digest in each[1:]) for each in digests)
+            to_embed = titles_and_bodies(documents.filter(lacking), signature)
+            digests, found, made = _embed([_texts(encoder, title, body) for title, body in to_embed], known, encode)
+            title_digests = [each[0] for each in digests]
+            digests_by_document = [each[1:] for each in digests]
+            outcome.documents += sum(any(digest in made for digest in each) for each in digests_by_document)
 
-            sizes = np.ones(documents.height, np.int64)
-            sizes[lacking] = [len(each) - 1 for each in digests]
-            embedded, later = np.repeat(lacking, sizes), [digest for each in digests for digest in each[1:]]
-            passages, passage_digests = np.zeros((len(embedded), size), np.float16), np.zeros(len(embedded), np.uint64)
-            passages[embedded], passage_digests[embedded] = (
-                np.reshape([found[each] for each in later], (-1, size)),
-                later,
-            )
+            sizes = np.ones(documents.height, np.int64)  # a vector that the catalog brought is one passage
+            sizes[lacking] = [len(each) for each in digests_by_document]
+            embedded = np.repeat(lacking, sizes)
+            embedded_digests = [digest for each in digests_by_document for digest in each]
+            passages = np.zeros((len(embedded), size), np.float16)
+            passages[embedded] = np.reshape([found[digest] for digest in embedded_digests], (-1, size))
             passages[~embedded] = brought[~lacking].reshape(-1, size)
+            passage_digests = np.zeros(len(embedded), np.uint64)
+            passage_digests[embedded] = embedded_digests
+
             write["passages"](passages)
             write["passages_digests"](passage_digests)
             write["passage_offsets"](sizes)
-            write["titles"]([found[each[0]] for each in digests])
-            write["titles_digests"]([each[0] for each in digests])
+            write["titles"]([found[digest] for digest in title_digests])
+            write["titles_digests"](title_digests)
             write["title_of"](np.where(lacking, titles_written + lacking.cumsum() - 1, -1))
-            titles_written += len(digests)
+            titles_written += len(title_digests)
             phrases.extend(_query_like(documents.gather_every(100), signature))
 
         yield append
-    if len(passages := load_array(folder, "passages")) > vectors.EXACT_UP_TO:
+    outcome.approximation = _write_indexes(folder, encoder, phrases)
+
+
+def _write_indexes(folder: Path, encoder: Encoder, phrases: list[str]) -> Approximation | None:
+    """Turn the arrays of vectors into faiss's files. A large segment's recall is checked on some of `phrases`."""
+    approximation = None
+    passages = load_array(folder, "passages")
+    if len(passages) > vectors.EXACT_UP_TO:
         drawn = np.random.default_rng(0).choice(np.array(phrases, object), CHECKING_QUERIES)
         queries = np.array([encoder.encode_query(text).values for text in drawn])
-        outcome.approximation = vectors.write_codes(folder / "codes.faiss", passages, queries)
+        approximation = vectors.write_codes(folder / "codes.faiss", passages, queries)
     for name in ("passages", "titles"):
         vectors.write_exact(folder / f"{name}.faiss", load_array(folder, name))
         (folder / f"{name}.npy").unlink()
+    return approximation
 
 
 def _texts(encoder: Encoder, title: str, body: str) -> list[_Text]:
@@ -133,27 +150,31 @@ def _embed(
 ) -> tuple[list[list[int]], dict[int, Floats], dict[int, Floats]]:
     """Each document's digests, the vectors of them all, and those of these that are new."""
     digests = [list(map(_digest, each)) for each in texts]
-    by_digest = {digest: text for pair in zip(digests, texts, strict=True) for digest, text in zip(*pair, strict=True)}
+    by_digest = dict(zip(chain.from_iterable(digests), chain.from_iterable(texts), strict=True))
     found = known.find(list(by_digest))
     missing = {digest: text for digest, text in by_digest.items() if digest not in found}
-    for (digest, (_, title)), vector in zip(
-        missing.items(), encode([text for text, _ in missing.values()]), strict=True
-    ):
+    encoded = encode([text for text, _ in missing.values()])
+    for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
         if title:
             vector = (1 - TITLE_WEIGHT) * vector + TITLE_WEIGHT * found[_digest((title, ""))]
         # Rounded now, so that a vector is the same whether its title was embedded today or stored.
         found[digest] = (vector / max(float(np.linalg.norm(vector)), 1e-12)).astype(np.float16).astype(np.float32)
-    known.keep(made := {digest: found[digest] for digest in missing})
+    made = {digest: found[digest] for digest in missing}
+    known.keep(made)
     return digests, found, made
 
 
 def _query_like(documents: pl.DataFrame, signature: Signature) -> Iterator[str]:
     """A few words each. Documents' own vectors would be far easier to find neighbours for than queries are."""
     for number, (title, body) in enumerate(titles_and_bodies(documents, signature)):
-        text = (
-            title if title and number % 2 else body[len(body) * (number % 7) // 8 :].partition(" ")[2] or body or title
-        )
-        yield " ".join(text.split()[: 1 + number % 3])[: 40 if text.isascii() else 12]
+        if title and number % 2:
+            text = title
+        else:
+            start = len(body) * (number % 7) // 8
+            text = body[start:].partition(" ")[2] or body or title
+        words = text.split()[: 1 + number % 3]
+        max_length = 40 if text.isascii() else 12
+        yield " ".join(words)[:max_length]
 
 
 def _digest(text: _Text) -> int:

@@ -15,7 +15,7 @@ from ltr.storage.batches import write_parquet
 
 @contextmanager
 def writing_keywords(folder: Path, columns: list[str]) -> Iterator[Append]:
-    """Files are named by the column's place, since its name may be anything."""
+    """Files are named by the column's number, since its name may be anything."""
     numbers: list[dict[str, int]] = [{} for _ in columns]
     with ExitStack() as files:
         values = [files.enter_context(growing_array(folder, f"keywords_{n}", np.int32)) for n in range(len(columns))]
@@ -30,18 +30,16 @@ def writing_keywords(folder: Path, columns: list[str]) -> Iterator[Append]:
         yield append
     for number, known in enumerate(numbers):
         spellings = pl.DataFrame({"value": list(known)}, {"value": pl.String})
-        write_parquet(
-            folder / f"keywords_{number}.parquet", spellings.with_columns(key=pl.col("value").str.to_lowercase())
-        )
+        spellings = spellings.with_columns(key=pl.col("value").str.to_lowercase())
+        write_parquet(folder / f"keywords_{number}.parquet", spellings)
 
 
 class Keywords:
     """One column's. Spellings that differ in case are one value."""
 
     def __init__(self, folder: Path, number: int) -> None:
-        self._values, self._offsets = (
-            load_array(folder, f"{name}_{number}") for name in ("keywords", "keyword_offsets")
-        )
+        self._values = load_array(folder, f"keywords_{number}")
+        self._offsets = load_array(folder, f"keyword_offsets_{number}")
         self._file = np.memmap(folder / f"keywords_{number}.parquet", mode="r")  # it stays readable once pruned
         self._spellings: pl.DataFrame | None = None
 
@@ -72,7 +70,8 @@ def _having(values: Ints, offsets: Ints, wanted: Flags) -> Flags:
 
 @kernel
 def _counts(values: Ints, offsets: Ints, key_of: Ints, rows: Flags) -> Ints:
-    counts, last_row = np.zeros(len(key_of), np.int64), np.full(len(key_of) + 1, -1)
+    counts = np.zeros(len(key_of), np.int64)
+    last_row = np.full(len(key_of) + 1, -1)
     for row in np.flatnonzero(rows):
         for value in values[offsets[row] : offsets[row + 1]]:
             counts[value] += last_row[key_of[value]] != row

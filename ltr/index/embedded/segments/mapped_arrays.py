@@ -19,7 +19,8 @@ def load_array(folder: Path, name: str) -> NDArray[Any]:
 @contextmanager
 def growing_array(folder: Path, name: str, dtype: DTypeLike, *width: int) -> Iterator[Append]:
     """Yield a function that appends rows. The format leaves room in its header for any count of them."""
-    rows, kind = 0, np.dtype(dtype)
+    rows = 0
+    kind = np.dtype(dtype)
     with (folder / f"{name}.npy").open("wb") as file:
 
         def write_header() -> None:
@@ -44,8 +45,10 @@ def growing_offsets(folder: Path, name: str) -> Iterator[Append]:
 
         def append_sizes(sizes: Any) -> None:
             nonlocal total
-            append(ends := total + np.cumsum(sizes, dtype=np.int64))
-            total = ends[-1] if len(ends) else total
+            ends = total + np.cumsum(sizes, dtype=np.int64)
+            append(ends)
+            if len(ends):
+                total = ends[-1]
 
         append([0])
         yield append_sizes

@@ -13,11 +13,14 @@ from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
 
+_WHOLE_WORD = WORD_START | WORD_END
+
 
 def write_postings(folder: Path, signature: Signature) -> None:
     forward = load_analysed(folder).forward
-    terms = int(forward[1].max(initial=-1)) + 1
-    frequencies = count_documents(forward, np.arange(len(forward[0]) - 1), terms, len(signature.fields))
+    token_offsets, token_terms, _, _ = forward
+    vocabulary = int(token_terms.max(initial=-1)) + 1
+    frequencies = count_documents(forward, np.arange(len(token_offsets) - 1), vocabulary, len(signature.fields))
     offsets = np.append(0, np.cumsum(frequencies[:, -1], dtype=np.int64))
     rows, counts = _inverted(forward, offsets, bm25.boosts_of(signature.bm25, signature.fields))
     arrays = {"frequencies": frequencies, "posting_offsets": offsets, "posting_rows": rows, "posting_counts": counts}
@@ -29,17 +32,17 @@ class Postings:
     def __init__(self, folder: Path, signature: Signature) -> None:
         self.analysed = load_analysed(folder)
         self.frequencies = load_array(folder, "frequencies")  # as `count_documents` gives them
-        self._offsets, self._rows, self._counts = (
-            load_array(folder, f"posting_{name}") for name in ("offsets", "rows", "counts")
-        )
-        self._boosted_lengths = self.analysed.lengths @ bm25.boosts_of(signature.bm25, signature.fields).astype(
-            np.float32
-        )
+        self._offsets = load_array(folder, "posting_offsets")
+        self._rows = load_array(folder, "posting_rows")
+        self._counts = load_array(folder, "posting_counts")
+        boosts = bm25.boosts_of(signature.bm25, signature.fields).astype(np.float32)
+        self._boosted_lengths = self.analysed.lengths @ boosts
 
     def rows_with_all(self, terms: Sequence[int]) -> Ints:
         rows, *others = sorted(map(self._rows_with, terms), key=len)
         for other in others:
-            rows = rows[other[np.searchsorted(other, rows).clip(max=len(other) - 1)] == rows]
+            indices = np.searchsorted(other, rows).clip(max=len(other) - 1)
+            rows = rows[other[indices] == rows]
         return rows
 
     def with_phrase(self, terms: Sequence[int], whole: int) -> Ints:
@@ -51,36 +54,41 @@ class Postings:
         self, terms: Ints, weights: Floats, norm: tuple[float, float], allowed: Flags, depth: int
     ) -> tuple[Ints, Floats]:
         """Rows and scores, among which are the `depth` best and all that tie with them. `weights` descend."""
-        return _best(
-            self._offsets, self._rows, self._counts, self._boosted_lengths, terms, weights, *norm, allowed, depth
+        flat, slope = norm
+        return _max_score(
+            self._offsets, self._rows, self._counts, self._boosted_lengths, terms, weights, flat, slope, allowed, depth
         )
 
     def _rows_with(self, term: int) -> Ints:
-        return self._rows[slice(*self._offsets[term : term + 2]) if 0 <= term < len(self.frequencies) else slice(0)]
+        if not 0 <= term < len(self.frequencies):
+            return self._rows[:0]
+        return self._rows[self._offsets[term] : self._offsets[term + 1]]
 
 
 @kernel
 def count_documents(forward: Forward, rows: Ints, vocabulary: int, fields: int) -> Ints:
     """[term, field]: how many of `rows` have the term there. One more column is for anywhere."""
     offsets, terms, field_of, _ = forward
-    counts, last_row, last_field = (
-        np.zeros((vocabulary, fields + 1), np.int32),
-        np.full(vocabulary, -1),
-        np.full(vocabulary, -1),
-    )
+    counts = np.zeros((vocabulary, fields + 1), np.int32)
+    last_row = np.full(vocabulary, -1)
+    last_field = np.full(vocabulary, -1)
     for row in rows:
         for i in range(offsets[row], offsets[row + 1]):
-            term, field = terms[i], field_of[i]
+            term = terms[i]
+            field = field_of[i]
             counts[term, fields] += last_row[term] != row
             counts[term, field] += last_row[term] != row or last_field[term] != field
-            last_row[term], last_field[term] = row, field
+            last_row[term] = row
+            last_field[term] = field
     return counts
 
 
 @kernel
 def _inverted(forward: Forward, starts: Ints, boosts: Floats) -> tuple[Ints, Floats]:
     offsets, terms, field_of, _ = forward
-    rows, counts, ends = np.empty(starts[-1], np.int32), np.zeros(starts[-1], np.float32), starts[:-1].copy()
+    rows = np.empty(starts[-1], np.int32)
+    counts = np.zeros(starts[-1], np.float32)
+    ends = starts[:-1].copy()
     for row in range(len(offsets) - 1):
         for i in range(offsets[row], offsets[row + 1]):
             term = terms[i]
@@ -92,7 +100,7 @@ def _inverted(forward: Forward, starts: Ints, boosts: Floats) -> tuple[Ints, Flo
 
 
 @kernel
-def _best(
+def _max_score(
     offsets: Ints,
     rows: Ints,
     counts: Floats,
@@ -109,36 +117,51 @@ def _best(
     A term adds less than its weight. Once those left cannot lift a new document among the best, they are only
     looked up for the documents that still have a chance, so a common word's long list is never read through.
     """
-    found, scores, threshold = np.empty(0, np.int32), np.empty(0, np.float64), 0.0
+    found = np.empty(0, np.int32)
+    scores = np.empty(0, np.float64)
+    threshold = 0.0
     for number, term in enumerate(terms):
-        left = weights[number:].sum()
+        remaining_weight = weights[number:].sum()
         if term >= len(offsets) - 1:
             continue
-        theirs, their_counts = rows[offsets[term] : offsets[term + 1]], counts[offsets[term] : offsets[term + 1]]
-        if left < threshold:
-            hopeful = scores + left >= threshold
-            found, scores, at = found[hopeful], scores[hopeful], 0
+        term_rows = rows[offsets[term] : offsets[term + 1]]
+        term_counts = counts[offsets[term] : offsets[term + 1]]
+        weight = weights[number]
+        if remaining_weight < threshold:  # only look it up
+            competitive = scores + remaining_weight >= threshold
+            found = found[competitive]
+            scores = scores[competitive]
+            at = 0
             for i, row in enumerate(found):
-                at += np.searchsorted(theirs[at:], row)
-                if at < len(theirs) and theirs[at] == row:
-                    scores[i] += weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
-        else:
-            merged = np.empty(len(found) + len(theirs), np.int32)
-            sums, size, old = np.empty(len(merged), np.float64), 0, 0
-            for at, row in enumerate(theirs):
+                at += np.searchsorted(term_rows[at:], row)
+                if at < len(term_rows) and term_rows[at] == row:
+                    scores[i] += weight * term_counts[at] / (term_counts[at] + flat + slope * lengths[row])
+        else:  # merge in its whole list
+            merged = np.empty(len(found) + len(term_rows), np.int32)
+            sums = np.empty(len(merged), np.float64)
+            size = 0
+            old = 0
+            for at, row in enumerate(term_rows):
                 while old < len(found) and found[old] < row:
-                    merged[size], sums[size] = found[old], scores[old]
-                    size, old = size + 1, old + 1
+                    merged[size] = found[old]
+                    sums[size] = scores[old]
+                    size += 1
+                    old += 1
                 if allowed[row]:
-                    score = weights[number] * their_counts[at] / (their_counts[at] + flat + slope * lengths[row])
+                    score = weight * term_counts[at] / (term_counts[at] + flat + slope * lengths[row])
                     if old < len(found) and found[old] == row:
-                        score, old = score + scores[old], old + 1
-                    merged[size], sums[size] = row, score
+                        score += scores[old]
+                        old += 1
+                    merged[size] = row
+                    sums[size] = score
                     size += 1
             while old < len(found):
-                merged[size], sums[size] = found[old], scores[old]
-                size, old = size + 1, old + 1
-            found, scores = merged[:size], sums[:size]
+                merged[size] = found[old]
+                sums[size] = scores[old]
+                size += 1
+                old += 1
+            found = merged[:size]
+            scores = sums[:size]
         threshold = _nth_best(scores, depth)
     kept = scores >= threshold
     return found[kept], scores[kept]
@@ -158,7 +181,8 @@ def _nth_best(scores: Floats, depth: int) -> float:
                     child += 1
                 if heap[child] >= score:
                     break
-                heap[at], at = heap[child], child
+                heap[at] = heap[child]
+                at = child
             heap[at] = score
     return float(heap[0])
 
@@ -169,7 +193,7 @@ def _has_phrase(forward: Forward, rows: Ints, phrase: Ints, whole: int) -> Flags
     found = np.zeros(len(rows), np.bool_)
     for number, row in enumerate(rows):
         for start in range(offsets[row], offsets[row + 1]):
-            if terms[start] == whole and (marks[start] & OVERLAY or not ~marks[start] & (WORD_START | WORD_END)):
+            if terms[start] == whole and (marks[start] & OVERLAY or marks[start] & _WHOLE_WORD == _WHOLE_WORD):
                 found[number] = True
             elif terms[start] == phrase[0] and not marks[start] & OVERLAY:
                 step = 1

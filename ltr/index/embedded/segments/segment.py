@@ -21,7 +21,8 @@ from ltr.neural.encoder import Encoder
 
 class Segment:
     def __init__(self, folder: Path, manifest: SegmentManifest, signature: Signature, first_term: int) -> None:
-        self.manifest, self.documents = manifest, StoredDocuments(folder)
+        self.manifest = manifest
+        self.documents = StoredDocuments(folder)
         self.row_of = dict(zip(self.documents.ids, range(manifest.rows), strict=True))
         self.names = read_names(folder, first_term)
         self.postings = Postings(folder, signature)
@@ -39,14 +40,18 @@ def write_segment(
 ) -> tuple[Segment, int]:
     """Return it, and how many of its documents were embedded."""
     folder.mkdir()
-    rows, embedded, terms = 0, Embedded(), [segment.names.terms for segment in earlier]
+    rows = 0
+    embedded = Embedded()
+    terms = [segment.names.terms for segment in earlier]
     with ExitStack() as stack:
         writers = [
             writing_documents(folder, schema),
             writing_tokens(folder, signature, terms),
             writing_keywords(folder, signature.keywords),
-            *([writing_vectors(folder, signature, *embedding, embedded)] if embedding else []),
         ]
+        if embedding:
+            encoder, known = embedding
+            writers.append(writing_vectors(folder, signature, encoder, known, embedded))
         appenders = [stack.enter_context(writer) for writer in writers]
         for chunk in chunks:
             rows += chunk.height

@@ -20,7 +20,9 @@ from ltr.storage.batches import write_parquet
 from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START, plain_spelling, tokens_of, whole_term, words_of
 from ltr.text.identifiers import is_identifier
 
-_REMEMBERED_LENGTH, _REMEMBERED = 40, 500_000  # words and short values come again; Chinese sentences do not
+_MAX_CACHED_LENGTH = 40  # words and short values come again; Chinese sentences do not
+_CACHE_SIZE = 500_000
+_FILTER_SIZE = 1024  # a power of two: a term's low bits say at once that most terms are not wanted
 
 Forward = tuple[Ints, Ints, Ints, Ints]  # each document's offset, and each token's term, field and marks
 
@@ -45,13 +47,16 @@ class Analyser:
         self, signature: Signature, number_of: Callable[[str], int], remembered: int, words: set[str] | None = None
     ) -> None:
         """The words that it meets are added to `words` as they are spelt, for correcting queries."""
-        self._number_of, self._words, self._pieces = number_of, words, dict[str, tuple[bytes, bytes]]()
-        self._remembered = remembered
+        self._number_of = number_of
+        self._words = words
+        self._pieces: dict[str, tuple[bytes, bytes]] = {}
+        self._cache_size = remembered
         self._title = signature.fields.index(signature.title) if signature.title else None
 
     def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
         """`cells` has the values of each of the signature's fields."""
-        terms, marks, sizes = bytearray(), bytearray(), []
+        terms, marks = bytearray(), bytearray()
+        sizes = []
         for field, values in enumerate(cells):
             before = len(marks)
             for value in values:
@@ -60,14 +65,16 @@ class Analyser:
                     self._pieces.get(each) or self._piece(each) for each in value.replace(" & ", " and ").split(" ")
                 ]
                 start = len(marks)
-                terms += b"".join([each for each, _ in pieces])
-                marks += b"".join([each for _, each in pieces])
+                terms += b"".join([piece_terms for piece_terms, _ in pieces])
+                marks += b"".join([piece_marks for _, piece_marks in pieces])
                 if len(marks) > start:
                     marks[start] |= VALUE_START
             # An id that is a code, such as a SKU, finds its document when typed whole.
-            if field == (self._title or 0) and len(words := words_of(doc_id)) == 1 and is_identifier(words[0]):
-                terms += array("i", [self._number_of(whole_term(words[0]))]).tobytes()
-                marks.append(OVERLAY | WORD_START)
+            if field == (self._title or 0):
+                words = words_of(doc_id)
+                if len(words) == 1 and is_identifier(words[0]):
+                    terms += array("i", [self._number_of(whole_term(words[0]))]).tobytes()
+                    marks.append(OVERLAY | WORD_START)
             sizes.append(len(marks) - before)
         title = "" if self._title is None else plain_spelling("".join(cells[self._title]))
         return Encoded(bytes(terms), bytes(marks), sizes, title)
@@ -81,8 +88,8 @@ class Analyser:
             array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
             bytes(token.marks for token in tokens),
         )
-        if len(piece) <= _REMEMBERED_LENGTH:
-            if len(self._pieces) >= self._remembered:
+        if len(piece) <= _MAX_CACHED_LENGTH:
+            if len(self._pieces) >= self._cache_size:
                 self._pieces.clear()  # the common ones are soon back
             self._pieces[piece] = encoded
         return encoded
@@ -97,7 +104,8 @@ def joined(documents: Sequence[Encoded], fields: int) -> Analysed:
     lengths = np.diff(np.append(0, np.cumsum(marks & OVERLAY == 0))[ends]).reshape(-1, fields)
     letters = np.frombuffer("".join([each.title for each in documents]).encode("utf-32-le"), np.uint32)
     title_ends = np.cumsum([0, *(len(each.title) for each in documents)])
-    return Analysed((ends[::fields].copy(), terms, field_of, marks), lengths.astype(np.float32), (title_ends, letters))
+    forward = (ends[::fields].copy(), terms, field_of, marks)
+    return Analysed(forward, lengths.astype(np.float32), titles=(title_ends, letters))
 
 
 def load_analysed(folder: Path) -> Analysed:
@@ -111,7 +119,10 @@ def load_analysed(folder: Path) -> Analysed:
 @contextmanager
 def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[Mapping[str, int]]) -> Iterator[Append]:
     """A term has one number throughout an index: that which the first segment to have it gave it."""
-    first, new_terms, words, fields = sum(map(len, earlier_terms)), dict[str, int](), set[str](), signature.fields
+    first = sum(map(len, earlier_terms))
+    new_terms: dict[str, int] = {}
+    words: set[str] = set()
+    fields = signature.fields
 
     def number_of(term: str) -> int:
         for known in earlier_terms:
@@ -119,7 +130,7 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[M
                 return known[term]
         return new_terms.setdefault(term, first + len(new_terms))
 
-    analyser = Analyser(signature, number_of, _REMEMBERED, words)
+    analyser = Analyser(signature, number_of, _CACHE_SIZE, words)
     kinds = {"token_terms": np.int32, "token_marks": np.uint8, "token_fields": np.uint16, "title_letters": np.uint32}
     with ExitStack() as files:
         write = {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
@@ -131,12 +142,14 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[M
         def append(documents: pl.DataFrame) -> None:
             texts = pl.DataFrame([documents[ID], *(field_values(documents, signature, field) for field in fields)])
             encoded = [analyser.encode(doc_id, cells) for doc_id, *cells in texts.iter_rows()]
-            (offsets, terms, field_of, marks), lengths, (title_offsets, letters) = joined(encoded, len(fields))
+            analysed = joined(encoded, len(fields))
+            offsets, terms, field_of, marks = analysed.forward
+            title_offsets, letters = analysed.titles
             write["token_terms"](terms)
             write["token_marks"](marks)
             write["token_fields"](field_of)
             write["token_offsets"](np.diff(offsets))
-            write["lengths"](lengths)
+            write["lengths"](analysed.lengths)
             write["title_letters"](letters)
             write["title_offsets"](np.diff(title_offsets))
 
@@ -160,28 +173,36 @@ def gather_tokens(
     """Copy `rows` into `tokens`, as these `documents` and from their `starts`, and count the sorted `wanted` terms."""
     offsets, terms, field_of, marks = forward
     to_cell, to_term, to_slot, to_marks, to_idf = tokens
-    perhaps = np.zeros(1024, np.bool_)
-    for each in wanted:
-        perhaps[each & 1023] = True
+    maybe_wanted = np.zeros(_FILTER_SIZE, np.bool_)
+    for term in wanted:
+        maybe_wanted[term & (_FILTER_SIZE - 1)] = True
     for number, row in enumerate(rows):
-        document, start, end = documents[number], offsets[row], offsets[row + 1]
-        to, until = starts[document], starts[document + 1]
-        # An array at a time, and through slices, so that each loop is one that the compiler can widen.
-        its_terms, its_fields, its_marks = terms[start:end], field_of[start:end], marks[start:end]
-        cells, new_terms, new_slots = to_cell[to:until], to_term[to:until], to_slot[to:until]
-        new_marks, rarities = to_marks[to:until], to_idf[to:until]
-        for i in range(len(its_terms)):
-            new_terms[i], new_slots[i] = its_terms[i], -1
-        for i in range(len(its_terms)):
-            cells[i], new_marks[i] = document * counts.shape[1] + its_fields[i], its_marks[i]
-        for i in range(len(its_terms)):
-            term = its_terms[i]
-            rarities[i] = idf[np.uint32(term)]
-            if perhaps[term & 1023]:
+        document = documents[number]
+        start, end = offsets[row], offsets[row + 1]
+        out_start, out_end = starts[document], starts[document + 1]
+        # An array at a time, and through slices, so that each loop is one that the compiler can vectorise.
+        row_terms = terms[start:end]
+        row_fields = field_of[start:end]
+        row_marks = marks[start:end]
+        out_cells = to_cell[out_start:out_end]
+        out_terms = to_term[out_start:out_end]
+        out_slots = to_slot[out_start:out_end]
+        out_marks = to_marks[out_start:out_end]
+        out_idf = to_idf[out_start:out_end]
+        for i in range(len(row_terms)):
+            out_terms[i] = row_terms[i]
+            out_slots[i] = -1
+        for i in range(len(row_terms)):
+            out_cells[i] = document * counts.shape[1] + row_fields[i]
+            out_marks[i] = row_marks[i]
+        for i in range(len(row_terms)):
+            term = row_terms[i]
+            out_idf[i] = idf[np.uint32(term)]
+            if maybe_wanted[term & (_FILTER_SIZE - 1)]:
                 at = np.searchsorted(wanted, term)
                 if at < len(wanted) and wanted[at] == term:
-                    new_slots[i] = slots[at]
-                    counts[document, its_fields[i], slots[at]] += 1
+                    out_slots[i] = slots[at]
+                    counts[document, row_fields[i], slots[at]] += 1
 
 
 @kernel
@@ -196,7 +217,7 @@ def gather_outlines(
     to_lengths: Floats,
     to_titles: Ints,
 ) -> None:
-    """Copy the token counts, field lengths and titles of `rows`. A document's count goes in the place after its own."""
+    """Copy the token counts, field lengths and titles of `rows`. A document's count goes at the index after its own."""
     for number, row in enumerate(rows):
         document = documents[number]
         to_sizes[document + 1] = offsets[row + 1] - offsets[row]

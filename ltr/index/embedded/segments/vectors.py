@@ -19,9 +19,15 @@ from ltr.runtime.cores import CORES
 from ltr.runtime.kernels import kernel, reordering_kernel
 
 EXACT_UP_TO = 20_000  # passages, which take about a millisecond and a half to read through
-WANTED_RECALL, CHECKED_DEPTH, LONGEST_SHORTLIST = 0.99, 100, 20_000
+WANTED_RECALL = 0.99
+CHECKED_DEPTH = 100
+LONGEST_SHORTLIST = 20_000
 FEW = 200  # comparing one passage in this many exactly takes less time than reading all the codes
-_TRAINING_POINTS, _BATCH = 10_000, 50_000
+_TRAINING_POINTS = 10_000
+_BATCH = 50_000
+_SHORTLIST_GROWTH = 1.4  # at each try, until the recall is reached
+_MIN_SHORTLIST_SHARE = 0.6  # a search for fewer than CHECKED_DEPTH still compares this much of the shortlist
+_SPARE_PASSAGES = 1.1  # several of the nearest may be one document's, so more are asked for
 FILES = (
     *(f"{name}.faiss" for name in ("passages", "titles", "codes")),
     *(f"{name}.npy" for name in ("passage_offsets", "title_of", "passages_digests", "titles_digests")),
@@ -47,20 +53,27 @@ def write_codes(path: Path, vectors: Floats, queries: Floats) -> Approximation:
     with threadpool_limits(CORES):
         codes.train(sample - centre)
         for start in range(0, len(vectors), _BATCH):
-            codes.add((batch := vectors[start : start + _BATCH].astype(np.float32)) - centre)
+            batch = vectors[start : start + _BATCH].astype(np.float32)
+            codes.add(batch - centre)
             cosines, indices = faiss.knn(queries, batch, CHECKED_DEPTH, faiss.METRIC_INNER_PRODUCT)
             nearest.add_result(cosines, indices + start)
     _save(path, codes)
-    least, shortlist = nearest.D.min(axis=1) - 1e-6, 2 * CHECKED_DEPTH
+    return _shortlist_for_recall(codes, vectors, queries, thresholds=nearest.D.min(axis=1) - 1e-6)
+
+
+def _shortlist_for_recall(codes: Any, vectors: Floats, queries: Floats, thresholds: Floats) -> Approximation:
+    """A vector is among a query's true neighbours if their cosine reaches that query's threshold."""
+    shortlist = 2 * CHECKED_DEPTH
     while True:
-        found = codes.search(queries, min(shortlist, len(vectors)))[1]
+        _, found = codes.search(queries, min(shortlist, len(vectors)))
         hits = [
-            (vectors[indices] @ query >= bar).sum() for indices, query, bar in zip(found, queries, least, strict=True)
+            (vectors[indices] @ query >= threshold).sum()
+            for indices, query, threshold in zip(found, queries, thresholds, strict=True)
         ]
         recall = float(np.minimum(hits, CHECKED_DEPTH).mean() / CHECKED_DEPTH)
         if recall >= WANTED_RECALL or shortlist >= min(len(vectors), LONGEST_SHORTLIST):
             return Approximation(shortlist=shortlist, recall=recall)
-        shortlist = math.ceil(shortlist * 1.4)
+        shortlist = math.ceil(shortlist * _SHORTLIST_GROWTH)
 
 
 def _save(path: Path, index: Any) -> None:
@@ -77,49 +90,48 @@ def _save(path: Path, index: Any) -> None:
 
 class Vectors:
     def __init__(self, folder: Path, approximation: Approximation | None) -> None:
-        self._passages, self._titles = (
-            faiss.read_index(str(folder / f"{name}.faiss"), faiss.IO_FLAG_MMAP_IFC) for name in ("passages", "titles")
-        )
+        self._passages = faiss.read_index(str(folder / "passages.faiss"), faiss.IO_FLAG_MMAP_IFC)
+        self._titles = faiss.read_index(str(folder / "titles.faiss"), faiss.IO_FLAG_MMAP_IFC)
         self._codes = faiss.read_index(str(folder / "codes.faiss")) if approximation else None
-        self._offsets, self._shortlist = (
-            load_array(folder, "passage_offsets"),
-            approximation.shortlist if approximation else 0,
-        )
+        self._offsets = load_array(folder, "passage_offsets")
+        self._shortlist = approximation.shortlist if approximation else 0
         self._title_of = load_array(folder, "title_of")  # -1 where the first passage stands for it
         self._digests = load_array(folder, "passages_digests"), load_array(folder, "titles_digests")
         self.size: int = self._passages.d
-        self._passage_bits, self._title_bits = map(_bits_of, (self._passages, self._titles))
+        self._passage_bits = _bits_of(self._passages)
+        self._title_bits = _bits_of(self._titles)
 
     def search(self, query: Floats, depth: int, allowed: Flags | None) -> tuple[Ints, Floats]:
         """The nearest rows, and their cosines."""
-        documents, passages = len(self._offsets) - 1, self._passages.ntotal
+        documents = len(self._offsets) - 1
+        passages = self._passages.ntotal
         if allowed is not None and passages > documents:
             allowed = np.repeat(allowed, np.diff(self._offsets))
-        within = passages if allowed is None else int(np.count_nonzero(allowed))
-        wanted = math.ceil(1.1 * depth * passages / documents)
-        while wanted and within:  # several of the nearest passages may be one document's
-            nearest, cosines = self._nearest(query, min(wanted, within), allowed, within)
+        allowed_count = passages if allowed is None else int(np.count_nonzero(allowed))
+        wanted = math.ceil(_SPARE_PASSAGES * depth * passages / documents)
+        while wanted and allowed_count:
+            nearest, cosines = self._nearest(query, min(wanted, allowed_count), allowed, allowed_count)
             rows, cosines = _owners(self._offsets, nearest, cosines)
-            if len(rows) >= depth or wanted >= within:
+            if len(rows) >= depth or wanted >= allowed_count:
                 return rows, cosines
             wanted *= 4
         return np.zeros(0, np.int64), np.zeros(0, np.float32)
 
-    def _nearest(self, query: Floats, count: int, allowed: Flags | None, within: int) -> tuple[Ints, Floats]:
+    def _nearest(self, query: Floats, count: int, allowed: Flags | None, allowed_count: int) -> tuple[Ints, Floats]:
         bits = None if allowed is None else np.packbits(allowed, bitorder="little")
         params = None if bits is None else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
         if self._codes is None:
-            (cosines,), (indices,) = self._passages.search(query[None], count, params=params)
-            return indices, cosines
-        shortlist = math.ceil(self._shortlist * max(count / CHECKED_DEPTH, 0.6))
-        if allowed is not None and within <= max(shortlist, len(allowed) // FEW):
+            cosines, indices = self._passages.search(query[None], count, params=params)
+            return indices[0], cosines[0]
+        shortlist = math.ceil(self._shortlist * max(count / CHECKED_DEPTH, _MIN_SHORTLIST_SHARE))
+        if allowed is not None and allowed_count <= max(shortlist, len(allowed) // FEW):
             indices = np.flatnonzero(allowed)
         else:
-            indices = (found := self._codes.search(query[None], min(shortlist, within), params=params)[1][0])[
-                found >= 0
-            ]
+            _, found = self._codes.search(query[None], min(shortlist, allowed_count), params=params)
+            indices = found[found >= 0]
         cosines = _cosines(self._passage_bits, indices, query)
-        return indices[best := best_first(cosines, count)], cosines[best]
+        best = best_first(cosines, count)
+        return indices[best], cosines[best]
 
     def compare(self, rows: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's best cosine, its first passage and its title."""
@@ -149,7 +161,8 @@ def _bits_of(index: Any) -> Ints:
 @kernel
 def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Floats]:
     """Each document once, where its first passage in the list stood."""
-    rows, first = np.searchsorted(offsets, passages, "right") - 1, np.ones(len(passages), np.bool_)
+    rows = np.searchsorted(offsets, passages, "right") - 1
+    first = np.ones(len(passages), np.bool_)
     for i, row in enumerate(rows):
         first[i] = offsets[row + 1] - offsets[row] == 1 or row not in rows[:i]
     return rows[first], cosines[first]
@@ -157,7 +170,7 @@ def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Float
 
 @kernel
 def _widen(half: Ints, single: Floats) -> None:
-    """Move each half's sign, exponent and fraction to a single's places, then correct the exponent's bias."""
+    """float16 to float32: shift the sign, exponent and fraction, then correct the exponent's bias."""
     for i in range(len(half)):
         single[i] = np.int32(np.int32(half[i]) << 13 & ~0x70000000).view(np.float32) * np.float32(2.0**112)
 
@@ -172,7 +185,8 @@ def _dot(first: Floats, second: Floats) -> float:
 
 @kernel
 def _cosines(bits: Ints, indices: Ints, query: Floats) -> Floats:
-    cosines, vector = np.empty(len(indices), np.float32), np.empty(len(query), np.float32)
+    cosines = np.empty(len(indices), np.float32)
+    vector = np.empty(len(query), np.float32)
     for number, i in enumerate(indices):
         _widen(bits[i], vector)
         cosines[number] = _dot(vector, query)
@@ -183,13 +197,15 @@ def _cosines(bits: Ints, indices: Ints, query: Floats) -> Floats:
 def _compare(
     passages: Ints, titles: Ints, offsets: Ints, title_of: Ints, rows: Ints, query: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    best, vectors = np.full(len(rows), -1, np.float32), np.empty((2, len(rows), len(query)), np.float32)
+    best = np.full(len(rows), -1, np.float32)
+    vectors = np.empty((2, len(rows), len(query)), np.float32)
+    first_passages, title_vectors = vectors[0], vectors[1]
     for number, row in enumerate(rows):
         for i in range(offsets[row + 1] - 1, offsets[row] - 1, -1):  # backwards, so that the first is what stays
-            _widen(passages[i], vectors[0, number])
-            best[number] = max(best[number], _dot(vectors[0, number], query))
+            _widen(passages[i], first_passages[number])
+            best[number] = max(best[number], _dot(first_passages[number], query))
         if title_of[row] >= 0:
-            _widen(titles[title_of[row]], vectors[1, number])
+            _widen(titles[title_of[row]], title_vectors[number])
         else:
-            _widen(passages[offsets[row]], vectors[1, number])
-    return best, vectors[0], vectors[1]
+            _widen(passages[offsets[row]], title_vectors[number])
+    return best, first_passages, title_vectors
