@@ -21,7 +21,8 @@ from ltr.runtime.progress import track
 from ltr.settings import ClusterSettings, Role, Settings, describe
 from ltr.storage.batches import write_parquet
 
-SAMPLE, PART = 2000, 20_000  # documents
+SAMPLE = 2000  # documents
+PART = 20_000  # documents
 
 
 def guess_attached(address: str) -> tuple[ClusterSettings, CatalogGuess]:
@@ -33,44 +34,56 @@ def guess_attached(address: str) -> tuple[ClusterSettings, CatalogGuess]:
         chosen = ClusterSettings(hosts=[host], index=index, attach=True)
     except ValidationError as error:
         raise InputError(describe(error)) from None
-    fields = mapped_fields(cluster := Cluster(chosen.hosts), index)
+    cluster = Cluster(chosen.hosts)
+    fields = mapped_fields(cluster, index)
     roles = {name: role for name, field in fields.items() if (role := _role_by_mapping(field)) != "ignored"}
     hits = cluster.call("POST", f"/{index}/_search", {"size": SAMPLE} | wanted_fields(roles))["hits"]["hits"]
     if not hits:
         raise InputError(f"{index} has no documents to learn its fields' roles from.")
-    sample = _frame(hits, roles)
+    guess = _guess_from_sample(_frame(hits, roles), index)
+    columns = {name: role if fields[name].allows(role) else roles[name] for name, role in guess.columns.items()}
+    usable = [name for name, role in columns.items() if role == guess.columns[name]]
+    public = [name for name in guess.public if name in usable]
+    quality = [name for name in guess.quality if name in usable]
+    return chosen, replace(guess, columns=columns, public=public, quality=quality)
+
+
+def _guess_from_sample(sample: pl.DataFrame, index: str) -> CatalogGuess:
     single = [
         name
         for name, kind in sample.schema.items()
         if kind == pl.List(pl.String) and sample[name].list.len().max() == 1
     ]
     with tempfile.TemporaryDirectory() as folder:
-        write_parquet(file := Path(folder) / f"{index}.parquet", sample.with_columns(pl.col(single).list.first()))
-        guess = infer_catalog(file, ID)
-    columns = {name: role if fields[name].allows(role) else roles[name] for name, role in guess.columns.items()}
-    usable = [name for name, role in columns.items() if role == guess.columns[name]]
-    kept = {part: [name for name in getattr(guess, part) if name in usable] for part in ("public", "quality")}
-    return chosen, replace(guess, columns=columns, public=kept["public"], quality=kept["quality"])
+        file = Path(folder) / f"{index}.parquet"
+        write_parquet(file, sample.with_columns(pl.col(single).list.first()))
+        return infer_catalog(file, ID)
 
 
 def read_attached(settings: Settings) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
     """Its documents in parts, each with where its rows are from."""
-    cluster, roles, index = Cluster(settings.cluster.hosts), settings.catalog.stored, settings.cluster.index
+    cluster = Cluster(settings.cluster.hosts)
+    roles = settings.catalog.stored
+    index = settings.cluster.index
     attached_fields(cluster, settings)
     total = cluster.call("GET", f"/{index}/_count")["count"]
     hits = iter(track(cluster.scan(index, wanted_fields(roles)), f"Reading {index}", total))
-    yield (part := _frame(islice(hits, PART), roles)), pl.repeat(index, part.height, eager=True)
+    part = _frame(islice(hits, PART), roles)
+    yield part, pl.repeat(index, part.height, eager=True)  # even if it is empty
     while (part := _frame(islice(hits, PART), roles)).height:
         yield part, pl.repeat(index, part.height, eager=True)
 
 
 def _frame(hits: Iterable[Json], roles: Mapping[str, Role]) -> pl.DataFrame:
-    schema, rows = schema_of(dict(roles)), [{ID: hit["_id"]} | values_of(hit, roles) for hit in hits]
-    return pl.DataFrame(rows, {name: pl.Int64 if kind == pl.Datetime else kind for name, kind in schema.items()}).cast(
-        schema
-    )
+    schema = schema_of(dict(roles))
+    rows = [{ID: hit["_id"]} | values_of(hit, roles) for hit in hits]
+    with_dates_as_numbers = {name: pl.Int64 if kind == pl.Datetime else kind for name, kind in schema.items()}
+    return pl.DataFrame(rows, with_dates_as_numbers).cast(schema)
 
 
 def _role_by_mapping(field: Field) -> Role:
     roles: dict[Role, tuple[str, ...]] = {"text": TEXTS, "number": NUMBERS, "date": DATES, "vector": knn.FIELD_TYPES}
-    return next((role for role, kinds in roles.items() if field.kind in kinds), "keyword" if field.exact else "ignored")
+    for role, kinds in roles.items():
+        if field.kind in kinds:
+            return role
+    return "keyword" if field.exact else "ignored"

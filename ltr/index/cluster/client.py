@@ -16,12 +16,21 @@ from ltr.runtime.ports import is_loopback
 
 Json = dict[str, Any]
 
-USER, PASSWORD, API_KEY, AUTHORITY = (f"LTR_CLUSTER_{name}" for name in ("USER", "PASSWORD", "API_KEY", "CA_FILE"))
+USER = "LTR_CLUSTER_USER"
+PASSWORD = "LTR_CLUSTER_PASSWORD"
+API_KEY = "LTR_CLUSTER_API_KEY"
+AUTHORITY = "LTR_CLUSTER_CA_FILE"
+
 PATIENT_SECONDS = 120  # for loading and training, where no visitor waits
 # After this many requests in a row got no answer, the next are refused at once for a moment.
-FAILURES, REST_SECONDS = 3, 1
-BULK_ATTEMPTS, BULK_ITEMS, FIRST_WAIT_SECONDS = 6, 500, 0.5
-_PASSING_FAULTS = (429, 502, 503, 504)
+FAILURES = 3
+REST_SECONDS = 1
+
+BULK_ATTEMPTS = 6
+BULK_ITEMS = 500
+BULK_BYTES = 20_000_000
+FIRST_WAIT_SECONDS = 0.5  # doubled after each attempt
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 
 for _name in ("opensearch", "opensearchpy.trace"):  # they log a traceback for each retry, and whole bodies
     logging.getLogger(_name).setLevel(logging.ERROR)
@@ -29,11 +38,14 @@ for _name in ("opensearch", "opensearchpy.trace"):  # they log a traceback for e
 
 class Cluster:
     def __init__(self, hosts: Sequence[str], seconds: float = PATIENT_SECONDS) -> None:
-        user, key = os.environ.get(USER), os.environ.get(API_KEY)
+        user = os.environ.get(USER)
+        key = os.environ.get(API_KEY)
         for address in map(urlsplit, hosts):
             if (user or key) and address.scheme != "https" and not is_loopback(address.hostname or ""):
                 raise InputError(f"{address.geturl()} would get the cluster's credentials unencrypted. Use https.")
-        self.hosts, self._failures, self._resting_until = hosts, 0, 0.0
+        self.hosts = hosts
+        self._failures = 0
+        self._resting_until = 0.0
         self._client = opensearchpy.OpenSearch(
             list(hosts),
             http_auth=(user, os.environ.get(PASSWORD, "")) if user else None,
@@ -76,7 +88,8 @@ class Cluster:
         for attempt in range(attempts):
             time.sleep(FIRST_WAIT_SECONDS * 2 ** (attempt - 1) if attempt else 0)
             try:
-                actions, trouble = self._write_once(actions, refused), "it is too busy, or a shard is missing"
+                actions = self._write_once(actions, refused)
+                trouble = "it is too busy, or a shard is missing"
             except ClusterError as error:
                 trouble = str(error)
             if not actions:
@@ -84,20 +97,23 @@ class Cluster:
         raise ClusterError(f"{len(actions):,} documents were not written: {trouble}")
 
     def _write_once(self, actions: Iterable[Json], refused: dict[str, str]) -> list[Json]:
-        again = []
+        to_retry = []
         with self._explained():
-            outcomes = helpers.streaming_bulk(self._client, actions, BULK_ITEMS, 20_000_000, raise_on_error=False)
+            outcomes = helpers.streaming_bulk(
+                self._client, actions, chunk_size=BULK_ITEMS, max_chunk_bytes=BULK_BYTES, raise_on_error=False
+            )
             for action, (done, item) in zip(actions, outcomes, strict=True):
                 ((operation, outcome),) = item.items()
-                if done or (operation, outcome["status"]) == ("create", 409) or outcome.get("result") == "not_found":
+                already_there = operation == "create" and outcome["status"] == 409
+                if done or already_there or outcome.get("result") == "not_found":
                     continue
                 if outcome["status"] == 400:
                     refused[action["_id"]] = _reason(outcome["error"])
-                elif outcome["status"] in _PASSING_FAULTS:
-                    again.append(action)
+                elif outcome["status"] in _TRANSIENT_STATUSES:
+                    to_retry.append(action)
                 else:
                     raise ClusterError(f"The cluster takes no writes: {_reason(outcome['error'])}")
-        return again
+        return to_retry
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

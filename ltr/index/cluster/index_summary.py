@@ -1,6 +1,7 @@
 """All that a server needs of an index beside the cluster: statistics, ids and any local vectors, and no document."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, Self
 
@@ -24,6 +25,7 @@ from ltr.text.offsets import occurrences_in
 
 STEPS = 40  # of each number's ranks, for browsing by several
 SPELLINGS = 3  # of each term; a term's commonest
+_PART_ROWS = 20_000  # documents read at once
 
 
 class Step(BaseModel, frozen=True):
@@ -51,14 +53,16 @@ def place_of(index: Path) -> Place | None:
 
 
 def write_summary(index: Path, rows: Rows, listing: pl.DataFrame, signature: Signature, place: Place) -> None:
-    (folder := index / SUMMARY).mkdir()
+    folder = index / SUMMARY
+    folder.mkdir()
     (folder / "ids.arrow").write_bytes(listing.select(ID).rechunk().write_ipc(None).getbuffer())
     np.save(folder / "rows.npy", rows.by_id())
-    local = [] if place.knn else [*FILES]
-    linked = [
-        Path(each.manifest.name, name) for each in rows.segments for name in ("terms.parquet", "words.parquet", *local)
-    ]
-    for name in (Path("frequencies.npy"), Path("id_ranks.npy"), *linked):
+    segment_files = ["terms.parquet", "words.parquet"]
+    if not place.knn:
+        segment_files += FILES
+    linked = [Path("frequencies.npy"), Path("id_ranks.npy")]
+    linked += [Path(segment.manifest.name, name) for segment in rows.segments for name in segment_files]
+    for name in linked:
         if (index / name).exists():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).hardlink_to(index / name)
@@ -82,31 +86,31 @@ def _steps(column: pl.Series) -> list[Step]:
 
 def _spellings(rows: Rows, signature: Signature) -> pl.DataFrame:
     """How an attached index's documents write each term, since its analyzer is not ltr's."""
-    pieces, found = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    found: defaultdict[str, Counter[str]] = defaultdict(Counter)
     keywords: defaultdict[str, set[str]] = defaultdict(set)
-    columns = signature.named("title", "text", "keyword", "private")
-
-    def count_pieces() -> None:
+    for part in _live_parts(rows, signature.named("title", "text", "keyword", "private")):
+        pieces: Counter[str] = Counter()
+        for column in part:
+            values = (column.explode() if column.dtype == pl.List else column).drop_nulls()
+            if column.dtype == pl.List:
+                for value in values.filter(values.str.contains(r"[\p{Lu}--A-Z]")).unique():
+                    keywords[keyword_key(value.lower())].add(value)
+            if signature.columns[column.name] != "private":
+                counts = values.str.split(" ").explode().alias("piece").value_counts()
+                pieces.update(dict(counts.iter_rows()))
         for piece, count in pieces.items():
             for start, end, term in occurrences_in(piece):
                 found[term][piece[start:end]] += count
-        pieces.clear()
-
-    for segment, _, live in rows.each(rows.live):
-        for part in np.array_split(np.flatnonzero(live), len(live) // 20_000 + 1):
-            for column in segment.documents.frame(part, columns):
-                values = (column.explode() if column.dtype == pl.List else column).drop_nulls()
-                if column.dtype == pl.List:
-                    for value in values.filter(values.str.contains(r"[\p{Lu}--A-Z]")).unique():
-                        keywords[keyword_key(value.lower())].add(value)
-                if signature.columns[column.name] != "private":
-                    counts = values.str.split(" ").explode().alias("piece").value_counts()
-                    pieces.update(dict(counts.iter_rows()))
-            count_pieces()
     spellings = {term: _commonest(counts) for term, counts in found.items()}
     spellings |= {key: sorted(values) for key, values in keywords.items()}
     kept = [(term, ways) for term, ways in sorted(spellings.items()) if ways != [term]]
     return pl.DataFrame(kept, {"term": pl.String, "spellings": pl.List(pl.String)}, orient="row")
+
+
+def _live_parts(rows: Rows, columns: list[str]) -> Iterator[pl.DataFrame]:
+    for segment, _, live in rows.each(rows.live):
+        for part in np.array_split(np.flatnonzero(live), len(live) // _PART_ROWS + 1):
+            yield segment.documents.frame(part, columns)
 
 
 def _commonest(counts: Counter[str]) -> list[str]:

@@ -22,15 +22,17 @@ from ltr.text.identifiers import Phrase
 
 _DAY = 86_400_000_000  # microseconds
 _NEXT_VALUE = "\n"
+_MAX_REPEATS = 10  # of a boosted field's terms
 
 
 class ManagedLayout:
-    """Fields are named by the column's place, since its name may be anything."""
+    """Fields are named by the column's number, since its name may be anything."""
 
     vector_field = knn.NESTED_FIELD
 
     def __init__(self, signature: Signature, vector_size: int) -> None:
-        self._signature, self._vector_size = signature, vector_size
+        self._signature = signature
+        self._vector_size = vector_size
         self.only_ids = {"stored_fields": "_none_", "docvalue_fields": ["id"]}  # no document is decompressed
         self.any_document = {"term": {"is_document": True}}
         self.ties = [{"id": "asc"}]
@@ -44,10 +46,11 @@ class ManagedLayout:
 
     def read(self, hit: Json) -> Fetched:
         values = hit["_source"].get("document", {})
-        for packed in hit.get("fields", {}).get("vectors", ()):
-            vectors = np.frombuffer(base64.b64decode(packed), "<f2").reshape(-1, self._vector_size)
-            return Fetched(values, vectors.astype(np.float32))
-        return Fetched(values)
+        packed = hit.get("fields", {}).get("vectors")
+        if not packed:
+            return Fetched(values)
+        vectors = np.frombuffer(base64.b64decode(packed[0]), "<f2").reshape(-1, self._vector_size)
+        return Fetched(values, vectors.astype(np.float32))
 
     def term(self, term: str, weight: float = 1) -> Json:
         return {"term": {"terms": {"value": term, "boost": weight}}}
@@ -65,9 +68,9 @@ class ManagedLayout:
         if zone in (None, "UTC"):
             return in_utc
         # A day with no time is stored as midnight UTC, and is that day everywhere.
-        on_clocks = {"range": {field: as_numbers(bounds, ZoneInfo(str(zone)))}}
+        in_zone = {"range": {field: as_numbers(bounds, ZoneInfo(str(zone)))}}
         is_day = {"term": {"days": field}}
-        return any_of([all_of([is_day, in_utc]), {"bool": {"filter": on_clocks, "must_not": is_day}}])
+        return any_of([all_of([is_day, in_utc]), {"bool": {"filter": in_zone, "must_not": is_day}}])
 
     def facet_field(self, column: str) -> str:
         return f"spelt_{self._signature.keywords.index(column)}"
@@ -90,27 +93,27 @@ class ManagedLayout:
             fields[f"keyword_{number}"] = {"type": "keyword", "doc_values": False}
             fields[self.facet_field(column)] = {"type": "keyword", "index": False}
         fields |= {self.sort_field(column): {"type": "double"} for column in self._signature.measures}
-        fields |= {knn.PASSAGES: knn.vector_mapping(maker, self._vector_size)} if maker else {}
+        if maker:
+            fields[knn.PASSAGES] = knn.vector_mapping(maker, self._vector_size)
         scoring = {"type": "BM25", "k1": self._signature.bm25.k1, "b": self._signature.bm25.b}
+        settings: Json = {"similarity": {"default": scoring}}
+        if maker == "opensearch":
+            settings["knn"] = True
         return {
-            "settings": {"similarity": {"default": scoring}} | ({"knn": True} if maker == "opensearch" else {}),
+            "settings": settings,
             "mappings": {"dynamic": "strict", "_source": {"includes": ["document"]}, "properties": fields},
         }
 
     def sources(self, index: EmbeddedIndex, ids: list[str], terms: pl.Series, *, for_knn: bool) -> Iterator[Json]:
         """What to send for each of `ids`. `terms` has the index's terms by number."""
-        signature, own = self._signature, self._signature.own_vectors
+        signature = self._signature
+        own = signature.own_vectors
         columns = [name for name in signature.columns if not (own and own.searched and name == own.column)]
         documents = index.documents(ids, columns).with_columns(pl.col(pl.Datetime).to_physical())
         for row, (all_terms, phrases) in zip(documents.iter_rows(named=True), _words(index, ids, terms), strict=True):
             doc_id = row.pop(ID)
-            source = {
-                "id": doc_id,
-                "is_document": True,
-                "document": row,
-                "terms": all_terms,
-                "phrases": phrases,
-            } | self._filtered(row)
+            source = {"id": doc_id, "is_document": True, "document": row, "terms": all_terms, "phrases": phrases}
+            source |= self._filter_fields(row)
             if signature.encoder:
                 vectors = index.stored_vectors(doc_id)
                 source["vectors"] = base64.b64encode(vectors.astype("<f2").tobytes()).decode()
@@ -118,33 +121,35 @@ class ManagedLayout:
                     source[knn.PASSAGES] = [{"vector": each} for each in vectors[1:].astype(float).round(5).tolist()]
             yield source
 
-    def _filtered(self, row: dict[str, Any]) -> Json:
+    def _filter_fields(self, row: dict[str, Any]) -> Json:
         fields: Json = {self.sort_field(column): row[column] for column in self._signature.measures}
         dates = (column for column in self._signature.named("date") if row[column] is not None)
         fields["days"] = [self.sort_field(column) for column in dates if row[column] % _DAY == 0]
         for number, column in enumerate(self._signature.keywords):
             first_spelling = {value.lower(): value for value in reversed(row[column] or ())}
-            fields |= {f"keyword_{number}": [*first_spelling], self.facet_field(column): [*first_spelling.values()]}
+            fields[f"keyword_{number}"] = list(first_spelling)
+            fields[self.facet_field(column)] = list(first_spelling.values())
         return fields
 
 
 def _words(index: EmbeddedIndex, ids: Sequence[str], terms: pl.Series) -> Iterator[tuple[str, list[str]]]:
-    """Each document's terms together, a boosted field's repeated; and those that take a place, value by value."""
-    tokens, fields = index.evidence(ids, []).tokens, index.signature.fields
+    """Each document's terms together, a boosted field's repeated; and those that have a position, value by value."""
+    tokens = index.evidence(ids, []).tokens
+    fields = index.signature.fields
     boosts = boosts_of(index.signature.bm25, fields)
-    repeats = np.rint(boosts / boosts.min()).clip(max=10).astype(np.int64)
+    repeats = np.rint(boosts / boosts.min()).clip(max=_MAX_REPEATS).astype(np.int64)
     frame = pl.DataFrame(
         {
             "document": tokens.cell // len(fields),
             "term": terms.gather(tokens.term),
             "repeats": repeats[tokens.cell % len(fields)],
-            "placed": tokens.marks & OVERLAY == 0,
-            "lead": np.where(tokens.marks & VALUE_START, _NEXT_VALUE, " "),
+            "has_position": tokens.marks & OVERLAY == 0,
+            "separator": np.where(tokens.marks & VALUE_START, _NEXT_VALUE, " "),
         }
     )
     texts = frame.group_by("document").agg(
         terms=pl.col("term").repeat_by("repeats").explode().str.join(" "),
-        phrases=(pl.col("lead") + pl.col("term")).filter("placed").str.join(""),
+        phrases=(pl.col("separator") + pl.col("term")).filter("has_position").str.join(""),
     )
     found = {document: (words, phrases.strip().split(_NEXT_VALUE)) for document, words, phrases in texts.iter_rows()}
     return (found.get(document, ("", [])) for document in range(len(ids)))
