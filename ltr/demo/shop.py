@@ -23,9 +23,23 @@ MAX_PRODUCTS = 30_000  # model numbers run out soon after
 STUFFED_SHARE = 0.08
 SOLD_OUT_SHARE = 0.1
 RESPELLED_SHARE = 0.08
+CHEAP_PRICE_LEVEL = 0.35  # how far up its category's price range a cheap product may be
 LATEST_RELEASE = date(2024, 12, 1)  # before any simulated search
 CONSONANTS = "BCDFGHJKLMNPRSTVWXZ"
 FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+_COLUMNS = (
+    "title",
+    "description",
+    "brand",
+    "category",
+    "color",
+    "price",
+    "rating",
+    "reviews",
+    "stock",
+    "released",
+    "cost",
+)
 
 # How often each kind of query is drawn, until that kind runs out.
 QUERY_MIX = {
@@ -131,9 +145,14 @@ class _Intent:
         """Grades a product of the right category. Every other product is a 0."""
         missed = len(set(self.facts) - product.facts)
         if self.family:
+            if missed:
+                return 1 if product.model.family == self.family else 0
             # Whoever types a model number has chosen already, whatever the reviews say.
-            return int(product.model.family == self.family) if missed else (3 if product.stock else 2)
-        return int(self.substitutes and missed == 1 and product.quality == 2) if missed else 1 + product.quality
+            return 3 if product.stock else 2
+        if not missed:
+            return 1 + product.quality
+        is_substitute = self.substitutes and missed == 1 and product.quality == 2
+        return 1 if is_substitute else 0
 
 
 def generate_shop(language: Literal["en", "zh"], products: int = 1200, queries: int = 900, seed: int = 0) -> Shop:
@@ -147,19 +166,18 @@ def generate_shop(language: Literal["en", "zh"], products: int = 1200, queries: 
     stocked = list(_products(words, products, rng))
     rng.shuffle(stocked)
     by_id = {f"P{number:05d}": product for number, product in enumerate(stocked, 1)}
-    shelves = defaultdict(list)
+    by_category = defaultdict(list)
     for doc_id, product in by_id.items():
-        shelves[product.category].append((doc_id, product))
+        by_category[product.category].append((doc_id, product))
 
     intents = _respell(_intents(words, stocked, queries, rng), language, rng)
     graded = [
         (intent.query, doc_id, grade)
         for intent in intents
-        for doc_id, product in shelves[intent.category]
+        for doc_id, product in by_category[intent.category]
         if (grade := intent.grade(product))
     ]
-    columns = ["title", "description", "brand", "category", "color", "price", "rating", "reviews", "stock"]
-    fields = {name: [getattr(product, name) for product in stocked] for name in [*columns, "released", "cost"]}
+    fields = {name: [getattr(product, name) for product in stocked] for name in _COLUMNS}
     return Shop(
         catalog=pl.DataFrame({"id": list(by_id), **fields}),
         judgments=pl.DataFrame(graded, {"query": pl.String, "doc_id": pl.String, "grade": pl.Int64}, orient="row"),
@@ -180,7 +198,7 @@ def _products(words: _Vocabulary, count: int, rng: Random) -> Iterator[_Product]
                 if product.title not in titles:
                     break
             titles.add(product.title)
-            yield _stuff(words, product, rng) if rng.random() < STUFFED_SHARE else product
+            yield _stuff_keywords(words, product, rng) if rng.random() < STUFFED_SHARE else product
 
 
 def _models(words: _Vocabulary, category: _Category, size: int, families: list[str], rng: Random) -> Iterator[_Model]:
@@ -192,7 +210,8 @@ def _models(words: _Vocabulary, category: _Category, size: int, families: list[s
             for line, maker in list(words.lines.items())[: size // 3]:
                 yield _Model(line, line, maker if category.line == "makes" else rng.choice(brands))
         else:
-            family, brand = families.pop(), rng.choice(brands)
+            family = families.pop()
+            brand = rng.choice(brands)
             low, high = sorted(rng.sample(range(10, 100, 10), 2))
             for ending in [f"{high}", f"{low}", f"{high}S", f"{low}X"][: rng.randint(2, 4)]:
                 yield _Model(family + ending, family, brand)
@@ -234,11 +253,11 @@ def _product(words: _Vocabulary, name: str, model: _Model, rng: Random) -> _Prod
         model=model,
         options=options,
         needs=needs,
-        cheap=price_level < 0.35,
+        cheap=price_level < CHEAP_PRICE_LEVEL,
     )
 
 
-def _stuff(words: _Vocabulary, product: _Product, rng: Random) -> _Product:
+def _stuff_keywords(words: _Vocabulary, product: _Product, rng: Random) -> _Product:
     """Turns a product into a poor one whose seller lists every word that shoppers might type."""
     category = words.categories[product.category]
     hype = rng.sample(words.hype, 3)
@@ -252,9 +271,11 @@ def _stuff(words: _Vocabulary, product: _Product, rng: Random) -> _Product:
     )
 
 
-def _wishes(words: _Vocabulary, product: _Product, rng: Random) -> Iterator[tuple[str, _Intent]]:
+def _possible_intents(words: _Vocabulary, product: _Product, rng: Random) -> Iterator[tuple[str, _Intent]]:
     """Yields queries that this product answers, each with its kind, so no query is without an answer."""
-    name, model, category = product.category, product.model, words.categories[product.category]
+    name = product.category
+    model = product.model
+    category = words.categories[name]
 
     def asking(*facts: str, noun: str = name) -> _Intent:
         # Shoppers leave the hyphen out of "27-inch", and in Chinese put a space only after Latin or digits.
@@ -287,7 +308,9 @@ def _wishes(words: _Vocabulary, product: _Product, rng: Random) -> Iterator[tupl
 
 
 def _intents(words: _Vocabulary, products: list[_Product], count: int, rng: Random) -> list[_Intent]:
-    distinct = {intent.query: (kind, intent) for product in products for kind, intent in _wishes(words, product, rng)}
+    distinct = {
+        intent.query: (kind, intent) for product in products for kind, intent in _possible_intents(words, product, rng)
+    }
     if not 1 <= count <= len(distinct):
         raise ValueError(f"queries must be between 1 and {len(distinct)} for {len(products)} products, not {count}")
     pools = defaultdict(list)

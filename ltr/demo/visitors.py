@@ -12,6 +12,16 @@ START = datetime(2025, 1, 6, tzinfo=UTC)
 BOT_CLICK = 0.5  # on every result shown
 SEARCHES_PER_SESSION = 1.6
 SEARCHES_PER_USER = 4
+_PROBABILITIES = (
+    "decay",
+    "relevant_click",
+    "irrelevant_click",
+    "satisfaction",
+    "give_up",
+    "trust",
+    "second_page",
+    "bots",
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +63,7 @@ class Visitors:
     """Clicks have dwell times, carts and purchases, all rising with relevance."""
 
     def __post_init__(self) -> None:
-        chances = ("decay", "relevant_click", "irrelevant_click", "satisfaction", "give_up", "trust", "second_page")
-        for name in (*chances, "bots"):
+        for name in _PROBABILITIES:
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} must be between 0 and 1, not {getattr(self, name)}")
         if self.page_size < 1:
@@ -197,30 +206,35 @@ def _browse(
     def happens(chance: float | NDArray[np.float64]) -> NDArray[np.bool_]:
         return np.asarray(rng.random(searches) < chance)
 
-    page = rng.integers(visitors.shortest_page or visitors.page_size, visitors.page_size + 1, size=(searches,))
-    last: NDArray[np.int64] = page
+    page_size = rng.integers(visitors.shortest_page or visitors.page_size, visitors.page_size + 1, size=(searches,))
+    last_shown: NDArray[np.int64] = page_size
     reading = np.ones(searches, dtype=bool)
     shown, clicked = np.zeros((2, searches, depth), dtype=bool)
     for rank in range(depth):
-        last = np.where((rank == page) & (reading | bot) & happens(visitors.second_page), 2 * page, last)
-        shown[:, rank] = rank < last
-        worth = relevance[:, rank]
-        mistaken = min(1.0, visitors.irrelevant_click + visitors.trust / (rank + 1))
-        attraction = worth * visitors.relevant_click + (1 - worth) * mistaken
-        examination = reading * visitors.decay ** (rank % page) / (1 + rank % page) ** visitors.falloff
+        opens_second_page = (rank == page_size) & (reading | bot) & happens(visitors.second_page)
+        last_shown = np.where(opens_second_page, 2 * page_size, last_shown)
+        shown[:, rank] = rank < last_shown
+
+        irrelevant_click = min(1.0, visitors.irrelevant_click + visitors.trust / (rank + 1))
+        attraction = relevance[:, rank] * visitors.relevant_click + (1 - relevance[:, rank]) * irrelevant_click
+        rank_on_page = rank % page_size
+        examination = reading * visitors.decay**rank_on_page / (1 + rank_on_page) ** visitors.falloff
         clicked[:, rank] = shown[:, rank] & happens(np.where(bot, BOT_CLICK, examination * attraction))
-        reading &= ~(clicked[:, rank] & happens(visitors.satisfaction * worth)) & ~happens(visitors.give_up)
+
+        satisfied = clicked[:, rank] & happens(visitors.satisfaction * relevance[:, rank])
+        gives_up = happens(visitors.give_up)
+        reading &= ~satisfied & ~gives_up
     return shown, clicked
 
 
 def _engagement(rows: int, engaged: bool, rng: np.random.Generator) -> dict[str, pl.Expr]:
     """What follows a click. The median visit lasts 6 seconds at relevance 0, and 72 at relevance 1."""
-    worth = pl.when("bot").then(0.0).otherwise("relevance")
+    relevance = pl.when("bot").then(0.0).otherwise("relevance")
     visited = pl.col("clicked") & engaged
-    dwell = 6 * 12**worth * pl.lit(pl.Series(rng.lognormal(0, 0.7, rows)))
-    carted = visited & ~pl.col("bot") & (pl.lit(pl.Series(rng.random(rows))) < 0.01 + 0.3 * worth**2)
+    dwell = 6 * 12**relevance * pl.lit(pl.Series(rng.lognormal(0, 0.7, rows)))
+    carted = visited & ~pl.col("bot") & (pl.lit(pl.Series(rng.random(rows))) < 0.01 + 0.3 * relevance**2)
     return {
         "dwell_seconds": pl.when(visited).then(dwell.round(1).cast(pl.Float32)),
         "carted": carted,
-        "converted": carted & (pl.lit(pl.Series(rng.random(rows))) < 0.2 + 0.3 * worth),
+        "converted": carted & (pl.lit(pl.Series(rng.random(rows))) < 0.2 + 0.3 * relevance),
     }
