@@ -19,7 +19,8 @@ from ltr.workspace import Workspace
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
     if not Keys.from_environment() and not is_loopback(host):
         raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")
-    if (index := read_release(workspace).index) is None:
+    index = read_release(workspace).index
+    if index is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
     open_index(workspace.indexes / index)
     require_free_port(host, port)
@@ -29,12 +30,7 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
         except LtrError as error:
             note(f"Serving without the cross-encoder. {error}")
 
-    # BentoML imports from its working folder and reads settings there, so it gets one with nothing of the user's.
-    home = workspace.state / "bentoml" / str(port)
-    if not os.access(workspace.state, os.W_OK):
-        note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
-        home = Path(tempfile.mkdtemp(prefix="ltr-"))
-    home.mkdir(parents=True, exist_ok=True)
+    home = _bentoml_home(workspace, port)
     os.chdir(home)
     environment = os.environ | {
         "LTR_WORKSPACE": str(workspace.root),
@@ -48,3 +44,13 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
     arguments = ["-P", "-m", "bentoml", "serve", service, "--host", host, "--port", str(port)]
     sys.stdout.flush()
     os.execve(sys.executable, [sys.executable, *arguments], environment)
+
+
+def _bentoml_home(workspace: Workspace, port: int) -> Path:
+    """BentoML imports from its working folder and reads settings there, so it gets one with nothing of the user's."""
+    if not os.access(workspace.state, os.W_OK):
+        note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
+        return Path(tempfile.mkdtemp(prefix="ltr-"))
+    home = workspace.state / "bentoml" / str(port)
+    home.mkdir(parents=True, exist_ok=True)
+    return home

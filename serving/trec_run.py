@@ -17,8 +17,10 @@ def run_lines(searcher: Searcher, queries: Mapping[str, str], limit: int, ranker
         except InputError as error:
             raise InputError(f"For query {query_id}, {error}") from None
         for rank, hit in enumerate(reply["hits"], start=1):
-            yield f"{_word(query_id)} Q0 {_word(hit['id'])} {rank} {limit + 1 - rank} ltr-{reply['ranker']}\n"
+            score = limit + 1 - rank
+            doc_id = _escape_spaces(hit["id"])
+            yield f"{_escape_spaces(query_id)} Q0 {doc_id} {rank} {score} ltr-{reply['ranker']}\n"
 
 
-def _word(text: str) -> str:
+def _escape_spaces(text: str) -> str:
     return re.sub(r"\s", lambda space: quote(space[0]), text)

@@ -24,7 +24,8 @@ class RunningExperiment:
 
     @classmethod
     def load(cls, workspace: Workspace, live: Cascade) -> Self | None:
-        if (experiment := Experiments.read(workspace).running) is None:
+        experiment = Experiments.read(workspace).running
+        if experiment is None:
             return None
 
         def arm(name: str) -> tuple[Cascade, Ranker]:
@@ -36,16 +37,10 @@ class RunningExperiment:
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool) -> Order | None:
         """None for a request that takes no part."""
-        experiment, visitor = self.experiment, visitor_of(request.user_id, request.session_id)
-        learnt_lists = any(cascade.trained.list_scorer for cascade, _ in self.arms.values())
-        ranked = not request.sort and (candidates.query.text or request.given is not None or learnt_lists)
-        if (
-            request.ranker != "auto"
-            or not request.log
-            or not ranked
-            or (experiment.needs_ids and request.given is None)
-        ):
+        if not self._is_eligible(request, candidates):
             return None
+        experiment = self.experiment
+        visitor = visitor_of(request.user_id, request.session_id)
 
         def order_of(arm: str) -> Order:
             cascade, ranker = self.arms[arm]
@@ -53,21 +48,33 @@ class RunningExperiment:
 
         if experiment.method == "interleave":
             # A visitor who repeats a search must see the same mix.
-            coins = experiment.draw(visitor or f"{datetime.now(UTC):%F %H}", query_key(request.query))
-            return _interleaved(experiment.name, order_of("a"), order_of("b"), coins)
+            rng = experiment.draw(visitor or f"{datetime.now(UTC):%F %H}", query_key(request.query))
+            return _interleaved(experiment.name, order_of("a"), order_of("b"), rng)
         if visitor is None:
             return None
         arm = "b" if experiment.draw(visitor).random() < experiment.share else "a"
         return order_of(arm).model_copy(update={"experiment": Enrolment(name=experiment.name, arm=arm)})
 
+    def _is_eligible(self, request: SearchRequest, candidates: Candidates) -> bool:
+        if request.ranker != "auto" or not request.log or request.sort:
+            return False
+        if request.given is not None:
+            return True
+        if self.experiment.needs_ids:
+            return False
+        return bool(candidates.query.text) or any(cascade.trained.list_scorer for cascade, _ in self.arms.values())
 
-def _interleaved(name: str, a: Order, b: Order, coins: random.Random) -> Order:
-    firm = [each.ids[: len(each.ids) - each.buried] for each in (a, b)]
-    ids, teams = team_draft(firm[0], firm[1], coins)
-    drafted = set(ids)  # or the arm with fewer results would draft its buried ones among the other's best
-    tails = [[doc_id for doc_id in each.ids if doc_id not in drafted] for each in (a, b)]
-    buried, their_teams = team_draft(tails[0], tails[1], coins)
-    ids, teams = ids + buried, teams + their_teams
+
+def _interleaved(name: str, a: Order, b: Order, rng: random.Random) -> Order:
+    # Buried results are drafted last, or the arm with fewer results would draft its own among the other's best.
+    heads = [order.ids[: len(order.ids) - order.buried] for order in (a, b)]
+    ids, teams = team_draft(heads[0], heads[1], rng)
+    drafted = set(ids)
+    tails = [[doc_id for doc_id in order.ids if doc_id not in drafted] for order in (a, b)]
+    buried, buried_teams = team_draft(tails[0], tails[1], rng)
+    ids = ids + buried
+    teams = teams + buried_teams
+    found_by = "".join(arm for arm, order in (("a", a), ("b", b)) if order.ids)
     return Order(
         ranker="interleaved",
         model=" ".join(dict.fromkeys(filter(None, [a.model, b.model]))) or None,
@@ -76,5 +83,5 @@ def _interleaved(name: str, a: Order, b: Order, coins: random.Random) -> Order:
         buried=len(buried),
         rules=a.rules | b.rules,
         degraded=list(dict.fromkeys(a.degraded + b.degraded)),
-        experiment=Enrolment(name=name, arm="both", teams=teams, found_by="a" * bool(a.ids) + "b" * bool(b.ids)),
+        experiment=Enrolment(name=name, arm="both", teams=teams, found_by=found_by),
     )

@@ -20,7 +20,7 @@ from ltr.workspace import Workspace
 Winner = Literal["a", "b"]
 ARMS: tuple[Winner, Winner] = ("a", "b")
 MIN_VISITORS = 20  # who clicked, or bought: with fewer, the interval's bell curve is a fiction
-LOPSIDED_P_VALUE = 0.001
+LOPSIDED_P_VALUE = 0.001  # below this, the arms' sizes are a sample ratio mismatch
 
 
 @dataclass(frozen=True)
@@ -65,24 +65,15 @@ class ExperimentReport(BaseModel, frozen=True):
 
 
 def report_experiment(workspace: Workspace, name: str | None = None) -> ExperimentReport:
-    known = Experiments.read(workspace).all
-    if not (named := [each for each in known if name in (None, each.name)]):
-        names = ", ".join(each.name for each in known)
-        raise InputError(f"There is no experiment {name!r}, only {names}." if known else "No experiment has been run.")
-    experiment, log = named[-1], EventLog(workspace.events)
+    experiment = _latest_named(workspace, name)
+    log = EventLog(workspace.events)
     clicked = log.impressions(experiment.started).filter("clicked")
     searches, results, bots = _enrolled(log, experiment, clicked)
     paired = experiment.method == "interleave"
     if paired:
-        credited = (_credited(searches, results, arm) for arm in ARMS)
-        a, b = (_per_visitor(shown, own, _sales(shown, own)) for shown, own in credited)
+        a, b = (_interleaved_arm(searches, results, arm) for arm in ARMS)
     else:
-        searches = searches.with_columns(visitor=visitors())
-        # Every purchase counts, wherever it was made: otherwise an arm would gain just by drawing more clicks.
-        elsewhere = clicked.filter("converted").join(searches, "search_id", "anti")
-        with_search = pl.concat([_sales(searches, results), _since_joining(elsewhere, experiment, searches)])
-        without = _since_joining(distinct_purchases(log.live.purchases(experiment.started)), experiment, searches)
-        a, b = (_per_visitor(searches.filter(arm=arm), results, with_search, without) for arm in ARMS)
+        a, b = _split_arms(log, experiment, searches, results, clicked)
 
     measures = {ratio.name: measure_of(ratio, a, b, paired=paired) for ratio in RATIOS}
     goal = next(ratio.name for ratio in RATIOS if ratio.goal == experiment.goal)
@@ -103,6 +94,16 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
     )
 
 
+def _latest_named(workspace: Workspace, name: str | None) -> Experiment:
+    known = Experiments.read(workspace).all
+    if not known:
+        raise InputError("No experiment has been run.")
+    named = [each for each in known if name in (None, each.name)]
+    if not named:
+        raise InputError(f"There is no experiment {name!r}, only {', '.join(each.name for each in known)}.")
+    return named[-1]
+
+
 def _enrolled(log: EventLog, experiment: Experiment, clicked: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, int]:
     """The enrolled searches of people, the results that they acted on, and how many searches bots made."""
     searches = log.live.searches(experiment.started).filter(experiment=experiment.name)
@@ -112,16 +113,29 @@ def _enrolled(log: EventLog, experiment: Experiment, clicked: pl.DataFrame) -> t
     return counted.filter(~bots), results, int(bots.sum())
 
 
-def _credited(searches: pl.DataFrame, results: pl.DataFrame, team: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Interleaved searches as one team sees them: only its own picks count."""
+def _split_arms(
+    log: EventLog, experiment: Experiment, searches: pl.DataFrame, results: pl.DataFrame, clicked: pl.DataFrame
+) -> list[pl.DataFrame]:
+    """For each arm of an A/B test, a row for each visitor."""
+    searches = searches.with_columns(visitor=visitors())
+    # Every purchase counts, wherever it was made: otherwise an arm would gain just by drawing more clicks.
+    elsewhere = clicked.filter("converted").join(searches, "search_id", "anti")
+    with_search = pl.concat([_sales(searches, results), _since_joining(elsewhere, experiment, searches)])
+    without_search = _since_joining(distinct_purchases(log.live.purchases(experiment.started)), experiment, searches)
+    return [_per_visitor(searches.filter(arm=arm), results, with_search, without_search) for arm in ARMS]
+
+
+def _interleaved_arm(searches: pl.DataFrame, results: pl.DataFrame, team: str) -> pl.DataFrame:
+    """A row for each visitor, as one team sees them: only its own picks count."""
     picks = searches.filter(pl.col("teams") != "").select(
         "search_id", doc_id="doc_ids", team=pl.col("teams").str.extract_all(".")
     )
     own = results.join(picks.explode("doc_id", "team").filter(team=team), ["search_id", "doc_id"], "semi")
-    # Anonymous searches for one query in one hour share their coins, so they count as one visitor.
+    # Anonymous searches for one query in one hour share their coin flips, so they count as one visitor.
     anonymous = pl.format("query {} {}", pl.col("timestamp").dt.truncate("1h"), "key")
     found = pl.when(pl.col("found_by").str.contains(team)).then("doc_ids").otherwise(pl.col("doc_ids").list.head(0))
-    return with_query_keys(searches).with_columns(visitor=pl.coalesce(visitors(), anonymous), doc_ids=found), own
+    searches = with_query_keys(searches).with_columns(visitor=pl.coalesce(visitors(), anonymous), doc_ids=found)
+    return _per_visitor(searches, own, _sales(searches, own))
 
 
 def _sales(searches: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
@@ -156,30 +170,32 @@ def _per_visitor(searches: pl.DataFrame, results: pl.DataFrame, *sales: pl.DataF
 
 def measure_of(ratio: Ratio, a: pl.DataFrame, b: pl.DataFrame, *, paired: bool) -> Measure:
     def linearised(arm: pl.DataFrame) -> tuple[float, Floats, int]:
-        """The ratio, each visitor's pull on it (the delta method), and how many had any part."""
+        """The ratio, each visitor's influence on it (the delta method), and how many had any part."""
         part, whole = (arm[name].cast(pl.Float64).to_numpy() for name in (ratio.part, ratio.whole))
         mean = float(part.sum() / max(whole.sum(), 1))
         return mean, (part - mean * whole) / max(whole.sum(), 1), int(np.count_nonzero(part))
 
-    def interval(mean: float, pulls: Floats, *, enough: bool) -> Interval:
+    def interval(mean: float, influence: Floats, *, enough: bool) -> Interval:
         if not enough:
             return Interval(mean=mean, low=None, high=None)
-        estimate = Estimate.at_any_time(mean, float(np.linalg.norm(pulls)), len(pulls))
+        estimate = Estimate.at_any_time(mean, float(np.linalg.norm(influence)), len(influence))
         return Interval(mean=mean, low=estimate.low, high=estimate.high)
 
-    (mean_a, pulls_a, active_a), (mean_b, pulls_b, active_b) = linearised(a), linearised(b)
-    pulls = pulls_b - pulls_a if paired else np.concatenate([pulls_a, pulls_b])
+    mean_a, influence_a, active_a = linearised(a)
+    mean_b, influence_b, active_b = linearised(b)
+    influence = influence_b - influence_a if paired else np.concatenate([influence_a, influence_b])
     # In a lopsided split, the small arm's zero is no evidence until it could have expected a few.
     expected = (active_a + active_b) * min(a.height, b.height) / max(a.height + b.height, 1)
     return Measure(
-        a=interval(mean_a, pulls_a, enough=active_a >= MIN_VISITORS),
-        b=interval(mean_b, pulls_b, enough=active_b >= MIN_VISITORS),
-        difference=interval(mean_b - mean_a, pulls, enough=expected >= MIN_VISITORS),
+        a=interval(mean_a, influence_a, enough=active_a >= MIN_VISITORS),
+        b=interval(mean_b, influence_b, enough=active_b >= MIN_VISITORS),
+        difference=interval(mean_b - mean_a, influence, enough=expected >= MIN_VISITORS),
     )
 
 
 def _verdict(experiment: Experiment, goal: str, measure: Measure) -> tuple[Winner | None, str]:
-    gain, what = measure.difference, goal.replace("_", " ")
+    gain = measure.difference
+    what = goal.replace("_", " ")
     if gain.low is None or gain.high is None:
         return None, f"Cannot tell yet: the {what} needs about {MIN_VISITORS} visitors in each arm who add to it."
     found = f"its {what} is {measure.b.mean:.4g} against {measure.a.mean:.4g}"
@@ -187,9 +203,10 @@ def _verdict(experiment: Experiment, goal: str, measure: Measure) -> tuple[Winne
         return "b", f"{experiment.b} (b) beats {experiment.a} (a): {found}."
     if gain.high < 0:
         return "a", f"{experiment.b} (b) loses to {experiment.a} (a): {found}."
+    # The interval narrows with the square root of the number of visitors.
     times = ((gain.high - gain.mean) / gain.mean) ** 2 if gain.mean else np.inf
-    outlook = f"If the gap is real, about {max(times, 1.1):.1f} times the visitors would show it."
-    return None, (
-        f"Cannot tell yet: b's {what} less a's lies between {gain.low:+.4g} and {gain.high:+.4g}. "
-        + (outlook if times < 100 else "So far they look the same.")
-    )
+    if times < 100:
+        outlook = f"If the gap is real, about {max(times, 1.1):.1f} times the visitors would show it."
+    else:
+        outlook = "So far they look the same."
+    return None, f"Cannot tell yet: b's {what} less a's lies between {gain.low:+.4g} and {gain.high:+.4g}. {outlook}"

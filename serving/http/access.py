@@ -17,7 +17,8 @@ from ltr.runtime.ports import is_loopback
 from ltr.serving.http.refusals import RefusedError, refusal
 
 Access = Literal["nobody", "public", "admin"]
-PUBLIC_KEY, ADMIN_KEY = "LTR_PUBLIC_KEY", "LTR_ADMIN_KEY"
+PUBLIC_KEY = "LTR_PUBLIC_KEY"
+ADMIN_KEY = "LTR_ADMIN_KEY"
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
@@ -47,7 +48,9 @@ class Keys:
                 offered = base64.b64decode(given).partition(b":")[2]
         if self.admin and hmac.compare_digest(offered, self.admin.encode()):
             return "admin"
-        return "public" if self.public and hmac.compare_digest(offered, self.public.encode()) else "nobody"
+        if self.public and hmac.compare_digest(offered, self.public.encode()):
+            return "public"
+        return "nobody"
 
 
 def require_admin(scope: Scope, field: str) -> None:
@@ -57,35 +60,50 @@ def require_admin(scope: Scope, field: str) -> None:
 
 class AuthMiddleware:
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._keys = app, Keys.from_environment()
-        # A key, unlike a cookie, is sent only by a page that has it, so any storefront may call.
-        allowed = {"allow_methods": ["GET", "POST"], "allow_headers": ["authorization"], "allow_origins": ["*"]}
-        self._entry = CORSMiddleware(self._admit, **allowed) if self._keys else self._admit  # type: ignore[arg-type]
+        self._app = app
+        self._keys = Keys.from_environment()
+        self._entry: ASGIApp = self._admit
+        if self._keys:
+            # A key, unlike a cookie, is sent only by a page that has it, so any storefront may call.
+            self._entry = CORSMiddleware(
+                self._admit, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["authorization"]
+            )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._entry if scope["type"] == "http" else self._app)(scope, receive, send)
+        app = self._entry if scope["type"] == "http" else self._app
+        await app(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, path = Headers(scope=scope), scope["path"]
-        # Left to its defaults, nginx gives itself away by nothing but its HTTP version.
-        keyless: Access = "public" if scope.get("http_version") == "1.0" else "admin"
-        role = scope["ltr.role"] = self._keys.role_of(headers, path) if self._keys else keyless
-        app = self._app
-        if not self._keys and not _is_local(scope, headers):
-            app = refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")
-        elif path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
-            pass
-        elif role == "nobody":
-            app = refusal(401, None, "send a key as `Authorization: Bearer KEY`")
-        elif role == "public" and path not in _PUBLIC_PATHS:
-            app = refusal(403, None, "this route needs the admin key")
+        headers = Headers(scope=scope)
+        role = self._role(scope, headers)
+        scope["ltr.role"] = role
+        app = self._refusal(scope, headers, role) or self._app
         await app(scope, receive, send)
+
+    def _role(self, scope: Scope, headers: Headers) -> Access:
+        if self._keys:
+            return self._keys.role_of(headers, scope["path"])
+        # Left to its defaults, nginx gives itself away by nothing but its HTTP version.
+        return "public" if scope.get("http_version") == "1.0" else "admin"
+
+    def _refusal(self, scope: Scope, headers: Headers, role: Access) -> ASGIApp | None:
+        path = scope["path"]
+        if not self._keys and not _is_local(scope, headers):
+            return refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")
+        if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
+            return None
+        if role == "nobody":
+            return refusal(401, None, "send a key as `Authorization: Bearer KEY`")
+        if role == "public" and path not in _PUBLIC_PATHS:
+            return refusal(403, None, "this route needs the admin key")
+        return None
 
 
 def _is_local(scope: Scope, headers: Headers) -> bool:
     """Another site's page gives its own Origin or, having pointed its name at this machine, its own Host."""
-    host, reached = headers.get("host", ""), (scope.get("server") or ["localhost"])[0]
-    if not is_loopback(reached):  # `bentoml serve` listens on every address unless told
+    host = headers.get("host", "")
+    server_address = (scope.get("server") or ["localhost"])[0]
+    if not is_loopback(server_address):  # `bentoml serve` listens on every address unless told
         return False
     if any(name.startswith(_PROXY_HEADERS) for name in headers):  # a proxy here would make every caller look local
         return False

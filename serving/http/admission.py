@@ -11,16 +11,20 @@ MAX_WAITING = 256
 
 class Admission:
     def __init__(self, concurrency: int) -> None:
-        self._turns, self._waiting = asyncio.Semaphore(concurrency), 0
+        self._slots = asyncio.Semaphore(concurrency)
+        self._waiting = 0
 
     @asynccontextmanager
     async def turn(self, wait_ms: int) -> AsyncIterator[bool]:
         """Yields whether the worker is overloaded, which it is if this request had to wait."""
-        overloaded = self._turns.locked()
+        overloaded = self._slots.locked()
         self._waiting += 1
+        timeout = None
+        if overloaded:
+            timeout = wait_ms / 1000 if self._waiting <= MAX_WAITING else 0
         try:
-            async with asyncio.timeout(None if not overloaded else wait_ms / 1000 * (self._waiting <= MAX_WAITING)):
-                await self._turns.acquire()
+            async with asyncio.timeout(timeout):
+                await self._slots.acquire()
         except TimeoutError:
             raise RefusedError(503, None, "the service is overloaded; try again") from None
         finally:
@@ -28,4 +32,4 @@ class Admission:
         try:
             yield overloaded
         finally:
-            self._turns.release()
+            self._slots.release()

@@ -72,10 +72,13 @@ async def rerank(request: RerankRequest, http: Request) -> SearchReply:
 @app.post("/feedback")
 def feedback(event: Feedback, http: Request) -> Stored:
     """Report what a visitor did with a result. Answers once the event is on disk."""
-    if event.action == "purchase" or event.value is not None:
-        require_admin(http.scope, "action" if event.action == "purchase" else "value")
-    worker_of(http).searcher.events.record_feedback(event)
-    worker_of(http).metrics.feedback.labels(event.action).inc()
+    if event.action == "purchase":
+        require_admin(http.scope, "action")
+    elif event.value is not None:
+        require_admin(http.scope, "value")
+    worker = worker_of(http)
+    worker.searcher.events.record_feedback(event)
+    worker.metrics.feedback.labels(event.action).inc()
     return Stored()
 
 

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.scope import open_columns
 from ltr.serving.worker import Worker
@@ -33,26 +34,10 @@ class Info(BaseModel, frozen=True):
 
 
 def info_of(worker: Worker, *, admin: bool) -> Info:
-    cascade, model = worker.searcher.cascade, None
-    settings, signature = cascade.settings, cascade.retriever.index.signature
-    if admin and (manifest := worker.live_manifest()):
-        run = f"{_mlflow_address()}/#/experiments/{manifest.experiment_id}/runs/{manifest.run_id}"
-        model = LiveModel(
-            name=str(cascade.trained.model),
-            kind=manifest.kind,
-            trained=manifest.created,
-            reason=manifest.reason,
-            run_url=run if manifest.experiment_id else None,
-        )
-    available: dict[Ranker, object] = {
-        "auto": True,
-        "lambdamart": admin and cascade.trained.scorer,
-        "cross-encoder": admin and cascade.reranker.load(),
-        "blend": admin,
-        "rrf": admin and cascade.retriever.encoder,
-        "bm25": admin,
-        "vector": admin and cascade.retriever.encoder,
-    }
+    cascade = worker.searcher.cascade
+    settings = cascade.settings
+    signature = cascade.retriever.index.signature
+    model = _live_model(worker, cascade) if admin else None
     return Info(
         admin=admin,
         documents=len(cascade.retriever.index),
@@ -60,12 +45,41 @@ def info_of(worker: Worker, *, admin: bool) -> Info:
         fields=settings.api.fields,
         facets=open_columns(settings, signature, "keyword"),
         sorts=open_columns(settings, signature, "number", "date"),
-        rankers=[ranker for ranker, usable in available.items() if usable],
+        rankers=_usable_rankers(cascade) if admin else ["auto"],
         model=model,
     )
 
 
+def _live_model(worker: Worker, cascade: Cascade) -> LiveModel | None:
+    manifest = worker.live_manifest()
+    if manifest is None:
+        return None
+    run_url = f"{_mlflow_address()}/#/experiments/{manifest.experiment_id}/runs/{manifest.run_id}"
+    return LiveModel(
+        name=str(cascade.trained.model),
+        kind=manifest.kind,
+        trained=manifest.created,
+        reason=manifest.reason,
+        run_url=run_url if manifest.experiment_id else None,
+    )
+
+
+def _usable_rankers(cascade: Cascade) -> list[Ranker]:
+    usable: dict[Ranker, bool] = {
+        "auto": True,
+        "lambdamart": bool(cascade.trained.scorer),
+        "cross-encoder": bool(cascade.reranker.load()),
+        "blend": True,
+        "rrf": bool(cascade.retriever.encoder),
+        "bm25": True,
+        "vector": bool(cascade.retriever.encoder),
+    }
+    return [ranker for ranker in usable if usable[ranker]]
+
+
 def _mlflow_address() -> str:
-    if (server := urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))).scheme not in ("http", "https"):
+    server = urlsplit(os.environ.get("MLFLOW_TRACKING_URI", ""))
+    if server.scheme not in ("http", "https"):
         return LOCAL_UI
-    return server._replace(netloc=server.netloc.rpartition("@")[2]).geturl().rstrip("/")
+    without_credentials = server._replace(netloc=server.netloc.rpartition("@")[2])
+    return without_credentials.geturl().rstrip("/")

@@ -26,7 +26,8 @@ class Refusal(BaseModel):
 class RefusedError(Exception):
     def __init__(self, status: int, field: str | None, message: str) -> None:
         super().__init__(message)
-        self.status, self.field = status, field
+        self.status = status
+        self.field = field
 
 
 EXPLAINED = (RefusedError, LtrError, sqlite3.Error, OSError)
@@ -45,7 +46,9 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def refusal(status: int, field: str | None, message: str, headers: Mapping[str, str] | None = None) -> Response:
     # The message may quote half a surrogate pair from the request.
-    field, message = field and field.encode(errors="replace").decode(), message.encode(errors="replace").decode()
+    message = message.encode(errors="replace").decode()
+    if field:
+        field = field.encode(errors="replace").decode()
     body = Refusal(error=message, field=field).model_dump_json()
     return Response(body, status, headers or _HEADERS.get(status), "application/json")
 
@@ -61,9 +64,8 @@ def explain_refusals(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        return refusal(
-            error.status_code, "body" if error.status_code in (400, 413) else None, error.detail, error.headers
-        )
+        field = "body" if error.status_code in (400, 413) else None
+        return refusal(error.status_code, field, error.detail, error.headers)
 
     async def explained(request: Request, error: Exception) -> Response:
         return refusal_of(error, request.url.path)

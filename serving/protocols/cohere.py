@@ -14,6 +14,7 @@ from ltr.runtime.arrays import best_first
 from ltr.serving.worker import worker_of
 
 MAX_DOCUMENTS = 10_000
+DEFAULT_TOKENS_PER_DOCUMENT = 4096
 
 Text = Annotated[str, AfterValidator(storable)]
 router = APIRouter(tags=["Cohere"])
@@ -63,7 +64,7 @@ class Reranked(BaseModel):
 async def rerank_v1(request: RerankV1, http: Request) -> Reranked:
     """Order texts that are in no index."""
     texts = [_text_of(each, number, request.rank_fields or ["text"]) for number, each in enumerate(request.documents)]
-    return await _rerank(request, texts, http, "1", bool(request.return_documents))
+    return await _rerank(request, texts, http, "1", with_texts=bool(request.return_documents))
 
 
 @router.post("/v2/rerank", response_model_exclude_none=True)
@@ -73,10 +74,16 @@ async def rerank_v2(request: RerankV2, http: Request) -> Reranked:
 
 
 async def _rerank(request: _Rerank, texts: list[str], http: Request, version: str, with_texts: bool) -> Reranked:
-    worker, results, warnings = worker_of(http), [], []
+    worker = worker_of(http)
+    results = []
+    warnings = []
     if texts:
-        asked = worker.searcher.cascade, request.query, texts, request.max_tokens_per_doc or 4096
-        arrived, ranked = time.perf_counter(), await worker.in_turn(lambda busy: rank_texts(*asked, overloaded=busy))
+        cascade = worker.searcher.cascade
+        max_tokens = request.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOCUMENT
+        arrived = time.perf_counter()
+        ranked = await worker.in_turn(
+            lambda overloaded: rank_texts(cascade, request.query, texts, max_tokens, overloaded=overloaded)
+        )
         worker.metrics.observe_texts(ranked.ranker, arrived)
         warnings = ranked.degraded
         for index in best_first(ranked.scores)[: request.top_n].tolist():
@@ -90,6 +97,7 @@ async def _rerank(request: _Rerank, texts: list[str], http: Request, version: st
 def _text_of(document: str | dict[str, Any], number: int, fields: list[str]) -> str:
     if isinstance(document, str):
         return document
-    if not (values := [str(document[field]) for field in fields if document.get(field) is not None]):
+    values = [str(document[field]) for field in fields if document.get(field) is not None]
+    if not values:
         raise RequestError(f"documents.{number}", f"has no {' or '.join(fields)}")
     return "\n".join(values).encode(errors="replace").decode()
