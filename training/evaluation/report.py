@@ -24,11 +24,13 @@ class Report(BaseModel, frozen=True):
 
     def html(self, figures: Mapping[str, bytes] = {}) -> str:
         """`figures` are further PNG images, by caption."""
-        own = {}
+        charts = {}
         if self.summary:
-            own = {"segments": plots.gains_by_segment(self.summary), "depth": plots.recall_by_depth(self.summary)}
+            charts = {"segments": plots.gains_by_segment(self.summary), "depth": plots.recall_by_depth(self.summary)}
         templates = Environment(
             loader=PackageLoader("ltr.training.evaluation", "."), autoescape=True, undefined=StrictUndefined
         )
         templates.filters["png"] = lambda image: f"data:image/png;base64,{b64encode(image).decode()}"
-        return templates.get_template("report.html").render(report=self, baseline=BASELINE, plots=own, figures=figures)
+        return templates.get_template("report.html").render(
+            report=self, baseline=BASELINE, plots=charts, figures=figures
+        )

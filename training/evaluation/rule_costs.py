@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from ltr.measures.metrics import ndcg
 from ltr.measures.statistics import Estimate
 from ltr.ranking.cascade import Cascade
-from ltr.ranking.messages import SearchRequest
+from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.ranking.rules import Rules
 from ltr.runtime.progress import track
 from ltr.settings import Rule
@@ -25,23 +25,26 @@ class RuleCost(BaseModel, frozen=True):
 
 def rule_costs(cascade: Cascade, queries: Sequence[JudgedQuery]) -> list[RuleCost]:
     """Each rule alone and, if there are several, all together; on the trees, or else the blend."""
-    if not (rules := cascade.settings.rules):
+    rules = cascade.settings.rules
+    if not rules:
         return []
-    variants = [(rule.label, [rule]) for rule in rules] + [("all together", rules)] * (len(rules) > 1)
-    queries = queries[:: 1 + len(queries) * len(variants) // MAX_SEARCHES]
+    variants = [(rule.label, [rule]) for rule in rules]
+    if len(rules) > 1:
+        variants.append(("all together", rules))
+    step = 1 + len(queries) * len(variants) // MAX_SEARCHES
+    queries = queries[::step]
+    ranker: Ranker = "auto" if cascade.trained.scorer else "blend"
 
     def first_pages(chosen: list[Rule]) -> list[list[str]]:
-        ruled = replace(
-            cascade, rules=Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index.signature)
-        )
-        requests = (
-            SearchRequest(query=query.text, ranker="auto" if cascade.trained.scorer else "blend") for query in queries
-        )
-        return [[hit.id for hit in ruled.search(request).hits] for request in requests]
+        chosen_rules = Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index.signature)
+        with_rules = replace(cascade, rules=chosen_rules)
+        replies = (with_rules.search(SearchRequest(query=query.text, ranker=ranker)) for query in queries)
+        return [[hit.id for hit in reply.hits] for reply in replies]
 
-    plain, costs = first_pages([]), []
+    without_rules = first_pages([])
+    costs = []
     for label, chosen in track(variants, "Weighing the rules"):
-        pages = list(zip(queries, plain, first_pages(chosen), strict=True))
+        pages = list(zip(queries, without_rules, first_pages(chosen), strict=True))
         change = Estimate.of([ndcg(after, query.grades) - ndcg(before, query.grades) for query, before, after in pages])
         changed = sum(before != after for _, before, after in pages) / len(pages)
         costs.append(RuleCost(rule=label, change=change, changed_pages=changed))

@@ -8,7 +8,7 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.log import EventLog
-from ltr.ranking.candidates import QueryKind
+from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.snippets import Highlighter
@@ -29,27 +29,38 @@ def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) ->
     # Shuffling searches, not queries, draws a query as often as visitors type it.
     shuffled = searches[np.random.default_rng(0).permutation(searches.height)].unique("key", maintain_order=True)
     judged = set(pl.concat([events.judgments(), events.judgments(golden=True)]).select("key", "doc_id").iter_rows())
-    # Pooled, so that the labels will be as fair to a challenger as to what serves now.
-    rankers: list[Ranker] = ["lambdamart" if cascade.trained.scorer else "blend", "bm25", "vector"]
 
     by_kind: dict[QueryKind, list[list[tuple[str, ...]]]] = {}
     for key, text in track(shuffled.select("key", "query").head(queries * _QUERIES_READ).rows(), "Sampling"):
         candidates = cascade.retriever.gather(text)
-        depths = zip(rankers, (CUTOFF, CUTOFF // 2, CUTOFF // 2), strict=True)
-        indices = {i for ranker, depth in depths for i in cascade.rank(candidates, ranker).order[:depth].tolist()}
-        rows: list[tuple[str, ...]] = []
-        for i in sorted(indices, key=candidates.ids.__getitem__):  # not by rank, which would sway the labels
-            if (key, candidates.ids[i]) not in judged:
-                body = candidates.documents.row(i, named=True).get(cascade.settings.api.snippet) or ""
-                excerpt = Highlighter(candidates.query, cascade.retriever.index.idf).snippet(body)[0]
-                rows.append((text, candidates.kind, candidates.ids[i], label_of(candidates, i), excerpt))
+        rows: list[tuple[str, ...]] = [
+            (text, candidates.kind, candidates.ids[i], label_of(candidates, i), _excerpt(cascade, candidates, i))
+            for i in _pool(cascade, candidates)
+            if (key, candidates.ids[i]) not in judged
+        ]
         if rows:
             by_kind.setdefault(candidates.kind, []).append(rows)
 
-    chosen = list(filter(None, chain.from_iterable(zip_longest(*by_kind.values()))))[:queries]
+    kinds_in_turn = chain.from_iterable(zip_longest(*by_kind.values()))
+    chosen = [rows for rows in kinds_in_turn if rows][:queries]
     schema = dict.fromkeys(_COLUMNS, pl.String)
     sheet = pl.DataFrame([(*row, None) for rows in chosen for row in rows], schema, orient="row")
     with staged_file(path) as staging:
         # A spreadsheet runs a cell that starts with one of these; `ltr ingest` takes the apostrophe off again.
         sheet.select(pl.all().str.replace(r"^\s*([=+\-@])", "'$1")).write_csv(staging, include_bom=True)
     return sheet
+
+
+def _pool(cascade: Cascade, candidates: Candidates) -> list[int]:
+    """Several rankers' best, so that the labels will be as fair to a challenger as to what serves now."""
+    live: Ranker = "lambdamart" if cascade.trained.scorer else "blend"
+    depths: dict[Ranker, int] = {live: CUTOFF, "bm25": CUTOFF // 2, "vector": CUTOFF // 2}
+    pooled: set[int] = set()
+    for ranker, depth in depths.items():
+        pooled.update(cascade.rank(candidates, ranker).order[:depth].tolist())
+    return sorted(pooled, key=lambda i: candidates.ids[i])  # not by rank, which would sway the labels
+
+
+def _excerpt(cascade: Cascade, candidates: Candidates, row: int) -> str:
+    body = candidates.documents.row(row, named=True).get(cascade.settings.api.snippet) or ""
+    return Highlighter(candidates.query, cascade.retriever.index.idf).snippet(body)[0]

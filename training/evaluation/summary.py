@@ -59,7 +59,24 @@ def summarise(outcomes: Sequence[Outcome]) -> Summary:
     rankers = _by_ranker(outcomes)
     after = list(rankers)[-1]
     before: Ranker = "bm25" if after == BASELINE and "bm25" in rankers else BASELINE
-    earlier = {outcome.query: outcome for outcome in rankers[before]}
+    examples = _examples_by_gain(rankers[before], rankers[after])
+    kinds = {kind: [outcome for outcome in outcomes if outcome.kind == kind] for kind in get_args(QueryKind)}
+    bands = {band: [outcome for outcome in outcomes if outcome.band == band] for band in get_args(Band)}
+    return Summary(
+        queries=len({outcome.query for outcome in rankers[before]}),
+        rankers=_scores_by_ranker(outcomes),
+        by_kind={kind: _scores_by_ranker(group) for kind, group in kinds.items() if group},
+        by_traffic={band: _scores_by_ranker(group) for band, group in bands.items() if group},
+        recall_by_depth={name: _recall_curve(group) for name, group in rankers.items() if name != "cross-encoder"},
+        compared=(before, after),
+        wins=[example for example in examples[::-1][:EXAMPLES] if example.gain > 0],
+        losses=[example for example in examples[:EXAMPLES] if example.gain < 0],
+        worst=[example for example in sorted(examples, key=lambda e: e.ndcg)[:EXAMPLES] if example.ndcg < 1],
+    )
+
+
+def _examples_by_gain(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[Example]:
+    earlier = {outcome.query: outcome for outcome in before}
     examples = [
         Example(
             query=outcome.query,
@@ -69,33 +86,17 @@ def summarise(outcomes: Sequence[Outcome]) -> Summary:
             before=earlier[outcome.query].leading,
             after=outcome.leading,
         )
-        for outcome in rankers[after]
+        for outcome in after
     ]
-    examples.sort(key=lambda example: example.gain)
-    kinds = {kind: [outcome for outcome in outcomes if outcome.kind == kind] for kind in get_args(QueryKind)}
-    bands = {band: [outcome for outcome in outcomes if outcome.band == band] for band in get_args(Band)}
-    return Summary(
-        queries=len(earlier),
-        rankers=_table(outcomes),
-        by_kind={kind: _table(group) for kind, group in kinds.items() if group},
-        by_traffic={band: _table(group) for band, group in bands.items() if group},
-        recall_by_depth={name: _recall_curve(group) for name, group in rankers.items() if name != "cross-encoder"},
-        compared=(before, after),
-        wins=[example for example in examples[::-1][:EXAMPLES] if example.gain > 0],
-        losses=[example for example in examples[:EXAMPLES] if example.gain < 0],
-        worst=[example for example in sorted(examples, key=lambda e: e.ndcg)[:EXAMPLES] if example.ndcg < 1],
-    )
+    return sorted(examples, key=lambda example: example.gain)
 
 
 def _by_ranker(outcomes: Sequence[Outcome]) -> dict[Ranker, list[Outcome]]:
-    return {
-        ranker: group
-        for ranker in SIMPLEST_FIRST
-        if (group := [outcome for outcome in outcomes if outcome.ranker == ranker])
-    }
+    groups = {ranker: [outcome for outcome in outcomes if outcome.ranker == ranker] for ranker in SIMPLEST_FIRST}
+    return {ranker: group for ranker, group in groups.items() if group}
 
 
-def _table(outcomes: Sequence[Outcome]) -> dict[Ranker, Scores]:
+def _scores_by_ranker(outcomes: Sequence[Outcome]) -> dict[Ranker, Scores]:
     rankers = _by_ranker(outcomes)
     baseline = {outcome.query: outcome.ndcg for outcome in rankers[BASELINE]}
     table = {}
