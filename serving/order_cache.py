@@ -17,7 +17,10 @@ from ltr.ranking.messages import SearchRequest
 from ltr.ranking.order import Order
 from ltr.storage.sqlite import SqliteFile
 
-KEPT_ORDERS, KEPT_SECONDS = 10_000, 1800
+KEPT_ORDERS = 10_000
+KEPT_SECONDS = 1800
+PRUNE_EVERY = 100  # orders
+WAIT_SECONDS = 0.2  # for another worker's write, while a visitor waits too
 _PAGE_FIELDS = {"offset", "limit", "explain", "facets", "multi_select", "count", "continues"}
 _FAILURES = (sqlite3.Error, OSError, DamagedError)
 _SCHEMA = """
@@ -28,14 +31,14 @@ CREATE INDEX IF NOT EXISTS orders_by_request ON orders (request);
 
 class OrderCache:
     def __init__(self, path: Path) -> None:
-        self._file = SqliteFile(path, _SCHEMA, timeout=0.2)
+        self._file = SqliteFile(path, _SCHEMA, timeout=WAIT_SECONDS)
 
     def keep(self, request: SearchRequest, search_id: str, order: Order) -> None:
         with suppress(*_FAILURES):
             connection = self._file.writer("OFF")
             row = _name(request), search_id, time.time(), order.model_dump_json()
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-            if (number or 0) % 100 == 0:
+            if (number or 0) % PRUNE_EVERY == 0:
                 connection.execute("DELETE FROM orders WHERE number <= ? - ?", (number, KEPT_ORDERS))
 
     def kept(self, request: SearchRequest) -> Order | None:

@@ -37,9 +37,11 @@ Cells = Mapping[str, Cell]  # by column
 
 class Searcher:
     def __init__(self, folder: str | Path, threads: int = CORES) -> None:
-        self._workspace, self._threads = Workspace.open(folder), threads
+        self._workspace = Workspace.open(folder)
+        self._threads = threads
         self._refreshing = threading.Lock()
-        self._seen, self._retry_at = self._stamps(), math.inf
+        self._seen = self._stamps()
+        self._retry_at = math.inf
         self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True))
         self._orders = OrderCache(self._workspace.order_cache)
         self.events = recorder_of(self._workspace)
@@ -87,18 +89,21 @@ class Searcher:
     def checked(self, action: Literal["put", "patch", "merge"], documents: Mapping[str, Cells]) -> list[Change]:
         """Changes that are not yet made."""
         self._workspace.require_editable()
-        index, catalog = self.cascade.retriever.index, self.cascade.settings.catalog
+        index = self.cascade.retriever.index
+        catalog = self.cascade.settings.catalog
         ignored = dict.fromkeys(catalog.columns, "ignored")
         catalog = catalog.model_copy(update={"columns": ignored | index.signature.columns})
         changes = list(read_changes(action, documents, catalog))
         if own := index.signature.own_vectors:
             for change in changes:
-                if (vector := change.fields.get(own.column)) and len(vector) != own.size:
+                vector = change.fields.get(own.column)
+                if vector and len(vector) != own.size:
                     raise RequestError(own.column, f"has {len(vector)} numbers in {change.doc_id!r}, not {own.size}")
         return changes
 
     def enqueue(self, changes: Sequence[Change]) -> None:
-        queue, index = EditQueue(self._workspace.edit_queue), self.cascade.retriever.index
+        queue = EditQueue(self._workspace.edit_queue)
+        index = self.cascade.retriever.index
         try:
             queue.add(changes, index.__contains__, index.edits_applied)
         except UnknownDocumentError:  # it may have just left the queue, for an index that this worker has yet to load
@@ -110,9 +115,11 @@ class Searcher:
         self, request: SearchRequest, *, sender: Sender = "python", at: datetime | None = None, overloaded: bool = False
     ) -> tuple[SearchReply, Trace]:
         """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
-        (cascade, experiment), at = self._live, at or datetime.now(UTC)
+        cascade, experiment = self._live
+        at = at or datetime.now(UTC)
         candidates = cascade.gather(request, at)
-        order = kept = self._orders.kept(request) if request.offset else None
+        kept = self._orders.kept(request) if request.offset else None
+        order = kept
         if order is None and experiment:
             order = experiment.order(request, candidates, overloaded=overloaded)
         if order is None:
@@ -133,9 +140,11 @@ class Searcher:
     def refresh(self) -> None:
         """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
         with self._refreshing:
-            if (stamps := self._stamps()) == self._seen and time.monotonic() < self._retry_at:
+            stamps = self._stamps()
+            if stamps == self._seen and time.monotonic() < self._retry_at:
                 return
-            self._seen, self._retry_at = stamps, math.inf
+            self._seen = stamps
+            self._retry_at = math.inf
             try:
                 self._workspace = Workspace.open(self._workspace.root)
             except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback

@@ -44,18 +44,21 @@ class Worker:
     def __init__(self, folder: str, threads: int) -> None:
         gc.freeze()  # the libraries, which each full collection would otherwise pause a search to walk
         self.searcher = Searcher(folder, threads)
-        self.admission = Admission(concurrency := self.searcher.cascade.settings.api.concurrency)
+        concurrency = self.searcher.cascade.settings.api.concurrency
+        self.admission = Admission(concurrency)
         # Quick searches would only take the core, and its caches, from each other. They must not wait for slow ones.
-        self._lanes = {True: ThreadPoolExecutor(min(threads, concurrency)), False: ThreadPoolExecutor(concurrency)}
+        self._quick_pool = ThreadPoolExecutor(min(threads, concurrency))
+        self._slow_pool = ThreadPoolExecutor(concurrency)
         self.metrics = Metrics()
         self._follow_releases()
         with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
             warm_up(self.searcher)
-        as_replica = self._watch_replica, partial(keep_following, self.searcher.workspace.root)
-        for duty in (
-            self._follow_releases,
-            *(as_replica if self.searcher.workspace.is_replica else [self._index_edits]),
-        ):
+        duties: list[Callable[[], None]] = [self._follow_releases]
+        if self.searcher.workspace.is_replica:
+            duties += [self._watch_replica, partial(keep_following, self.searcher.workspace.root)]
+        else:
+            duties.append(self._index_edits)
+        for duty in duties:
             threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
 
     async def answer(
@@ -73,9 +76,10 @@ class Worker:
 
     async def in_turn(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
         """`work` is told whether the worker is overloaded."""
+        pool = self._quick_pool if quick else self._slow_pool
         try:
             async with self.admission.turn(self.searcher.cascade.settings.api.queue_ms) as overloaded:
-                return await asyncio.get_running_loop().run_in_executor(self._lanes[quick], work, overloaded)
+                return await asyncio.get_running_loop().run_in_executor(pool, work, overloaded)
         except RefusedError:
             self.metrics.refused.inc()
             raise
@@ -104,11 +108,13 @@ class Worker:
 
     def _index_edits(self) -> None:
         workspace = self.searcher.workspace
-        self.metrics.edits_waiting.set(waiting := edits_waiting(workspace))
+        waiting = edits_waiting(workspace)
+        self.metrics.edits_waiting.set(waiting)
         if waiting:
             with suppress(Timeout), FileLock(workspace.state / "catch-up.lock", timeout=0):  # one worker is enough
                 command = python_running("ltr.index.build.catch_up", workspace.root)
-                if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+                done = subprocess.run(command, capture_output=True, text=True, check=False)
+                if done.returncode:
                     raise LtrError(f"Edits are waiting: {done.stderr.strip()[-500:]}")
 
 
@@ -119,15 +125,10 @@ def worker_of(http: Request) -> Worker:
 
 def warm_up(searcher: Searcher) -> None:
     """Load every compiled loop now, or on a new machine compile it, so that no visitor waits for one."""
-    index, ranker = searcher.cascade.retriever.index, "lambdamart" if searcher.cascade.trained.scorer else "blend"
-    word = next(
-        (
-            word
-            for pair in titles_and_bodies(index.sample(5, 0), index.signature)
-            for word in words_of(" ".join(pair)[:50])
-        ),
-        "a",
-    )
+    index = searcher.cascade.retriever.index
+    ranker = "lambdamart" if searcher.cascade.trained.scorer else "blend"
+    texts = (" ".join(pair) for pair in titles_and_bodies(index.sample(5, 0), index.signature))
+    word = next((word for text in texts for word in words_of(text[:50])), "a")
     for query in (f'"{word}" code 2', word, "qzx"):
         searcher.search(query, ranker=ranker)
     for column in index.signature.keywords[:1]:

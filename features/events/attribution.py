@@ -11,12 +11,12 @@ CREDIT_DAYS = 30  # how long after its search a click can earn a purchase
 
 
 def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """Where the caller said what was seen, only those results count, at the places they were displayed in."""
+    """Where the caller said what was seen, only those results count, at the positions they were displayed in."""
 
     def results(column: str) -> pl.DataFrame:
         listed = searches.filter(pl.col(column).list.len() > 0)
-        places = pl.int_ranges("first_position", pl.col("first_position") + pl.col(column).list.len())
-        return listed.select("search_id", doc_id=column, position=places).explode("doc_id", "position")
+        positions = pl.int_ranges("first_position", pl.col("first_position") + pl.col(column).list.len())
+        return listed.select("search_id", doc_id=column, position=positions).explode("doc_id", "position")
 
     result = ["search_id", "doc_id"]
     scores = searches.drop_nulls("scores").select("search_id", "scores", doc_id="doc_ids").explode("scores", "doc_id")
@@ -49,7 +49,8 @@ def credit_purchases(shown: pl.DataFrame, purchases: pl.DataFrame) -> pl.DataFra
     """Give each purchase to its visitor's last click on the product."""
     if purchases.is_empty():
         return shown
-    shown, bought = shown.with_row_index("row"), distinct_purchases(purchases).with_row_index("purchase")
+    shown = shown.with_row_index("row")
+    bought = distinct_purchases(purchases).with_row_index("purchase")
     matches = pl.concat(
         bought.select("purchase", "doc_id", somebody(visitor), bought_at="timestamp", paid="value")
         .join(shown.filter("clicked"), [visitor, "doc_id"])

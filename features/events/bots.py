@@ -3,8 +3,11 @@
 import polars as pl
 
 # A visitor is a bot when past all three: a count, a multiple of the usual visitor's, and a share of the traffic.
-BOT_SEARCHES, BOT_MULTIPLE, BOT_SHARE = 50, 20, 0.005
-CRAWLED_RESULTS, CRAWLED_SHARE = 8, 0.9  # nobody opens nine tenths of a full page
+BOT_SEARCHES = 50
+BOT_MULTIPLE = 20
+BOT_SHARE = 0.005
+CRAWLED_RESULTS = 8  # a page of this many is full
+CRAWLED_SHARE = 0.9  # nobody opens nine tenths of a full page
 VISITOR_IDS = ("user_id", "session_id")
 _NOBODY = ["", "0", "-", "-1", "anonymous", "anon", "guest", "unknown", "null", "none", "undefined", "匿名", "游客"]
 
@@ -20,7 +23,9 @@ def real_id(visitor_id: str | None) -> str | None:
 
 
 def visitor_of(user_id: str | None, session_id: str | None) -> str | None:
-    return f"user {user_id}" if is_somebody(user_id) else f"session {session_id}" if is_somebody(session_id) else None
+    if is_somebody(user_id):
+        return f"user {user_id}"
+    return f"session {session_id}" if is_somebody(session_id) else None
 
 
 def somebody(column: str) -> pl.Expr:
@@ -39,7 +44,8 @@ def is_bot(searches: pl.DataFrame) -> pl.Series:
         ids = searches.select(somebody(column)).to_series()
         counts = ids.drop_nulls().value_counts(name="count")
         # Each search with no id counts as a visitor, or a bot that alone has one would be the usual visitor.
-        usual = pl.concat([counts["count"], pl.repeat(1, ids.null_count(), dtype=counts["count"].dtype, eager=True)])
-        limit = max(BOT_SEARCHES, BOT_MULTIPLE * (usual.quantile(0.5, "lower") or 0), BOT_SHARE * searches.height)
+        anonymous = pl.repeat(1, ids.null_count(), dtype=counts["count"].dtype, eager=True)
+        median = pl.concat([counts["count"], anonymous]).quantile(0.5, "lower") or 0
+        limit = max(BOT_SEARCHES, BOT_MULTIPLE * median, BOT_SHARE * searches.height)
         flags.append(pl.col(column).is_in(counts.filter(pl.col("count") > limit)[column].implode()))
     return searches.select(pl.any_horizontal(flags).fill_null(False)).to_series()

@@ -53,17 +53,15 @@ class EventLog:
     def impressions(self, since: datetime | None = None, only: pl.DataFrame | None = None) -> pl.DataFrame:
         """Every result shown, once, in time order, with `search` numbering the searches; or `only` some `searches`."""
         ids = None if only is None else only["search_id"].unique()
-        wanted = (pl.col("timestamp") >= since if since else pl.lit(True)) & (
-            True if ids is None else pl.col("search_id").is_in(ids.implode())
-        )
+        wanted = pl.col("timestamp") >= since if since else pl.lit(True)
+        if ids is not None:
+            wanted &= pl.col("search_id").is_in(ids.implode())
         live = live_impressions(self.live.searches(since, ids), self.live.actions(since, ids))
         rows = with_starts(pl.concat([self.store.read("clicks", IMPRESSIONS, wanted), live]))
-        rows = (
-            rows if only is None else rows.join(only.rename({"timestamp": "started"}), SEARCH, "semi")
-        )  # ids are reused
-        shown = (
-            merged(rows).with_columns(timestamp="started").sort("timestamp", "search_id", "query", "position", "doc_id")
-        )
+        if only is not None:  # by time and query too, since ids are reused
+            rows = rows.join(only.rename({"timestamp": "started"}), SEARCH, "semi")
+        shown = merged(rows).with_columns(timestamp="started")
+        shown = shown.sort("timestamp", "search_id", "query", "position", "doc_id")
         shown = credit_purchases(shown, self.live.purchases(since))
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
 
@@ -71,9 +69,8 @@ class EventLog:
         """Each search's id, query, key and time, in order, with no reading of its results."""
         recent = pl.col("timestamp") >= since if since else True
         stored = self.store.distinct("clicks", pl.Schema({name: IMPRESSIONS[name] for name in _NAMING}), recent)
-        found = with_starts(pl.concat([stored, self.live.search_names(since)])).select(
-            *_NAMING[:2], timestamp="started"
-        )
+        rows = with_starts(pl.concat([stored, self.live.search_names(since)]))
+        found = rows.select("search_id", "query", timestamp="started")
         return with_query_keys(found.unique().sort("timestamp", "search_id", "query"))
 
     def clicks(self) -> pl.Series:
@@ -88,9 +85,11 @@ class EventLog:
 
     def window_start(self, days: int, searches: int) -> datetime | None:
         """`days` before the log's end, or earlier if that leaves fewer than `searches`. None is the whole log."""
-        if len(times := self.search_times()) <= searches:
+        times = self.search_times()
+        if len(times) <= searches:
             return None
-        end = times[-1 - min(STRAY_SEARCHES, len(times) // 100)]
+        strays = min(STRAY_SEARCHES, len(times) // 100)  # at most 1% of a small log
+        end = times[-1 - strays]
         start: datetime = min(end - timedelta(days=days), times[-searches])
         return start
 
@@ -103,7 +102,8 @@ class EventLog:
         """What `rows` add to what is `known`: unseen results, and later actions. `rows` names each one's `file`."""
         forgotten = people.covers(rows)
         both = with_starts(pl.concat([known, rows.filter(~forgotten)], how="diagonal"))
-        known, incoming = (merged(both.filter(pl.col("file").is_null() == old), "file") for old in (True, False))
+        known = merged(both.filter(pl.col("file").is_null()), "file")
+        incoming = merged(both.filter(pl.col("file").is_not_null()), "file")
         compared = incoming.join(known, RESULT, "left", suffix="_known")
         grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
         named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in _ADDED_LATER]
@@ -112,12 +112,13 @@ class EventLog:
         compared = compared.join(fullest, SEARCH, "left")
         request_grew = pl.col("request").is_not_null() & pl.col("fullest_request").ne_missing(pl.col("request_known"))
         news = compared.filter(pl.any_horizontal(*grew, *named, request_grew))
-        return news.select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position"), Added(
+        added = Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
             clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
             repeats=incoming.height - news.height,
             forgotten=int(forgotten.sum()),
         )
+        return news.select(*IMPRESSIONS, "file").sort("timestamp", "search_id", "position"), added
 
     def judgments(self, *, golden: bool = False) -> pl.DataFrame:
         """The latest grade of each pair. A golden query is never among those to learn from."""
@@ -142,8 +143,6 @@ class EventLog:
     def known(self, search_ids: pl.Series) -> pl.DataFrame:
         stored = self.store.read("clicks", IMPRESSIONS, pl.col("search_id").is_in(search_ids.implode()))
         served = self.live.searches(ids=search_ids)
-        return (
-            pl.concat([stored, live_impressions(served, self.live.actions(ids=served["search_id"]))])
-            if served.height
-            else stored
-        )
+        if served.is_empty():
+            return stored
+        return pl.concat([stored, live_impressions(served, self.live.actions(ids=served["search_id"]))])

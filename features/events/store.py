@@ -58,20 +58,23 @@ class BatchStore:
         found = []
         for kind in KINDS:
             for path in self.paths(kind):
-                notes, rows = batch_notes(path), batch_rows(path)
-                found.append(Batch(int(path.stem), kind, datetime.fromisoformat(notes["at"]), notes["source"], rows))
+                notes = batch_notes(path)
+                at = datetime.fromisoformat(notes["at"])
+                found.append(Batch(int(path.stem), kind, at, notes["source"], batch_rows(path)))
         return sorted(found, key=lambda batch: batch.number)
 
     def set_aside(self, number: int | None) -> Batch:
         """Take a batch (by default the latest) out of the log. Its file is kept."""
         with self.lock():
-            if not (chosen := [batch for batch in self.batches() if number in (None, batch.number)]):
+            matching = [batch for batch in self.batches() if number in (None, batch.number)]
+            if not matching:
                 which = "nothing to undo" if number is None else f"no batch {number}"
                 raise InputError(f"There is {which}. `ltr ingest --list` shows what has been ingested.")
-            path = self._folder / chosen[-1].kind / f"{chosen[-1].number:06}.parquet"
+            chosen = matching[-1]
+            path = self._folder / chosen.kind / f"{chosen.number:06}.parquet"
             (path.parent / UNDONE).mkdir(exist_ok=True)
             path.rename(path.parent / UNDONE / path.name)
-            return chosen[-1]
+            return chosen
 
 
 def _columns_in(path: Path, schema: pl.Schema) -> list[str]:

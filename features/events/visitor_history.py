@@ -21,8 +21,12 @@ from ltr.ranking.context import Activity
 from ltr.storage.batches import batch_parts
 from ltr.storage.sqlite import SECURE_DELETE, SqliteFile, transaction
 
-LATEST_CLICKS, LATEST_PAGES, LOOKED_AT = 100, 10, 30  # LOOKED_AT results of each page
-USER_MEMORY, SESSION_MEMORY = timedelta(days=90), timedelta(days=1)  # session ids are often reused
+# How much of a visitor's past one request reads.
+LATEST_CLICKS = 100
+LATEST_PAGES = 10
+LOOKED_AT = 30  # results of each page
+USER_MEMORY = timedelta(days=90)
+SESSION_MEMORY = timedelta(days=1)  # session ids are often reused
 
 # The columns that it shares with the live log are named alike, so that one query reads both.
 _SCHEMA = f"""
@@ -49,10 +53,12 @@ class VisitorHistory:
         self._for_requests = SqliteFile(path, _SCHEMA, timeout=1, replaceable=True)
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
-        user, session = real_id(user_id), real_id(session_id)
+        user = real_id(user_id)
+        session = real_id(session_id)
         if not (user or session):
             return {}
-        who = {"user": user, "session": session, "now": (now := micros(moment))}
+        now = micros(moment)
+        who = {"user": user, "session": session, "now": now}
         who |= {"user_from": micros(moment - USER_MEMORY), "session_from": micros(moment - SESSION_MEMORY)}
         pages = self._latest("doc_ids", "searches", LATEST_PAGES, who)
         actions = self._latest("doc_id, action, coalesce(session_id, '')", "actions", LATEST_CLICKS, who)
@@ -81,21 +87,17 @@ class VisitorHistory:
                     for table in ("batches", "searches", "actions"):
                         database.execute(f"DELETE FROM {table} WHERE batch = ?", [batch])
                 for batch in sorted(set(named) - copied):
-                    database.execute("INSERT INTO batches VALUES (?)", [batch])
-                    for table, rows in (
-                        each for part in batch_parts(named[batch], _NAMED) for each in _rows_of(part).items()
-                    ):
-                        insert = f"INSERT INTO {table} VALUES (?{', ?' * rows.width})"
-                        database.executemany(insert, ((batch, *row) for row in rows.iter_rows()))
+                    _copy_batch(database, batch, named[batch])
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or erased rows would stay on disk
 
     def _latest(self, columns: str, table: str, count: int, who: dict[str, Any]) -> list[tuple[Any, ...]]:
         select = f"SELECT timestamp, search_id, {columns} FROM {table} WHERE timestamp < :now"
+        conditions = [condition for name, condition in (("user", _OF_USER), ("session", _OF_SESSION)) if who[name]]
         try:
             rows = {
                 row
                 for database in self._databases()
-                for whose in [_OF_USER] * bool(who["user"]) + [_OF_SESSION] * bool(who["session"])
+                for whose in conditions
                 for row in database.execute(f"{select} AND {whose} ORDER BY timestamp DESC LIMIT {count}", who)
             }
         except (sqlite3.Error, OSError) as error:
@@ -114,11 +116,20 @@ def activities(
     clicked = {(search, doc_id) for _, search, doc_id, _, _ in actions}
     bought = {doc_id for _, _, doc_id, action, _ in actions if action == "purchase"}
     last = {doc_id: ((now - at) / 1e6, its == session) for at, _, doc_id, _, its in reversed(actions)}
-    views, clicks = (Counter(doc_id for _, doc_id in each) for each in (shown | clicked, clicked))
+    views = Counter(doc_id for _, doc_id in shown | clicked)
+    clicks = Counter(doc_id for _, doc_id in clicked)
     return {
         doc_id: Activity(views[doc_id], clicks[doc_id], doc_id in bought, *last.get(doc_id, ()))
         for doc_id in sorted(views)
     }
+
+
+def _copy_batch(database: sqlite3.Connection, batch: str, path: Path) -> None:
+    database.execute("INSERT INTO batches VALUES (?)", [batch])
+    for part in batch_parts(path, _NAMED):
+        for table, rows in _rows_of(part).items():
+            insert = f"INSERT INTO {table} VALUES (?{', ?' * rows.width})"
+            database.executemany(insert, ((batch, *row) for row in rows.iter_rows()))
 
 
 def _rows_of(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -126,10 +137,8 @@ def _rows_of(part: pl.DataFrame) -> dict[str, pl.DataFrame]:
     pages = rows.group_by(SEARCH).agg(pl.max(*VISITOR_IDS), pl.col("doc_id").head(LOOKED_AT))
     ids = pl.struct("doc_id").struct.json_encode().str.extract(r"(?s)(\[.*\])")
     # A file that does not say when a click came is taken to mean at once.
-    at, action = (
-        pl.coalesce("acted_at", "timestamp"),
-        pl.when("converted").then(pl.lit("purchase")).otherwise(pl.lit("click")),
-    )
+    at = pl.coalesce("acted_at", "timestamp")
+    action = pl.when("converted").then(pl.lit("purchase")).otherwise(pl.lit("click"))
     return {
         "searches": pages.select("search_id", pl.col("started").dt.epoch("us"), *VISITOR_IDS, ids),
         "actions": rows.filter("clicked").select("search_id", at.dt.epoch("us"), *VISITOR_IDS, "doc_id", action=action),

@@ -64,8 +64,9 @@ def outcomes_of(
     after: dict[str, Row | None] = {}
     for change in changes:
         fields = {name: change.fields[name] for name, _ in change.roles.items() & settings.stored.items()}
-        base = blank if change.action == "put" else after.get(change.doc_id, before.get(change.doc_id))
-        base = blank if base is None and change.action == "merge" else base
+        base = after.get(change.doc_id, before.get(change.doc_id))
+        if change.action == "put" or (change.action == "merge" and base is None):
+            base = blank
         if base is not None:
             after[change.doc_id] = None if change.action == "delete" else base | fields
     return after
@@ -82,8 +83,10 @@ class EditQueue:
             for change in changes:
                 latest = "SELECT action FROM changes WHERE doc_id = ? AND number > ? ORDER BY number DESC LIMIT 1"
                 queued = connection.execute(latest, (change.doc_id, applied)).fetchone()
-                if change.action == "patch" and not (queued[0] != "delete" if queued else is_indexed(change.doc_id)):
-                    raise UnknownDocumentError("id", f"no document has the id {change.doc_id!r}; PUT adds one")
+                if change.action == "patch":
+                    exists = queued[0] != "delete" if queued else is_indexed(change.doc_id)
+                    if not exists:
+                        raise UnknownDocumentError("id", f"no document has the id {change.doc_id!r}; PUT adds one")
                 # Past `applied` even in a queue that was made anew, or the change would be taken for done.
                 number = "1 + max(?, coalesce((SELECT seq FROM sqlite_sequence), 0))"
                 row = applied, change.doc_id, change.action, change.model_dump_json()
@@ -126,7 +129,8 @@ def _read_fields(doc_id: str, written: Mapping[str, Cell], settings: CatalogSett
             continue
         if name not in settings.columns:
             raise RequestError(name, f"is no column of the catalog, which has {', '.join(settings.stored)}")
-        role, texts = settings.columns[name], list(map(_text, value)) if isinstance(value, list) else _text(value)
+        role = settings.columns[name]
+        texts = list(map(_text, value)) if isinstance(value, list) else _text(value)
         try:
             column = pl.Series(name, [texts], pl.List(pl.String) if isinstance(value, list) else pl.String)
             cells.append(read_column(Table(Path(), column.to_frame(), pl.Series([1])), name, role, settings.timezone))
@@ -138,4 +142,8 @@ def _read_fields(doc_id: str, written: Mapping[str, Cell], settings: CatalogSett
 
 
 def _text(value: Cell) -> str | None:
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value).strip() or None
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).strip() or None

@@ -60,7 +60,8 @@ def staged_folder(target: Path) -> Iterator[Path]:
 @contextmanager
 def scratch_folder(parent: Path, name: str = "scratch") -> Iterator[Path]:
     """On the workspace's own disk, since the system's temporary folder is often in memory. `sweep` removes it too."""
-    (folder := _staging_path(parent / name)).mkdir()
+    folder = _staging_path(parent / name)
+    folder.mkdir()
     try:
         yield folder
     finally:
@@ -75,7 +76,10 @@ def remove_folder(folder: Path) -> None:
 def sweep(folder: Path, name: str = "") -> None:
     """Remove what a killed writer left. The caller holds the lock of whoever writes there."""
     for path in folder.glob(f"{STAGING_PREFIX}*{name}"):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def read_record(path: Path, kind: type[Record], remedy: str) -> Record:

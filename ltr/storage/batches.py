@@ -50,7 +50,8 @@ def batch_rows(path: Path) -> int:
 def batch_notes(path: Path) -> dict[str, str]:
     with _readable(path):
         metadata = pl.read_parquet_metadata(path)
-    if (version := metadata.get("ltr.format")) not in READABLE_FORMATS:
+    version = metadata.get("ltr.format")
+    if version not in READABLE_FORMATS:
         raise DamagedError(f"{path} has format {version}, which this ltr cannot read. Upgrade ltr.")
     return {name.removeprefix("ltr."): value for name, value in metadata.items() if name.startswith("ltr.")}
 
@@ -64,7 +65,8 @@ def write_batch(path: Path, rows: pl.DataFrame | pl.LazyFrame, **notes: str) -> 
 
 def write_parquet(path: Path, rows: pl.DataFrame | pl.LazyFrame, metadata: dict[str, str] | None = None) -> None:
     """Through memory, so that a full disk is an OSError like any other."""
-    rows.lazy().sink_parquet(buffer := BytesIO(), metadata=metadata)
+    buffer = BytesIO()
+    rows.lazy().sink_parquet(buffer, metadata=metadata)
     path.write_bytes(buffer.getbuffer())
 
 

@@ -29,7 +29,9 @@ async def answer(request: SearchRequest, scope: Scope, worker: Worker) -> Search
     if sender == "admin":
         return reply
     # The reasons name files, columns and rules.
-    reasons = [*trace.fallbacks] or ["degraded"] * bool(reply.degraded)
+    reasons = list(trace.fallbacks)
+    if reply.degraded and not reasons:
+        reasons = ["degraded"]
     return reply.model_copy(update={"degraded": reasons})
 
 
@@ -46,7 +48,8 @@ class Shortcut:
         if not (kind and is_json and 0 < int(headers.get(b"content-length", 0)) <= _SHORTCUT_BYTES):
             return await self._app(scope, receive, send)
         try:
-            request = kind.model_validate_json(body := await Request(scope, receive).body())
+            body = await Request(scope, receive).body()
+            request = kind.model_validate_json(body)
             reply = await answer(request, scope, self._state.worker)
             response = Response(reply.model_dump_json(), media_type="application/json")
         except ClientDisconnect:

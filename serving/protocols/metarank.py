@@ -67,7 +67,9 @@ _EXAMPLE = {"event": "ranking", "id": "r1", "timestamp": "2024-01-31T10:00:00Z",
 @router.post("/rank/{model}", response_model_exclude_none=True, openapi_extra=_documented(_EXAMPLE))
 async def rank(model: str, http: Request, response: Response, explain: bool = False) -> Ranked:
     """Order a ranking event's items with the live model, whatever `model` is called. Nothing is recorded."""
-    worker, started, values = worker_of(http), time.perf_counter(), json_values(await http.body())
+    started = time.perf_counter()
+    worker = worker_of(http)
+    values = json_values(await http.body())
     event = validated(RANK_REQUEST, values[0] if len(values) == 1 else values)
     settings = worker.searcher.cascade.settings
     moment = event.moment(settings.catalog.timezone)
@@ -78,9 +80,11 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
     reply, _ = await worker.answer(request.model_copy(update={"filters": filters}), sender_of(http.scope), moment)
     response.headers["ltr-ranker"] = reply.ranker  # a strict client would refuse a new key in the body
     # Clients may sort by score, so an unknown item takes that of the one above it.
-    items, score = [], max((hit.score for hit in reply.hits if hit.score is not None), default=0.0)
+    items = []
+    score = max((hit.score for hit in reply.hits if hit.score is not None), default=0.0)
     for hit in reply.hits:
-        score = score if hit.score is None else min(score, hit.score)
+        if hit.score is not None:
+            score = min(score, hit.score)
         items.append(ScoredItem(item=hit.id, score=score, features=_features(hit) if explain else None))
     return Ranked(took=_millis_since(started), items=items)
 
@@ -94,12 +98,19 @@ async def feedback(http: Request) -> Accepted:
 
 
 def _store(worker: Worker, sender: Sender, body: bytes) -> tuple[int, int]:
-    searcher, values = worker.searcher, json_values(body)
-    settings, pages, actions, items = searcher.cascade.settings, [], [], []
+    searcher = worker.searcher
+    settings = searcher.cascade.settings
+    values = json_values(body)
+    pages = []
+    actions = []
+    items = []
     for number, value in enumerate(values):
-        event = validated(EVENT, value, place := str(number) * (len(values) > 1))
+        place = str(number) if len(values) > 1 else ""
+        event = validated(EVENT, value, place)
+        user = event.user or None
+        session = event.session or None
         try:
-            at, user, session = event.moment(settings.catalog.timezone), event.user or None, event.session or None
+            at = event.moment(settings.catalog.timezone)
             if isinstance(event, RankingEvent):
                 request = event.as_rerank(settings)
                 pages.append(Shown(event.id, at, request, sender, ids=request.given))

@@ -62,13 +62,13 @@ class RankRequest(_Event):
             {name: value for name, value in item.values.items() if isinstance(value, int | float)}
             for item in self.items
         ]
-        names, query = sorted({name for each in numbers for name in each})[:MAX_SCORES], self.values.get("query")
+        names = sorted({name for each in numbers for name in each})[:MAX_SCORES]
         own = self.values
         declared = RequestFields(own, settings)
         fields = {
             "filters": declared.filters_in(own),
             "context": declared.context_in(own),
-            "query": " ".join(map(str, query)) if isinstance(query, list) else "" if query is None else str(query),
+            "query": _query_text(own.get("query")),
             "ids": [item.id for item in self.items],
             "scores": {name: [each.get(name) for each in numbers] for name in names},
             "user_id": self.user or None,
@@ -101,14 +101,17 @@ class User(_Event):
 
 Event = RankingEvent | Interaction | Item | User
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
-RANK_REQUEST, _RERANK = TypeAdapter(RankRequest), TypeAdapter(RerankRequest)
+RANK_REQUEST = TypeAdapter(RankRequest)
+_RERANK = TypeAdapter(RerankRequest)
 
 
 def json_values(body: bytes) -> list[Any]:
     """One value, an array of them, or a stream. Metarank's clients need send no content type."""
     values: list[Any] = []
+    decoder = json.JSONDecoder()
     try:
-        text, decoder, end = body.decode("utf-8-sig"), json.JSONDecoder(), 0
+        text = body.decode("utf-8-sig")
+        end = 0
         while len(values) <= MAX_EVENTS and (content := _CONTENT.search(text, end)):
             value, end = decoder.raw_decode(text, content.start())
             values += value if isinstance(value, list) else [value]
@@ -124,6 +127,11 @@ def validated(kind: TypeAdapter[Parsed], value: Any, place: str = "") -> Parsed:
         return kind.validate_python(value)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise RequestError(
-            ".".join(filter(None, map(str, [place, *problem["loc"]]))) or "body", problem["msg"]
-        ) from None
+        field = ".".join(filter(None, map(str, [place, *problem["loc"]])))
+        raise RequestError(field or "body", problem["msg"]) from None
+
+
+def _query_text(query: Cell) -> str:
+    if isinstance(query, list):
+        return " ".join(map(str, query))
+    return "" if query is None else str(query)

@@ -19,13 +19,13 @@ import psutil
 import pytest
 
 from benchmarks.opensearch import opensearch
-from ltr.features.events.live import Shown
 from ltr.features.events.log import EventLog
 from ltr.features.events.shipping.collecting import collect, expire_on_cluster
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
 from ltr.features.events.shipping.sending import send
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.visits import ClusterVisits
+from ltr.features.events.shown import Shown
 from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release
 from ltr.workspace import Workspace

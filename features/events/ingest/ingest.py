@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from ltr.errors import InputError
+from ltr.features.events.ingest.formats.clicks import REPORTED_NAMES
 from ltr.features.events.ingest.formats.column_names import MAP_THEM
 from ltr.features.events.ingest.formats.judgments import read_judgments
 from ltr.features.events.ingest.formats.skipped import CLICKS_ONLY, Skipped, writing_skipped
@@ -39,11 +40,15 @@ class Ingested(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, counts: Mapping[str, int], skipped: Iterable[Skipped], files: Sequence[StagedFile] = ()) -> "Ingested":
-        used, reasons, first = 0, Counter[str](), dict[str, str]()
+        used = 0
+        reasons = Counter[str]()
+        first: dict[str, str] = {}
         for each in skipped:
-            used, reasons, first = used + each.used, reasons + each.counts, each.first | first
-        others = list(dict.fromkeys(name for file in files for name in file.found.other_actions))[:20]
-        unread = list(dict.fromkeys(name for file in files for name in file.found.unread))[:20]
+            used += each.used
+            reasons += each.counts
+            first = each.first | first
+        others = list(dict.fromkeys(name for file in files for name in file.found.other_actions))[:REPORTED_NAMES]
+        unread = list(dict.fromkeys(name for file in files for name in file.found.unread))[:REPORTED_NAMES]
         found = {"skipped": dict(reasons.most_common()), "first_skipped": first, "other_actions": others}
         return cls.model_validate({**counts, **found, "used": used, "unread_columns": unread})
 
@@ -61,7 +66,8 @@ def ingest(
     with writing_skipped(skipped_to) as listener:
         if judgments:
             graded = [read_judgments(file, workspace.settings, queries, listener) for file in files.values()]
-            rows, indexed = pl.concat(each.rows for each in graded), _indexed(workspace)
+            rows = pl.concat(each.rows for each in graded)
+            indexed = _indexed(workspace)
             new = EventLog(workspace.events).add_judgments(rows, ", ".join(files), golden=golden)
             unknown = 0 if indexed is None else int((~rows["doc_id"].is_in(indexed.implode())).sum())
             counts = {"judgments": new, "repeats": rows.height - new, "unknown_documents": unknown}
@@ -101,4 +107,5 @@ def require_clicks(file: StagedFile, together: Sequence[StagedFile], *, may_foll
 
 
 def _indexed(workspace: Workspace) -> pl.Series | None:
-    return indexed_ids(workspace.indexes / index) if (index := read_release(workspace).index) else None
+    index = read_release(workspace).index
+    return indexed_ids(workspace.indexes / index) if index else None

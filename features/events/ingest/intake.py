@@ -26,7 +26,8 @@ from ltr.features.events.search_identity import LONGEST_PAUSE, RESULT, SEARCH, m
 from ltr.settings import Settings
 from ltr.storage.batches import read_batch, write_parquet
 
-GROUP_ROWS, BUCKETS = 500_000, 4096
+GROUP_ROWS = 500_000  # about this many are in memory at once
+BUCKETS = 4096  # of search ids; a group is a run of them
 ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
 ZONES_APART = timedelta(hours=20)
 _BUCKET = pl.col("search_id").hash() % BUCKETS
@@ -57,15 +58,20 @@ class Intake:
     """The caller holds the ingest lock."""
 
     def __init__(self, log: EventLog, settings: Settings, indexed: pl.Series | None, scratch: Path) -> None:
-        self._log, self._settings, self._indexed = log, settings, indexed
+        self._log = log
+        self._settings = settings
+        self._indexed = indexed
         self._paths = (scratch / f"{number}.parquet" for number in count())
 
     def read(self, name: str, path: Path, listener: Listener | None = None) -> StagedFile:
         file = StagedFile(name, ClickFile(Skipped(listener)))
         for rows in read_clicks(path, self._settings, file.found):
             rows = rows.with_columns(file=pl.lit(name), bucket=_BUCKET).sort("bucket", maintain_order=True)
-            rows.write_parquet(buffer := BytesIO(), compression="lz4", row_group_size=max(rows.height // 16, 2000))
-            file.parts.append(part := next(self._paths))
+            buffer = BytesIO()
+            # In several row groups, so that a run of buckets can be read without the rest.
+            rows.write_parquet(buffer, compression="lz4", row_group_size=max(rows.height // 16, 2000))
+            part = next(self._paths)
+            file.parts.append(part)
             part.write_bytes(buffer.getbuffer())
             file.rows += rows.height
         file.found.skipped.require_mostly_good()
@@ -80,7 +86,10 @@ class Intake:
             visits = _scan(files).group_by("user_id", "session_id", pl.col("timestamp").dt.date().alias("day"))
             ends = visits.agg(pl.concat_list(pl.min("timestamp"), pl.max("timestamp"))).explode("timestamp")
             forgotten = forgotten.with_sessions(ends.drop_nulls("session_id").collect())
-        counts, doubts, shifts, parts = Counter[str](), Counter[tuple[str, str]](), Counter[tuple[str, float]](), []
+        counts = Counter[str]()
+        doubts = Counter[tuple[str, str]]()
+        shifts = Counter[tuple[str, float]]()
+        parts = []
         for rows, unjoined, known in self._groups(files):
             for (name,), each in unjoined.group_by("file"):
                 skipped[name].add(
@@ -92,9 +101,8 @@ class Intake:
                 rows = _without(rows, earlier.filter(pl.col("search_id").is_in(rows["search_id"].implode())).collect())
             news, added = self._log.news_in(rows, known, forgotten)
             counts.update(vars(added))
-            counts["unknown_documents"] += (
-                0 if self._indexed is None else int((~rows["doc_id"].is_in(self._indexed.implode())).sum())
-            )
+            if self._indexed is not None:
+                counts["unknown_documents"] += int((~rows["doc_id"].is_in(self._indexed.implode())).sum())
             if news.height:
                 parts.append(next(self._paths))
                 write_parquet(parts[-1], news)
@@ -117,7 +125,8 @@ class Intake:
             )
             known = self._log.known(rows["search_id"].unique())
             if rows["place"].count():
-                yield *join_events(rows.filter(~pl.col("loose")), rows.filter("loose"), known), known
+                joined, unjoined = join_events(rows.filter(~pl.col("loose")), rows.filter("loose"), known)
+                yield joined, unjoined, known
             else:
                 yield rows.select(*IMPRESSIONS, "file"), rows.clear(), known
 
@@ -128,8 +137,10 @@ class Intake:
             for path in self._log.store.undone("clicks")
             for name, rows in read_batch(path, columns=["file"])["file"].value_counts().rows()
         ]
+        if not undone:
+            return []
         found = [0] * len(undone)
-        for rows, _, _ in self._groups(files) if undone else ():
+        for rows, _, _ in self._groups(files):
             offered = merged(with_starts(rows)).lazy()
             for number, (earlier, _) in enumerate(undone):
                 found[number] += earlier.join(offered, _COMPARED, "semi").select(pl.len()).collect().item()
@@ -142,9 +153,8 @@ def _scan(files: Sequence[StagedFile]) -> pl.LazyFrame:
 
 def _without(rows: pl.DataFrame, undone: pl.DataFrame) -> pl.DataFrame:
     results = with_starts(rows)
-    return results.join(merged(results).join(undone, _COMPARED, "semi"), RESULT, "anti", maintain_order="left").drop(
-        "started"
-    )
+    repeated = merged(results).join(undone, _COMPARED, "semi")
+    return results.join(repeated, RESULT, "anti", maintain_order="left").drop("started")
 
 
 def _doubts(rows: pl.DataFrame, known: pl.DataFrame, files: Sequence[StagedFile]) -> Counter[tuple[str, str]]:
@@ -174,12 +184,10 @@ def _shifts(rows: pl.DataFrame, known: pl.DataFrame) -> Counter[tuple[str, float
     """Counts of each file's searches that the log has by name, by the hours between the two at their nearest."""
     if known.is_empty():
         return Counter()
-    theirs, ours = (
-        with_starts(each).select(*SEARCH, *more).unique().sort("started")
-        for each, more in ((known, []), (rows, ["file"]))
-    )
-    pairs = ours.join_asof(
-        theirs, on="started", by=SEARCH[:2], strategy="nearest", coalesce=False, check_sortedness=False
+    logged = with_starts(known).select(SEARCH).unique().sort("started")
+    incoming = with_starts(rows).select(*SEARCH, "file").unique().sort("started")
+    pairs = incoming.join_asof(
+        logged, on="started", by=["search_id", "query"], strategy="nearest", coalesce=False, check_sortedness=False
     ).drop_nulls("started_right")
     hours = (pl.col("started") - pl.col("started_right")).dt.total_hours(fractional=True)
     return Counter({(name, shift): n for name, shift, n in pairs.group_by("file", hours).len().rows()})
@@ -198,7 +206,8 @@ def _require_same_zone(file: StagedFile, shifts: Counter[tuple[str, float]]) -> 
 
 
 def _require_sound(file: StagedFile, skipped: Skipped, doubts: Counter[tuple[str, str]]) -> None:
-    name, searches = file.name, doubts[file.name, "searches"]
+    name = file.name
+    searches = doubts[name, "searches"]
     try:
         skipped.require_mostly_good()
     except InputError as error:

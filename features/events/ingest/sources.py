@@ -42,7 +42,8 @@ def ingest_sources(workspace: Workspace) -> IngestedSources:
     reading = workspace.settings.model_dump_json(include={"files", "ingest", "context"})
     with open_intake(workspace) as intake:
         # A file may hold more under a new name for one of its columns, or a new attribute.
-        ledger = stored.files if (stored := read_ledger(workspace)).reading == reading else {}
+        stored = read_ledger(workspace)
+        ledger = stored.files if stored.reading == reading else {}
         changed = {
             name: stat for name, stat in _stats(workspace, collected.problems).items() if ledger.get(name) != stat
         }
@@ -66,12 +67,13 @@ def ingest_sources(workspace: Workspace) -> IngestedSources:
 
 
 def _staged(workspace: Workspace, intake: Intake, names: list[str], problems: list[str]) -> list[StagedFile]:
-    read, sound = [], []
+    read = []
     for name in names:
         try:
             read.append(intake.read(name, workspace.root / name))
         except InputError as error:
             problems.append(str(error))
+    sound = []
     for file in read:
         try:
             require_clicks(file, read, may_follow=True)
@@ -95,7 +97,8 @@ def _is_done(skipped: Skipped, stat: tuple[int, int]) -> bool:
 def _stats(workspace: Workspace, problems: list[str]) -> dict[str, tuple[int, int]]:
     stats: dict[str, tuple[int, int]] = {}
     for source in workspace.settings.nightly.sources:
-        if (files := _files(workspace, source)) is None:
+        files = _files(workspace, source)
+        if files is None:
             problems.append(f"nightly.sources in {SETTINGS_FILE} names {source}, which does not exist")
         stats |= {workspace.name_of(file): (file.stat().st_size, file.stat().st_mtime_ns) for file in files or []}
     return stats
@@ -104,7 +107,8 @@ def _stats(workspace: Workspace, problems: list[str]) -> dict[str, tuple[int, in
 def undo_ingest(workspace: Workspace, number: int | None) -> tuple[Batch, list[Batch]]:
     """Return the batch, and the later ones: a row that their files repeated was stored only with this one."""
     log = EventLog(workspace.events)
-    with (store := log.store).lock():
+    store = log.store
+    with store.lock():
         undone = store.set_aside(number)
         log.visitors.catch_up()
         later = [batch for batch in store.batches() if batch.number > undone.number and batch.kind == undone.kind]
@@ -115,8 +119,10 @@ def undo_ingest(workspace: Workspace, number: int | None) -> tuple[Batch, list[B
 def _files(workspace: Workspace, source: str) -> list[Path] | None:
     """None if the source cannot be right. A pattern in a folder that exists may have no match yet."""
     path = workspace.root / Path(source).expanduser()
+    if path.is_dir():
+        return files_in(path)
     if path.exists():
-        return files_in(path) if path.is_dir() else [path] * bool(path.stat().st_size)
+        return [path] if path.stat().st_size else []
     pattern = str(Path(source).expanduser())
     fixed = Path(*takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts))
     found = (workspace.root / name for name in glob.glob(pattern, root_dir=workspace.root, recursive=True))  # noqa: PTH207

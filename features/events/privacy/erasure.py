@@ -40,12 +40,10 @@ def forget(log: EventLog, user_id: str) -> int:
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
 
         theirs = stored.filter(person.covers(stored))
-        visits = pl.concat([theirs, acts[_WHO].filter(person.covers(acts[_WHO]))]).select(
-            somebody("session_id"), pl.col("timestamp").dt.date()
-        )
-        log.live.erase(
-            live.filter(person.covers(live))["search_id"].to_list(), user_id, visits.drop_nulls().unique().rows()
-        )
+        their_acts = acts[_WHO].filter(person.covers(acts[_WHO]))
+        visits = pl.concat([theirs, their_acts]).select(somebody("session_id"), pl.col("timestamp").dt.date())
+        live_ids = live.filter(person.covers(live))["search_id"].to_list()
+        log.live.erase(live_ids, user_id, visits.drop_nulls().unique().rows())
         _rewrite(log, person.covers)
     return with_starts(theirs).select(SEARCH).unique().height
 
@@ -54,7 +52,8 @@ def without_forgotten(
     log: EventLog, pages: list[Shown], actions: list[tuple[Feedback, datetime]]
 ) -> tuple[list[Shown], list[tuple[Feedback, datetime]]]:
     """For events that bring their own times, and so may be an old stream played again."""
-    if not (forgotten := Forgotten.read(log.forgotten)).until:
+    forgotten = Forgotten.read(log.forgotten)
+    if not forgotten.until:
         return pages, actions
     rows = [
         (page.search_id, page.request.query, page.at, page.request.user_id, page.request.session_id) for page in pages
@@ -77,15 +76,13 @@ def _batches(log: EventLog) -> list[Path]:
     return log.store.paths("clicks") + log.store.undone("clicks")
 
 
-def _rewrite(log: EventLog, doomed: Callable[[pl.DataFrame], pl.Series]) -> None:
+def _rewrite(log: EventLog, is_erased: Callable[[pl.DataFrame], pl.Series]) -> None:
     paths = _batches(log)
     for folder in {path.parent for path in paths}:
         sweep(folder)
     for path in paths:
-        if (erased := doomed(read_batch(path, columns=_WHO))).any():
-            write_batch(
-                path,
-                pl.scan_parquet(path, glob=False).filter(~pl.row_index().is_in(erased.arg_true().implode())),
-                **batch_notes(path),
-            )
+        erased = is_erased(read_batch(path, columns=_WHO))
+        if erased.any():
+            kept = pl.scan_parquet(path, glob=False).filter(~pl.row_index().is_in(erased.arg_true().implode()))
+            write_batch(path, kept, **batch_notes(path))
     log.visitors.catch_up()

@@ -28,27 +28,29 @@ class CollectionMark(BaseModel, frozen=True):
 
 def collect(workspace: Workspace) -> int:
     """Return how many searches were new."""
-    if not (settings := workspace.settings.cluster).publish:
+    settings = workspace.settings.cluster
+    if not settings.publish:
         return 0
-    log, indexes, path = EventLog(workspace.events), EventIndexes(settings), workspace.events / "collected.json"
+    log = EventLog(workspace.events)
+    indexes = EventIndexes(settings)
+    path = workspace.events / "collected.json"
     with log.store.lock():
-        before, until = (
-            log.live.counts()[0],
-            dict(read_record(path, CollectionMark, "delete it to collect everything again").until),
-        )
+        before = log.live.counts()[0]
+        until = dict(read_record(path, CollectionMark, "delete it to collect everything again").until)
         for kind in KINDS:
-            pattern, wanted = indexes.pattern(kind), [{"range": {"draw": {"lt": settings.collected_share}}}]
-            recent: list[Json] = (
-                [{"range": {"received": {"gte": (until[pattern] - OVERLAP).isoformat()}}}] if pattern in until else []
-            )
-            for hits in _batches(indexes.scan(kind, all_of([*wanted, *recent]))):
+            pattern = indexes.pattern(kind)
+            wanted: list[Json] = [{"range": {"draw": {"lt": settings.collected_share}}}]
+            if pattern in until:
+                wanted.append({"range": {"received": {"gte": (until[pattern] - OVERLAP).isoformat()}}})
+            for hits in _batches(indexes.scan(kind, all_of(wanted))):
                 if forgotten := _store(log, kind, hits):
                     indexes.delete(kind, among(forgotten))
                 latest = max(datetime.fromisoformat(hit["_source"]["received"]) for hit in hits)
                 until[pattern] = max(latest, until.get(pattern, latest))
         # An event whose search arrived while the searches were being read is then met again next time.
         queries, events = map(indexes.pattern, KINDS)
-        until |= {events: min(until[events], until[queries])} if queries in until and events in until else {}
+        if queries in until and events in until:
+            until[events] = min(until[events], until[queries])
         write_record(path, CollectionMark(until=until))
         return log.live.counts()[0] - before
 
@@ -63,14 +65,7 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
     for event in (hit["_source"] for kind in KINDS for hit in indexes.scan(kind, theirs)):
         if event["session_id"]:
             days.setdefault(event["timestamp"][:10], set()).add(event["session_id"])
-    in_session = any_of(
-        [
-            all_of(
-                [{"terms": {"session_id": list(sessions)}}, {"range": {"timestamp": {"gte": day, "lt": f"{day}||+1d"}}}]
-            )
-            for day, sessions in days.items()
-        ]
-    )
+    in_session = any_of([_sessions_on(day, sessions) for day, sessions in days.items()])
     # On a shared computer, the session may hold another person's events too.
     theirs = any_of([theirs, {"bool": {"filter": in_session, "must_not": {"exists": {"field": "user_id"}}}}])
     searches = [hit["_source"]["query_id"] for hit in indexes.scan("queries", theirs)]
@@ -83,6 +78,11 @@ def expire_on_cluster(workspace: Workspace, moment: datetime) -> None:
     if workspace.settings.cluster.publish:
         for kind in KINDS:
             EventIndexes(workspace.settings.cluster).delete_before(kind, moment)
+
+
+def _sessions_on(day: str, sessions: set[str]) -> Json:
+    that_day = {"range": {"timestamp": {"gte": day, "lt": f"{day}||+1d"}}}
+    return all_of([{"terms": {"session_id": list(sessions)}}, that_day])
 
 
 def _batches(hits: Iterator[Json]) -> Iterator[list[Json]]:

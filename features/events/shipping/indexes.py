@@ -11,12 +11,14 @@ from ltr.settings import ClusterSettings
 
 UbiKind = Literal["queries", "events"]
 KINDS: tuple[UbiKind, ...] = ("queries", "events")
+POLL_SECONDS = 0.5
 _IDS = ("application", "query_id", "client_id", "user_id", "session_id", "action_name")
 
 
 class EventIndexes:
     def __init__(self, settings: ClusterSettings, seconds: float = PATIENT_SECONDS) -> None:
-        self.cluster, self._settings = Cluster(settings.hosts, seconds), settings
+        self.cluster = Cluster(settings.hosts, seconds)
+        self._settings = settings
         # Led by ltr, so that a pattern such as `products-*` over the user's own indexes cannot take these in.
         self._name = f"ltr-ubi-{settings.index}"
 
@@ -58,11 +60,9 @@ class EventIndexes:
         path = f"/{self.pattern(kind)}/_delete_by_query"
         options = {"conflicts": "proceed", "refresh": "true", "wait_for_completion": "false"}  # it may take hours
         task = self.cluster.call("POST", path, {"query": query}, allow=(), **options)["task"]
-        while not (state := self.cluster.call("GET", f"/_tasks/{task}"))["completed"]:
-            time.sleep(0.5)
-        if "error" in state or any(
-            state["response"][fault] for fault in ("failures", "timed_out", "version_conflicts")
-        ):
+        state = self._finished(task)
+        faults = ("failures", "timed_out", "version_conflicts")
+        if "error" in state or any(state["response"][fault] for fault in faults):
             raise ClusterError(f"Not all of the cluster's {kind} were deleted. Run the command again.")
 
     def delete_before(self, kind: UbiKind, moment: datetime) -> None:
@@ -70,6 +70,13 @@ class EventIndexes:
             if index < self.index_for(kind, {"timestamp": moment.isoformat()}):
                 self.cluster.call("DELETE", f"/{index}")
         self.delete(kind, {"range": {"timestamp": {"lt": moment.isoformat()}}})
+
+    def _finished(self, task: str) -> Json:
+        while True:
+            state: Json = self.cluster.call("GET", f"/_tasks/{task}")
+            if state["completed"]:
+                return state
+            time.sleep(POLL_SECONDS)
 
     def _refresh(self, kind: UbiKind) -> None:
         self.cluster.call("POST", f"/{self.pattern(kind)}/_refresh")

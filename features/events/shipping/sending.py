@@ -18,7 +18,8 @@ def send(spool: Spool, indexes: EventIndexes, *, hurried: bool = False) -> None:
         # A cluster that has lost its template would make an index with no arrival times, which is never collected.
         if not last and not indexes.is_prepared():
             raise ClusterError("The cluster is not set up for events. Run `ltr publish` where ltr trains.")
-        searches, last = _searches_of(batch, indexes), batch[-1].number
+        searches = _searches_of(batch, indexes)
+        last = batch[-1].number
         settled = {None, *searches}
         ready = [
             each
@@ -36,7 +37,8 @@ def send(spool: Spool, indexes: EventIndexes, *, hurried: bool = False) -> None:
         ]
         refused = indexes.cluster.write(actions, attempts=1)
         spool.remove([each.number for each in ready if each.id not in refused])
-        for reason in list(refused.values())[:1]:
+        if refused:
+            reason = next(iter(refused.values()))
             logging.getLogger("ltr").warning("The cluster refused %d events, which are kept: %s", len(refused), reason)
 
 
@@ -56,7 +58,8 @@ def _searches_of(batch: list[Waiting], indexes: EventIndexes) -> dict[str, Json]
 
 def _with_visitor(document: Json, searches: dict[str, Json]) -> Json:
     """A click need not name its visitor, yet a visitor's past is looked up by their ids."""
-    if (search := searches.get(document["query_id"])) is None:
+    search = searches.get(document["query_id"])
+    if search is None:
         return document
     ids = {name: search[name] for name in VISITOR_IDS if document[name] is None}
     return document | ids | {"draw": search["draw"]}

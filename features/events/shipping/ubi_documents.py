@@ -91,6 +91,7 @@ def _request_of(document: Json) -> SearchRequest:
 
 
 def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:
-    user_id, session_id = real_id(user_id), real_id(session_id)
+    user_id = real_id(user_id)
+    session_id = real_id(session_id)
     ids = {"query_id": search_id, "user_id": user_id, "session_id": session_id, "client_id": session_id}
     return {"application": "ltr", "timestamp": at.astimezone(UTC).isoformat(), "draw": 0, **ids}

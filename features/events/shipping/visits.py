@@ -20,15 +20,15 @@ class ClusterVisits:
         self._indexes = EventIndexes(settings, settings.timeout_ms / 1000)
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
-        user, session = real_id(user_id), real_id(session_id)
-        whose = [all_of([{"term": {"user_id": user}}, _between(moment - USER_MEMORY, moment)])] if user else []
+        user = real_id(user_id)
+        session = real_id(session_id)
+        whose = []
+        others = []  # on a shared computer, the session may hold another person's clicks too
+        if user:
+            whose.append(all_of([{"term": {"user_id": user}}, _between(moment - USER_MEMORY, moment)]))
+            signed_in = {"exists": {"field": "user_id"}}
+            others.append({"bool": {"filter": signed_in, "must_not": {"term": {"user_id": user}}}})
         if session:
-            # On a shared computer, the session may hold another person's clicks too.
-            others = (
-                [{"bool": {"filter": {"exists": {"field": "user_id"}}, "must_not": {"term": {"user_id": user}}}}]
-                if user
-                else []
-            )
             wanted = [{"term": {"session_id": session}}, _between(moment - SESSION_MEMORY, moment)]
             whose.append({"bool": {"filter": wanted, "must_not": others}})
         if not whose:

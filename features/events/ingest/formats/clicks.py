@@ -24,6 +24,7 @@ from ltr.files.values import parse_flags, parse_numbers, without_placeholders
 from ltr.settings import EVENT_COLUMNS, Settings
 
 MAX_POSITION = 100_000
+REPORTED_NAMES = 20  # of unknown actions, and of unread columns
 
 
 @dataclass
@@ -77,16 +78,15 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
     is_search = kinds == SEARCH
     # What a click says of the request is not read, or only the searches with clicks would have it.
     is_shown = is_page | (kinds == "impression")
-    ids, times = table.ids("search_id"), table.times(table.text("timestamp"), settings.catalog.timezone)
+    ids = table.ids("search_id")
+    times = table.times(table.text("timestamp"), settings.catalog.timezone)
     written = {column: without_placeholders(table.text(column)) for column in ("clicked", "carted", "converted")}
     flags = {column: parse_flags(values) for column, values in written.items()}
     carted = flags["carted"].fill_null(False) | (kinds == "add_to_cart")
     converted = flags["converted"].fill_null(False) | (kinds == "purchase")
     positions = parse_numbers(table.text("position"))
-    if native and positions.count():  # the first part decides for all
-        sheet = "" if table.parts is None else table.parts[0]
-        vote = pl.DataFrame([ids, positions]).select(starts_at_zero(pl.col("position"), pl.col("search_id"))).item
-        positions += bool(table.habits.setdefault(("from zero", sheet), vote()))
+    if native and positions.count() and _counts_from_zero(table, ids, positions):
+        positions += 1
     bad_position = (~positions.is_between(1, MAX_POSITION) | (positions % 1 != 0)).fill_null(True)
     columns = {
         "search_id": ids,
@@ -106,7 +106,8 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
         "request": requests.stored.set(~is_shown, None),
         "sender": pl.repeat("file", table.frame.height, dtype=pl.String, eager=True),
     }
-    rows = pl.DataFrame([columns.get(c, table.text("")).cast(t, strict=False).alias(c) for c, t in IMPRESSIONS.items()])
+    blank = table.text("")
+    rows = pl.DataFrame({name: columns.get(name, blank).cast(kind, strict=False) for name, kind in IMPRESSIONS.items()})
     needs_time = is_page | table.text("timestamp").is_not_null()
     faults = {
         "other_action": kinds == "ignored",
@@ -125,10 +126,10 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
     used = found.skipped.sift(table, faults)
     unknown = table.text("action").filter((kinds == "ignored") & rows["doc_id"].is_not_null()).drop_nulls()
     found.other_actions |= dict.fromkeys(
-        name for name in unknown.value_counts(sort=True)["action"][:20] if not action_named(name, settings)
+        name for name in unknown.value_counts(sort=True)["action"][:REPORTED_NAMES] if not action_named(name, settings)
     )
 
-    rows = rows.with_columns(loose=~is_page, place=table.text("") if (kinds == RESULT).all() else table.places())
+    rows = rows.with_columns(loose=~is_page, place=blank if (kinds == RESULT).all() else table.places())
     listed = _listed(table.filter(used & is_search), rows.filter(used & is_search))
     pages = pl.concat([rows.filter(used & (kinds == RESULT)), listed]).with_columns(
         pl.col("query").fill_null(""), place=pl.when(pl.col("doc_id").is_null()).then("place")
@@ -139,6 +140,13 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
     return pl.concat([pages, loose])
 
 
+def _counts_from_zero(table: Table, ids: pl.Series, positions: pl.Series) -> bool:
+    """The first part of a file or sheet decides for all."""
+    sheet = "" if table.parts is None else table.parts[0]
+    vote = pl.DataFrame([ids, positions]).select(starts_at_zero(pl.col("position"), pl.col("search_id"))).item()
+    return bool(table.habits.setdefault(("from zero", sheet), vote))
+
+
 def _without(table: Table, columns: list[str]) -> Table:
     """An attribute's values, such as `cart` or `yes`, must not be taken for actions or clicks."""
     return replace(table, frame=table.frame.drop(columns, strict=False))
@@ -147,7 +155,8 @@ def _without(table: Table, columns: list[str]) -> Table:
 def _listed(table: Table, searches: pl.DataFrame) -> pl.DataFrame:
     """A row for each result in each search's list."""
     ids = table.id_lists("doc_ids")
-    if (rounded := ids.list.eval(pl.element().str.contains(ROUNDED)).list.any()).any():
+    rounded = ids.list.eval(pl.element().str.contains(ROUNDED)).list.any()
+    if rounded.any():
         raise InputError(f"{table.where(rounded.arg_true()[0])}: doc_ids was rounded as a number. Export it as text.")
     first = pl.col("position").fill_null(1)  # a later page may say where it starts
     lists: dict[str, pl.Series | pl.Expr] = {"doc_id": ids, "position": pl.int_ranges(first, first + ids.list.len())}
@@ -158,7 +167,8 @@ def _listed(table: Table, searches: pl.DataFrame) -> pl.DataFrame:
 
 
 def _score_columns(table: Table, settings: Settings) -> pl.Series:
-    if not (names := [name for name in settings.ingest.scores if name in table.frame.columns]):
+    names = [name for name in settings.ingest.scores if name in table.frame.columns]
+    if not names:
         return table.text("")
     return pl.DataFrame([table.numbers(table.text(name)) for name in names]).to_struct().struct.json_encode()
 

@@ -21,9 +21,10 @@ def read_mapped(path: Path, settings: Settings, also: Collection[str] = ()) -> I
 
 
 def _renamed(path: Path, table: Table, mapping: Mapping[str, str]) -> Table:
-    renaming: dict[str, str] = {name: ours for name in table.frame.columns if (ours := mapping.get(header_key(name)))}
+    renaming = {name: mapping[header_key(name)] for name in table.frame.columns if header_key(name) in mapping}
     for target in set(renaming.values()):
-        if len(theirs := [name for name in renaming if renaming[name] == target]) > 1:
+        theirs = [name for name in renaming if renaming[name] == target]
+        if len(theirs) > 1:
             raise InputError(f"{path} has both {theirs[0]!r} and {theirs[1]!r}, which are mapped to {target}. Map one.")
     displaced = set(renaming.values()) - set(renaming)
     return replace(table, frame=table.frame.drop(displaced, strict=False).rename(renaming))

@@ -47,11 +47,8 @@ def join_events(pages: pl.DataFrame, loose: pl.DataFrame, known: pl.DataFrame) -
     rows = pl.concat([new_pages, events.filter(pl.col("reason").is_null())], how="diagonal")
     rows = rows.with_columns(pl.col(name).fill_null(pl.col(name).max().over(SEARCH)) for name in VISITOR_IDS)
     # A search's own row has no document where its results came as events, so they take over its request.
-    results = (
-        rows.drop_nulls("doc_id")
-        .drop("request", "sender")
-        .join(search_requests(rows), SEARCH, "left", maintain_order="left")
-    )
+    results = rows.drop_nulls("doc_id").drop("request", "sender")
+    results = results.join(search_requests(rows), SEARCH, "left", maintain_order="left")
     empty = new_pages.join(pl.concat([results[SEARCH], listed[SEARCH]]), SEARCH, "anti")
     skipped = [events.drop_nulls("reason"), empty.with_columns(reason=pl.lit("no_results"))]
     return results.select(*IMPRESSIONS, "file"), pl.concat(
@@ -73,10 +70,10 @@ def _placed(events: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
 
 def _filling_gaps(clicks: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
     """Some logs have a click in place of its impression. Past the page, it would stand for a page that all click on."""
-    places = shown.group_by(SEARCH).agg(taken="listed_at", last=pl.max("listed_at"))
+    positions = shown.group_by(SEARCH).agg(taken="listed_at", last=pl.max("listed_at"))
     acts_above = pl.col("position").rank("dense").over(SEARCH)
     fits = ~pl.col("taken").list.contains(pl.col("position")) & (pl.col("position") <= pl.col("last") + acts_above)
-    placed = clicks.join(places, SEARCH, "left").with_columns(
+    placed = clicks.join(positions, SEARCH, "left").with_columns(
         position=pl.coalesce("listed_at", pl.when(fits).then("position"))
     )
     return placed.drop("listed_at", "taken", "last")
@@ -100,7 +97,9 @@ def _with_search(events: pl.DataFrame, searches: pl.DataFrame, *, by_id_alone: b
         options = {"by": by, "strategy": strategy, "tolerance": within, "check_sortedness": False}
         return events.select("at", *by).join_asof(searches, left_on="at", right_on="started", **options)["found"]  # type: ignore[arg-type]
 
-    tries = [["search_id", "folded"], *([["search_id"]] if by_id_alone else [])]
+    tries = [["search_id", "folded"]]
+    if by_id_alone:
+        tries.append(["search_id"])
     near = [match(by, way, LONGEST_PAUSE) for by in tries for way in ("backward", "forward")]
     later = pl.when(pl.col("carted") | pl.col("converted")).then(
         match(["search_id"], "backward", timedelta(CREDIT_DAYS))

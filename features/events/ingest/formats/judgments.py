@@ -43,7 +43,8 @@ def read_judgments(
     require_columns(table, JUDGMENTS.names(), "a file of judgments", advice)
 
     written = without_placeholders(table.text("grade"))
-    texts, ids = (values.str.replace(_GUARDED, "$1") for values in (table.text("query"), table.ids("doc_id")))
+    texts = table.text("query").str.replace(_GUARDED, "$1")
+    ids = table.ids("doc_id").str.replace(_GUARDED, "$1")
     grades = table.numbers(written).clip(lower_bound=0)
     faults = {
         "unlabelled": written.is_null(),
@@ -51,7 +52,8 @@ def read_judgments(
         "missing_doc_id": ids.is_null(),
         "bad_grade": grades.is_null(),
     }
-    rows = pl.DataFrame([texts, ids, grades]).filter((skipped := Skipped(listener)).sift(table, faults))
+    skipped = Skipped(listener)
+    rows = pl.DataFrame([texts, ids, grades]).filter(skipped.sift(table, faults))
     skipped.require_mostly_good()
     return JudgmentFile(rows.group_by("query", "doc_id", maintain_order=True).mean(), skipped)
 

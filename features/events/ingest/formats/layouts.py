@@ -13,7 +13,9 @@ from ltr.files.values import parse_flags, parse_numbers
 from ltr.settings import EVENT_COLUMNS, Settings
 
 RESULT_COLUMNS = ("search_id", "timestamp", "query", "doc_id", "position")
-RESULT, SEARCH = "result", "search"  # the kinds of row that are no action
+# The kinds of row that are no action.
+RESULT = "result"
+SEARCH = "search"
 FLAGGED = "flagged"  # a file of clicks that lists the other results too
 _CLICK_FLAG = re.compile("(?:is|was|has)?click(?:ed|flag)?|(?:是否|已)?点击")
 WHOLE_PAGES = 0.6  # of a file's searches
@@ -24,7 +26,8 @@ def kinds_of(table: Table, settings: Settings) -> pl.Series:
     if "grade" in columns and "search_id" not in columns:
         require_columns(table, (*RESULT_COLUMNS, "clicked"), "a click log", "For judgments, add --judgments.")
     if "action" in columns and "clicked" not in columns:
-        require_columns(table, ("search_id", *["doc_id"] * ("doc_ids" not in columns)), "a log of actions")
+        needed = ["search_id"] if "doc_ids" in columns else ["search_id", "doc_id"]
+        require_columns(table, needed, "a log of actions")
         names = table.text("action")
         names = names.set(names.is_null() & table.text("doc_id").is_not_null(), "impression")
         known = {name: action_named(name, settings) or "ignored" for name in names.drop_nulls().unique()}
@@ -32,7 +35,8 @@ def kinds_of(table: Table, settings: Settings) -> pl.Series:
         is_search &= names.str.to_lowercase().is_in([SEARCH, "query"]).fill_null(True)
         actions = names.replace_strict(known, default="ignored", return_dtype=pl.String).fill_null("ignored")
         return pl.select(pl.when(is_search).then(pl.lit(SEARCH)).otherwise(actions)).to_series()
-    if (asked := ("kind", " ".join(sorted(columns)))) not in table.habits:
+    asked = ("kind", " ".join(sorted(columns)))
+    if asked not in table.habits:
         table.habits[asked] = _only_kind(table, settings)
     if table.habits[asked] == FLAGGED:
         unclicked = ~parse_flags(table.text("clicked").fill_null("0")).fill_null(True)
@@ -48,21 +52,24 @@ def flag_columns(table: Table) -> list[str]:
 
 def _only_kind(table: Table, settings: Settings) -> str:
     columns = set(table.frame.columns)
-    for name in columns - set(EVENT_COLUMNS) if "clicked" not in columns else ():
-        if _actions_in(table, name, settings) - {None, "click"}:
-            raise _unmapped(table, name, "action")
+    spare = sorted(columns - set(EVENT_COLUMNS))
+    if "clicked" not in columns:
+        for name in spare:
+            if _actions_in(table, name, settings) - {None, "click"}:
+                raise _unmapped(table, name, "action")
     if "doc_ids" in columns or (columns >= {"search_id", "query"} and not columns & {"doc_id", "position", "clicked"}):
         require_columns(table, ("search_id", "timestamp", "query", "doc_ids"), "a file with a row for each search")
         return SEARCH
     # With a time and two columns to spare, it is more likely a whole log whose query and position are not yet mapped.
-    may_be_whole = "timestamp" in columns and len(columns - set(EVENT_COLUMNS)) >= 2
+    may_be_whole = "timestamp" in columns and len(spare) >= 2
     if columns >= {"search_id", "doc_id", "clicked"} and not (columns & {"position", "query"} or may_be_whole):
         return FLAGGED
     if "clicked" in columns or "search_id" not in columns or _has_whole_pages(table):
-        require_columns(table, (*RESULT_COLUMNS, *["clicked"] * ("search_id" not in columns)), "a click log")
+        needed = RESULT_COLUMNS if "search_id" in columns else (*RESULT_COLUMNS, "clicked")
+        require_columns(table, needed, "a click log")
         return RESULT
     require_columns(table, ("search_id", "doc_id"), "a file of clicks")
-    for name in sorted(columns - set(EVENT_COLUMNS)):
+    for name in spare:
         if _actions_in(table, name, settings) == {None, "click"}:
             raise _unmapped(table, name, "action")
         if _CLICK_FLAG.fullmatch(header_key(name)) and not parse_flags(table.text(name).fill_null("0")).all():
@@ -80,7 +87,8 @@ def _unmapped(table: Table, name: str, ours: str) -> InputError:
 
 def _has_whole_pages(table: Table) -> bool:
     """Results that were shown come in unbroken runs of positions; those that were clicked seldom do."""
-    position, least = pl.col("position"), 2 if "query" in table.frame.columns else 3
+    position = pl.col("position")
+    least = 2 if "query" in table.frame.columns else 3
     searches = pl.DataFrame([table.text("search_id"), parse_numbers(table.text("position"))]).group_by("search_id")
     runs = searches.agg(whole=(position.n_unique() >= least) & (position.n_unique() > position.max() - position.min()))
     return runs["whole"].sum() >= max(WHOLE_PAGES * runs.height, 1)

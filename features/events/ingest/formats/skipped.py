@@ -43,28 +43,34 @@ class Skipped:
         """Count each row's first fault, and return which rows have none. A reason ends with the column at fault."""
         reasons = pl.select(pl.coalesce(pl.when(has).then(pl.lit(why)) for why, has in faults.items())).to_series()
         self.rows += len(reasons)
-        if (bad := table.filter(reasons.is_not_null())).frame.height:
+        bad = table.filter(reasons.is_not_null())
+        if bad.frame.height:
             self.add(reasons.drop_nulls(), bad.places(), bad.frame)
         return reasons.is_null()
 
     def add(self, reasons: pl.Series, places: pl.Series, cells: pl.DataFrame) -> None:
         self.counts.update(dict(reasons.value_counts(sort=True).rows()))
         for row in reasons.arg_unique():
-            self.first.setdefault(reason := reasons[row], places[row])
-            value = cells[column][row] if (column := reason.partition("_")[2]) in cells.columns else None
+            reason = reasons[row]
+            self.first.setdefault(reason, places[row])
+            column = reason.partition("_")[2]
+            value = cells[column][row] if column in cells.columns else None
             self.values.setdefault(reason, None if value is None else str(value))
         if self.listener:
             self.listener(reasons, places, cells)
 
     def require_mostly_good(self) -> None:
         counts = {why: count for why, count in self.counts.most_common() if why not in HARMLESS}
-        if (bad := sum(counts.values())) <= self.used:
+        bad = sum(counts.values())
+        if bad <= self.used:
             return
         commonest = next(iter(counts))
         if commonest in _UNJOINED:
-            cause, fix = _UNJOINED[commonest], CLICKS_ONLY
+            cause = _UNJOINED[commonest]
+            fix = CLICKS_ONLY
         else:
-            column, value = commonest.partition("_")[2], self.values[commonest]
+            column = commonest.partition("_")[2]
+            value = self.values[commonest]
             cause = f"{column} is {repr(value[:80]) if value else 'blank'}"
             fix = f"Correct the {column} column and try again."
             if column == "filters":

@@ -9,7 +9,7 @@ from ltr.files.tables import Table
 
 # The schema's spelling, then two from OpenSearch's docs.
 _HIT_LISTS = ("query_response_hit_ids", "query_response_object_ids", "query_response_objects_ids")
-_FEW_SEARCHES = 50
+_FEW_SEARCHES = 50  # a client with no more is a browser, however small the file
 
 
 def is_ubi(table: Table) -> bool:
