@@ -54,10 +54,12 @@ class Metrics:
             _labelled(self._seconds, stage).observe(seconds)
         for leg, hits in trace.leg_hits.items():
             _labelled(self._leg_hits, leg).observe(hits)
-        self._empty.inc(not reply.hits and not request.offset)
+        if not reply.hits and not request.offset:
+            self._empty.inc()
         for reason in trace.fallbacks:
             self._fallbacks.labels(reason).inc()
-            self._failures.inc(reason in _RERANKER_FAILURES)
+            if reason in _RERANKER_FAILURES:
+                self._failures.inc()
         if trace.best_cosine is not None:
             self._similarity.observe(trace.best_cosine)
         _labelled(self._cache, "hit" if trace.cached else "miss").inc()

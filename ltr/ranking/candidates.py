@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import count, repeat
 from typing import Literal
 
 import numpy as np
@@ -24,6 +25,7 @@ from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START
 from ltr.text.query import Query
 
 QueryKind = Literal["identifier", "navigational", "keyword", "semantic"]
+WHOLE = 1 - 1e-9  # a share above this is all of it, but for rounding
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Candidates:
     ids: list[str]
     recalled: int
     legs: Mapping[str, Leg]  # by name
-    leg_ranks: Mapping[str, Floats]  # from 1; infinite where the leg did not find the document
+    leg_ids: Mapping[str, list[str]]  # what each found, best first; one that found nothing may be missing
     listing_legs: tuple[str, ...]  # those that found some candidate by themselves, with no search of the index
     evidence: Evidence
     similarities: Similarities
@@ -72,6 +74,15 @@ class Candidates:
     @property
     def leg_weights(self) -> dict[str, float]:
         return {name: leg.weight for name, leg in self.legs.items()}
+
+    @lazy
+    def leg_ranks(self) -> dict[str, Floats]:
+        """From 1; infinite where the leg did not find the document."""
+        ranks: dict[str, Floats] = {}
+        for name in self.legs:
+            rank_of = dict(zip(self.leg_ids.get(name, ()), count(1)))
+            ranks[name] = np.fromiter(map(rank_of.get, self.ids, repeat(np.inf)), np.float64, len(self.ids))
+        return ranks
 
     def found_by(self, *legs: str) -> Ints:
         """The indices of the candidates that any of these legs recalled."""
@@ -130,7 +141,8 @@ class Candidates:
     @lazy
     def matched(self) -> Flags:
         """[document, field, typed term], in any spelling or synonym."""
-        present, slots = self.evidence.counts > 0, self.evidence.slots
+        slots = self.evidence.slots
+        present = self.evidence.counts > 0
         matched = present.copy()
         for alternative in self.query.alternatives:
             found = present[..., [slots[term] for term in alternative.terms]].all(axis=2, keepdims=True)
@@ -149,7 +161,7 @@ class Candidates:
 
     @lazy
     def has_all_terms(self) -> Flags:
-        return self.coverage > 1 - 1e-9
+        return self.coverage > WHOLE
 
     @lazy
     def named_share(self) -> Floats:
@@ -167,7 +179,7 @@ class Candidates:
         if self.query.literal or self.query.has_identifier:
             return "identifier"
         if (title := self.title_field) is not None:
-            is_title = self.matched[:, title].all(axis=1) & (self.named_share[:, title] > 1 - 1e-9)
+            is_title = self.matched[:, title].all(axis=1) & (self.named_share[:, title] > WHOLE)
             if is_title[: self.recalled].any():
                 return "navigational"
         return "keyword" if self.has_all_terms[: self.recalled].any() else "semantic"
@@ -189,38 +201,52 @@ class Candidates:
 def _over_best(values: Floats, recalled: int) -> Floats:
     shares = np.zeros_like(values)
     best = values[:recalled].max() if recalled else 0
-    for i in range(len(values) if best > 0 else 0):
-        shares[i] = values[i] / best
+    if best > 0:
+        for row in range(len(values)):
+            shares[row] = values[row] / best
     return shares
 
 
 @kernel
 def _ranks(values: Floats, recalled: int, deepest: int) -> Floats:
-    ranks, rivals = np.empty(len(values)), values[:recalled]
-    for i, value in enumerate(values):
+    ranks = np.empty(len(values))
+    rivals = values[:recalled]
+    for row, value in enumerate(values):
         above = 0
         for other in range(recalled):
             above += rivals[other] > value
-        ranks[i] = min(above + 1, deepest)
+        ranks[row] = min(above + 1, deepest)
     return ranks
 
 
 @kernel
 def _named_share(tokens: Tokens, asked: Flags, cells: int) -> Floats:
-    best, cell, named, whole, rest_of_word = np.zeros(cells), 0, 0.0, 0.0, 0.0
-    for i, marks in enumerate(tokens.marks):
-        is_asked = tokens.slot[i] >= 0 and asked[tokens.slot[i]]
+    """[cell]: the largest IDF-weighted share of any one of its values that the query has."""
+    best = np.zeros(cells)
+    cell = 0
+    named = 0.0  # the IDF of the current value's terms that the query has
+    whole = 0.0  # of all its terms
+    rest_of_word = 0.0  # of the current word's terms that the query lacks
+    for token, marks in enumerate(tokens.marks):
+        is_asked = tokens.slot[token] >= 0 and asked[tokens.slot[token]]
         if marks & OVERLAY:
             if is_asked and not marks & WORD_START:  # "spiderman" names both parts of "Spider-Man"
-                named, rest_of_word = named + rest_of_word, 0.0
+                named += rest_of_word
+                rest_of_word = 0.0
             continue
         if marks & VALUE_START:
             if named:
                 best[cell] = max(best[cell], named / whole)
-            cell, named, whole = tokens.cell[i], 0.0, 0.0
-        idf = tokens.idf[i]
-        rest_of_word = (0.0 if marks & WORD_START else rest_of_word) + (0.0 if is_asked else idf)
-        named, whole = named + (idf if is_asked else 0.0), whole + idf
+            cell = tokens.cell[token]
+            named = whole = 0.0
+        if marks & WORD_START:
+            rest_of_word = 0.0
+        idf = tokens.idf[token]
+        whole += idf
+        if is_asked:
+            named += idf
+        else:
+            rest_of_word += idf
     if named:
         best[cell] = max(best[cell], named / whole)
     return best

@@ -10,7 +10,8 @@ from ltr.ranking.legs.leg import BM25
 from ltr.text.analyzer import words_of
 from ltr.text.identifiers import Phrase
 
-FLAGS_TRIED, DOCUMENTS_READ = 3, 10
+FLAGS_TRIED = 3  # each costs a search
+DOCUMENTS_READ = 10  # for each flag
 CLUSTER_FLAG_LETTERS = 4  # there each look-up costs a round trip, and a longer word is mostly an exclusion
 _FLAG = regex.compile(r"(?<=\s)-([a-zA-Z]+)(?![^\s=])")
 
@@ -20,13 +21,19 @@ def is_command(typed: str, index: Index) -> bool:
     is_local = index.signature.kind == "embedded"
     flags = (flag for flag in _FLAG.finditer(typed) if is_local or len(flag[1]) <= CLUSTER_FLAG_LETTERS)
     for flag in islice(flags, FLAGS_TRIED):
-        if not (before := words_of(typed[: flag.start()])[-1:]):
-            continue
-        phrase, reader = Phrase.of([*before, *words_of(flag[0])]), index.reader()
-        search = TermSearch(dict.fromkeys(phrase.terms, 1.0), DOCUMENTS_READ)
-        ids = reader.recall({BM25: search}, Scope(required=(phrase,)))[BM25]
-        documents = reader.documents(reader.fetch([], ids, EVERYTHING)[1]) if ids else None
-        texts = () if documents is None else titles_and_bodies(documents, index.signature)
-        if any(regex.search(rf"\s{flag[0]}\b", text) for pair in texts for text in pair):
+        before = words_of(typed[: flag.start()])
+        if before and _is_in_a_document(before[-1], flag[0], index.reader()):
             return True
     return False
+
+
+def _is_in_a_document(word: str, flag: str, index: Index) -> bool:
+    """The index keeps no dashes, so the documents that have both words together must be read."""
+    phrase = Phrase.of([word, *words_of(flag)])
+    search = TermSearch(dict.fromkeys(phrase.terms, 1.0), DOCUMENTS_READ)
+    ids = index.recall({BM25: search}, Scope(required=(phrase,)))[BM25]
+    if not ids:
+        return False
+    documents = index.documents(index.fetch([], ids, EVERYTHING)[1])
+    pairs = titles_and_bodies(documents, index.signature)
+    return any(regex.search(rf"\s{flag}\b", text) for pair in pairs for text in pair)

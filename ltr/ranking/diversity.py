@@ -12,14 +12,17 @@ def diversified(scores: Floats, vectors: Floats, diversity: float, depth: int) -
     top = best_first(scores)[: min(depth, int(np.isfinite(scores).sum()))]
     if len(top) < 3:
         return scores
-    floor, spread = float(scores[top[-1]]), float(scores[top[0]] - scores[top[-1]]) or 1.0
+    floor = float(scores[top[-1]])
+    spread = float(scores[top[0]] - scores[top[-1]]) or 1.0
     relevance = safe_divide(scores[top] - floor, spread)
     likeness = ((vectors[top] @ vectors[top].T - ALIKE) / (1 - ALIKE)).clip(0, 1)
-    redundancy, marginal = np.zeros(len(top)), np.full(len(top), np.nan)
+    redundancy = np.zeros(len(top))
+    marginal = np.full(len(top), np.nan)  # until the document is placed
     for _ in top:
         worth = np.where(np.isnan(marginal), (1 - diversity) * relevance - diversity * redundancy, -np.inf)
         chosen = int(worth.argmax())
-        marginal[chosen], redundancy = worth[chosen], np.maximum(redundancy, likeness[chosen])
+        marginal[chosen] = worth[chosen]
+        redundancy = np.maximum(redundancy, likeness[chosen])
     result = scores.astype(np.float64)
     result[top] = floor + spread * (marginal - marginal.min())
     return result

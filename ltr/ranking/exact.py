@@ -7,7 +7,7 @@ from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Flags, Floats
 from ltr.text.identifiers import Phrase, is_distinctive
 
-RARE_WORD_DOCUMENTS = 3
+RARE_WORD_DOCUMENTS = 3  # a word or code that so few candidates have is taken to name them
 _JUST_BELOW = 1e-3
 
 
@@ -26,7 +26,9 @@ def protect_exact_matches(candidates: Candidates, scores: Floats) -> Floats:
     """Scores of minus infinity mark documents that are not being ranked."""
     if literal := candidates.query.literal:
         return _lifted(scores, candidates.evidence.phrase_match(literal).max(axis=1) == EXACT)
-    return _hold_down_near_misses(candidates, _lift_rare_code(candidates, _lift_rare_word(candidates, scores)))
+    scores = _lift_rare_word(candidates, scores)
+    scores = _lift_rare_code(candidates, scores)
+    return _hold_down_near_misses(candidates, scores)
 
 
 def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
@@ -51,7 +53,8 @@ def _lift_rare_code(candidates: Candidates, scores: Floats) -> Floats:
 
 
 def _lifted(scores: Floats, chosen: Flags) -> Floats:
-    if not (lifted := chosen & np.isfinite(scores)).any():
+    lifted = chosen & np.isfinite(scores)
+    if not lifted.any():
         return scores
     gap = scores[~lifted].max(initial=-np.inf) - scores[lifted].min()
     return np.where(lifted, scores + max(gap + _JUST_BELOW, 0), scores)

@@ -16,7 +16,11 @@ def team_draft(a: Sequence[Item], b: Sequence[Item], coins: random.Random) -> tu
     """
     teams: dict[Item, str] = {}
     left = {team: (item for item in order if item not in teams) for team, order in (("a", a), ("b", b))}
-    while picks := [(item, team) for team, rest in left.items() if (item := next(rest, None)) is not None]:
+    while True:
+        wanted = [(next(rest, None), team) for team, rest in left.items()]
+        picks = [(item, team) for item, team in wanted if item is not None]
+        if not picks:
+            break
         if len(dict(picks)) == 1:
             picks = [(picks[0][0], NO_TEAM)]
         elif coins.random() < 0.5:

@@ -13,7 +13,8 @@ ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "qual
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_RESULTS = 10_000  # how deep paging goes
-MAX_IDS, MAX_SCORES = 2000, 20
+MAX_IDS = 2000  # in one request or reply
+MAX_SCORES = 20  # kinds of score that a caller may bring
 MAX_ATTRIBUTE_CHARACTERS = 200
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ltr.filters import INSTANT
-from ltr.index.interface import Matches
+from ltr.index.interface import Counts, Matches
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.ranking.matches import Matcher
@@ -31,27 +31,32 @@ def reply_to(
     settings: Settings,
     problems: list[str],
 ) -> SearchReply:
-    index, trace, given, end = candidates.index, candidates.trace, request.given, request.offset + request.limit
+    index = candidates.index
+    trace = candidates.trace
+    given = request.given
+    end = request.offset + request.limit
+    ordered = order.ids[request.offset : end]
     # An order that was kept from the first page may name what has since been deleted or hidden.
-    in_scope = set(index.fetch([], order.ids[request.offset : end], candidates.scope)[1])
-    page = [each for each in order.ids[request.offset : end] if each in in_scope or (given and each not in index)]
+    in_scope = set(index.fetch([], ordered, candidates.scope)[1])
+    page = [doc_id for doc_id in ordered if doc_id in in_scope or (given and doc_id not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}
         hits = _hits(page, in_scope, candidates, order, settings.api, explained)
 
-    total, facets = None, None
+    total = None
+    facets = None
     if request.count or request.facets:
         with trace.timing("facets"):
-            matches = matcher.matches(candidates) if given is None else Matches(ids=tuple(given))
-            counts = index.count(matches, candidates.scope, request.facets, settings.api.facet_values, page)
-            for name in set(request.facets) & set(request.filters or ()) if request.multi_select else ():
-                others = replace(candidates.scope, filter=tuple(c for c in candidates.scope.filter if c.column != name))
-                counts.facets[name] = index.count(matches, others, [name], settings.api.facet_values, ()).facets[name]
+            counts = _counts(request, candidates, page, matcher, settings.api.facet_values)
         total = counts.total
-        facets = {name: [FacetValue(value=v, count=n) for v, n in values] for name, values in counts.facets.items()}
+        facets = {
+            name: [FacetValue(value=value, count=count) for value, count in values]
+            for name, values in counts.facets.items()
+        }
         hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
 
-    trace.fallbacks += ["partial_index"] * bool(index.shortfalls)
+    if index.shortfalls:
+        trace.fallbacks.append("partial_index")
     return SearchReply(
         search_id=secrets.token_hex(16),
         ranker=order.ranker,
@@ -65,6 +70,19 @@ def reply_to(
         took_ms=round((time.perf_counter() - trace.started) * 1000, 2),
         experiment=order.with_ids(page).experiment if order.experiment else None,
     )
+
+
+def _counts(request: SearchRequest, candidates: Candidates, page: list[str], matcher: Matcher, values: int) -> Counts:
+    index = candidates.index
+    scope = candidates.scope
+    given = request.given
+    matches = matcher.matches(candidates) if given is None else Matches(ids=tuple(given))
+    counts = index.count(matches, scope, request.facets, values, page)
+    if request.multi_select:
+        for name in set(request.facets) & set(request.filters or ()):
+            others = tuple(condition for condition in scope.filter if condition.column != name)
+            counts.facets[name] = index.count(matches, replace(scope, filter=others), [name], values, ()).facets[name]
+    return counts
 
 
 def _hits(
@@ -103,7 +121,7 @@ def _explanations(
 ) -> dict[str, Explanation]:
     recalled = [doc_id for doc_id in page if doc_id in candidates.indices]
     indices = [candidates.indices[doc_id] for doc_id in recalled]
-    found = explain(candidates, indices) if explain else [explain_legs(candidates, i) for i in indices]
+    found = explain(candidates, indices) if explain else [explain_legs(candidates, row) for row in indices]
     by_id = dict(zip(recalled, found, strict=True))
     return {
         doc_id: by_id.get(doc_id, Explanation()).model_copy(
@@ -114,12 +132,10 @@ def _explanations(
 
 
 def explain_legs(candidates: Candidates, i: int) -> Explanation:
-    legs = {
-        name: LegExplanation(
-            score=candidates.leg_scores(name)[i], rank=int(ranks[i]) if np.isfinite(ranks[i]) else None
-        )
-        for name, ranks in candidates.leg_ranks.items()
-    }
+    legs = {}
+    for name, ranks in candidates.leg_ranks.items():
+        rank = int(ranks[i]) if np.isfinite(ranks[i]) else None
+        legs[name] = LegExplanation(score=candidates.leg_scores(name)[i], rank=rank)
     return Explanation(
         bm25=legs[BM25].score,
         bm25_rank=legs[BM25].rank,
@@ -133,5 +149,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
         if value.time() == datetime.min.time():
             return value.date().isoformat()
-        return (value - INSTANT if (value - INSTANT).time() == datetime.min.time() else value).isoformat()
+        just_before = value - INSTANT  # a time of midnight is stored an instant late, to tell it from a bare day
+        return (just_before if just_before.time() == datetime.min.time() else value).isoformat()
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -20,7 +20,9 @@ class Reranker:
     """Loads its model on first need, since a workspace with a trained model may never have one."""
 
     def __init__(self, models: ModelSettings, root: Path, threads: int) -> None:
-        self._models, self._root, self._threads = models, root, threads
+        self._models = models
+        self._root = root
+        self._threads = threads
         self._loading = threading.Lock()
         self._cross_encoder: CrossEncoder | None = None
         self._problem = None if models.cross_encoder else "the cross-encoder is turned off in ltr.toml"
@@ -48,17 +50,16 @@ class Reranker:
         top = best_first(fused)[: min(depth, int(np.isfinite(fused).sum()))]
         if len(top) < 2 or not candidates.query.text:
             return fused
+        stored = candidates.index.documents([candidates.ids[row] for row in top])
         documents = []
-        for title, body in titles_and_bodies(
-            candidates.index.documents([candidates.ids[i] for i in top]), candidates.signature
-        ):
+        for title, body in titles_and_bodies(stored, candidates.signature):
             whole = ". ".join(filter(None, [title, body]))
             # The title alone costs a few tokens, and for a short query says more than the whole.
             documents.append([whole, title or whole] if candidates.signature.title else [whole])
-        judged = cross_encoder.score(candidates.query.text, documents)
-        top = top[: len(judged)]
-        opinion = np.mean([z_scores(column) for column in judged.T], axis=0)
-        combined = CROSS_ENCODER_WEIGHT * opinion + (1 - CROSS_ENCODER_WEIGHT) * z_scores(fused[top])
+        logits = cross_encoder.score(candidates.query.text, documents)
+        top = top[: len(logits)]
+        by_model = np.mean([z_scores(column) for column in logits.T], axis=0)
+        combined = CROSS_ENCODER_WEIGHT * by_model + (1 - CROSS_ENCODER_WEIGHT) * z_scores(fused[top])
         scores = fused.astype(np.float64)
         scores[top] = combined - combined.min() + fused[top[0]]
         return scores

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import chain, count, repeat
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,6 @@ from ltr.ranking.legs.bm25_leg import Bm25Leg
 from ltr.ranking.legs.leg import BM25, VECTOR, IdList, Leg, ScopedQuery
 from ltr.ranking.legs.vector_leg import VectorLeg
 from ltr.ranking.trace import Trace
-from ltr.runtime.arrays import Floats
 from ltr.settings import Settings
 from ltr.text.query import Query, QueryParser
 
@@ -92,7 +91,7 @@ class Retriever:
                 ids=ids,
                 recalled=len(recalled),
                 legs=self.legs,
-                leg_ranks={name: _ranks(ids, by_leg.get(name, ())) for name in self.legs},
+                leg_ids=by_leg,
                 listing_legs=tuple(admitted),
                 evidence=index.evidence(ids, _evidence_terms(asked.query)),
                 similarities=index.similarities(ids, asked.vector) if asked.vector else _no_similarity(len(ids)),
@@ -224,9 +223,3 @@ def _no_similarity(size: int) -> Similarities:
     cosines = np.zeros(size)
     vectors = np.zeros((size, 0), np.float32)
     return Similarities(best_passage=cosines, title=cosines, vectors=vectors, title_vectors=vectors)
-
-
-def _ranks(ids: list[str], found: Sequence[str]) -> Floats:
-    """Each id's rank in `found`, from 1; infinite if it is not there."""
-    rank_of = dict(zip(found, count(1)))
-    return np.fromiter(map(rank_of.get, ids, repeat(np.inf)), np.float64, len(ids))

@@ -52,43 +52,58 @@ class Rules:
     def apply(self, candidates: Candidates, scores: Floats, order: Ints, *, add_pins: bool) -> Ruled:
         """`order` is the ranked candidates. A pinned document that was not recalled is fetched only if `add_pins`."""
         moved_by: dict[str, list[str]] = {}
-
-        def touched(rule: Rule, selection: Selection) -> Flags:
-            chosen = candidates.index.admit(candidates.ids, Scope(only=selection))
-            for doc_id in chosen:
-                moved_by.setdefault(doc_id, []).append(rule.label)
-            return np.isin(candidates.ids, chosen)
-
-        boosts = [
-            touched(rule, selection) * rule.strength * (_percentiles(candidates, rule.by) if rule.by else 1)
-            for rule, selection in self._in_force("boost", candidates.typed)
-        ]
-        buried = np.any([touched(*each) for each in self._in_force("bury", candidates.typed)], axis=0)
-        buried = np.broadcast_to(buried, len(candidates))
+        boosts = []
+        for rule, selection in self._in_force("boost", candidates.typed):
+            size = _percentiles(candidates, rule.by) if rule.by else 1
+            boosts.append(_touched(candidates, rule, selection, moved_by) * rule.strength * size)
+        buried = np.zeros(len(candidates), bool)
+        for rule, selection in self._in_force("bury", candidates.typed):
+            buried |= _touched(candidates, rule, selection, moved_by)
         if len(order) and (boosts or buried.any()):
             ranked = scores[order]
             scores = scores + np.clip(sum(boosts), -1, 1) * MAX_BOOST * (ranked[0] - np.median(ranked))
-            scores = protect_exact_matches(candidates, scores - buried * (2 * np.ptp(ranked) + 1))
+            below_all = 2 * np.ptp(ranked) + 1
+            scores = protect_exact_matches(candidates, scores - buried * below_all)
             order = order[best_first(scores[order])]
 
-        ids, ranked_scores = [candidates.ids[i] for i in order], scores[order].tolist()
+        ids = [candidates.ids[row] for row in order]
+        ranked_scores = scores[order].tolist()
         pinned = []
         for rule, selection in self._in_force("pin", candidates.typed):
-            named = [doc_id for doc_id in rule.ids if add_pins or doc_id in ids] if rule.ids else ids
-            chosen = candidates.index.admit(named, replace(candidates.scope, only=selection))
-            for doc_id in chosen if rule.ids else chosen[: rule.most]:
+            for doc_id in _pinned_by(rule, selection, candidates, ids, add_pins=add_pins):
                 moved_by.setdefault(doc_id, []).append(rule.label)
                 pinned.append(doc_id)
         top = max(ranked_scores, default=0)
-        listed = {doc_id: top + len(pinned) - i for i, doc_id in enumerate(dict.fromkeys(pinned))}
+        listed = {doc_id: top + len(pinned) - place for place, doc_id in enumerate(dict.fromkeys(pinned))}
         listed |= {doc_id: score for doc_id, score in zip(ids, ranked_scores, strict=True) if doc_id not in listed}
-        at_the_end = [doc_id not in pinned and bool(buried[candidates.indices[doc_id]]) for doc_id in reversed(listed)]
-        return Ruled(list(listed), list(listed.values()), [*at_the_end, False].index(False), moved_by)
+        buried_at_the_end = 0
+        for doc_id in reversed(listed):
+            if doc_id in pinned or not buried[candidates.indices[doc_id]]:
+                break
+            buried_at_the_end += 1
+        return Ruled(ids=list(listed), scores=list(listed.values()), buried=buried_at_the_end, rules=moved_by)
 
     def _in_force(self, action: str, typed: str) -> list[tuple[Rule, Selection]]:
         rules = [each for each in self._rules if each[0].action == action]
         key = query_key(typed) if rules else ""
         return [(rule, selection) for rule, selection, queries in rules if not queries or key in queries]
+
+
+def _touched(candidates: Candidates, rule: Rule, selection: Selection, moved_by: dict[str, list[str]]) -> Flags:
+    """The candidates that the rule selects, each of which gets its label in `moved_by`."""
+    chosen = candidates.index.admit(candidates.ids, Scope(only=selection))
+    for doc_id in chosen:
+        moved_by.setdefault(doc_id, []).append(rule.label)
+    return np.isin(candidates.ids, chosen)
+
+
+def _pinned_by(
+    rule: Rule, selection: Selection, candidates: Candidates, ranked: list[str], *, add_pins: bool
+) -> list[str]:
+    scope = replace(candidates.scope, only=selection)
+    if not rule.ids:
+        return candidates.index.admit(ranked, scope)[: rule.most]
+    return candidates.index.admit([doc_id for doc_id in rule.ids if add_pins or doc_id in ranked], scope)
 
 
 def _percentiles(candidates: Candidates, key: str) -> Floats:

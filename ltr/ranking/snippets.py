@@ -13,9 +13,13 @@ from ltr.text.identifiers import FUNCTION_WORDS
 from ltr.text.offsets import Finder, Occurrence
 from ltr.text.query import Query
 
-SNIPPET_CHARACTERS, CHINESE_SNIPPET_CHARACTERS = 200, 90
+SNIPPET_CHARACTERS = 200
+CHINESE_SNIPPET_CHARACTERS = 90
+_OPENING_CHARACTERS = 100  # a text is Chinese if these hold more than `_CHINESE_IN_OPENING` Chinese ones
+_CHINESE_IN_OPENING = 30
 CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is left
-CHARACTERS_SEARCHED, _TERMS_SEARCHED = 2_000_000, 3  # in each text that is longer than its share
+CHARACTERS_SEARCHED = 2_000_000  # in each text that is longer than its share
+_TERMS_SEARCHED = 3  # there; the query's rarest
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
@@ -32,27 +36,24 @@ class Highlighter:
         in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
         terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
-        self._finder, self._unread = Finder(self._weights), CHARACTERS_READ
+        self._finder = Finder(self._weights)
+        self._unread = CHARACTERS_READ
 
     def highlight(self, text: str) -> Highlight:
         return _marked(text, _joined(self._found(text)))
 
     def snippet(self, text: str) -> tuple[str, Highlight]:
-        text = text[(skipped := self._skipped(text)) :]
+        skipped = self._skipped(text)
+        text = text[skipped:]
         found = self._found(text)
-        size = (
-            CHINESE_SNIPPET_CHARACTERS
-            if not text.isascii() and len(HAN.findall(text[:100])) > 30
-            else SNIPPET_CHARACTERS
-        )
+        size = CHINESE_SNIPPET_CHARACTERS if _is_chinese(text) else SNIPPET_CHARACTERS
         start, end = _widened(text, self._best_window(found, size), size) if len(text) > size else (0, len(text))
-        lead = "…" * (start + skipped > 0)
-        snippet = lead + text[start:end] + "…" * (end < len(text))
+        lead = "…" if start + skipped > 0 else ""
+        trail = "…" if end < len(text) else ""
+        snippet = lead + text[start:end] + trail
+        inside = [each for each in found if start <= each.start and each.end <= end]
         shift = len(lead) - start
-        return snippet, _marked(
-            snippet,
-            [(a + shift, b + shift) for a, b in _joined([o for o in found if start <= o.start and o.end <= end])],
-        )
+        return snippet, _marked(snippet, [(first + shift, last + shift) for first, last in _joined(inside)])
 
     @property
     def _allowance(self) -> int:
@@ -63,9 +64,12 @@ class Highlighter:
         if len(text) <= self._allowance:
             return 0
         lowered = text[:CHARACTERS_SEARCHED].lower()
-        indices = map(lowered.find, heapq.nlargest(_TERMS_SEARCHED, self._weights, self._weights.__getitem__))
-        i = next((each for each in indices if each >= 0), 0)
-        return 0 if i < self._allowance // 2 else text.find(" ", i - SNIPPET_CHARACTERS // 2, i) + 1 or i
+        rarest = heapq.nlargest(_TERMS_SEARCHED, self._weights, self._weights.__getitem__)
+        offset = next((each for each in map(lowered.find, rarest) if each >= 0), 0)
+        if offset < self._allowance // 2:
+            return 0
+        space = text.find(" ", offset - SNIPPET_CHARACTERS // 2, offset)
+        return space + 1 if space >= 0 else offset
 
     def _found(self, text: str) -> list[Occurrence]:
         read = text[: self._allowance]
@@ -81,21 +85,31 @@ class Highlighter:
 
     def _best_window(self, found: list[Occurrence], size: int) -> Span:
         """The span of the most and rarest distinct terms that fits, and of equals the tightest and first."""
-        best, best_span, tried = 0.0, (0, 0), dict.fromkeys(self._weights, 0)
+        best = 0.0
+        best_span = (0, 0)
+        tried = dict.fromkeys(self._weights, 0)
         starts = [each.start for each in found]
-        for i, first in enumerate(found):
+        for number, first in enumerate(found):
             tried[first.term] += 1
             if tried[first.term] > _OCCURRENCES_WEIGHED:
                 continue
-            seen, weight, end = set(), 0.0, first.end
-            for each in found[i : bisect_right(starts, first.start + size)]:
+            seen = set()
+            weight = 0.0
+            end = first.end
+            for each in found[number : bisect_right(starts, first.start + size)]:
                 if each.term not in seen and each.end - first.start <= size:
                     seen.add(each.term)
-                    weight, end = weight + self._weights[each.term], max(end, each.end)
+                    weight += self._weights[each.term]
+                    end = max(end, each.end)
                     score = weight * (1 - CLOSENESS * (end - first.start) / size)
                     if score > best + 1e-9:
-                        best, best_span = score, (first.start, end)
+                        best = score
+                        best_span = (first.start, end)
         return best_span
+
+
+def _is_chinese(text: str) -> bool:
+    return not text.isascii() and len(HAN.findall(text[:_OPENING_CHARACTERS])) > _CHINESE_IN_OPENING
 
 
 def _widened(text: str, span: Span, size: int) -> Span:

@@ -38,9 +38,11 @@ class _Bm25(BM25Okapi):  # type: ignore[misc]
 
 def rank_texts(cascade: Cascade, query: str, texts: Sequence[str], max_tokens: int, *, overloaded: bool) -> RankedTexts:
     """By the cross-encoder if it can read them all in its budget; otherwise by BM25 and vectors."""
-    query, settings = simplify(query), cascade.settings
+    settings = cascade.settings
+    query = simplify(query)
     texts = [simplify(text[: max_tokens * CHARACTERS_A_TOKEN]) for text in texts]
-    terms, corpus = _terms(query), list(map(_terms, texts))
+    terms = _terms(query)
+    corpus = list(map(_terms, texts))
     bm25 = _Bm25(corpus, k1=settings.bm25.k1, b=settings.bm25.b) if any(corpus) else None
     idf = {term: bm25.idf[term] for term in terms if term in bm25.idf} if bm25 else {}
     try:
@@ -56,7 +58,8 @@ def rank_texts(cascade: Cascade, query: str, texts: Sequence[str], max_tokens: i
         cosines = _cosines(encoder, query, texts, idf, best_first(lexical).tolist(), deadline)
         if left := int(np.isnan(cosines).sum()):
             degraded.append(f"there was no time to embed the {left:,} texts with the lowest BM25")
-        cosines, weight = np.nan_to_num(cosines).clip(min=0), settings.recall.vector_weight
+        cosines = np.nan_to_num(cosines).clip(min=0)
+        weight = settings.recall.vector_weight
         scores = (1 - weight) * scores + weight * safe_divide(cosines, float(cosines.max(initial=0)))
     return RankedTexts("blend", scores.clip(0, 1), degraded)
 
@@ -64,7 +67,8 @@ def rank_texts(cascade: Cascade, query: str, texts: Sequence[str], max_tokens: i
 def _cross_encoded(cross_encoder: CrossEncoder, query: str, texts: Sequence[str], idf: Mapping[str, float]) -> Floats:
     tokens = cross_encoder.affordable_length(query, texts)
     excerpts = [[_excerpt(text, len(cross_encoder.cut(text, tokens)[0]), idf)] for text in texts]
-    if len(logits := cross_encoder.score(query, excerpts, tokens)) < len(texts):
+    logits = cross_encoder.score(query, excerpts, tokens)
+    if len(logits) < len(texts):
         raise UnavailableError("timeout", "the cross-encoder ran out of time")
     return np.asarray(expit(logits[:, 0]))
 
@@ -72,10 +76,11 @@ def _cross_encoded(cross_encoder: CrossEncoder, query: str, texts: Sequence[str]
 def _cosines(
     encoder: Encoder, query: str, texts: Sequence[str], idf: Mapping[str, float], order: list[int], deadline: float
 ) -> Floats:
-    vector, cosines = encoder.encode_query(query).values, np.full(len(texts), np.nan)
-    for i in order:
+    vector = encoder.encode_query(query).values
+    cosines = np.full(len(texts), np.nan)
+    for row in order:
         if time.monotonic() < deadline:
-            cosines[i] = encoder.encode_passage(_excerpt(texts[i], EMBEDDED_CHARACTERS, idf)) @ vector
+            cosines[row] = encoder.encode_passage(_excerpt(texts[row], EMBEDDED_CHARACTERS, idf)) @ vector
     return cosines
 
 
@@ -87,7 +92,9 @@ def _excerpt(text: str, length: int, idf: Mapping[str, float]) -> str:
     def weight(start: int, end: int) -> float:
         return math.fsum(idf[term] for term in idf.keys() & _terms(text[start:end]))
 
-    if not (best := max(range(0, len(text), max(length // 2, 1)), key=lambda start: weight(start, start + length))):
+    starts = range(0, len(text), max(length // 2, 1))  # each stretch overlaps the next by half
+    best = max(starts, key=lambda start: weight(start, start + length))
+    if best == 0:
         return text[:length]
     best = next((each.start() for each in _SENTENCE.finditer(text, best, best + length) if weight(*each.span())), best)
     return text[best : best + length]

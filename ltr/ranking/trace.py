@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 class Trace:
     started: float = field(default_factory=time.perf_counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
-    leg_hits: dict[str, int] = field(default_factory=dict)
+    leg_hits: dict[str, int] = field(default_factory=dict)  # by leg
     best_cosine: float | None = None
     cached: bool = False
     fallbacks: list[str] = field(default_factory=list)  # a short, fixed word for each reason in `degraded`
@@ -19,7 +19,8 @@ class Trace:
 
 class _Timing:
     def __init__(self, seconds: dict[str, float], stage: str) -> None:
-        self._seconds, self._stage = seconds, stage
+        self._seconds = seconds
+        self._stage = stage
 
     def __enter__(self) -> None:
         self._began = time.perf_counter()
