@@ -52,7 +52,8 @@ class Evidence:
 
     def bm25(self, weights: Floats, boosts: Floats, settings: Bm25Settings) -> Floats:
         """[document], over all fields."""
-        counts, lengths = (boosts @ self.counts)[:, None], (self.lengths @ boosts)[:, None]
+        counts = (boosts @ self.counts)[:, None]
+        lengths = (self.lengths @ boosts)[:, None]
         average = np.array([self.average_lengths * self.filled @ boosts])
         return bm25.scores(counts, lengths, average, (self.idf * weights)[None], settings.k1, settings.b).ravel()
 
@@ -63,7 +64,8 @@ class Evidence:
 
     def phrase_match(self, phrase: Phrase) -> Ints:
         """[document, field]: EXACT, INSIDE_A_WORD (`rtx-4090` in `rtx-4090d`) or NO_MATCH."""
-        placed, length = self.placed, len(phrase.terms)
+        placed = self.placed
+        length = len(phrase.terms)
         starts = np.flatnonzero(placed.slot[: max(len(placed.slot) - length + 1, 0)] == self.slots[phrase.terms[0]])
         for step, term in enumerate(phrase.terms[1:], start=1):
             follows = placed.slot[starts + step] == self.slots[term]

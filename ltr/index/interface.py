@@ -14,6 +14,9 @@ from ltr.runtime.arrays import Floats
 from ltr.text.identifiers import Phrase
 from ltr.text.spelling import Vocabulary
 
+_MAX_KEY_BYTES = 5000  # a caller may filter by thousands of keywords, and a cache counts only its entries
+_STRING_OVERHEAD_BYTES = 50  # about what Python adds to each
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -38,7 +41,8 @@ class Scope:
     @property
     def is_small(self) -> bool:
         """Whether a cache may keep it as a key."""
-        return sum(len(keyword) + 50 for each in self.filter for keyword in each.keywords or ()) < 5000
+        keywords = (keyword for condition in self.filter for keyword in condition.keywords or ())
+        return sum(len(keyword) + _STRING_OVERHEAD_BYTES for keyword in keywords) < _MAX_KEY_BYTES
 
 
 EVERYTHING = Scope()

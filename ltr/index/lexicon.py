@@ -37,7 +37,8 @@ class Names:
 
 
 def read_names(folder: Path, first_number: int) -> Names:
-    terms, by_length = pl.read_parquet(folder / "terms.parquet", glob=False)["term"].to_list(), dict[int, list[str]]()
+    terms = pl.read_parquet(folder / "terms.parquet", glob=False)["term"].to_list()
+    by_length: dict[int, list[str]] = {}
     for word in pl.read_parquet(folder / "words.parquet", glob=False)["word"].to_list():
         by_length.setdefault(len(word), []).append(word)
     return Names(dict(zip(terms, range(first_number, first_number + len(terms)), strict=True)), by_length)
@@ -46,7 +47,9 @@ def read_names(folder: Path, first_number: int) -> Names:
 class Lexicon:
     def __init__(self, names: Sequence[Names], frequencies: Ints, totals: Totals) -> None:
         """`frequencies` is [term, field], and one more column for any field."""
-        self._names, self.frequencies, self.totals = names, frequencies, totals
+        self._names = names
+        self.frequencies = frequencies
+        self.totals = totals
         self._idf = bm25.idf(np.pad(frequencies[:, -1], (0, SPARE_NUMBERS)), totals.documents)
         self._filled = np.array(totals.filled)
         self._average_lengths = safe_divide(np.array(totals.lengths), self._filled)
@@ -68,7 +71,8 @@ class Lexicon:
         return float(self._idf[self.number(term)])
 
     def frequency(self, term: str) -> int:
-        return int(self.frequencies[number, -1]) if (number := self.number(term)) >= 0 else 0
+        number = self.number(term)
+        return int(self.frequencies[number, -1]) if number >= 0 else 0
 
     def near_words(self, word: str, edits: int) -> list[str]:
         near = {
@@ -82,15 +86,17 @@ class Lexicon:
         return [found for _, _, found in sorted(near) if self.number(whole_term(found)) >= 0][:NEAR_WORDS]
 
     def evidence(self, parts: Sequence[tuple[Analysed, Ints, Ints]], size: int, terms: Sequence[str]) -> Evidence:
-        """For `size` documents. Each part is a store, its documents' places among those, and its rows for them."""
+        """For `size` documents. Each part is a store, its documents' indices among those, and its rows for them."""
         numbers = np.array(list(map(self.any_number, terms)), np.int64)
-        lengths, sizes = np.empty((size, len(self._filled))), np.zeros(size + 1, np.int64)
+        lengths = np.empty((size, len(self._filled)))
+        sizes = np.zeros(size + 1, np.int64)
         titles = np.zeros((size, SPELLING_LETTERS), np.uint32)
         for store, indices, own in parts:
             gather_outlines(store.forward[0], store.lengths, *store.titles, own, indices, sizes, lengths, titles)
-        starts, slots = sizes.cumsum(), numbers.argsort()
+        starts = sizes.cumsum()
+        slots = numbers.argsort()
         cell, term, slot = np.empty((3, starts[-1]), np.int32)
-        tokens = Tokens(cell, term, slot, np.empty(starts[-1], np.uint8), np.empty(starts[-1]))
+        tokens = Tokens(cell, term, slot, marks=np.empty(starts[-1], np.uint8), idf=np.empty(starts[-1]))
         counts = np.zeros((*lengths.shape, len(terms)))
         for store, indices, own in parts:
             gather_tokens(store.forward, own, indices, starts, numbers[slots], slots, self._idf, tokens, counts)

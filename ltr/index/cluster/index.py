@@ -39,23 +39,31 @@ from ltr.neural.identity import QueryVector
 from ltr.runtime.arrays import Floats
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
-KEPT_TOKEN_BYTES, KEPT_WORDS = 30_000_000, 100_000  # of the analysis of documents that were candidates
+KEPT_TOKEN_BYTES = 30_000_000  # of the analysis of documents that were candidates
+KEPT_WORDS = 100_000  # whose analysis is remembered
+JOINT_COUNT_LIMIT = 1000  # the cluster stops counting there
 _GONE = Fetched({})
 
 
 class ClusterIndex:
     def __init__(self, folder: Path, timeout_ms: int | None = None) -> None:
         """With a `timeout_ms`, it answers with what has come by then, and its `shortfalls` say so."""
-        manifest, summary, files = IndexManifest.read(folder), IndexSummary.read(folder), folder / SUMMARY
-        self.version, self.signature, self.edits_applied = folder.name, manifest.signature, manifest.edits_applied
-        self.place, self.fresh_seconds = summary.place, FRESH_SECONDS if timeout_ms else math.inf
+        manifest = IndexManifest.read(folder)
+        summary = IndexSummary.read(folder)
+        files = folder / SUMMARY
+        self.version = folder.name
+        self.signature = manifest.signature
+        self.edits_applied = manifest.edits_applied
+        self.place = summary.place
+        self.fresh_seconds = FRESH_SECONDS if timeout_ms else math.inf
         self._vector_size = summary.vector_size
         with opening(folder, manifest):
             names: list[Names] = []
             for each in manifest.segments:
                 names.append(read_names(files / each.name, sum(len(earlier.terms) for earlier in names)))
             self._lexicon = Lexicon(names, load_array(files, "frequencies"), summary.totals)
-            self._known, self._local = KnownIds(files), None
+            self._known = KnownIds(files)
+            self._local = None
             if self.signature.encoder and not self.place.knn and manifest.segments:
                 self._local = LocalVectors(files, manifest.segments, summary.vector_size)
             layout: Layout = ManagedLayout(self.signature, summary.vector_size)
@@ -65,12 +73,11 @@ class ClusterIndex:
         self._queries = QueryDsl(layout, self._lexicon, summary.steps)
         self._recall = ClusterRecall(self.signature, self._queries, self._known, self._local, self.place.knn)
         cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
-        self._link = Link(cluster, self.place.searched(self.signature), self._queries, timeout_ms and timeout_ms // 2)
-        self._analyser, self._analysing = (
-            Analyser(self.signature, self._lexicon.any_number, KEPT_WORDS),
-            threading.Lock(),
-        )
-        self._tokens: LRUCache[int, Encoded] = LRUCache(KEPT_TOKEN_BYTES, lambda each: 600 + 5 * len(each.marks))
+        shard_ms = timeout_ms // 2 if timeout_ms else None
+        self._link = Link(cluster, self.place.searched(self.signature), self._queries, shard_ms)
+        self._analyser = Analyser(self.signature, self._lexicon.any_number, KEPT_WORDS)
+        self._analysing = threading.Lock()
+        self._tokens: LRUCache[int, Encoded] = LRUCache(KEPT_TOKEN_BYTES, _estimated_bytes)
         self._own_session: Session | None = None
 
     def reader(self) -> Self:
@@ -91,7 +98,8 @@ class ClusterIndex:
 
     def __contains__(self, doc_id: str) -> bool:
         # One that a partial answer lacked is no new arrival, which would be shown whatever the rules say.
-        if doc_id in (fetched := self._session.documents) and (fetched[doc_id] or not self.shortfalls):
+        fetched = self._session.documents
+        if doc_id in fetched and (fetched[doc_id] or not self.shortfalls):
             return fetched[doc_id] is not None
         return bool(self._known.indices([doc_id])[0] >= 0)
 
@@ -104,7 +112,7 @@ class ClusterIndex:
     def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
         counts = [min(map(self._lexicon.frequency, terms)) for terms in groups]
         searches = {
-            f"count {number}": {"size": 0, "query": self._queries.having(terms), "track_total_hits": 1000}
+            f"count {number}": {"size": 0, "query": self._queries.having(terms), "track_total_hits": JOINT_COUNT_LIMIT}
             for number, terms in enumerate(groups)
             if counts[number] and len(terms) > 1
         }
@@ -119,25 +127,28 @@ class ClusterIndex:
         return self._recall.recall(self._session, searches, scope)
 
     def fetch(self, recalled: list[str], named: Sequence[str], scope: Scope) -> tuple[list[str], list[str]]:
-        self._fetch(session := self._session, list(dict.fromkeys([*recalled, *named])), scope)
+        session = self._session
+        self._fetch(session, list(dict.fromkeys([*recalled, *named])), scope)
         return session.admit(recalled, scope), session.admit(named, scope)
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         return self._session.admit(ids, scope)
 
     def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
-        session, weights = self._session, matches.weights if matches else {}
+        session = self._session
+        weights = matches.weights if matches else {}
         body = self._queries.ordered(self._matching(matches, scope), keys, weights) | self._queries.layout.only_ids
         return session.ids_in(session.search({"ordering": body | {"size": min(count, MAX_HITS)}})["ordering"])
 
     def count(
         self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
     ) -> Counts:
-        session, layout = self._session, self._queries.layout
-        # More than are wanted, since spellings that differ in case are one value.
-        tallies = {
-            str(n): {"terms": {"field": layout.facet_field(name), "size": 3 * values + 20}}
-            for n, name in enumerate(facets)
+        session = self._session
+        layout = self._queries.layout
+        buckets = 3 * values + 20  # more than are wanted, since spellings that differ in case are one value
+        tallies: dict[str, Json] = {
+            str(number): {"terms": {"field": layout.facet_field(name), "size": buckets}}
+            for number, name in enumerate(facets)
         }
         tallies["all"] = {"filter": {"match_all": {}}}
         body = {"query": self._matching(matches, scope), "aggs": tallies, "post_filter": among(ids), "size": len(ids)}
@@ -145,21 +156,24 @@ class ClusterIndex:
         found = reply["aggregations"]
         return Counts(
             total=found["all"]["doc_count"],
-            facets={name: _commonest(found[str(n)]["buckets"], values) for n, name in enumerate(facets)},
+            facets={name: _commonest(found[str(number)]["buckets"], values) for number, name in enumerate(facets)},
             matching=set(session.ids_in(reply)),
         )
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
         store = joined(list(map(self._encoded, ids, self._fetched(ids))), len(self.signature.fields))
-        evidence = self._lexicon.evidence([(store, rows := np.arange(len(ids)), rows)], len(ids), terms)
+        rows = np.arange(len(ids))
+        evidence = self._lexicon.evidence([(store, rows, rows)], len(ids), terms)
         return replace(evidence, known=evidence.known | evidence.counts.any(axis=(0, 1)))
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
-        best, first, titles = self._compared(ids, query := self.signature.checked(vector))
+        query = self.signature.checked(vector)
+        best, first, titles = self._compared(ids, query)
         return Similarities(best, np.vecdot(titles, query), first, titles)
 
     def vectors_of(self, ids: Sequence[str]) -> Floats:
-        if (own := self.signature.own_vectors) and not own.searched:
+        own = self.signature.own_vectors
+        if own and not own.searched:
             return unit_vectors(self.documents(ids, [own.column]), own)
         return self._compared(ids, np.zeros(self._vector_size, np.float32))[1]
 
@@ -173,17 +187,16 @@ class ClusterIndex:
         return {column: self._cell(document, column) for column in columns if column in self.signature.columns}
 
     def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
-        schema, fetched = self.signature.document_schema, self._fetched(ids)
+        schema = self.signature.document_schema
+        fetched = self._fetched(ids)
         return pl.DataFrame(
             pl.Series(name, list(ids) if name == ID else [self._cell(each, name) for each in fetched], schema[name])
             for name in (schema.names() if columns is None else [ID, *columns])
         )
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
-        indices, reader = (
-            np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False),
-            self.reader(),
-        )
+        indices = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
+        reader = self.reader()
         return reader.documents(reader.fetch([], self._known.ids.gather(indices).to_list(), EVERYTHING)[1])
 
     def _fetch(self, session: Session, ids: Sequence[str], scope: Scope) -> None:
@@ -205,16 +218,11 @@ class ClusterIndex:
         return EPOCH + timedelta(microseconds=value) if role == "date" and value is not None else value
 
     def _encoded(self, doc_id: str, document: Fetched) -> Encoded:
-        cells = [
-            tuple(cell)
-            if isinstance(cell, list)
-            else ()
-            if cell is None
-            else (cell if isinstance(cell, str) else str(cell.year),)
-            for cell in (self._cell(document, field) for field in self.signature.fields)
-        ]
+        cells = [_searched_texts(self._cell(document, field)) for field in self.signature.fields]
+        key = hash((doc_id, *cells))
         with self._analysing:
-            if (encoded := self._tokens.get(key := hash((doc_id, *cells)))) is None:
+            encoded = self._tokens.get(key)
+            if encoded is None:
                 encoded = self._analyser.encode(doc_id, cells)
                 with suppress(ValueError):  # too large to keep
                     self._tokens[key] = encoded
@@ -222,14 +230,19 @@ class ClusterIndex:
 
     def _compared(self, ids: Sequence[str], query: Floats) -> tuple[Floats, Floats, Floats]:
         if self._local:
-            best, first, titles = self._local.compare(indices := self._known.indices(ids), query)
-            others = np.flatnonzero(indices < 0).tolist()
+            indices = self._known.indices(ids)
+            best, first, titles = self._local.compare(indices, query)
+            remote = np.flatnonzero(indices < 0).tolist()
         else:
-            best, (first, titles) = np.zeros(len(ids), np.float32), np.zeros((2, len(ids), len(query)), np.float32)
-            others = list(range(len(ids) if len(query) else 0))
-        for i, document in zip(others, self._fetched([ids[i] for i in others]), strict=True):
-            if (vectors := document.vectors) is not None:
-                best[i], first[i], titles[i] = (vectors[1:] @ query).max(), vectors[1], vectors[0]
+            best = np.zeros(len(ids), np.float32)
+            first, titles = np.zeros((2, len(ids), len(query)), np.float32)
+            remote = list(range(len(ids))) if len(query) else []
+        for row, document in zip(remote, self._fetched([ids[row] for row in remote]), strict=True):
+            if document.vectors is not None:
+                passages = document.vectors[1:]
+                titles[row] = document.vectors[0]
+                first[row] = passages[0]
+                best[row] = (passages @ query).max()
         return best, first, titles
 
     def _matching(self, matches: Matches | None, scope: Scope) -> Json:
@@ -242,8 +255,23 @@ class ClusterIndex:
         return all_of([self._queries.scope(scope), self._queries.matches(matches, best)])
 
 
+def _estimated_bytes(encoded: Encoded) -> int:
+    """Its objects' overhead, and each token's term and marks."""
+    return 600 + 5 * len(encoded.marks)
+
+
+def _searched_texts(cell: Any) -> tuple[str, ...]:
+    """A date is searched by its year."""
+    if cell is None:
+        return ()
+    if isinstance(cell, list):
+        return tuple(cell)
+    return (cell if isinstance(cell, str) else str(cell.year),)
+
+
 def _commonest(buckets: list[Json], limit: int) -> list[tuple[str, int]]:
-    counts, spelling = Counter[str](), dict[str, str]()
+    counts = Counter[str]()
+    spelling: dict[str, str] = {}
     for bucket in buckets:  # the commonest first
         value = str(bucket.get("key_as_string", bucket["key"]))
         counts[value.lower()] += bucket["doc_count"]

@@ -30,24 +30,28 @@ class KnownIds:
 
 class LocalVectors:
     def __init__(self, folder: Path, segments: Sequence[SegmentManifest], size: int) -> None:
-        self._stores, self._size = [Vectors(folder / each.name, each.approximation) for each in segments], size
+        self._stores = [Vectors(folder / each.name, each.approximation) for each in segments]
+        self._size = size
         self._starts = np.cumsum([0, *(each.rows for each in segments)])
-        self._index_of, self._row_of = load_array(folder, "id_ranks"), load_array(folder, "rows")
+        self._index_of = load_array(folder, "id_ranks")
+        self._row_of = load_array(folder, "rows")
         live = [self._index_of[start:end] >= 0 for start, end in zip(self._starts, self._starts[1:], strict=False)]
         self._live = [None if each.all() else each for each in live]
 
     def nearest(self, query: Floats, depth: int) -> Ints:
-        """Places among the known ids, best first."""
+        """Indices among the known ids, best first."""
         found = [store.search(query, depth, live) for store, live in zip(self._stores, self._live, strict=True)]
         rows = np.concatenate([rows + start for (rows, _), start in zip(found, self._starts, strict=False)])
         indices: Ints = self._index_of[rows[best_first(np.concatenate([cosines for _, cosines in found]), depth)]]
         return indices
 
     def compare(self, indices: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
-        """As `Vectors.compare`, with zeros for a place of -1."""
-        best, (first, titles) = np.zeros(len(indices), np.float32), np.zeros((2, len(indices), self._size), np.float32)
+        """As `Vectors.compare`, with zeros for an index of -1."""
+        best = np.zeros(len(indices), np.float32)
+        first, titles = np.zeros((2, len(indices), self._size), np.float32)
         rows = np.where(indices >= 0, self._row_of[indices], -1)
         for store, start, end in zip(self._stores, self._starts, self._starts[1:], strict=False):
-            if len(here := np.flatnonzero((rows >= start) & (rows < end))):
+            here = np.flatnonzero((rows >= start) & (rows < end))
+            if len(here):
                 best[here], first[here], titles[here] = store.compare(rows[here] - start, query)
         return best, first, titles

@@ -22,10 +22,15 @@ class QueryDsl:
     def scope(self, scope: Scope) -> Json:
         wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter)]
         unwanted = [*map(self.layout.phrase, scope.excluded), *map(self.selection, scope.hidden)]
-        return {"bool": {"filter": wanted + ([self.selection(scope.only)] if scope.only else []), "must_not": unwanted}}
+        if scope.only:
+            wanted.append(self.selection(scope.only))
+        return {"bool": {"filter": wanted, "must_not": unwanted}}
 
     def selection(self, selection: Selection) -> Json:
-        return all_of([*map(self._condition, selection.filter), *([among(selection.ids)] if selection.ids else [])])
+        wanted = list(map(self._condition, selection.filter))
+        if selection.ids:
+            wanted.append(among(selection.ids))
+        return all_of(wanted)
 
     def bm25(self, weights: Mapping[str, float]) -> Json:
         def telling(term: str) -> tuple[bool, float]:
@@ -52,15 +57,20 @@ class QueryDsl:
             {self.layout.sort_field(key.removeprefix("-")): "desc" if key.startswith("-") else "asc"} for key in keys
         ]
         if len(keys) > 1:
-            should, sort = [step for key in keys for step in self._standing(key)], ["_score", *by_field]
+            should = [step for key in keys for step in self._standing(key)]
+            sort = ["_score", *by_field]
         else:
-            should, sort = [self.bm25(weights)], [*by_field, "_score"]
+            should = [self.bm25(weights)]
+            sort = [*by_field, "_score"]
         return {"query": {"bool": {"filter": allowed, "should": should}}, "sort": [*sort, *self.layout.ties]}
 
     def _standing(self, key: str) -> list[Json]:
         """Scores that add up to about a document's rank in the catalog under `key`, with no script."""
-        column, falling = key.removeprefix("-"), key.startswith("-")
-        steps, reached, queries = self.steps[column], 0.0, []
+        column = key.removeprefix("-")
+        falling = key.startswith("-")
+        steps = self.steps[column]
+        reached = 0.0
+        queries = []
         for step in steps if falling else reversed(steps):
             rank = step.rank if falling else steps[0].rank + steps[-1].rank - step.rank
             if rank > reached:

@@ -31,7 +31,8 @@ class Link:
 
 class Session:
     def __init__(self, link: Link) -> None:
-        self._link, self._layout = link, link.queries.layout
+        self._link = link
+        self._layout = link.queries.layout
         self.may_degrade = bool(link.shard_ms)
         self.shortfalls: list[str] = []
         self.documents: dict[str, Fetched | None] = {}  # None for one that the cluster lacks
@@ -41,15 +42,19 @@ class Session:
         """One round trip, for searches by name. One that fails is left out, unless all do."""
         if not searches:
             return {}
-        link, header = self._link, {"preference": preference} if preference else {}
-        limits = {"track_total_hits": False} | ({"timeout": f"{link.shard_ms}ms"} if link.shard_ms else {})
+        link = self._link
+        header = {"preference": preference} if preference else {}
+        limits: Json = {"track_total_hits": False}
+        if link.shard_ms:
+            limits["timeout"] = f"{link.shard_ms}ms"
         replies: dict[str, Json] = {}
         for _ in range(2):  # a node that dies in mid-search takes a shard's answer with it, and its copy has the same
             lacking = [name for name in searches if name not in replies or _is_worth_repeating(replies[name])]
             if lacking:
                 answers = link.cluster.search(link.index, [limits | searches[name] for name in lacking], **header)
                 replies |= dict(zip(lacking, answers, strict=True))
-        faults = [f"the cluster's {name} {fault}" for name, each in replies.items() if (fault := shortfall_of(each))]
+        shortfalls = {name: shortfall_of(reply) for name, reply in replies.items()}
+        faults = [f"the cluster's {name} {shortfall}" for name, shortfall in shortfalls.items() if shortfall]
         answered = {name: reply for name, reply in replies.items() if "error" not in reply}
         if faults and not (answered and self.may_degrade):
             raise ClusterError(f"Searching {link.index} failed: {'; '.join(faults)}.")
@@ -66,31 +71,15 @@ class Session:
             with self._link.keeping:
                 self.documents |= {each: self._link.kept[each] for each in ids if each in self._link.kept}
         unsettled = [each for each in scopes if not self._passing.get(each, {}).keys() >= set(ids)]
-        wanted: dict[bool, list[str]] = {False: [], True: []}
+        wanted: dict[bool, list[str]] = {False: [], True: []}  # by whether their vectors are wanted too
         for doc_id, vectors in zip(ids, with_vectors, strict=True):
             if unsettled or doc_id not in self.documents:
                 wanted[vectors].append(doc_id)
-        tests = [
-            {"bool": {"filter": self._link.queries.scope(each), "_name": str(n)}} for n, each in enumerate(unsettled)
-        ]
-        parts = {
-            f"documents{' and vectors' * vectors}{f' from {start}' * bool(start)}": (
-                some[start : start + MAX_HITS],
-                vectors,
-            )
-            for vectors, some in wanted.items()
-            for start in range(0, len(some), MAX_HITS)
-        }
-        replies = self.search(
-            {
-                name: {"size": len(some), "query": {"bool": {"filter": among(some), "should": tests}}}
-                | self._layout.wanting(vectors=vectors)
-                for name, (some, vectors) in parts.items()
-            }
-        )
+        replies = self.search(self._document_searches(wanted, unsettled))
         hits = {hit["_id"]: hit for reply in replies.values() for hit in reply["hits"]["hits"]}
         found = {doc_id: self._layout.read(hit) for doc_id, hit in hits.items()}
-        self.documents |= dict.fromkeys(asked := wanted[False] + wanted[True]) | found
+        asked = wanted[False] + wanted[True]
+        self.documents |= dict.fromkeys(asked) | found
         for number, each in enumerate(unsettled):
             passing = {doc_id: str(number) in hits.get(doc_id, {}).get("matched_queries", ()) for doc_id in asked}
             self._passing.setdefault(each, {}).update(passing)
@@ -108,11 +97,31 @@ class Session:
             verdicts |= dict.fromkeys(self.ids_in(self.search({"filter": body})["filter"]), True)
         return [doc_id for doc_id in ids if verdicts[doc_id]]
 
+    def _document_searches(self, wanted: Mapping[bool, list[str]], scopes: Sequence[Scope]) -> dict[str, Json]:
+        """Each hit's `matched_queries` will have the numbers of the scopes that it is in."""
+        tests = [
+            {"bool": {"filter": self._link.queries.scope(scope), "_name": str(number)}}
+            for number, scope in enumerate(scopes)
+        ]
+        searches = {}
+        for with_vectors, ids in wanted.items():
+            for start in range(0, len(ids), MAX_HITS):
+                name = "documents and vectors" if with_vectors else "documents"
+                if start:
+                    name += f" from {start}"
+                batch = ids[start : start + MAX_HITS]
+                body = {"size": len(batch), "query": {"bool": {"filter": among(batch), "should": tests}}}
+                searches[name] = body | self._layout.wanting(vectors=with_vectors)
+        return searches
+
     def _verdict(self, doc_id: str, scopes: Sequence[Scope]) -> bool | None:
+        """Whether it exists and is in all of `scopes`. None if the cluster must be asked."""
         if doc_id not in self.documents:
             return None
         verdicts = [self.documents[doc_id] is not None, *(self._passing.get(each, {}).get(doc_id) for each in scopes)]
-        return False if False in verdicts else None if None in verdicts else True
+        if False in verdicts:
+            return False
+        return None if None in verdicts else True
 
 
 def _is_worth_repeating(reply: Json) -> bool:

@@ -20,7 +20,8 @@ _COMPARE = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": ope
 
 class Columns:
     def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
-        self._rows, self._signature = rows, signature
+        self._rows = rows
+        self._signature = signature
         self.measures: Floats = load_array(folder, "measures")  # NaN for a blank, and for a dead row
         self._standings: LRUCache[tuple[str, ...], Floats] = LRUCache(CACHED_ORDERS)
         self._caching = threading.Lock()
@@ -29,11 +30,8 @@ class Columns:
         mask = self._rows.live.copy()
         for condition in conditions:
             if condition.keywords is None:
-                mask &= (
-                    pl.select(_within(self._series(condition.column), condition).fill_null(False))
-                    .to_series()
-                    .to_numpy()
-                )
+                within = _within(self._series(condition.column), condition).fill_null(False)
+                mask &= pl.select(within).to_series().to_numpy()
                 continue
             for segment, _, own in self._rows.each(mask):
                 own &= segment.keywords[condition.column].having(condition.keywords)
@@ -41,12 +39,12 @@ class Columns:
 
     def value_counts(self, column: str, mask: Flags, limit: int) -> list[tuple[str, int]]:
         """Commonest first, each in its commonest spelling."""
-        if not (counts := [segment.keywords[column].counts(own) for segment, _, own in self._rows.each(mask)]):
+        counts = [segment.keywords[column].counts(own) for segment, _, own in self._rows.each(mask)]
+        if not counts:
             return []
-        spelt = pl.concat(counts).group_by("key", "value").agg(pl.sum("count"))
-        totals = spelt.filter(
-            pl.col("key").is_in(_commonest(spelt.group_by("key").agg(pl.sum("count")), limit)["key"].implode())
-        )
+        by_spelling = pl.concat(counts).group_by("key", "value").agg(pl.sum("count"))
+        commonest = _commonest(by_spelling.group_by("key").agg(pl.sum("count")), limit)
+        totals = by_spelling.filter(pl.col("key").is_in(commonest["key"].implode()))
         named = (
             totals.sort("count", "value", descending=[True, False])
             .group_by("key")
@@ -61,20 +59,17 @@ class Columns:
         if total is None:
             total = np.zeros(len(self.measures))
             for key in keys:
-                total += (
-                    self._series(key.removeprefix("-")).rank(descending=not key.startswith("-")).fill_null(0).to_numpy()
-                )
+                ranks = self._series(key.removeprefix("-")).rank(descending=not key.startswith("-"))
+                total += ranks.fill_null(0).to_numpy()
             with self._caching:
                 self._standings[keys] = total
         return total
 
     def _series(self, column: str) -> pl.Series:
         values = pl.Series(column, self.measures[:, self._signature.measures.index(column)], nan_to_null=True)
-        return (
-            values.cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
-            if self._signature.columns[column] == "date"
-            else values
-        )
+        if self._signature.columns[column] == "date":
+            return values.cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+        return values
 
 
 def _commonest(counts: pl.DataFrame, limit: int) -> pl.DataFrame:
@@ -87,4 +82,5 @@ def _within(values: pl.Series, condition: Condition) -> pl.Expr:
         local = column.dt.convert_time_zone(condition.zone).dt.replace_time_zone(None)
         column = pl.when(column == column.dt.truncate("1d")).then(column.dt.replace_time_zone(None)).otherwise(local)
     within = (pl.all_horizontal(_COMPARE[name](column, value) for name, value in bounds) for bounds in condition.ranges)
-    return pl.any_horizontal(column.is_null() & False, *within)
+    no_row = column.is_null() & False  # keeps the column's length when there are no ranges
+    return pl.any_horizontal(no_row, *within)

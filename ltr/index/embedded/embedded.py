@@ -36,6 +36,7 @@ from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.workspace import Workspace
 
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
+TIE_BREAK = 0.25  # the most that BM25 adds to a sum of ranks, which differ by a half at least
 
 
 class EmbeddedIndex:
@@ -46,11 +47,14 @@ class EmbeddedIndex:
 
     def __init__(self, folder: Path, earlier: object = None) -> None:
         """Segments that `earlier` has open are shared, so taking up an edit costs little however large the index."""
-        self.folder, self.version, self.manifest = folder, folder.name, IndexManifest.read(folder)
-        self.signature, self.edits_applied = self.manifest.signature, self.manifest.edits_applied
-        opened = (
-            {each.manifest.name: each for each in earlier.rows.segments} if isinstance(earlier, EmbeddedIndex) else {}
-        )
+        self.folder = folder
+        self.version = folder.name
+        self.manifest = IndexManifest.read(folder)
+        self.signature = self.manifest.signature
+        self.edits_applied = self.manifest.edits_applied
+        opened: dict[str, Segment] = {}
+        if isinstance(earlier, EmbeddedIndex):
+            opened = {segment.manifest.name: segment for segment in earlier.rows.segments}
         with opening(folder, self.manifest):
             segments: list[Segment] = []
             for each in self.manifest.segments:
@@ -108,13 +112,16 @@ class EmbeddedIndex:
         ]
 
     def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
-        mask, bm25 = self._matching(matches, scope), np.zeros(len(self.rows.live))
-        rows, standing = np.flatnonzero(mask), self._columns.standing(tuple(keys))
+        mask = self._matching(matches, scope)
+        rows = np.flatnonzero(mask)
+        standing = self._columns.standing(tuple(keys))
         if keys and len(rows) > count > 0:  # only those that can be among the first need their ties broken
             mask = mask & (standing >= np.partition(standing[rows], -count)[-count])
             rows = np.flatnonzero(mask)
-        scored, scores = self._lexical.search(matches.weights if matches else {}, len(rows) if keys else count, mask)
-        bm25[scored] = scores / (scores.max(initial=0) * 4)  # ranks differ by a half at least
+        weights = matches.weights if matches else {}
+        scored, scores = self._lexical.search(weights, len(rows) if keys else count, mask)
+        bm25 = np.zeros(len(self.rows.live))
+        bm25[scored] = scores / (scores.max(initial=0) / TIE_BREAK)
         return self.rows.ids(self.rows.best(rows, standing[rows] + bm25[rows], count))
 
     def count(
@@ -143,7 +150,8 @@ class EmbeddedIndex:
         return Similarities(best, np.vecdot(titles, query), first, titles)
 
     def vectors_of(self, ids: Sequence[str]) -> Floats:
-        if (own := self.signature.own_vectors) and not own.searched:
+        own = self.signature.own_vectors
+        if own and not own.searched:
             return unit_vectors(self.documents(ids, [own.column]), own)
         if not self.signature.encoder or not len(self):
             return np.zeros((len(ids), 0))
@@ -162,23 +170,24 @@ class EmbeddedIndex:
         return self._columns.measures.take(self._rows(ids), axis=0)
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
-        (segment, own), roles = self.rows.locate(row := self.rows.find_one(doc_id)), self.signature.columns
+        roles = self.signature.columns
+        row = self.rows.find_one(doc_id)
+        segment, own_row = self.rows.locate(row)
 
         def cell(column: str) -> Any:
             if roles[column] != "number":
-                return segment.documents.cell(own, column)
-            return (
-                None
-                if np.isnan(value := self._columns.measures[row, self.signature.measures.index(column)])
-                else float(value)
-            )
+                return segment.documents.cell(own_row, column)
+            value = self._columns.measures[row, self.signature.measures.index(column)]
+            return None if np.isnan(value) else float(value)
 
         return {column: cell(column) for column in columns if column in roles}
 
     def documents(self, ids: Sequence[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
-        rows, schema = self._rows(ids), self.signature.document_schema
+        rows = self._rows(ids)
+        schema = self.signature.document_schema
         names = schema.names() if columns is None else [ID, *columns]
-        stored, order = [name for name in names if schema[name] != pl.Float64], rows.argsort()
+        stored = [name for name in names if schema[name] != pl.Float64]  # numbers are kept as measures
+        order = rows.argsort()
         parts = [segment.documents.frame(own, stored) for segment, _, own in self.rows.split(rows[order])]
         frame = pl.concat(parts or [schema.to_frame()[stored]])[order.argsort()]
         measures = zip(self.signature.measures, self._columns.measures[rows].T, strict=True)
@@ -190,9 +199,8 @@ class EmbeddedIndex:
         return frame.hstack(numbers)[names]
 
     def sample(self, count: int, seed: int) -> pl.DataFrame:
-        return self.documents(
-            self.rows.ids(self.rows.by_id()[np.random.default_rng(seed).permutation(len(self))[:count]])
-        )
+        drawn = np.random.default_rng(seed).permutation(len(self))[:count]
+        return self.documents(self.rows.ids(self.rows.by_id()[drawn]))
 
     @cached_property
     def listing(self) -> pl.DataFrame:
@@ -228,7 +236,8 @@ class EmbeddedIndex:
     def _rows(self, ids: Sequence[str]) -> Ints:
         asked, rows = self._last_found
         if asked != ids:
-            if (rows := self.rows.find(ids)).min(initial=0) < 0:
+            rows = self.rows.find(ids)
+            if rows.min(initial=0) < 0:
                 raise KeyError(ids[int(rows.argmin())])
             self._last_found = list(ids), rows
         return rows
@@ -236,9 +245,8 @@ class EmbeddedIndex:
     def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
         if matches is None:
             return self._allowed(scope)
-        return self._allowed(scope) & (
-            self._lexical.covering(matches.parts, matches.share) | self.rows.among(matches.ids)
-        )
+        matching = self._lexical.covering(matches.parts, matches.share) | self.rows.among(matches.ids)
+        return self._allowed(scope) & matching
 
     def _allowed(self, scope: Scope) -> Flags:
         if scope == EVERYTHING:
@@ -246,9 +254,10 @@ class EmbeddedIndex:
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
         masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
         masks += [~self._selected(selection) for selection in scope.hidden]
-        masks += [
-            self._selected(each) for each in (scope.only, Selection(scope.filter) if scope.filter else None) if each
-        ]
+        if scope.only:
+            masks.append(self._selected(scope.only))
+        if scope.filter:
+            masks.append(self._selected(Selection(scope.filter)))
         return reduce(np.logical_and, masks, self.rows.live)
 
 

@@ -23,9 +23,8 @@ def write_frequencies(folder: Path, rows: Rows, fields: int) -> None:
         own = segment.postings.frequencies
         frequencies[: len(own)] += own
         if not live.all():
-            frequencies[: len(own)] -= count_documents(
-                segment.postings.analysed.forward, np.flatnonzero(~live), len(own), fields
-            )
+            dead = np.flatnonzero(~live)
+            frequencies[: len(own)] -= count_documents(segment.postings.analysed.forward, dead, len(own), fields)
     np.save(folder / "frequencies.npy", frequencies)
 
 
@@ -39,16 +38,20 @@ def totals_of(rows: Rows, fields: int) -> Totals:
 
 class LexicalIndex:
     def __init__(self, folder: Path, rows: Rows, signature: Signature) -> None:
-        totals, settings = totals_of(rows, len(signature.fields)), signature.bm25
+        settings = signature.bm25
+        totals = totals_of(rows, len(signature.fields))
         self.lexicon = Lexicon([each.names for each in rows.segments], load_array(folder, "frequencies"), totals)
-        self._rows, self._number = rows, self.lexicon.number
+        self._rows = rows
+        self._number = self.lexicon.number
         average = float(totals.lengths @ bm25.boosts_of(settings, signature.fields)) / max(rows.count, 1)
+        # BM25's length normalisation, as a constant and a factor of the length.
         self._norm = settings.k1 * (1 - settings.b), settings.k1 * settings.b / (average or 1)
 
     def joint_frequency(self, terms: Sequence[str]) -> int:
         if len(terms) == 1:
             return self.lexicon.frequency(terms[0])
-        return len(self._rows_with_all(numbers)) if min(numbers := list(map(self._number, terms))) >= 0 else 0
+        numbers = list(map(self._number, terms))
+        return len(self._rows_with_all(numbers)) if min(numbers) >= 0 else 0
 
     def search(self, weights: Mapping[str, float], depth: int, allowed: Flags) -> tuple[Ints, Floats]:
         """Rows and scores, in no order, among which are the `depth` best."""
@@ -57,13 +60,12 @@ class LexicalIndex:
         if not known or not depth:
             return np.zeros(0, np.int64), np.zeros(0)
         terms, scaled = map(np.array, zip(*known, strict=True))
-        found = [
-            (start, *segment.postings.best(terms, scaled, self._norm, own, depth))
-            for segment, start, own in self._rows.each(allowed)
-        ]
-        return np.concatenate([rows + np.int64(start) for start, rows, _ in found]), np.concatenate(
-            [scores for *_, scores in found]
-        )
+        rows, scores = [], []
+        for segment, start, mask in self._rows.each(allowed):
+            own_rows, own_scores = segment.postings.best(terms, scaled, self._norm, mask, depth)
+            rows.append(own_rows + np.int64(start))
+            scores.append(own_scores)
+        return np.concatenate(rows), np.concatenate(scores)
 
     def covering(self, parts: Sequence[QueryWord], least_share: float) -> Flags:
         covered = np.zeros(len(self._rows.live))
@@ -73,7 +75,8 @@ class LexicalIndex:
         return covered >= max(least_share * float(covered.max(initial=0)), 1e-9)
 
     def containing(self, phrase: Phrase) -> Flags:
-        found, terms = np.zeros(len(self._rows.live), bool), list(map(self._number, phrase.terms))
+        terms = list(map(self._number, phrase.terms))
+        found = np.zeros(len(self._rows.live), bool)
         for segment, _, own in self._rows.each(found):
             own[segment.postings.with_phrase(terms, self._number(phrase.whole or ""))] = True
         return found

@@ -11,10 +11,13 @@ from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.embedded.segments.segment import Segment
 from ltr.runtime.arrays import Flags, Floats, Ints
 
+WORTH_PARTITIONING = 4  # with this many times the rows that are wanted, the losers are dropped before sorting
+
 
 class Rows:
     def __init__(self, folder: Path, segments: Sequence[Segment]) -> None:
-        self.segments, self.id_ranks = segments, load_array(folder, "id_ranks")  # -1 for a dead row
+        self.segments = segments
+        self.id_ranks = load_array(folder, "id_ranks")  # -1 for a dead row
         self.starts: list[int] = np.cumsum([0, *(segment.manifest.rows for segment in segments)]).tolist()
         self.live: Flags = self.id_ranks >= 0
         self.count = int(self.live.sum())
@@ -30,7 +33,8 @@ class Rows:
     def find_one(self, doc_id: str) -> int:
         for number in reversed(range(len(self.segments))):
             if (own := self.segments[number].row_of.get(doc_id)) is not None:
-                return row if self.live[row := self.starts[number] + own] else -1
+                row = self.starts[number] + own
+                return row if self.live[row] else -1
         return -1
 
     def by_id(self) -> Ints:
@@ -38,7 +42,8 @@ class Rows:
         return self.id_ranks.argsort()[len(self.live) - self.count :]
 
     def among(self, ids: Sequence[str]) -> Flags:
-        mask, rows = np.zeros(len(self.live), bool), self.find(ids)
+        rows = self.find(ids)
+        mask = np.zeros(len(self.live), bool)
         mask[rows[rows >= 0]] = True
         return mask
 
@@ -52,12 +57,13 @@ class Rows:
         return self.segments[number], row - self.starts[number]
 
     def split(self, rows: Ints) -> Iterator[tuple[Segment, Ints, Ints]]:
-        """Each segment that has any of `rows`, their places among those, and its own numbers for them."""
+        """Each segment that has any of `rows`, their indices among those, and its own numbers for them."""
         if len(self.segments) == 1:
             yield self.segments[0], np.arange(len(rows)), rows
             return
         for segment, start, end in zip(self.segments, self.starts, self.starts[1:], strict=False):
-            if len(indices := np.flatnonzero((rows >= start) & (rows < end))):
+            indices = np.flatnonzero((rows >= start) & (rows < end))
+            if len(indices):
                 yield segment, indices, rows[indices] - start
 
     def each(self, mask: Flags) -> Iterator[tuple[Segment, int, Flags]]:
@@ -67,7 +73,7 @@ class Rows:
 
     def best(self, rows: Ints, scores: Floats, count: int) -> Ints:
         """Ties go by id, so that no order depends on how the index came to be."""
-        if len(rows) > 4 * count > 0:
+        if len(rows) > WORTH_PARTITIONING * count > 0:
             contenders = scores >= np.partition(scores, -count)[-count]
             rows, scores = rows[contenders], scores[contenders]
         return rows[np.lexsort((self.id_ranks[rows], -scores))[:count]]
