@@ -11,15 +11,24 @@ from ltr.runtime.arrays import Floats
 from ltr.runtime.kernels import kernel
 from ltr.text.query import query_key
 
+# A rate is hits over expected clicks. It starts from this prior, which counts as so many expected clicks.
 PRIOR_RATE = 0.4
+OWN_PRIOR_WEIGHT = 2  # for this query's own clicks on the document
+DOCUMENT_PRIOR_WEIGHT = 4  # for all other queries together
+CLOSE_PRIOR_WEIGHT = 0.5  # for similar queries, sharply weighted
+WIDE_PRIOR_WEIGHT = 1  # for the same, widely weighted
+
 SHARPNESS = 15  # a neighbour whose cosine is 0.15 lower counts a tenth as much
+WIDENING = 0.25  # with its weight raised to this power, it must be 0.6 lower for that
+APPROVING_RATE = 0.5  # a query speaks for a document that has more than this rate
+EVIDENCE_AGAINST = 1  # the expected clicks that it takes for a lower rate to speak against it
 
 
 @feature
 def clicks(candidates: Candidates, history: History) -> Iterator[Column]:
     if history.clicks:
         reading = _read(history.clicks, candidates)
-        yield Column("query_document_click_rate", _rate(reading.own, prior_weight=2), RISING)
+        yield Column("query_document_click_rate", _rate(reading.own, OWN_PRIOR_WEIGHT), RISING)
         yield from _from_other_queries("click", reading)
 
 
@@ -36,11 +45,11 @@ def _read(record: Record, candidates: Candidates) -> Reading:
 
 
 def _from_other_queries(kind: str, reading: Reading) -> Iterator[Column]:
-    yield Column(f"document_{kind}_rate", _rate(reading.other_queries, prior_weight=4), RISING)
+    yield Column(f"document_{kind}_rate", _rate(reading.other_queries, DOCUMENT_PRIOR_WEIGHT), RISING)
     near = reading.neighbours
     close, wide, (nearest_for, nearest_against) = _pooled(near.hits, near.expected_clicks, reading.closeness)
-    yield Column(f"similar_queries_{kind}_rate", _rate(Tally(close[0], close[1]), prior_weight=0.5), RISING)
-    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide[0], wide[1]), prior_weight=1), RISING)
+    yield Column(f"similar_queries_{kind}_rate", _rate(Tally(close[0], close[1]), CLOSE_PRIOR_WEIGHT), RISING)
+    yield Column(f"similar_queries_{kind}_wide", _rate(Tally(wide[0], wide[1]), WIDE_PRIOR_WEIGHT), RISING)
     yield Column(f"similar_queries_{kind}_hits", close[0] / max(close[0].max(initial=0), 1e-9), RISING)
     yield Column(f"nearest_{kind}_for", nearest_for, RISING)
     yield Column(f"nearest_{kind}_against", nearest_against, FALLING)
@@ -50,18 +59,24 @@ def _from_other_queries(kind: str, reading: Reading) -> Iterator[Column]:
 @kernel
 def _pooled(hits: Floats, expected_clicks: Floats, closeness: Floats) -> tuple[Floats, Floats, Floats]:
     """The tallies summed with sharp weights, and with wide ones; and the nearest query for it, and against."""
-    close, wide, nearest = np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1])), np.zeros((2, hits.shape[1]))
+    shape = (2, hits.shape[1])
+    close = np.zeros(shape)
+    wide = np.zeros(shape)
+    nearest = np.zeros(shape)
     for query, cosine in enumerate(closeness):
         weight = np.exp(SHARPNESS * (cosine - closeness[0]))
+        wide_weight = weight**WIDENING
         for document in np.flatnonzero(expected_clicks[query] + hits[query]):
-            hit, chance = hits[query, document], expected_clicks[query, document]
+            hit = hits[query, document]
+            expected = expected_clicks[query, document]
             close[0, document] += weight * hit
-            close[1, document] += weight * chance
-            wide[0, document] += weight**0.25 * hit
-            wide[1, document] += weight**0.25 * chance
-            side = 0 if hit > chance / 2 else 1
-            if side == 0 or chance >= 1:
-                nearest[side, document] = max(nearest[side, document], cosine)
+            close[1, document] += weight * expected
+            wide[0, document] += wide_weight * hit
+            wide[1, document] += wide_weight * expected
+            if hit > APPROVING_RATE * expected:
+                nearest[0, document] = max(nearest[0, document], cosine)
+            elif expected >= EVIDENCE_AGAINST:
+                nearest[1, document] = max(nearest[1, document], cosine)
     return close, wide, nearest
 
 

@@ -13,6 +13,8 @@ from ltr.runtime.arrays import Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START
 
+MOST_FULL_MATCHES = 50  # counted; beyond that the count would mostly follow recall's depth
+
 
 @feature
 def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
@@ -28,7 +30,8 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
 
 @feature
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
-    bm25, over_best = candidates.field_bm25, candidates.over_best(candidates.field_bm25)
+    bm25 = candidates.field_bm25
+    over_best = candidates.over_best(bm25)
     coverage = safe_divide(candidates.matched @ candidates.typed_idf, float(candidates.typed_idf.sum()))
     for number, field in enumerate(candidates.signature.fields):
         role = candidates.signature.columns[field]
@@ -61,19 +64,28 @@ def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("query_terms", len(candidates.query.sequence))
     yield Column("query_unknown_terms", float((~candidates.evidence.known[candidates.typed_slots]).sum()))
     yield Column("query_best_coverage", candidates.best(candidates.coverage))
-    yield Column("query_full_matches", min(float(candidates.has_all_terms[: candidates.recalled].sum()), 50))
+    yield Column(
+        "query_full_matches", min(float(candidates.has_all_terms[: candidates.recalled].sum()), MOST_FULL_MATCHES)
+    )
 
 
 @kernel
 def _side_by_side(tokens: Tokens, pairs: Ints, documents: int, fields: int, title: int) -> Floats:
     """[anywhere or in the title, document, pair]: 1 where the pair stands side by side."""
-    found, before = np.zeros((2, documents, len(pairs))), -1
-    for i in range(len(tokens.slot) if len(pairs) else 0):
-        if not tokens.marks[i] & OVERLAY:
-            if tokens.slot[i] >= 0 and before >= 0 and not tokens.marks[i] & VALUE_START:
-                document, field = divmod(tokens.cell[i], fields)
-                for number in range(len(pairs)):
-                    if pairs[number, 0] == before and pairs[number, 1] == tokens.slot[i]:
-                        found[: 2 if field == title else 1, document, number] = 1
-            before = tokens.slot[i]
+    found = np.zeros((2, documents, len(pairs)))
+    if not len(pairs):
+        return found
+    before = -1
+    for token in range(len(tokens.slot)):
+        if tokens.marks[token] & OVERLAY:
+            continue
+        slot = tokens.slot[token]
+        if slot >= 0 and before >= 0 and not tokens.marks[token] & VALUE_START:
+            document, field = divmod(tokens.cell[token], fields)
+            for number in range(len(pairs)):
+                if pairs[number, 0] == before and pairs[number, 1] == slot:
+                    found[0, document, number] = 1
+                    if field == title:
+                        found[1, document, number] = 1
+        before = slot
     return found

@@ -12,12 +12,18 @@ from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import OVERLAY, VALUE_START, plain_spelling
 
+_SPACE = ord(" ")
+_LETTER_BITS = 21  # of a code point, so that three fit in one integer
+_TRIGRAM_MASK = 2 ** (3 * _LETTER_BITS) - 1
+_TABLED_LETTERS = 127  # lower code points are looked up in a table, and the rest are searched for
+
 
 @feature
 def title_terms(candidates: Candidates, history: History) -> Iterator[Column]:
     if (field := candidates.title_field) is None:
         return
-    evidence, named = candidates.evidence, candidates.named_share[:, field]
+    evidence = candidates.evidence
+    named = candidates.named_share[:, field]
     weight, first_asked = _title_weights(evidence.tokens, evidence.starts, field, evidence.lengths.shape[1])
     yield Column("title_length", evidence.lengths[:, field])
     yield Column("title_unasked_weight", weight * (1 - named), FALLING)
@@ -40,14 +46,16 @@ def title_spelling(candidates: Candidates, history: History) -> Iterator[Column]
 @kernel
 def _title_weights(tokens: Tokens, starts: Ints, field: int, fields: int) -> tuple[Floats, Floats]:
     """The rarity of each title's terms together, and that of its first if the query has it."""
-    whole, first = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1)
+    whole = np.zeros(len(starts) - 1)
+    first = np.zeros(len(starts) - 1)
     for document in range(len(whole)):
-        cell, cells = document * fields + field, tokens.cell[starts[document] : starts[document + 1]]
-        for i in range(starts[document] + np.searchsorted(cells, cell), starts[document + 1]):
-            if tokens.cell[i] == cell and not tokens.marks[i] & OVERLAY:
-                whole[document] += tokens.idf[i]
-                if tokens.marks[i] & VALUE_START and tokens.slot[i] >= 0:
-                    first[document] = tokens.idf[i]
+        cell = document * fields + field
+        cells = tokens.cell[starts[document] : starts[document + 1]]
+        for token in range(starts[document] + np.searchsorted(cells, cell), starts[document + 1]):
+            if tokens.cell[token] == cell and not tokens.marks[token] & OVERLAY:
+                whole[document] += tokens.idf[token]
+                if tokens.marks[token] & VALUE_START and tokens.slot[token] >= 0:
+                    first[document] = tokens.idf[token]
     return whole, first
 
 
@@ -56,44 +64,58 @@ def trigram_similarity(query: Ints, titles: Ints) -> Floats:
     """Dice's coefficient over character trigrams, with a space at either end."""
 
     def trigrams(letters: Ints, into: Ints) -> int:
-        size, window = 0, np.int64(32)
+        size = 0
         while size < len(letters) and letters[size]:
             size += 1
-        for i in range(size + 1):
-            window = (window << 21 | np.int64(letters[i] if i < size else 32)) & (2**63 - 1)
-            into[max(i - 1, 0)] = window
+        window = np.int64(_SPACE)
+        for at in range(size + 1):
+            letter = np.int64(letters[at] if at < size else _SPACE)
+            window = (window << _LETTER_BITS | letter) & _TRIGRAM_MASK
+            into[max(at - 1, 0)] = window
         return size
 
-    wanted, theirs = np.zeros(len(query) + 1, np.int64), np.zeros(titles.shape[1] + 1, np.int64)
-    wanted, similarity = np.unique(wanted[: trigrams(query, wanted)]), np.zeros(len(titles))
-    for number in range(len(titles) if len(wanted) else 0):
-        size, shared = trigrams(titles[number], theirs), 0
+    similarity = np.zeros(len(titles))
+    in_query = np.zeros(len(query) + 1, np.int64)
+    wanted = np.unique(in_query[: trigrams(query, in_query)])
+    if not len(wanted):
+        return similarity
+    in_title = np.zeros(titles.shape[1] + 1, np.int64)
+    for row in range(len(titles)):
+        size = trigrams(titles[row], in_title)
+        shared = 0
         for trigram in wanted:
             found = False
-            for i in range(size):
-                found |= theirs[i] == trigram
+            for at in range(size):
+                found |= in_title[at] == trigram
             shared += found
-        similarity[number] = 2 * shared / (len(wanted) + size)
+        similarity[row] = 2 * shared / (len(wanted) + size)
     return similarity
 
 
 @kernel
 def edit_similarity(query: Ints, titles: Ints) -> Floats:
     """From 0 to 100, by the longest common subsequence, with a bit for each letter of the query (Hyyrö, 2004)."""
-    one, by_letter, similarity = np.uint64(1), np.zeros(128, np.uint64), np.full(len(titles), 100.0)
-    for i, letter in enumerate(query):
-        by_letter[min(letter, 127)] |= one << np.uint64(i)
-    for number, title in enumerate(titles):
-        unmatched, size = ~np.uint64(0), 0
+    one = np.uint64(1)
+    by_letter = np.zeros(_TABLED_LETTERS + 1, np.uint64)
+    for bit, letter in enumerate(query):
+        by_letter[min(letter, _TABLED_LETTERS)] |= one << np.uint64(bit)
+    similarity = np.full(len(titles), 100.0)
+    for row, title in enumerate(titles):
+        unmatched = ~np.uint64(0)
+        size = 0
         while size < len(title) and title[size]:
-            matches = by_letter[title[size]] if title[size] < 127 else np.uint64(0)
-            for i in range(len(query) if title[size] >= 127 else 0):
-                matches |= np.uint64(query[i] == title[size]) << np.uint64(i)
+            if title[size] < _TABLED_LETTERS:
+                matches = by_letter[title[size]]
+            else:
+                matches = np.uint64(0)
+                for bit in range(len(query)):
+                    matches |= np.uint64(query[bit] == title[size]) << np.uint64(bit)
             taken = unmatched & matches
-            unmatched, size = (unmatched + taken) | (unmatched - taken), size + 1
+            unmatched = (unmatched + taken) | (unmatched - taken)
+            size += 1
         common = 0
-        for i in range(len(query)):
-            common += not unmatched >> np.uint64(i) & one
+        for bit in range(len(query)):
+            common += not unmatched >> np.uint64(bit) & one
         if size + len(query):
-            similarity[number] = 200 * common / (size + len(query))
+            similarity[row] = 200 * common / (size + len(query))
     return similarity

@@ -14,13 +14,13 @@ from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide, sums_by
 from ltr.text.analyzer import VALUE_START
 
 HALF_LIFE_SECONDS = 1800  # of a click, as a sign of what the visitor wants right now
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
 
 
 @visitor_feature
 def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
     visitor = candidates.context.known_visitor
-    index_of = {doc_id: i for i, doc_id in enumerate(visitor.ids)}
+    index_of = {doc_id: row for row, doc_id in enumerate(visitor.ids)}
     indices = np.array([index_of.get(doc_id, -1) for doc_id in candidates.ids], np.int64)
     yield Column("visitor_clicked_it", np.append(visitor.clicks, 0)[indices])
     yield Column("visitor_skipped_it", np.append(visitor.shown - visitor.clicks, 0)[indices])
@@ -33,13 +33,16 @@ def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
 @visitor_feature
 def shared_values(candidates: Candidates, history: History) -> Iterator[Column]:
     """For each keyword field, the cosine between two documents' values, rare ones counting most; for titles, words."""
-    visitor, signature = candidates.context.known_visitor, candidates.signature
+    visitor = candidates.context.known_visitor
+    signature = candidates.signature
     roles = np.array([signature.columns[field] for field in signature.fields])
-    ours, theirs = (_values(evidence, roles) for evidence in (candidates.evidence, visitor.evidence))
-    names, columns = np.unique(np.concatenate([ours[1], theirs[1]]), return_inverse=True)
-    split, fields = len(ours[1]), len(roles)
-    cells = sparse.csr_array((ours[2], (ours[0], columns[:split])), (len(candidates) * fields, len(names)))
-    met = sparse.csr_array((theirs[2], (columns[split:], theirs[0] // fields)), (len(names), len(visitor.ids)))
+    fields = len(roles)
+    our_cells, our_values, our_weights = _values(candidates.evidence, roles)
+    met_cells, met_values, met_weights = _values(visitor.evidence, roles)
+    values, columns = np.unique(np.concatenate([our_values, met_values]), return_inverse=True)
+    our_columns, met_columns = np.split(columns, [len(our_values)])
+    cells = sparse.csr_array((our_weights, (our_cells, our_columns)), (len(candidates) * fields, len(values)))
+    met = sparse.csr_array((met_weights, (met_columns, met_cells // fields)), (len(values), len(visitor.ids)))
     cosines = (cells @ met).toarray().reshape(len(candidates), fields, len(visitor.ids))
     for number in np.flatnonzero((roles == "keyword") | (roles == "title")):
         yield from _against_clicks(signature.fields[number], cosines[:, number], visitor)
@@ -61,12 +64,17 @@ def near_numbers(candidates: Candidates, history: History) -> Iterator[Column]:
         candidates.signature.measures, candidates.measures.T, visitor.measures.T, strict=True
     ):
         known = np.sort(theirs[~np.isnan(theirs)])
-        here, there = (
-            safe_divide(np.searchsorted(known, each, "left") + np.searchsorted(known, each, "right"), 2.0 * len(known))
-            for each in (ours, theirs)
-        )
-        nearness = 1 - np.abs(np.where(np.isnan(ours), np.nan, here)[:, None] - np.where(np.isnan(theirs), 0.5, there))
+        here = np.where(np.isnan(ours), np.nan, _percentiles(ours, known))
+        there = np.where(np.isnan(theirs), 0.5, _percentiles(theirs, known))  # a blank is taken for the median
+        nearness = 1 - np.abs(here[:, None] - there)
         yield from _against_clicks(name, nearness, visitor)
+
+
+def _percentiles(values: Floats, known: Floats) -> Floats:
+    """From 0 to 1 among `known`, which is sorted. Equal values count half."""
+    return safe_divide(
+        np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right"), 2.0 * len(known)
+    )
 
 
 def _against_clicks(field: str, likeness: Floats, visitor: Visitor) -> Iterator[Column]:
@@ -75,11 +83,12 @@ def _against_clicks(field: str, likeness: Floats, visitor: Visitor) -> Iterator[
     def mean(weights: Floats | Flags) -> Floats:
         return (likeness * weights).sum(axis=1) / weights.sum() if weights.any() else np.full(len(likeness), np.nan)
 
-    clicked, suffix = visitor.clicks > 0, f".{field}" if field else ""
+    suffix = f".{field}" if field else ""
+    clicked = visitor.clicks > 0
     seconds = np.nan_to_num(visitor.seconds_ago, nan=np.inf)
-    lately = np.exp2((seconds.min(where=clicked, initial=1e18) - seconds) / HALF_LIFE_SECONDS) * (
-        1 + visitor.in_session
-    )
+    latest = seconds.min(where=clicked, initial=1e18)
+    decayed = np.exp2((latest - seconds) / HALF_LIFE_SECONDS)
+    lately = decayed * (1 + visitor.in_session)  # a click of this session counts double
     yield Column(f"like_clicked{suffix}", mean(clicked), RISING)
     yield Column(f"like_clicked_over_shown{suffix}", mean(clicked) - mean(visitor.shown), RISING)
     yield Column(f"like_latest_clicks{suffix}", mean(lately), RISING)
@@ -90,12 +99,14 @@ def _values(evidence: Evidence, roles: np.ndarray) -> tuple[Ints, Ints, Floats]:
     """Each value's cell, a number that equal values of one field share, and its weight in the cell's unit vector."""
     placed = evidence.placed
     field = placed.cell % len(roles)
-    is_keyword, is_title = (roles == "keyword")[field], (roles == "title")[field]
+    is_keyword = (roles == "keyword")[field]
+    is_title = (roles == "title")[field]
     kept = np.flatnonzero(is_keyword | is_title)
     starts = np.flatnonzero(((placed.marks & VALUE_START > 0) | is_title)[kept])
     if not len(starts):
         return starts, starts.astype(np.uint64), np.zeros(0)
     mixed = (placed.term[kept].astype(np.int64) * len(roles) + field[kept] + 1).astype(np.uint64) * _MIXER
-    names = np.add.reduceat((mixed ^ mixed >> np.uint64(29)) * _MIXER, starts)
-    cells, weights = placed.cell[kept][starts], np.maximum.reduceat(placed.idf[kept], starts)
-    return cells, names, safe_divide(weights, np.sqrt(sums_by(cells, weights**2))[cells])
+    hashes = np.add.reduceat((mixed ^ mixed >> np.uint64(29)) * _MIXER, starts)
+    cells = placed.cell[kept][starts]
+    weights = np.maximum.reduceat(placed.idf[kept], starts)
+    return cells, hashes, safe_divide(weights, np.sqrt(sums_by(cells, weights**2))[cells])
