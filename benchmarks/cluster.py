@@ -41,7 +41,8 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def quality(data: Data, home: Home, work: Path = WORK) -> None:
-    movies, work = data / "movies", work / "movies"
+    movies = data / "movies"
+    work = work / "movies"
     base = indexed(movies, work)
     embedded = live_ndcg(trained(base, work / "clicks-steady", movies, assemble(base)), movies)
     with on_cluster(base, work / "cluster", home) as (workspace, _):
@@ -54,10 +55,8 @@ def quality(data: Data, home: Home, work: Path = WORK) -> None:
 @app.command()
 def costs(data: Data, home: Home, work: Path = WORK) -> None:
     queries = judgments(data / "movies", "test")["query"].unique(maintain_order=True).to_list()
-    with on_cluster(Workspace.open(work / "movies" / "cluster"), work / "movies" / "cluster-timed", home) as (
-        workspace,
-        nodes,
-    ):
+    base = Workspace.open(work / "movies" / "cluster")
+    with on_cluster(base, work / "movies" / "cluster-timed", home) as (workspace, nodes):
         _storage(workspace, nodes)
         _latency(workspace, nodes, queries)
         _events(workspace, nodes, queries)
@@ -68,43 +67,42 @@ def costs(data: Data, home: Home, work: Path = WORK) -> None:
 def on_cluster(base: Workspace, folder: Path, home: Path) -> Iterator[tuple[Workspace, Nodes]]:
     with opensearch(home, 2, brief=False) as nodes:
         cluster = {"hosts": nodes.hosts, "index": "movies", "shards": 2, "copies": 1}
-        workspace, began = fresh_copy(base, folder, cluster=cluster, recall={"cached_queries": 0}), time.perf_counter()
+        workspace = fresh_copy(base, folder, cluster=cluster, recall={"cached_queries": 0})
+        began = time.perf_counter()
         report = update_index(workspace)
-        print(
-            f"Loaded {report.documents:,} films in {time.perf_counter() - began:.0f} s, with their vectors made already"
-        )
+        seconds = time.perf_counter() - began
+        print(f"Loaded {report.documents:,} films in {seconds:.0f} s, with their vectors made already")
         nodes.start()
         yield workspace, nodes
 
 
 def _storage(workspace: Workspace, nodes: Nodes) -> None:
-    files = [
-        path for path in (workspace.indexes / str(read_release(workspace).index) / SUMMARY).rglob("*") if path.is_file()
-    ]
-    vectors = sum(path.stat().st_size for path in files if path.suffix == ".faiss")
-    sizes = _stored_bytes(nodes, "movies"), vectors, sum(path.stat().st_size for path in files) - vectors
-    each = [f"{size / len(assemble(workspace).retriever.index):,.0f}" for size in sizes]
-    print(
-        f"Bytes a film: {each[0]} in the cluster for one copy; on a replica, {each[1]} of vectors and {each[2]} besides"
-    )
+    summary = workspace.indexes / str(read_release(workspace).index) / SUMMARY
+    files = [path for path in summary.rglob("*") if path.is_file()]
+    films = len(assemble(workspace).retriever.index)
+    stored = _stored_bytes(nodes, "movies") / films
+    vectors = sum(path.stat().st_size for path in files if path.suffix == ".faiss") / films
+    rest = sum(path.stat().st_size for path in files if path.suffix != ".faiss") / films
+    on_replica = f"{vectors:,.0f} of vectors and {rest:,.0f} besides"
+    print(f"Bytes a film: {stored:,.0f} in the cluster for one copy; on a replica, {on_replica}")
 
 
 def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
-    cluster, films = (
-        Cluster(nodes.hosts),
-        assemble(workspace).retriever.index.sample(10**6, 0).select("_id", "title", "body"),
-    )
+    cluster = Cluster(nodes.hosts)
+    index = assemble(workspace).retriever.index
+    films = index.sample(len(index), seed=0).select("_id", "title", "body")
     cluster.call("PUT", "/plain", {"settings": {"number_of_shards": 2}})
-    cluster.write([{"_index": "plain", "_id": key, "_source": {"title": a, "body": b}} for key, a, b in films.rows()])
+    sources = {doc_id: {"title": title, "body": body} for doc_id, title, body in films.rows()}
+    cluster.write([{"_index": "plain", "_id": doc_id, "_source": source} for doc_id, source in sources.items()])
     cluster.call("POST", "/plain/_refresh")
     nodes.start()
 
     def bare(query: str) -> None:
-        cluster.call(
-            "POST", "/plain/_search", {"query": {"multi_match": {"query": query, "fields": ["title", "body"]}}}
-        )
+        match = {"multi_match": {"query": query, "fields": ["title", "body"]}}
+        cluster.call("POST", "/plain/_search", {"query": match})
 
-    ours, cold = Ours(workspace), Ours(workspace)
+    ours = Ours(workspace)
+    cold = Ours(workspace)
 
     def with_no_tokens_kept(query: str) -> None:
         cold.searcher.cascade.retriever.index._tokens.clear()
@@ -124,7 +122,8 @@ def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
 
 def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
     workspace = fresh_copy(workspace, workspace.root.with_name("cluster-events"), cluster={"publish": True})
-    searcher, indexes = Ours(workspace).searcher, EventIndexes(workspace.settings.cluster)
+    searcher = Ours(workspace).searcher
+    indexes = EventIndexes(workspace.settings.cluster)
     searcher.events = spool = Spool(workspace.spool)
     indexes.prepare()
     for number, query in enumerate(queries):
@@ -132,8 +131,10 @@ def _events(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
         for hit in reply["hits"][:1]:
             spool.record_feedback(Feedback(search_id=reply["search_id"], doc_id=hit["id"], action="click"))
     here, there = (each / len(queries) for each in _processor_ms(nodes, lambda _: send(spool, indexes), [""]))
-    began, count = time.perf_counter(), collect(workspace)
-    rate, pattern = count / (time.perf_counter() - began), f"{indexes.pattern('queries')},{indexes.pattern('events')}"
+    began = time.perf_counter()
+    count = collect(workspace)
+    rate = count / (time.perf_counter() - began)
+    pattern = f"{indexes.pattern('queries')},{indexes.pattern('events')}"
     size = _stored_bytes(nodes, pattern) / count
     print(f"A search and its click: {here:.2f} ms here and {there:.2f} ms in the cluster; {size:.0f} bytes a copy")
     print(f"Collected {rate:,.0f} searches a second")
@@ -146,15 +147,18 @@ def _losing_a_node(workspace: Workspace, nodes: Nodes, queries: list[str]) -> No
         time.sleep(8)
         nodes.kill(0)
         print(f"With a node killed under load, all 1,000 searches were answered: {loading.result()[1]}")
-        family = [root := psutil.Process(running.pid), *root.children(recursive=True)]
+        root = psutil.Process(running.pid)
+        family = [root, *root.children(recursive=True)]
         print(f"The worker's memory: {max(each.memory_info().rss for each in family) / 1e9:.2f} GB")
         nodes.kill()
-        began, status = time.perf_counter(), running.client.post("/search", json={"query": "alien"}).status_code
+        began = time.perf_counter()
+        status = running.client.post("/search", json={"query": "alien"}).status_code
         print(f"With both down: {status} in {(time.perf_counter() - began) * 1000:.0f} ms")
 
 
 def _stored_bytes(nodes: Nodes, pattern: str) -> int:
-    (cluster := Cluster(nodes.hosts)).call("POST", f"/{pattern}/_flush")
+    cluster = Cluster(nodes.hosts)
+    cluster.call("POST", f"/{pattern}/_flush")
     time.sleep(11)  # a node keeps its count for ten seconds
     return cluster.call("GET", f"/{pattern}/_stats")["_all"]["primaries"]["store"]["size_in_bytes"]
 
@@ -163,9 +167,8 @@ def _processor_ms(nodes: Nodes, work: Callable[[str], object], queries: Sequence
     """For each query: in this process, and in the nodes."""
 
     def used() -> tuple[float, float]:
-        return time.process_time(), sum(
-            sum(psutil.Process(each.pid).cpu_times()[:2]) for each in nodes.processes.values()
-        )
+        times = [psutil.Process(node.pid).cpu_times() for node in nodes.processes.values()]
+        return time.process_time(), sum(each.user + each.system for each in times)
 
     before = used()
     for query in queries:

@@ -17,11 +17,15 @@ def main(
 ) -> None:
     from benchmarks.speed.measures import Bench
 
-    bench, notes = Bench(data.resolve(), work.resolve()), []
+    bench = Bench(data.resolve(), work.resolve())
+    notes = []
     print(HEADER)
     for group in only or GROUPS:
         for result in getattr(bench, group)():
-            print(result, flush=True) if isinstance(result, Row) else notes.append(result)
+            if isinstance(result, Row):
+                print(result, flush=True)
+            else:
+                notes.append(result)
     print("", *notes, sep="\n- ")
 
 

@@ -24,7 +24,8 @@ from ltr.releases import promote, read_release
 from ltr.storage.atomic import new_version, staged_folder
 from ltr.workspace import Workspace
 
-PART_ROWS, NOISE = 25_000, 0.3
+PART_ROWS = 25_000
+NOISE = 0.3  # about the length of the random vector that is added to a cross's
 CATALOG = "catalog.parquet"
 
 
@@ -33,23 +34,23 @@ def large_workspace(movies: Workspace, folder: Path, size: int) -> Workspace:
     if not (folder / CATALOG).exists():
         folder.mkdir(exist_ok=True)
         parts = (part.to_arrow() for part in _catalog(movies, size))
-        with pyarrow.parquet.ParquetWriter(
-            folder / "unfinished", (first := next(parts)).schema, compression="lz4", use_dictionary=False
-        ) as writer:
+        first = next(parts)
+        unfinished = folder / "unfinished"
+        with pyarrow.parquet.ParquetWriter(unfinished, first.schema, compression="lz4", use_dictionary=False) as writer:
             for part in chain([first], parts):
                 writer.write_table(part)
-        (folder / "unfinished").rename(folder / CATALOG)
+        unfinished.rename(folder / CATALOG)
     columns = movies.settings.catalog.stored | {"vector": "vector", "lot": "number", "draw": "number"}
     catalog = movies.settings.catalog.model_copy(update={"path": CATALOG, "columns": columns})
     api = movies.settings.api.model_copy(update={"filters": [*movies.settings.api.filters, "lot", "draw"]})
     write_settings(folder, movies.settings.model_copy(update={"catalog": catalog, "api": api}))
     workspace = Workspace.open(folder)
-    signature = IndexManifest.read(
-        workspace.indexes / (read_release(workspace).index or update_index(workspace).index)
-    ).signature
+    index = read_release(workspace).index or update_index(workspace).index
+    signature = IndexManifest.read(workspace.indexes / index).signature
     if not (signature.own_vectors and signature.own_vectors.searched):
         raise SystemExit("The generated vectors were not taken for the encoder's.")
-    model, version = live_model(movies), new_version()
+    model = live_model(movies)
+    version = new_version()
     shutil.rmtree(workspace.models, ignore_errors=True)
     with staged_folder(workspace.models / version) as stored:
         replace(model, manifest=model.manifest.model_copy(update={"signature": signature})).write(stored)
@@ -66,32 +67,37 @@ def _catalog(movies: Workspace, size: int) -> Iterator[pl.DataFrame]:
 
     `lot` follows the first film, so a filter on it keeps clusters of vectors; `draw` is random.
     """
-    index, random = assemble(movies).retriever.index, np.random.default_rng(0)
+    index = assemble(movies).retriever.index
+    random = np.random.default_rng(0)
     films = index.sample(len(index), seed=0)
     vectors = index.vectors_of(films[ID].to_list())
     for start in range(0, size, PART_ROWS):
         numbers = np.arange(start, min(start + PART_ROWS, size))
         crossed = numbers >= films.height
-        first, second = (np.where(crossed, random.integers(films.height, size=len(numbers)), numbers) for _ in "ab")
+        first = np.where(crossed, random.integers(films.height, size=len(numbers)), numbers)
+        second = np.where(crossed, random.integers(films.height, size=len(numbers)), numbers)
         weights = random.uniform(0.1, 0.9, (len(numbers), 1))
         noise = random.standard_normal((len(numbers), vectors.shape[1]), np.float32) * NOISE / vectors.shape[1] ** 0.5
         mixed = (vectors[first] + crossed[:, None] * (weights * vectors[second] + noise)).astype(np.float32)
         one, other = films[first], films[second]
-
-        def words(column: str, share: float, one: pl.DataFrame = one, other: pl.DataFrame = other) -> pl.Expr:
-            ours, theirs = (pl.lit(each[column]).str.split(" ") for each in (one, other))
-            cuts = (ours.list.len() * share).ceil().cast(int), (theirs.list.len() * (1 - share)).ceil().cast(int)
-            return pl.concat_list(ours.list.head(cuts[0]), theirs.list.tail(cuts[1])).list.join(" ")
-
         yield one.with_columns(
-            title=pl.when(pl.Series(crossed)).then(words("title", 0.7)).otherwise("title"),
-            body=pl.when(pl.Series(crossed)).then(words("body", 0.65)).otherwise("body"),
+            title=pl.when(pl.Series(crossed)).then(_mixed_words(one["title"], other["title"], 0.7)).otherwise("title"),
+            body=pl.when(pl.Series(crossed)).then(_mixed_words(one["body"], other["body"], 0.65)).otherwise("body"),
             characters=other["characters"],
             id=pl.when(pl.Series(crossed)).then(pl.format("g{}", pl.Series(numbers))).otherwise(ID),
             lot=pl.Series(first % 100),
             draw=pl.Series(random.integers(10_000, size=len(numbers))),
             vector=pl.Series(mixed / np.linalg.norm(mixed, axis=1, keepdims=True)),
         ).drop(ID)
+
+
+def _mixed_words(one: pl.Series, other: pl.Series, share: float) -> pl.Expr:
+    """The first `share` of one text's words, then the rest of the other's."""
+    ours = pl.lit(one).str.split(" ")
+    theirs = pl.lit(other).str.split(" ")
+    head = ours.list.head((ours.list.len() * share).ceil().cast(int))
+    tail = theirs.list.tail((theirs.list.len() * (1 - share)).ceil().cast(int))
+    return pl.concat_list(head, tail).list.join(" ")
 
 
 def large_log(movies: Workspace, truth: pl.DataFrame, path: Path, searches: int) -> Path:

@@ -15,8 +15,9 @@ from ltr.ranking.messages import SearchRequest
 from ltr.serving.searcher import Searcher
 from ltr.workspace import Workspace
 
-WARMING, TURN = 100, 50  # queries; the stacks take turns, so that both meet the machine in the same state
-LEAST_BY_TREES = 0.95
+WARMING = 100  # queries that are not counted
+TURN = 50  # queries; the stacks take turns, so that both meet the machine in the same state
+LEAST_BY_TREES = 0.95  # of the queries, or the times would be those of some simpler ranker
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Times:
 
     @classmethod
     def of(cls, seconds: Sequence[float]) -> "Times":
-        return cls(*(np.percentile(seconds, [50, 99]) * 1000))
+        p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+        return cls(p50, p99)
 
     def __str__(self) -> str:
         return f"p50 {self.p50:.1f} ms, p99 {self.p99:.1f} ms"
@@ -36,16 +38,16 @@ class Ours:
     """The whole funnel, down to the reply's JSON and the event on disk."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self.searcher, self.rankers = Searcher(workspace.root), Counter[str]()
+        self.searcher = Searcher(workspace.root)
+        self.rankers = Counter[str]()
         self._stages: dict[str, list[float]] = defaultdict(list)
 
     def __call__(self, query: str) -> None:
         reply, trace = self.searcher.answer(SearchRequest(query=query))
         reply.model_dump_json()
         self.rankers[reply.ranker] += 1
-        for stage, seconds in (
-            trace.seconds | {"the rest": time.perf_counter() - trace.started - sum(trace.seconds.values())}
-        ).items():
+        rest = time.perf_counter() - trace.started - sum(trace.seconds.values())
+        for stage, seconds in (trace.seconds | {"the rest": rest}).items():
             self._stages[stage].append(seconds)
 
     def with_lightgbm(self) -> Self:
@@ -55,7 +57,8 @@ class Ours:
         return self
 
     def breakdown(self) -> str:
-        if (share := self.rankers["lambdamart"] / self.rankers.total()) < LEAST_BY_TREES:
+        share = self.rankers["lambdamart"] / self.rankers.total()
+        if share < LEAST_BY_TREES:
             raise SystemExit(f"Only {share:.0%} of the queries reached LambdaMART.")
         medians = ", ".join(f"{stage} {np.median(each) * 1000:.2f}" for stage, each in self._stages.items())
         return f"{medians} (median ms; {share:.1%} reached LambdaMART)"
@@ -76,8 +79,10 @@ class Limit:
     """The calls that no search can do without, and nothing between them. Their inputs are made beforehand."""
 
     def __init__(self, searcher: Searcher, queries: Sequence[str], *, lightgbm: bool) -> None:
-        retriever, trees = searcher.cascade.retriever, searcher.cascade.trained.scorer
-        self._encoder, self._depth = retriever.encoder, retriever.vector_depth
+        retriever = searcher.cascade.retriever
+        trees = searcher.cascade.trained.scorer
+        self._encoder = retriever.encoder
+        self._depth = retriever.vector_depth
         self._inputs = {query: next(trees.inputs(retriever.gather(query)))[1] for query in queries}
         (segment,) = retriever.index.manifest.segments
         self._vectors = faiss.read_index(str(retriever.index.folder / segment.name / "passages.faiss"))

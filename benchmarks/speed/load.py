@@ -20,12 +20,12 @@ def under_load(port: int, queries: Sequence[str]) -> tuple[float, Times]:
         seconds = []
         with socket.create_connection(("127.0.0.1", port)) as connection, connection.makefile("rb") as replies:
             for query in some:
-                body, began = json.dumps({"query": query}), time.perf_counter()
+                body = json.dumps({"query": query})
+                began = time.perf_counter()
                 connection.sendall(f"{_HEAD}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
                 status, *headers = iter(replies.readline, b"\r\n")
-                reply = replies.read(
-                    next(int(each[15:]) for each in headers if each.lower().startswith(b"content-length:"))
-                )
+                length = next(line for line in headers if line.lower().startswith(b"content-length:"))
+                reply = replies.read(int(length.partition(b":")[2]))
                 if b" 200 " not in status:
                     raise SystemExit(f"The service answered {status!r}: {reply!r}")
                 seconds.append(time.perf_counter() - began)

@@ -36,7 +36,10 @@ from ltr.training.data.judged import judged_queries
 from ltr.training.train import train
 from ltr.workspace import Workspace
 
-ENCODED_SAMPLE, RECALL_QUERIES = 1000, 200
+ENCODED_SAMPLE = 1000  # films, from which the time to encode them all is estimated
+RECALL_QUERIES = 200
+RECALL_DEPTH = 100
+MAX_P99_MS = 150  # a rate of requests counts only if the answers stay this quick
 _MEASURED = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
@@ -78,7 +81,8 @@ class Bench:
         return large_workspace(self.movies, self.work / f"generated-{size}", size)
 
     def search(self) -> Iterator[Row | str]:
-        ours, queries = Ours(self.movies), self.queries[:1100]
+        ours = Ours(self.movies)
+        queries = self.queries[:1100]
         # On an engine of their own, so that making their inputs warms nothing of ours.
         limits = [Limit(Ours(self.movies).searcher, queries, lightgbm=each) for each in (False, True)]
         theirs = plain.Plain.load(self.plain_trees.parent, self.plain_trees).search
@@ -96,7 +100,8 @@ class Bench:
         yield f"Stages on the movies: {ours.breakdown()}"
 
     def larger(self) -> Iterator[Row | str]:
-        ours = Ours(workspace := self.generated(100_000))
+        workspace = self.generated(100_000)
+        ours = Ours(workspace)
         theirs = plain.Plain.load(plain.export(workspace, workspace.root / "plain"), self.plain_trees)
         us, them = in_turn([ours, theirs.search], self.queries[:350])
         yield Row("The same at 100,000 documents", them.p50 / us.p50, 15, 30, "x", f"{us}; plain {them}")
@@ -121,19 +126,19 @@ class Bench:
         ) as running:
             under_load(running.port, self.queries[:360])
             theirs, _ = under_load(running.port, self.queries[360:1160])
-        ratio = ours / theirs if us.p99 < 150 else 0
+        ratio = ours / theirs if us.p99 < MAX_P99_MS else 0
         yield Row(
             "HTTP requests a second, two workers", ratio, 4, 8, "x", f"{ours:.0f} a second, {us}; plain {theirs:.0f}"
         )
 
     def indexing(self) -> Iterator[Row | str]:
-        texts, model = (
-            plain.texts_to_embed(self.untrained, ENCODED_SAMPLE),
-            SentenceTransformer(self.untrained.settings.models.encoder, device="cpu"),
-        )
-        shutil.rmtree(folder := self.work / "movies" / "built", ignore_errors=True)
+        texts = plain.texts_to_embed(self.untrained, ENCODED_SAMPLE)
+        model = SentenceTransformer(self.untrained.settings.models.encoder, device="cpu")
+        folder = self.work / "movies" / "built"
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        (films := pl.read_ndjson(self.untrained.catalog)).write_ndjson(folder / "catalog.jsonl")
+        films = pl.read_ndjson(self.untrained.catalog)
+        films.write_ndjson(folder / "catalog.jsonl")
         workspace = create_workspace(folder, folder / "catalog.jsonl")
         theirs = _seconds(model.encode, texts) * films.height / len(texts)
         build = _seconds(update_index, workspace)
@@ -152,7 +157,8 @@ class Bench:
 
     def million(self) -> Iterator[Row | str]:
         workspace = self.generated(1_000_000)
-        small, large = Ours(self.generated(10_000)), Ours(workspace)
+        small = Ours(self.generated(10_000))
+        large = Ours(workspace)
         few, many = in_turn([small, large], self.queries)
         yield Row("p99 at 1,000,000 documents over p99 at 10,000", many.p99 / few.p99, 4, 2, "x", f"{many}; {few}")
         yield f"Stages at 1,000,000 documents: {large.breakdown()}"
@@ -163,7 +169,8 @@ class Bench:
         gc.collect()
         with service(workspace, workers=2) as running:
             rate, _ = under_load(running.port, self.queries)
-            family = [root := psutil.Process(running.pid), *root.children(recursive=True)]
+            root = psutil.Process(running.pid)
+            family = [root, *root.children(recursive=True)]
             used = sum(each.memory_full_info().pss for each in family) / 1e9
         yield Row(
             "Memory of two workers at 1,000,000",
@@ -175,7 +182,8 @@ class Bench:
         )
 
     def logs(self) -> Iterator[Row | str]:
-        seconds, peaks, truth = [], [], judgments(self.data / "movies", "train")
+        truth = judgments(self.data / "movies", "train")
+        seconds, peaks = [], []
         for searches in (100_000, 1_000_000):
             log = large_log(self.untrained, truth, self.work / f"searches-{searches}.csv", searches)
             root = fresh_copy(self.untrained, self.work / "movies" / "logged").root
@@ -225,9 +233,9 @@ class Bench:
         )
         ingest(workspace, [next(data.glob("judgments-test.*"))], judgments=True)
         promote(workspace, str(train(workspace).model), "promoted by the benchmark")
-        (times,) = in_turn(
-            [ours := Ours(workspace)], judgments(data, "test")["query"].unique(maintain_order=True).to_list()
-        )
+        ours = Ours(workspace)
+        queries = judgments(data, "test")["query"].unique(maintain_order=True).to_list()
+        (times,) = in_turn([ours], queries)
         yield f"The multilingual encoder, on the Chinese captions: {times}; {dict(ours.rankers)}"
 
 
@@ -252,16 +260,18 @@ def _recalls(ours: Ours, workspace: Workspace, queries: list[str]) -> dict[str, 
         passing.append(
             part.with_columns(test.alias(name) for name, test in zip(filters, tests, strict=True))[list(filters)]
         )
-    every, masks, recalls = np.hstack(cosines), pl.concat(passing), {}
+    every = np.hstack(cosines)  # [query, document]
+    masks = pl.concat(passing)
+    catalog = workspace.settings.catalog
+    recalls = {}
     for name, asked in filters.items():
-        rows, scope = (
-            masks[name].arg_true().to_numpy(),
-            Scope(parse_filter(asked, workspace.settings.catalog.stored, workspace.settings.catalog.timezone)),
-        )
+        rows = masks[name].arg_true().to_numpy()
+        scope = Scope(parse_filter(asked, catalog.stored, catalog.timezone))
         found = []
-        for vector, row in zip(vectors, every, strict=True):
-            exact = {ids[each] for each in rows[np.argpartition(-row[rows], min(100, len(rows) - 1))[:100]]}
-            nearest = retriever.index.recall({"vector": VectorSearch(vector, 100)}, scope)["vector"]
+        for vector, by_document in zip(vectors, every, strict=True):
+            best = np.argpartition(-by_document[rows], min(RECALL_DEPTH, len(rows) - 1))[:RECALL_DEPTH]
+            exact = {ids[row] for row in rows[best]}
+            nearest = retriever.index.recall({"vector": VectorSearch(vector, RECALL_DEPTH)}, scope)["vector"]
             found.append(len(exact & set(nearest)) / len(exact))
         recalls[name] = float(np.mean(found))
     return recalls

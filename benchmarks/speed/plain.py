@@ -21,7 +21,10 @@ from ltr.settings import ModelSettings
 from ltr.training.data.judged import JudgedQuery
 from ltr.workspace import Workspace
 
-DEPTHS, QUALITY = (100, 50), ["rating", "votes", "popularity"]
+BM25_DEPTH = 100  # these three as ltr's defaults
+VECTOR_DEPTH = 50
+RRF_K = 60
+QUALITY = ["rating", "votes", "popularity"]
 TRAINING_QUERIES = 300
 
 
@@ -39,31 +42,25 @@ class Plain:
 
     @classmethod
     def load(cls, folder: Path, trees: Path | None) -> Self:
-        documents, vectors = (
-            pl.read_parquet(folder / "documents.parquet"),
-            faiss.read_index(str(folder / "vectors.faiss")),
-        )
-        bm25, encoder = (
-            BM25Okapi(list(map(_words, documents["text"]))),
-            SentenceTransformer(ModelSettings().encoder, device="cpu"),
-        )
+        documents = pl.read_parquet(folder / "documents.parquet")
+        vectors = faiss.read_index(str(folder / "vectors.faiss"))
+        bm25 = BM25Okapi(list(map(_words, documents["text"])))
+        encoder = SentenceTransformer(ModelSettings().encoder, device="cpu")
         return cls(documents, bm25, vectors, encoder, lightgbm.Booster(model_file=trees) if trees else None)
 
     def __post_init__(self) -> None:
-        self._quality, self._hits = (
-            self.documents[QUALITY].to_numpy(),
-            self.documents.select(id=ID, title="title").to_dicts(),
-        )
+        self._quality = self.documents[QUALITY].to_numpy()
+        self._hits = self.documents.select(id=ID, title="title").to_dicts()
 
     def features(self, query: str) -> tuple[list[int], Floats]:
         """BM25, cosine, RRF and three numbers."""
         scores = self.bm25.get_scores(_words(query))
-        best = np.argpartition(-scores, DEPTHS[0])[: DEPTHS[0]]
+        best = np.argpartition(-scores, BM25_DEPTH)[:BM25_DEPTH]
         vector = self.encoder.encode([query], normalize_embeddings=True)
         rrf: dict[int, float] = {}
-        for leg in (best[np.argsort(-scores[best])], self.vectors.search(vector, DEPTHS[1])[1][0]):
+        for leg in (best[np.argsort(-scores[best])], self.vectors.search(vector, VECTOR_DEPTH)[1][0]):
             for rank, row in enumerate(leg.tolist(), start=1):
-                rrf[row] = rrf.get(row, 0) + 1 / (60 + rank)
+                rrf[row] = rrf.get(row, 0) + 1 / (RRF_K + rank)
         rows = list(rrf)
         cosines = self.vectors.reconstruct_batch(rows) @ vector[0]
         return rows, np.column_stack([scores[rows], cosines, list(rrf.values()), self._quality[rows]])
@@ -85,7 +82,8 @@ def export(workspace: Workspace, folder: Path) -> Path:
     folder.mkdir(exist_ok=True)
     text = pl.concat_str(cells, separator=" ", ignore_nulls=True)
     documents.select(ID, "title", *QUALITY, text=text).write_parquet(folder / "documents.parquet")
-    flat = faiss.IndexFlatIP((vectors := index.vectors_of(documents[ID].to_list())).shape[1])
+    vectors = index.vectors_of(documents[ID].to_list())
+    flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
     faiss.write_index(flat, str(folder / "vectors.faiss"))
     return folder
@@ -93,7 +91,8 @@ def export(workspace: Workspace, folder: Path) -> Path:
 
 def train_trees(folder: Path, queries: list[JudgedQuery], ours: Model) -> Path:
     """As many trees as ltr's model has, with as many leaves."""
-    plain, blocks, labels = Plain.load(folder, None), [], []
+    plain = Plain.load(folder, None)
+    blocks, labels = [], []
     for query in queries[:TRAINING_QUERIES]:
         rows, features = plain.features(query.text)
         blocks.append(features)

@@ -15,13 +15,9 @@ class Row:
     @property
     def verdict(self) -> str:
         sign = 1 if self.aim > self.floor else -1
-        return (
-            "aim"
-            if sign * self.value >= sign * self.aim
-            else "floor"
-            if sign * self.value >= sign * self.floor
-            else "MISSED"
-        )
+        if sign * self.value >= sign * self.aim:
+            return "aim"
+        return "floor" if sign * self.value >= sign * self.floor else "MISSED"
 
     def __str__(self) -> str:
         figures = (f"{each:.3g}{self.unit}" for each in (self.value, self.floor, self.aim))
