@@ -11,7 +11,7 @@ from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.live import LiveEvents
 from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
-from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, search_requests, with_starts
+from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, merged_requests, with_starts
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.features.events.visitor_history import VisitorHistory
 from ltr.text.query import query_key
@@ -108,9 +108,8 @@ class EventLog:
         grew = [(pl.col(name) > pl.col(f"{name}_known")).fill_null(pl.col(name).is_not_null()) for name in GROWING]
         named = [pl.col(name).is_not_null() & pl.col(f"{name}_known").is_null() for name in _ADDED_LATER]
         # An attribute that was declared since the first reading adds to a request that is known.
-        fullest = search_requests(both).select(*SEARCH, fullest_request="request")
-        compared = compared.join(fullest, SEARCH, "left")
-        request_grew = pl.col("request").is_not_null() & pl.col("fullest_request").ne_missing(pl.col("request_known"))
+        both_requests = compared.select(pl.concat_str("request", "request_known", separator="\n", ignore_nulls=True))
+        request_grew = merged_requests(both_requests.to_series()).ne_missing(compared["request_known"])
         news = compared.filter(pl.any_horizontal(*grew, *named, request_grew))
         added = Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from ltr.errors import RequestError
 from ltr.features.events.requests import as_number
 from ltr.files.headers import header_key
@@ -15,6 +17,9 @@ from ltr.settings import EVENT_COLUMNS, Settings
 
 FILTERS_EXAMPLE = '{"price": {"lt": 80}}'
 _FLAGS = {"true": True, "false": False}
+_Value = str | bool | int | float
+_Values = _Value | list[_Value] | None
+_FILTERS = TypeAdapter(dict[str, _Values | dict[str, _Values]])
 
 
 class FilterPart(NamedTuple):
@@ -98,20 +103,17 @@ def _object_in(text: Any) -> dict[str, Any]:
     for load in (json.loads, ast.literal_eval):  # pandas writes a dictionary as Python spells it
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             found = load(text)
-            if _is_blank(found):
-                return {}
-            if isinstance(found, dict):
-                return _without_blanks(found)
+            return {} if _is_blank(found) else _without_blanks(_FILTERS.validate_python(found, strict=True))
     raise RequestError("filters", f"is not a JSON object such as {FILTERS_EXAMPLE}")
 
 
-def _without_blanks(filters: dict[Any, Any]) -> dict[str, Any]:
+def _without_blanks(filters: dict[str, Any]) -> dict[str, Any]:
     """An export from typed columns gives every row every key."""
     kept = {}
     for name, value in filters.items():
         wanted = _without_blanks(value) if isinstance(value, dict) else value
         if not _is_blank(wanted):
-            kept[str(name)] = wanted
+            kept[name] = wanted
     return kept
 
 

@@ -28,6 +28,8 @@ def merged(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
         pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores", *more),
         pl.max(*GROWING),
     )
+    if all(rows[name].n_unique() == 1 for name in ("request", "sender")):  # as in a log with no filters or attributes
+        return results.with_columns(pl.lit(rows[name][0], pl.String).alias(name) for name in ("sender", "request"))
     return results.join(search_requests(rows), SEARCH, "left")
 
 
@@ -40,8 +42,12 @@ def search_requests(rows: pl.DataFrame) -> pl.DataFrame:
         # A file may repeat a search that the service answered.
         sender=pl.coalesce(pl.when(sender != "file").then(sender).min(), sender.min()),
     )
-    # Stored JSON has no line break. Python sees only the searches whose rows differ, and each such set once.
-    joined = searches["requests"].list.sort().list.join("\n").replace("", None)
-    differing = joined.filter(joined.str.contains("\n", literal=True)).unique()
-    combined = pl.Series([merged_request(each.split("\n")) for each in differing], dtype=pl.String)
-    return searches.select(*SEARCH, "sender", request=joined.replace(differing, combined))
+    lines = searches["requests"].list.sort().list.join("\n")
+    return searches.select(*SEARCH, "sender", request=merged_requests(lines))
+
+
+def merged_requests(lines: pl.Series) -> pl.Series:
+    """Each cell holds one search's stored requests, a line each. Python reads each distinct cell of several, once."""
+    several = lines.filter(lines.str.contains("\n", literal=True)).unique()
+    combined = pl.Series([merged_request(each.split("\n")) for each in several], dtype=pl.String)
+    return lines.replace(several, combined).replace("", None)

@@ -138,12 +138,14 @@ def test_a_filter_is_respelt_only_where_it_selects_the_same(wanted, kept):
     assert restored_request("q", stored).filters == {"column": kept}
 
 
-@pytest.mark.parametrize("cell", ["brand:acme", "[1]", '{"price": {"under": 5}}', '{"price": "cheap"}', "[" * 5000])
+@pytest.mark.parametrize(
+    "cell", ["brand:acme", "[1]", "{'a': [{(1,): 2}]}", '{"price": {"under": 5}}', '{"price": "cheap"}', "[" * 5000]
+)
 def test_unreadable_filters_are_counted_and_explained(workspace, cell):
     bad = results(search_id="bad", filters=cell)
     added = ingest(workspace, [write(workspace, "a.csv", [*results(filters="{}"), *bad])])
     assert (added.skipped, logged(workspace)) == ({"bad_filters": 3}, [(None, "file")] * 3)
-    with pytest.raises(InputError, match=r"line 2: filters is '.*as /search takes them"):
+    with pytest.raises(InputError, match=r"line 2: filters is .*as /search takes them"):
         ingest(workspace, [write(workspace, "b.csv", bad)])
 
 

@@ -15,8 +15,6 @@ from ltr.ranking.messages import RerankRequest, SearchRequest
 from ltr.settings import Settings
 
 _SHIPPED = "query_attributes.request"  # in the UBI documents that ltr's replicas write
-_PLAIN_SEARCH = SearchRequest(query="")
-_PLAIN_RERANK = RerankRequest(ids=[])
 
 
 @dataclass(frozen=True)
@@ -28,26 +26,27 @@ class RowRequests:
 
 def read_requests(table: Table, settings: Settings, prefix: str = "", *, reranked: bool = False) -> RowRequests:
     """Python reads each distinct combination of cells once."""
+    plain = RerankRequest(ids=[]) if reranked else SearchRequest(query="")
     fields = RequestFields(table.frame.columns, settings, prefix)
     cells = [without_placeholders(table.text(name)) for name in (*fields.filter_objects, *fields.attributes)]
     cells += [_filter_cells(table, name, part.column, settings) for name, part in fields.filter_parts.items()]
     if _SHIPPED in table.frame.columns:
         is_ours = table.text("application").eq_missing("ltr")
         cells.append(table.text(_SHIPPED).set(~is_ours, None))
-    if cells:
-        combinations = pl.DataFrame(cells).to_struct().struct.json_encode()
-    else:
-        combinations = pl.repeat("{}", table.frame.height, eager=True)
+    if not cells:
+        blank = table.text("")
+        return RowRequests([], blank.fill_null(stored_request(plain)) if reranked else blank, blank)
 
+    combinations = pl.DataFrame(cells).to_struct().struct.json_encode()
     distinct = combinations.unique()
-    outcomes = [_stored_or_unreadable(fields, json.loads(each), reranked) for each in distinct]
+    outcomes = [_stored_or_unreadable(fields, json.loads(each), plain) for each in distinct]
     read = pl.DataFrame(outcomes, {"stored": pl.String, "unreadable": pl.String}, orient="row")
     rows = combinations.to_frame("cells").join(read.with_columns(cells=distinct), "cells", maintain_order="left")
     return RowRequests(fields.names, rows["stored"], rows["unreadable"])
 
 
 def _stored_or_unreadable(
-    fields: RequestFields, cells: dict[str, Any], reranked: bool
+    fields: RequestFields, cells: dict[str, Any], plain: SearchRequest
 ) -> tuple[str | None, str | None]:
     if shipped := cells.get(_SHIPPED):
         return (merged_request([shipped]), None) if _is_stored_request(shipped) else (None, shipped)
@@ -57,7 +56,6 @@ def _stored_or_unreadable(
         written = [cells[name] for name in fields.filter_objects if cells[name]]
         written += [f"{name} = {cells[name]}" for name in fields.filter_parts if cells[name]]
         return None, ", ".join(written)
-    plain = _PLAIN_RERANK if reranked else _PLAIN_SEARCH
     return stored_request(plain.model_copy(update={"filters": filters, "context": fields.context_in(cells)})), None
 
 
