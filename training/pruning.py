@@ -1,5 +1,7 @@
 """Removing old models. MLflow keeps each run's figures and trees, and the journal its verdict."""
 
+from pathlib import Path
+
 from ltr.features.lifecycle.experiments import Experiments
 from ltr.features.lifecycle.journal import Journal
 from ltr.releases import held_release
@@ -14,11 +16,26 @@ def prune_models(workspace: Workspace) -> list[str]:
             needed |= {experiment.a, experiment.b}
         newest_first = versions_in(workspace.models)[::-1]
         old = [each for each in newest_first[workspace.settings.nightly.keep_models :] if each.name not in needed]
-        runs = {training.model: training.run_id for training in Journal.read(workspace).trainings}
         for folder in old:
-            # The run's copy holds the click counters, which are most of a model's size.
-            copy = workspace.mlflow / "artifacts" / runs.get(folder.name, folder.name) / "artifacts" / "ltr-model"
-            if any(copy.glob("*-general.txt")):
-                remove_folder(copy)
+            for copy in _copies_in_mlflow(workspace, folder.name):
+                _keep_only_trees(copy)
             remove_folder(folder)
     return sorted(folder.name for folder in old)
+
+
+def _copies_in_mlflow(workspace: Workspace, model: str) -> list[Path]:
+    """In the workspace's own store. Runs from before models had a folder by name hold the files one level up."""
+    runs = workspace.mlflow / "artifacts"
+    trainings = [each for each in Journal.read(workspace).trainings if each.model == model]
+    return [
+        *runs.glob(f"*/artifacts/ltr-model/{model}"),
+        *(runs / each.run_id / "artifacts" / "ltr-model" for each in trainings),
+    ]
+
+
+def _keep_only_trees(copy: Path) -> None:
+    """The click counters are most of a model's size. A tuned blend has none, and stays whole."""
+    trees = list(copy.glob("*.txt"))
+    if trees:
+        for path in set(copy.iterdir()) - set(trees):
+            path.unlink()

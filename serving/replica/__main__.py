@@ -24,22 +24,20 @@ from ltr.serving.replica.following import Follower
 from ltr.settings import ClusterSettings
 from ltr.workspace import Workspace
 
-FOLLOW_SECONDS, SEND_SECONDS = 2, 0.5
-ANSWER_SECONDS = 10
+FOLLOW_SECONDS = 2  # between looks at the alias
+SEND_SECONDS = 0.5  # between looks at the spool
+ANSWER_SECONDS = 10  # how long the cluster may take over a batch of events
 
 
 def main(root: Path) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it must outlive the workers, to send what they last took in
-    follower, workspace = Follower(root), Workspace.open(root)
-    spool, indexes_for = (
-        Spool(workspace.spool),
-        lru_cache(1)(lambda text: EventIndexes(ClusterSettings.model_validate_json(text), ANSWER_SECONDS)),
-    )
+    follower = Follower(root)
+    spool = Spool(Workspace.open(root).spool)
     sending = threading.Lock()
 
     def follow() -> None:
         try:
-            follower.follow()
+            follower.follow(patience=FOLLOW_SECONDS)
         except Exception as error:
             _report(root, str(error))
             raise
@@ -48,7 +46,8 @@ def main(root: Path) -> None:
     def send_events(*, hurried: bool = False) -> None:
         with sending:
             if spool.after(0, 1):
-                send(spool, indexes_for(Workspace.open(root).settings.cluster.model_dump_json()), hurried=hurried)
+                cluster = Workspace.open(root).settings.cluster
+                send(spool, _event_indexes(cluster.model_dump_json()), hurried=hurried)
 
     for duty, seconds in ((follow, FOLLOW_SECONDS), (send_events, SEND_SECONDS)):
         threading.Thread(target=repeat, args=[duty, seconds], daemon=True).start()
@@ -56,13 +55,23 @@ def main(root: Path) -> None:
     send_events(hurried=True)
 
 
+@lru_cache(1)
+def _event_indexes(cluster_json: str) -> EventIndexes:
+    """One client, until a release changes the cluster's settings."""
+    return EventIndexes(ClusterSettings.model_validate_json(cluster_json), ANSWER_SECONDS)
+
+
 def _report(root: Path, problem: str | None) -> None:
-    if (following := Following.read(root)).problem != problem:
+    following = Following.read(root)
+    if following.problem != problem:
         following.model_copy(update={"problem": problem}).write(root)
 
 
 if __name__ == "__main__":
     try:
-        Follower(Path(sys.argv[1])).follow() if "--once" in sys.argv else main(Path(sys.argv[1]))
+        if "--once" in sys.argv:
+            Follower(Path(sys.argv[1])).follow()
+        else:
+            main(Path(sys.argv[1]))
     except (LtrError, OSError, sqlite3.Error) as error:
         sys.exit(str(error))

@@ -14,7 +14,6 @@ from ltr.workspace import REPLICA
 class Following(BaseModel, frozen=True):
     format: Literal[1] = 1
     name: str = ""  # the registered model
-    settings: str = ""  # their version
     problem: str | None = None  # why it may be behind
 
     @classmethod
@@ -27,7 +26,8 @@ class Following(BaseModel, frozen=True):
 
 def claim(root: Path, name: str) -> None:
     """Never a workspace of the user's own, whose settings and models would be replaced."""
-    if (following := Following.read(root).name) == name:
+    following = Following.read(root).name
+    if following == name:
         return
     if following and (root / SETTINGS_FILE).exists():  # otherwise it never started, as with a mistyped name
         raise InputError(f"{root} is a replica of {following}. Give each its own folder, with -C.")

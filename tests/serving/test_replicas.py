@@ -269,7 +269,7 @@ def test_a_damaged_download_and_a_lost_mlflow_leave_the_last_good_model(site, ev
     for each in followers:
         each.suspend()
     site.command("promote", other)
-    for path in site.folder.glob("artifacts/**/ltr-model/searches-general.txt"):
+    for path in site.folder.glob("artifacts/**/ltr-model/*/searches-general.txt"):
         path.write_bytes(path.read_bytes()[:-100])
     for each in followers:
         each.resume()

@@ -12,8 +12,13 @@ from ltr.workspace import Workspace
 def open_ui(workspace: Workspace, port: int) -> None:
     tracker = Tracker(workspace)
     page = f"/#/experiments/{tracker.experiment_id}/runs"
-    if (server := urlsplit(tracker.uri)).scheme in ("http", "https"):
-        address = server._replace(netloc=server.netloc.rpartition("@")[2]).geturl().rstrip("/")
+    server = urlsplit(tracker.uri)
+    if tracker.uri.startswith("databricks"):
+        print(f"The runs are on Databricks, in the experiment {tracker.experiment_name}")
+        return
+    if server.scheme in ("http", "https"):
+        host = server.netloc.rpartition("@")[2]  # without any password
+        address = server._replace(netloc=host).geturl().rstrip("/")
         print(f"MLFLOW_TRACKING_URI names a server, so the runs are at {address}{page}")
         return
     require_free_port("127.0.0.1", port)

@@ -1,28 +1,37 @@
-"""MLflow: a run for each training, and each model in the registry."""
+"""MLflow: a run for each training, and each model in the registry.
+
+It makes only the calls that an MLflow 2 server and Unity Catalog have too.
+"""
 
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
+from ltr.errors import InputError, LtrError
 from ltr.features.lifecycle.published import (
     DIGEST,
+    ModelVersion,
     aliases_of,
     artifact_folder,
     digest_of,
     mlflow,
     mlflow_errors,
-    version_tag,
 )
 from ltr.features.model.model import Model
 from ltr.storage.atomic import staged_file, sweep
+from ltr.training.tracking.mlmodel import MLMODEL, model_mlmodel
+from ltr.training.tracking.run_states import RunState
 from ltr.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 # Read once: MLflow itself writes the address in use back to this variable.
 _CONFIGURED_URI = os.environ.get("MLFLOW_TRACKING_URI")
@@ -32,11 +41,15 @@ _ARTIFACT_COLUMNS = {
     "logged_models": "artifact_location",
     "model_versions": "storage_location",
 }
+_MAX_PARAMETER_CHARACTERS = 5000  # MLflow's limit is 6,000
+_MODEL_TAG = "ltr_model"
+_STORE_ADVICE = "the address and credentials of MLflow's artifact store, and that its bucket or folder exists"
 
 
 class Tracker:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._name = workspace, workspace.settings.training.registered_model
+        self._workspace = workspace
+        self.name = workspace.settings.training.registered_model
         self.uri = _CONFIGURED_URI or f"sqlite:///{workspace.runs}"
         if not _CONFIGURED_URI:
             _create_store(workspace.runs)
@@ -46,7 +59,15 @@ class Tracker:
             if not _CONFIGURED_URI:  # MLflow exports it, and a child process would take it for the user's setting
                 os.environ.pop("MLFLOW_TRACKING_URI", None)
             self.client = mlflow.MlflowClient()
-        self.experiment_id = self.experiment_named(self._name)
+            self._unity_catalog = mlflow.get_registry_uri().startswith("databricks-uc")
+        levels = self.name.split(".")
+        if self._unity_catalog and (len(levels) != 3 or not all(levels)):
+            raise InputError(
+                f"Unity Catalog names a model CATALOG.SCHEMA.MODEL, not {self.name}. Set training.registered_model."
+            )
+        self._databricks = self.uri.startswith("databricks")
+        self.experiment_name = _databricks_experiment() if self._databricks else self.name
+        self.experiment_id = self.experiment_named(self.experiment_name)
 
     def experiment_named(self, name: str) -> str:
         artifacts = None if _CONFIGURED_URI else (self._workspace.mlflow / "artifacts").as_uri()
@@ -60,53 +81,136 @@ class Tracker:
             self._follow_move(experiment.artifact_location, artifacts)
         return str(experiment.experiment_id)
 
+    def prepare(self) -> None:
+        """Fail now if the model could not be kept after the fit. The caller holds the writer's lock."""
+        self.require_registered(self.name, "Ranking models trained by ltr.")
+        if _CONFIGURED_URI:
+            self._try_artifact_store()
+            return
+        # On a shared server the lock proves nothing, but here a run that is still open was killed.
+        for run in self.runs(self.experiment_id, "attributes.status = 'RUNNING'"):
+            self._label(run, "killed", "Training was killed before it finished.")
+            with mlflow_errors():
+                self.client.set_terminated(run.info.run_id, "KILLED")
+
     @contextmanager
     def run(self, name: str, *, nested: bool = False) -> Iterator[str]:
-        with mlflow_errors(), mlflow.start_run(experiment_id=self.experiment_id, run_name=name, nested=nested) as run:
+        with mlflow_errors():
+            run = mlflow.start_run(experiment_id=self.experiment_id, run_name=name, nested=nested)
+        try:
             yield run.info.run_id
+        except BaseException:
+            with suppress(LtrError):  # the first fault is the one to tell of
+                self._label(run, "failed", "Training failed, and no model was kept.", {"promoted": "False"})
+            with suppress(LtrError), mlflow_errors():
+                mlflow.end_run("FAILED")
+            raise
+        with mlflow_errors():
+            mlflow.end_run()
 
     def log(
         self, params: Mapping[str, Any] = {}, metrics: Mapping[str, float] = {}, tags: Mapping[str, Any] = {}
     ) -> None:
         """To the open run. Nested parameters get dotted names."""
-        mlflow.log_params(dict(_flattened(params)))
-        mlflow.log_metrics(dict(metrics))
-        mlflow.set_tags(dict(tags))
+        with mlflow_errors():
+            mlflow.log_params(dict(_flattened(params)))
+            mlflow.log_metrics(dict(metrics))
+            mlflow.set_tags(dict(tags))
 
     def log_verdict(self, run_id: str, *, promoted: bool, reason: str) -> None:
-        note = f"{'Promoted' if promoted else 'Not promoted'}, {reason}."
+        """What training knows. `log_states` later says what became of the model."""
+        state = "promoted" if promoted else "not promoted"
         with mlflow_errors():
-            for name, value in {"promoted": promoted, "reason": reason, "mlflow.note.content": note}.items():
-                self.client.set_tag(run_id, name, value)
+            run = self.client.get_run(run_id)
+        self._label(run, state, f"{state.capitalize()}, {reason}.", {"promoted": str(promoted), "reason": reason})
 
-    def prepare(self) -> None:
-        """Close a killed process's runs. The caller holds the writer's lock, which on a shared server proves nothing."""
-        if not _CONFIGURED_URI:
-            with mlflow_errors():
-                for run in self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'"):
-                    self.client.set_terminated(run.info.run_id, "KILLED")
+    def log_states(self, states: Mapping[str, RunState]) -> None:
+        """Only the runs that say something else are written to."""
+        for run in self.runs(self.experiment_id, "tags.reason != ''"):
+            now = states.get(run.info.run_id)
+            if now and not now.tags.items() <= run.data.tags.items():
+                self._label(run, now.state, now.description, now.tags)
 
     def attach(self, run_id: str, files: Mapping[str, bytes]) -> None:
-        with mlflow_errors(), tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder:
             for name, content in files.items():
-                (path := Path(folder) / name).parent.mkdir(parents=True, exist_ok=True)
+                path = Path(folder) / name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
-            self.client.log_artifacts(run_id, folder)
+            self.upload(run_id, Path(folder))
 
-    def register(self, run_id: str, model: Model, folder: Path) -> None:
-        """`folder` is the model as ltr stores it; the general trees are also logged in MLflow's LightGBM flavour."""
-        self.client.log_artifacts(run_id, str(folder), artifact_folder("model"))
-        source, model_id = f"{mlflow.get_artifact_uri()}/{artifact_folder('model')}", None
-        if trees := model.trees or model.lists:
-            requirements = [f"lightgbm=={version('lightgbm')}"]  # otherwise MLflow imports everything to guess them
-            logged = mlflow.lightgbm.log_model(trees.general.booster, name="lambdamart", pip_requirements=requirements)
-            source, model_id = logged.model_uri, logged.model_id
-        if aliases_of(self.client, self._name) is None:
-            self.client.create_registered_model(self._name, description="Ranking models trained by ltr.")
-        tags = {version_tag("model"): model.version, DIGEST: digest_of(folder), "kind": model.kind}
-        self.client.create_model_version(
-            self._name, source, run_id, tags, description=model.manifest.reason, model_id=model_id
-        )
+    def upload(self, run_id: str, folder: Path, path: str | None = None) -> None:
+        with mlflow_errors("store an artifact", _STORE_ADVICE):
+            self.client.log_artifacts(run_id, str(folder), path)
+
+    def register(self, run_id: str, model: Model, folder: Path) -> ModelVersion:
+        """`folder` is the model as ltr stores it. Replicas and every MLflow flavour read this one copy."""
+        path = artifact_folder("model")
+        self.upload(run_id, folder, f"{path}/{model.version}")
+        self.attach(run_id, {f"{path}/{MLMODEL}": model_mlmodel(model, unity_catalog=self._unity_catalog)})
+        self.require_registered(self.name, "Ranking models trained by ltr.")
+        tags = {_MODEL_TAG: model.version, DIGEST: digest_of(folder), "kind": model.kind, "flavour": "pyfunc"}
+        return self.add_version(self.name, run_id, path, tags, model.manifest.reason)
+
+    def find_model(self, version: str) -> ModelVersion | None:
+        """The newest registered version of one of the workspace's models, if one loads as a pyfunc."""
+        for each in self.versions(self.name):
+            if self._unity_catalog:  # whose searches neither filter by tags nor return them
+                with mlflow_errors():
+                    each = self.client.get_model_version(self.name, each.version)
+            if each.tags.get(_MODEL_TAG) == version and each.tags.get("flavour") == "pyfunc":
+                return each
+        return None
+
+    def require_registered(self, name: str, description: str) -> None:
+        advice = "training.registered_model, that the server has a model registry, and your rights in it"
+        with mlflow_errors(f"register {name}", advice):
+            if aliases_of(self.client, name) is None:
+                self.client.create_registered_model(name, description=description)
+
+    def add_version(self, name: str, run_id: str, path: str, tags: dict[str, str], description: str) -> ModelVersion:
+        with mlflow_errors(f"register {name}"):
+            source = f"{self.client.get_run(run_id).info.artifact_uri}/{path}"
+            return self.client.create_model_version(name, source, run_id, tags, description=description)
+
+    def versions(self, name: str) -> list[ModelVersion]:
+        """Newest first."""
+        found = _all_pages(partial(self.client.search_model_versions, f"name = {name!r}"))
+        return sorted(found, key=lambda each: int(each.version), reverse=True)
+
+    def runs(self, experiment_id: str, condition: str) -> list["Run"]:
+        """Newest first."""
+        return _all_pages(partial(self.client.search_runs, [experiment_id], condition))
+
+    def discard(self, run: "Run") -> None:
+        """With its artifacts, which MLflow would keep. Its client cannot delete those on Databricks."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with mlflow_errors("delete an artifact", _STORE_ADVICE):
+            if not self._databricks:
+                get_artifact_repository(run.info.artifact_uri).delete_artifacts()  # type: ignore[no-untyped-call]
+            self.client.delete_run(run.info.run_id)
+
+    def _try_artifact_store(self) -> None:
+        """In a run, since only a run is sure to be given a place to write."""
+        with mlflow_errors():
+            run = self.client.create_run(self.experiment_id, run_name="a check of the artifact store")
+        try:
+            self.attach(run.info.run_id, {"check.txt": b"ltr can write here."})
+            with suppress(LtrError):  # training needs no right to delete
+                self.discard(run)
+        finally:
+            with suppress(LtrError), mlflow_errors():
+                self.client.delete_run(run.info.run_id)
+
+    def _label(self, run: "Run", state: str, description: str, tags: Mapping[str, str] = {}) -> None:
+        """The state leads the name, which is the one column that every list of runs shows."""
+        from mlflow.entities import RunTag
+
+        name = str(run.info.run_name).rpartition(": ")[2]
+        labels = {**tags, "state": state, "mlflow.runName": f"{state}: {name}", "mlflow.note.content": description}
+        with mlflow_errors():
+            self.client.log_batch(run.info.run_id, tags=[RunTag(key, value) for key, value in labels.items()])
 
     def _follow_move(self, old: str, new: str) -> None:
         """MLflow stores absolute paths, so a copied workspace would write into the original."""
@@ -115,11 +219,32 @@ class Tracker:
                 database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
+def _databricks_experiment() -> str:
+    """No default: the one folder that is sure to exist is /Shared, and reports quote visitors' queries."""
+    if not (path := os.environ.get("MLFLOW_EXPERIMENT_NAME", "")).startswith("/"):
+        raise InputError(
+            "On Databricks an experiment's name is a path. Set MLFLOW_EXPERIMENT_NAME to one such as "
+            "/Users/you@example.com/ltr."
+        )
+    return path
+
+
+def _all_pages(search: Callable[..., Any]) -> list[Any]:
+    with mlflow_errors():
+        page = search()
+        found = list(page)
+        while page.token:
+            page = search(page_token=page.token)
+            found += page
+    return found
+
+
 def _create_store(database: Path) -> None:
     """Whole or not at all: MLflow cannot finish a migration that was cut short."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    (folder := database.parent).mkdir(parents=True, exist_ok=True)
+    folder = database.parent
+    folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "create.lock"):
         if not database.exists():
             sweep(folder)
@@ -134,4 +259,4 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         if isinstance(value, Mapping) and not prefix:
             yield from _flattened(value, f"{name}.")
         else:
-            yield prefix + name, str(value)[:5000]
+            yield prefix + name, str(value)[:_MAX_PARAMETER_CHARACTERS]
