@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo quick test lint install
 
 demo: install
 	$(BIN)/ltr demo $(ARGS)
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

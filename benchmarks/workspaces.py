@@ -17,7 +17,7 @@ from ltr.features.model.assembly import assemble
 from ltr.index.build.update import update_index
 from ltr.settings import SETTINGS_FILE, Settings
 from ltr.training.data.judged import judged_queries
-from ltr.training.gate.held_out import score_judged
+from ltr.training.gate.held_out import Lineup
 from ltr.workspace import Workspace
 
 Data = Annotated[Path, typer.Option(envvar="LTR_DATA", help="The folder of public data sets.")]
@@ -49,6 +49,6 @@ def judgments(data: Path, part: str) -> pl.DataFrame:
 
 def live_ndcg(workspace: Workspace, data: Path) -> float:
     """nDCG@10 on the test queries, of what `auto` serves."""
-    cascades = {"live": assemble(workspace)}
+    lineup = Lineup({"live": assemble(workspace)}, with_cross_encoder=True)
     queries = judged_queries(by_query_key(judgments(data, "test")))
-    return fmean(query.ndcgs["live"] for query in score_judged(queries, lambda key: cascades, slow=True))
+    return fmean(lineup.score(query).ndcgs["live"] for query in queries)

@@ -4,7 +4,14 @@ from datetime import datetime
 
 import polars as pl
 
+from ltr.features.events.requests import restored_request
+from ltr.features.history import PAIRS
+from ltr.index.interface import Index
 from ltr.runtime.arrays import Floats
+
+KEYWORD_VALUES = 5  # of a document's in one column; the lead actors say what a film is, and the fortieth does not
+PRIOR_VIEWS = 2  # expected clicks, by which a pair's click rate is drawn towards the log's
+LEAST_EXPECTED_CLICKS = 1  # a smaller count by context says nothing, and most counts are that small
 
 
 def known_before(shown: pl.DataFrame, moment: datetime) -> pl.DataFrame:
@@ -28,3 +35,44 @@ def count_grades(judgments: pl.DataFrame) -> pl.DataFrame:
     """A top grade counts as one click where one was expected."""
     hits = pl.col("grade") / pl.max("grade")
     return judgments.select(query="key", doc_id="doc_id", hits=hits, expected_clicks=pl.lit(1.0))
+
+
+def count_by_context(shown: pl.DataFrame, expected_clicks: Floats, index: Index) -> pl.DataFrame:
+    """For each value of each attribute: its visitors' clicks, against those that all visitors would have made.
+
+    They are counted for each document, for each document under each query, and for each value of a keyword column.
+    """
+    requests = shown["request"].drop_nulls().unique()
+    pairs = [(stored, *each) for stored in requests for each in restored_request("", stored).attributes.items()]
+    attributes = pl.DataFrame(pairs, dict.fromkeys(["request", "attribute", "value"], pl.String), orient="row")
+    rows = shown.select("key", "doc_id", "request", hits=pl.col("clicked").cast(pl.Float64), expected=expected_clicks)
+
+    usual_rate = pl.sum("hits") / pl.sum("expected")
+    hits, views = (pl.sum(name).over("key", "doc_id") for name in ("hits", "expected"))
+    rows = rows.with_columns(expected=pl.col("expected") * (hits + PRIOR_VIEWS * usual_rate) / (views + PRIOR_VIEWS))
+    rows = rows.join(attributes, "request").with_columns(segment=pl.format("{}={}", "attribute", "value"))
+    # That phones click less on everything says nothing of any document.
+    rows = rows.with_columns(expected=pl.col("expected") * usual_rate.over("segment"))
+
+    by_query = rows.group_by("segment", "key", "doc_id").agg(pl.sum("hits", "expected"))
+    by_document = by_query.group_by("segment", "doc_id").agg(pl.sum("hits", "expected"))
+    counts = [
+        by_document.with_columns(query="segment"),
+        by_query.with_columns(query=pl.format("{}\n{}", "segment", "key")),
+    ]
+    ids = by_document["doc_id"].unique()
+    for column, values in keyword_values(index.reader(), ids.to_list()).items():
+        of_documents = pl.DataFrame([ids, values.alias("keyword")]).explode("keyword").drop_nulls()
+        by_value = (
+            by_document.join(of_documents, "doc_id").group_by("segment", "keyword").agg(pl.sum("hits", "expected"))
+        )
+        counts.append(by_value.with_columns(query=pl.format("{}\t{}", "segment", pl.lit(column)), doc_id="keyword"))
+    kept = (each.select("query", "doc_id", "hits", expected_clicks=pl.col("expected").round(6)) for each in counts)
+    return pl.concat(kept).filter(pl.col("expected_clicks") >= LEAST_EXPECTED_CLICKS).cast(PAIRS)
+
+
+def keyword_values(index: Index, ids: list[str]) -> dict[str, pl.Series]:
+    """For each searched keyword column, each document's leading values."""
+    columns = sorted(index.signature.searched("keyword"))
+    documents = index.documents(ids, columns)
+    return {column: documents[column].list.head(KEYWORD_VALUES) for column in columns}

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ltr.pipeline import Pipeline
     from ltr.serving.searcher import Searcher
 
-__all__ = ["load"]
+__all__ = ["Pipeline", "load"]
 __version__ = "0.2.0"
 
 # A checkout has links to the three upper folders here. A Bento, which copies no links, has them beside this one.
@@ -25,3 +26,12 @@ def load(folder: str | Path = ".") -> "Searcher":
     from ltr.serving.searcher import Searcher
 
     return Searcher(folder)
+
+
+def __getattr__(name: str) -> "type[Pipeline]":
+    """On first use, so that `ltr --help` and a serving process import nothing of training."""
+    if name != "Pipeline":
+        raise AttributeError(f"module 'ltr' has no attribute {name!r}")
+    from ltr.pipeline import Pipeline
+
+    return Pipeline

@@ -1,4 +1,8 @@
-"""The one pointer that says which index and model are live. The two move separately."""
+"""The one pointer that says what is live. Every move is one atomic write of it.
+
+The catalog's content moves by itself, as a new index under the same model. A model that needs its documents indexed
+another way moves together with such an index.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +27,10 @@ class Move(BaseModel, frozen=True):
 
 
 class Release(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     index: str | None = None
+    staged_index: str | None = None  # built as ltr.toml asks, which the live model cannot use
+    standby_index: str | None = None  # what the model before ran on, so that a rollback embeds little
     earlier_index: str | None = None  # what `ltr index --undo` goes back to
     undone_catalog: str | None = None  # the digest of a catalog whose index was undone
     moves: tuple[Move, ...] = ()
@@ -32,6 +38,12 @@ class Release(BaseModel, frozen=True):
     @property
     def model(self) -> str | None:
         return self.moves[-1].model if self.moves else None
+
+    @property
+    def indexes(self) -> list[str]:
+        """All that must be kept."""
+        named = (self.index, self.staged_index, self.standby_index, self.earlier_index)
+        return [version for version in named if version]
 
     @property
     def model_since(self) -> datetime | None:
@@ -66,37 +78,45 @@ def held_release(workspace: Folder) -> Iterator[Release]:
         yield read_release(workspace)
 
 
-def release_index(workspace: Folder, index: str, earlier: str | None, undone_catalog: str | None = None) -> None:
-    with held_release(workspace) as release:
-        _write(workspace, release, index=index, earlier_index=earlier, undone_catalog=undone_catalog)
+def write_release(workspace: Folder, release: Release, **changes: Any) -> None:
+    """The caller holds the release."""
+    write_record(workspace.release, release.model_copy(update=changes | {"format": 2}))
 
 
-def promote(workspace: Folder, model: str, reason: str) -> None:
+def promote(workspace: Folder, model: str, reason: str, index: str | None = None) -> None:
+    """Here and below, `index` goes live with the model. Without one, the live index stays."""
     with held_release(workspace) as release:
         _require_stored(workspace, model)
-        if release.model != model:
-            _move(workspace, release, "promote", model, reason)
+        if release.model != model or index:
+            _move(workspace, release, "promote", model, reason, index)
 
 
-def promote_over(workspace: Folder, model: str, reason: str, rival: str | None) -> str | None:
-    """The gate's promotion of a model that beat `rival`. Returns why not, if a person has stepped in."""
+def why_held_back(release: Release, rival: str | None) -> str | None:
+    """Why the gate may not replace `rival`, if a person has stepped in."""
+    if release.paused:
+        return "promotion is paused since a rollback; `ltr resume` lifts that"
+    if release.model != rival:
+        return f"model {release.model} was promoted by hand in the meantime"
+    return None
+
+
+def promote_over(workspace: Folder, model: str, reason: str, rival: str | None, index: str | None = None) -> str | None:
+    """The gate's promotion of a model that beat `rival`. Returns why not, if it is held back."""
     with held_release(workspace) as release:
-        if release.paused:
-            return "promotion is paused since a rollback; `ltr resume` lifts that"
-        if release.model != rival:
-            return f"model {release.model} was promoted by hand in the meantime"
-        _move(workspace, release, "promote", model, reason)
-        return None
+        held_back = why_held_back(release, rival)
+        if held_back is None:
+            _move(workspace, release, "promote", model, reason, index)
+        return held_back
 
 
-def roll_back(workspace: Folder) -> str | None:
+def roll_back(workspace: Folder, index: str | None = None) -> str | None:
     """Undo the latest promotion, and return the model that is live now."""
     with held_release(workspace) as release:
         if release.model is None:
             raise InputError("No model is live, so there is nothing to roll back.")
         if release.earlier_model:
             _require_stored(workspace, release.earlier_model)
-        _move(workspace, release, "rollback", release.earlier_model, f"rolled back from {release.model}")
+        _move(workspace, release, "rollback", release.earlier_model, f"rolled back from {release.model}", index)
         return release.earlier_model
 
 
@@ -104,7 +124,10 @@ def resume(workspace: Folder) -> bool:
     """Return whether promotion was paused."""
     with held_release(workspace) as release:
         if release.paused:
-            _move(workspace, release, "resume", release.model, "automatic promotion resumed")
+            move = Move(
+                at=datetime.now(UTC), action="resume", model=release.model, reason="automatic promotion resumed"
+            )
+            write_release(workspace, release, moves=(*release.moves, move))
         return release.paused
 
 
@@ -113,10 +136,15 @@ def _require_stored(workspace: Folder, model: str) -> None:
         raise InputError(f"Model {model} is no longer stored. Choose one of `ltr models` for `ltr promote`.")
 
 
-def _move(workspace: Folder, release: Release, action: MoveKind, model: str | None, reason: str) -> None:
+def _move(
+    workspace: Folder, release: Release, action: MoveKind, model: str | None, reason: str, index: str | None
+) -> None:
     move = Move(at=datetime.now(UTC), action=action, model=model, reason=reason)
-    _write(workspace, release, moves=(*release.moves, move))
-
-
-def _write(workspace: Folder, release: Release, **changes: Any) -> None:
-    write_record(workspace.release, release.model_copy(update=changes))
+    changes: dict[str, Any] = {"moves": (*release.moves, move), "standby_index": None}
+    if index:
+        changes["index"] = index
+    if index and index == release.staged_index:
+        changes |= {"staged_index": None, "standby_index": release.index}
+    elif index:  # back to an older way of indexing, while ltr.toml still asks for the newer one
+        changes |= {"staged_index": release.staged_index or release.index}
+    write_release(workspace, release, **changes)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -12,7 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from ltr.errors import InputError, RequestError
 from ltr.filters import parse_filter
 
-SETTINGS_FILE, STATE_FOLDER = "ltr.toml", "ltr-state"
+SETTINGS_FILE = "ltr.toml"
+STATE_FOLDER = "ltr-state"
 
 Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
 CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")
@@ -300,6 +302,22 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from None
+
+
+def validated_settings(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def merge_into(values: MutableMapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """A table is changed key by key, and any other value is replaced."""
+    for name, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(values.get(name), MutableMapping):
+            merge_into(values[name], value)
+        else:
+            values[name] = value
 
 
 def describe(error: ValidationError) -> str:

@@ -15,10 +15,11 @@ from pydantic import BaseModel, ValidationError
 
 from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
 from ltr.errors import InputError, LtrError, RequestError
+from ltr.features.events.connection import connect_events
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.requests import Sender
 from ltr.features.events.shown import Shown
-from ltr.features.model.assembly import assemble, recorder_of
+from ltr.features.model.assembly import assemble
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
@@ -42,9 +43,9 @@ class Searcher:
         self._refreshing = threading.Lock()
         self._seen = self._stamps()
         self._retry_at = math.inf
-        self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True))
+        self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True), None)
         self._orders = OrderCache(self._workspace.order_cache)
-        self.events = recorder_of(self._workspace)
+        self.events = connect_events(self._workspace).recorder
 
     @property
     def cascade(self) -> Cascade:
@@ -150,15 +151,18 @@ class Searcher:
             except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
                 logger.warning("Keeping the earlier settings: %s", error)
             try:
-                self._live = self._with_experiment(assemble(self._workspace, self.cascade, self._threads, serving=True))
+                cascade = assemble(self._workspace, self.cascade, self._threads, serving=True)
             except (LtrError, OSError) as error:
                 logger.warning("Keeping the earlier release: %s", error)
                 self._retry_at = time.monotonic() + RETRY_SECONDS
-                self._live = self._with_experiment(self.cascade)
+                cascade = self.cascade
+            self._live = self._with_experiment(cascade, earlier=self._live[1])
 
-    def _with_experiment(self, cascade: Cascade) -> tuple[Cascade, RunningExperiment | None]:
+    def _with_experiment(
+        self, cascade: Cascade, earlier: RunningExperiment | None
+    ) -> tuple[Cascade, RunningExperiment | None]:
         try:
-            return cascade, RunningExperiment.load(self._workspace, cascade)
+            return cascade, RunningExperiment.load(self._workspace, cascade, earlier)
         except (LtrError, OSError) as error:
             logger.warning("No request takes part in the experiment: %s", error)
             return cascade, None

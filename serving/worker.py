@@ -66,7 +66,7 @@ class Worker:
     ) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
         cascade = self.searcher.cascade
-        waits = cascade.settings.cluster.hosts or request.ranker == "cross-encoder" or request.cross_encoder
+        waits = cascade.retriever.index.is_remote or request.ranker == "cross-encoder" or request.cross_encoder
         quick = bool(cascade.trained.scorer) and not waits
         reply, trace = await self.in_turn(
             lambda busy: self.searcher.answer(request, sender=sender, at=at, overloaded=busy), quick=quick

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
+from pydantic import TypeAdapter
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests must never write to someone's real server
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # two test processes share the cores
@@ -32,10 +34,28 @@ hypothesis_settings.load_profile("quick")
 CLEAN_ENVIRONMENT = dict(os.environ)
 
 
+# A test that needs one of these, or that is marked slow, is left out of `make quick`.
+SLOW_FIXTURES = {"training_run", "champion_shop", "shop_with_clicks", "serve", "run", "opensearch_home", "public_data"}
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files first, so that neither process is left to run one alone at the end."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    # The longest files first, so that neither process is left to run one alone at the end.
     longest = ("test_crashes.py", "test_replicas.py", "test_nightly.py")
     items.sort(key=lambda item: item.path.name not in longest)
+
+
+@pytest.fixture
+def point_mlflow_at():
+    """As a user's own program would, at a workspace's store."""
+    import mlflow
+
+    yield mlflow.set_tracking_uri
+    mlflow.set_tracking_uri(None)
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
 def _configure(folder, **sections):
@@ -107,12 +127,29 @@ def shop_judgments(shop):
 
 
 @pytest.fixture(scope="session")
-def indexed_shop(shop, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shop")
-    shop.catalog.write_csv(folder / "catalog.csv")
-    workspace = create_workspace(folder, folder / "catalog.csv")
-    update_index(workspace)
-    return workspace
+def built_once(tmp_path_factory, copy_of, worker_id):
+    """built_once(name, build) runs `build` in the first process that asks. Each gets its own copy of the workspace."""
+    shared = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def once(name, build):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name).exists():
+                shutil.copytree(build().root, shared / name)
+        return copy_of(Workspace.open(shared / name))
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def indexed_shop(shop, tmp_path_factory, built_once):
+    def build():
+        folder = tmp_path_factory.mktemp("shop")
+        shop.catalog.write_csv(folder / "catalog.csv")
+        workspace = create_workspace(folder, folder / "catalog.csv")
+        update_index(workspace)
+        return workspace
+
+    return built_once("indexed_shop", build)
 
 
 @pytest.fixture(scope="session")
@@ -143,11 +180,16 @@ def shop_with_clicks(indexed_shop, shop_judgments, copy_of):
 
 
 @pytest.fixture(scope="session")
-def training_run(shop_with_clicks):
-    from ltr.training.train import train
+def training_run(shop_with_clicks, built_once):
+    from ltr.training.train import Trained, train
 
-    workspace = shop_with_clicks()
-    return workspace, train(workspace)
+    def build():
+        workspace = shop_with_clicks()
+        (workspace.root / "trained.json").write_bytes(TypeAdapter(Trained).dump_json(train(workspace)))
+        return workspace
+
+    workspace = built_once("trained_shop", build)
+    return workspace, TypeAdapter(Trained).validate_json((workspace.root / "trained.json").read_bytes())
 
 
 @pytest.fixture(scope="session")
@@ -179,14 +221,17 @@ def day_of_clicks(shop_judgments):
 
 
 @pytest.fixture(scope="session")
-def champion_shop(plain_shop, copy_of, day_of_clicks):
+def champion_shop(plain_shop, copy_of, day_of_clicks, built_once):
     """After one good night."""
     from ltr.training.nightly import run_nightly
 
-    workspace = copy_of(plain_shop)
-    day_of_clicks(workspace, 0).write_csv(workspace.root / "logs" / "0.csv")
-    assert run_nightly(workspace).trained.promoted
-    return workspace
+    def build():
+        workspace = copy_of(plain_shop)
+        day_of_clicks(workspace, 0).write_csv(workspace.root / "logs" / "0.csv")
+        assert run_nightly(workspace).trained.promoted
+        return workspace
+
+    return built_once("champion_shop", build)
 
 
 @pytest.fixture(scope="session")

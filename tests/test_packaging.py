@@ -3,6 +3,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -16,6 +18,12 @@ def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
         if "__pycache__" not in path.parts
     }
     assert packed == sources
+
+
+@pytest.mark.parametrize("module", ["features.registry", "training", "serving"])
+def test_a_checkout_has_no_second_copy_of_a_package(module):
+    done = subprocess.run([sys.executable, "-c", f"import {module}"], cwd=ROOT, capture_output=True, text=True)
+    assert f"Import this package as ltr.{module.split('.')[0]}" in done.stderr
 
 
 def test_onnx_runtime_keeps_no_device_id_or_usage_events(tmp_path):

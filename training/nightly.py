@@ -14,12 +14,12 @@ from ltr.features.events.ingest.ingest import Ingested
 from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import erase_before
-from ltr.features.events.shipping.collecting import collect, expire_on_cluster
 from ltr.features.lifecycle.journal import Journal, Night, record, training_inputs
 from ltr.features.lifecycle.models import model_problem
 from ltr.index.build.update import IndexReport, update_index
 from ltr.releases import read_release
 from ltr.training.pruning import prune_models
+from ltr.training.replicas import replicas_of
 from ltr.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -39,24 +39,23 @@ class NightReport:
 
 def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport:
     night = NightReport()
+    replicas = replicas_of(workspace)
     with workspace.writing():
         with _step(night):
             night.index = update_index(workspace, confirmed=confirmed)
-            if workspace.settings.cluster.publish:
-                from ltr.training.tracking.publishing import announce
-
-                announce(workspace)
+            replicas.tell()
         with _step(night):
             collected = ingest_sources(workspace)
             night.ingested = collected.added
             night.failures += map(InputError, collected.problems)
         with _step(night):
-            night.collected_searches = collect(workspace)
+            night.collected_searches = replicas.collect()
         days = workspace.settings.nightly.retention_days
-        if cutoff := datetime.now(UTC) - timedelta(days=days) if days else None:
+        cutoff = datetime.now(UTC) - timedelta(days=days) if days else None
+        if cutoff:
             with _step(night):
                 night.expired_searches = erase_before(EventLog(workspace.events), cutoff)
-                expire_on_cluster(workspace, cutoff)
+                replicas.expire(cutoff)
         with _step(night):
             if _has_something_to_learn(workspace):
                 from ltr.training.train import train  # MLflow alone takes seconds to import
@@ -80,11 +79,13 @@ def _step(night: NightReport) -> Iterator[None]:
     except Exception as error:  # whatever it is, the night's record must show it
         if not isinstance(error, LtrError | OSError | sqlite3.Error):
             logging.getLogger("ltr").exception("A step of the nightly job met a fault in ltr")
-        night.failures += [error] * (str(error) not in map(str, night.failures))
+        if str(error) not in map(str, night.failures):
+            night.failures.append(error)
 
 
 def _has_something_to_learn(workspace: Workspace) -> bool:
-    release, log = read_release(workspace), EventLog(workspace.events)
+    release = read_release(workspace)
+    log = EventLog(workspace.events)
     if release.index is None:
         return False
     if trainings := Journal.read(workspace).trainings:

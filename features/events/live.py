@@ -15,10 +15,8 @@ from ltr.features.events import live_tables as tables
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
 from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, SINCE_FORMAT_2, TIME, micros
-from ltr.features.events.shown import Recorder, Shown
+from ltr.features.events.shown import Shown
 from ltr.storage.sqlite import IN_JSON_LIST, SECURE_DELETE, SqliteFile, format_of, transaction
-
-__all__ = ["LiveEvents", "Recorder", "Shown"]
 
 ERASED_AT_ONCE = 5000  # searches; no other can be logged meanwhile
 CHECKPOINT_TRIES = 150  # about half a minute in all

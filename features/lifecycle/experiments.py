@@ -39,7 +39,8 @@ class Experiment(BaseModel, frozen=True):
     @property
     def audience(self) -> str:
         ids = " that have a user_id or session_id" if self.method == "split" else ""
-        return f"logged requests to {'' if self.needs_ids else '/search and '}/rerank with the ranker auto{ids}"
+        routes = "/rerank" if self.needs_ids else "/search and /rerank"
+        return f"logged requests to {routes} with the ranker auto{ids}"
 
     def draw(self, *about: str) -> random.Random:
         """The same in every worker, and unrelated from one experiment to the next."""
@@ -85,7 +86,8 @@ def stop_experiment(workspace: Folder) -> Experiment:
 @contextmanager
 def _editing(workspace: Folder) -> Iterator[list[Experiment]]:
     with held_release(workspace):  # which pruning holds too, so that it cannot take a model from under an arm
-        yield (experiments := list(Experiments.read(workspace).all))
+        experiments = list(Experiments.read(workspace).all)
+        yield experiments
         write_record(workspace.experiments, Experiments(all=tuple(experiments)))
 
 
@@ -99,7 +101,8 @@ def experiment_problem(workspace: Workspace) -> str | None:
 
 def _why_unusable(workspace: Workspace, arm: str) -> str | None:
     """An arm must be what its name says, not that ranker's fallback."""
-    models, live = workspace.settings.models, read_release(workspace).model
+    models = workspace.settings.models
+    live = read_release(workspace).model
     if (arm == "vector" and not models.encoder) or (arm == "cross-encoder" and not models.cross_encoder):
         return "its model is turned off in ltr.toml"
     if arm == "lambdamart":

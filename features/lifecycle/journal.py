@@ -8,9 +8,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from ltr.features.events.log import EventLog
+from ltr.features.feature_set import module_file
 from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
-from ltr.storage.atomic import read_record, write_record
+from ltr.storage.atomic import checksum, read_record, write_record
 from ltr.workspace import Workspace
 
 
@@ -42,7 +43,7 @@ class Journal(BaseModel, frozen=True):
     @property
     def refusals(self) -> int:
         """How many of the latest trainings were refused, in a row."""
-        return [*(each.passed for each in reversed(self.trainings)), True].index(True)
+        return len(list(takewhile(lambda each: not each.passed, reversed(self.trainings))))
 
     @property
     def held_back(self) -> int:
@@ -52,10 +53,14 @@ class Journal(BaseModel, frozen=True):
 
 def training_inputs(workspace: Workspace) -> str:
     """A digest of what decides a training's outcome. A catalog that changed brings no new evidence."""
-    index = read_release(workspace).index
+    release = read_release(workspace)
+    index = release.staged_index or release.index
     signature = IndexManifest.read(workspace.indexes / index).signature.model_dump_json() if index else ""
     settings = workspace.settings.model_dump_json(exclude={"nightly", "api", "rules", "cluster"})
-    return hashlib.sha256(f"{signature} {settings} {EventLog(workspace.events).stamp()}".encode()).hexdigest()[:16]
+    files = (module_file(workspace.root, name) for name in workspace.settings.training.feature_modules)
+    modules = [checksum(file) for file in files if file and file.is_file()]
+    inputs = f"{signature} {settings} {modules} {EventLog(workspace.events).stamp()}"
+    return hashlib.sha256(inputs.encode()).hexdigest()[:16]
 
 
 def record(workspace: Workspace, entry: Training | Night) -> None:

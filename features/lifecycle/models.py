@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ltr.errors import DamagedError, InputError
-from ltr.features.lifecycle.journal import Journal
+from ltr.features.lifecycle.journal import Journal, Training
 from ltr.features.model.assembly import open_model, untrained_on, with_model
 from ltr.features.model.model import ModelManifest
 from ltr.releases import read_release
@@ -45,18 +45,23 @@ def model_folder(workspace: Workspace, version: str) -> Path:
 
 def list_models(workspace: Workspace) -> list[ListedModel]:
     live = read_release(workspace).model
-    verdicts: dict[str, tuple[str, bool, str, str | None]] = {
-        each.model: ("pruned", each.passed, each.reason, each.run_id)
-        for each in Journal.read(workspace).trainings
-        if each.model
-    }
+    listed: dict[str, ListedModel] = {}
+
+    def add(name: str, kind: str, about: Training | ModelManifest) -> None:
+        listed[name] = ListedModel(
+            model=name, live=name == live, kind=kind, passed=about.passed, reason=about.reason, run_id=about.run_id
+        )
+
+    for training in Journal.read(workspace).trainings:
+        if training.model:
+            add(training.model, "pruned", training)
     for folder in versions_in(workspace.models):
+        name = folder.name
         try:
             manifest = ModelManifest.read(folder)
-            verdicts[folder.name] = manifest.kind, manifest.passed, manifest.reason, manifest.run_id
+            add(name, manifest.kind, manifest)
         except DamagedError as error:
-            verdicts[folder.name] = "damaged", False, str(error), None
-    return [
-        ListedModel(model=name, live=name == live, kind=kind, passed=passed, reason=reason, run_id=run_id)
-        for name, (kind, passed, reason, run_id) in sorted(verdicts.items())
-    ]
+            listed[name] = ListedModel(
+                model=name, live=name == live, kind="damaged", passed=False, reason=str(error), run_id=None
+            )
+    return [listed[name] for name in sorted(listed)]

@@ -7,10 +7,11 @@ from functools import partial
 from pydantic import BaseModel
 
 from ltr.catalog.edits import Edits
-from ltr.errors import DamagedError
+from ltr.errors import DamagedError, FeatureError
 from ltr.features.events.ingest.sources import read_ledger
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.forgotten import Forgotten
+from ltr.features.feature_set import load_features
 from ltr.features.lifecycle.experiments import Experiments, experiment_problem
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import model_problem
@@ -27,6 +28,7 @@ _HELD_BACK = "better models keep being held back by the last rollback; run `ltr 
 class Status(BaseModel, frozen=True):
     documents: int
     index: str | None
+    staged_index: str | None  # it goes live with the next model that passes the gate
     model: str | None
     model_since: datetime | None
     paused: bool
@@ -43,53 +45,70 @@ class Status(BaseModel, frozen=True):
 
 
 def read_status(workspace: Workspace) -> Status:
-    release, events, journal = read_release(workspace), EventLog(workspace.events), Journal.read(workspace)
+    release = read_release(workspace)
+    events = EventLog(workspace.events)
+    journal = Journal.read(workspace)
+    nightly = workspace.settings.nightly
     index = IndexManifest.read(workspace.indexes / release.index) if release.index else None
-    searched_at, clicked_at = events.search_times(), events.clicks()
-    last_search, last_click = (times.to_frame().max().item() for times in (searched_at, clicked_at))
-    latest = {"search": last_search, "click": last_click}
-    judgments, running = events.judgments().height, Experiments.read(workspace).running
+    searched_at = events.search_times()
+    clicked_at = events.clicks()
+    latest = {"search": searched_at.to_frame().max().item(), "click": clicked_at.to_frame().max().item()}
+    judgments = events.judgments().height
+    running = Experiments.read(workspace).running
+
+    problems = [_index_problem(workspace)]
+    if problems == [None]:
+        problems += [_settings_problem(workspace), model_problem(workspace), experiment_problem(workspace)]
+    problems += [_features_problem(workspace), *_damage(workspace)]
     # A workspace that learns from judgments alone has no feed to go quiet.
-    expects_events = bool(last_search or workspace.settings.nightly.sources or not judgments)
-    alerts = _alerts(latest if expects_events else {}, journal, workspace.settings.nightly)
+    expects_events = bool(latest["search"] or nightly.sources or not judgments)
+    problems += _alerts(latest if expects_events else {}, journal, nightly)
+    if release.paused and journal.held_back >= nightly.alert_refusals:
+        problems.append(_HELD_BACK)
     return Status(
         documents=index.documents if index else 0,
         index=release.index,
+        staged_index=release.staged_index,
         model=release.model,
         model_since=release.model_since,
         paused=release.paused,
         experiment=running.name if running else None,
         searches=len(searched_at),
         clicks=len(clicked_at),
-        last_event=last_search,
+        last_event=latest["search"],
         last_nightly=journal.last_night.at if journal.last_night else None,
         edits_waiting=edits_waiting(workspace),
         judgments=judgments,
         golden_judgments=events.judgments(golden=True).height,
-        problems=[
-            *filter(None, (each(workspace) for each in (index_problem, model_problem, experiment_problem))),
-            *_damage(workspace),
-            *alerts,
-            *(
-                [_HELD_BACK]
-                if release.paused and journal.held_back >= workspace.settings.nightly.alert_refusals
-                else []
-            ),
-        ],
+        problems=list(filter(None, problems)),
         warnings=journal.trainings[-1].warnings if journal.trainings else [],
     )
 
 
-def index_problem(workspace: Workspace) -> str | None:
+def _index_problem(workspace: Workspace) -> str | None:
     if (version := read_release(workspace).index) is None:
         return "there is no index yet; run `ltr index`"
-    built, settings = IndexManifest.read(workspace.indexes / version).signature, workspace.settings
     # An edit may have replaced the index, and removed its files, while they were being read.
     if not is_intact(workspace.indexes / version) and read_release(workspace).index == version:
         return "the index is damaged; run `ltr index`"
+    return None
+
+
+def _settings_problem(workspace: Workspace) -> str | None:
+    release = read_release(workspace)
+    settings = workspace.settings
+    built = IndexManifest.read(workspace.indexes / str(release.staged_index or release.index)).signature
     encoder = built.encoder.name if built.encoder else ""
     if (built.columns, built.bm25, encoder) != (settings.catalog.stored, settings.bm25, settings.models.encoder):
         return "ltr.toml has changed since the index was built; run `ltr index`, then `ltr train`"
+    return None
+
+
+def _features_problem(workspace: Workspace) -> str | None:
+    try:
+        load_features(workspace.root, workspace.settings.training.feature_modules)
+    except FeatureError as error:
+        return f"the next training will fail: {error}"
     return None
 
 

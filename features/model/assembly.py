@@ -5,10 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ltr.errors import DamagedError, FeatureError, InputError, LtrError
-from ltr.features.events.live import Recorder
-from ltr.features.events.log import EventLog
-from ltr.features.events.shipping.spool import Spool
-from ltr.features.events.shipping.visits import ClusterVisits
+from ltr.features.events.connection import connect_events
 from ltr.features.matrix import compute_features
 from ltr.features.model.model import Model
 from ltr.features.model.trees import LambdaMart
@@ -18,13 +15,14 @@ from ltr.index.interface import Index
 from ltr.index.manifest import SUMMARY
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
-from ltr.ranking.cascade import Cascade, TrainedRankers
-from ltr.ranking.context import Context, Visits
+from ltr.ranking.cascade import Cascade
+from ltr.ranking.context import Context
 from ltr.ranking.fusion import Blend
 from ltr.ranking.matches import Matcher
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever, visitor_with
 from ltr.ranking.rules import Rules
+from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.releases import read_release
 from ltr.runtime.cores import CORES
 from ltr.workspace import Folder, Workspace
@@ -41,7 +39,7 @@ def assemble(
     if release.model is None:
         return _without_scorer(cascade, "no trained model is live; `ltr models` says why") if release.moves else cascade
     try:
-        return with_model(cascade, open_model(workspace, release.model))
+        return with_stored_model(workspace, cascade, release.model, earlier)
     except DamagedError as error:
         return _without_scorer(cascade, f"{error}; run `ltr train`")
 
@@ -72,7 +70,7 @@ def untrained_on(
         reranker = earlier.reranker
     else:
         reranker = Reranker(settings.models, workspace.root, threads)
-    retriever = Retriever(index, encoder, settings, _visits_of(workspace))
+    retriever = Retriever(index, encoder, settings, connect_events(workspace).visits)
     min_similarity = settings.recall.min_similarity
     return Cascade(
         retriever=retriever,
@@ -85,20 +83,31 @@ def untrained_on(
     )
 
 
+def cascade_to_learn_on(workspace: Workspace, live: Cascade) -> Cascade:
+    """With no model, on the staged index if there is one."""
+    staged = read_release(workspace).staged_index
+    return untrained_on(workspace, staged, live) if staged else with_model(live, None)
+
+
+def with_stored_model(workspace: Folder, cascade: Cascade, version: str, earlier: Cascade | None = None) -> Cascade:
+    """If `earlier` has that model and only the documents have changed since, it is not loaded again."""
+    is_loaded = (
+        earlier is not None
+        and earlier.trained.model == version
+        and earlier.retriever.index.signature == cascade.retriever.index.signature
+        and earlier.settings.recall == cascade.settings.recall
+    )
+    if earlier and is_loaded:
+        return replace(cascade, trained=earlier.trained)
+    return with_model(cascade, open_model(workspace, version))
+
+
 def open_model(workspace: Folder, version: str) -> Model:
     return Model.open(workspace.models / version, workspace.root)
 
 
 def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | None = None) -> Index:
     return ClusterIndex(folder, timeout_ms) if (folder / SUMMARY).is_dir() else EmbeddedIndex(folder, earlier)
-
-
-def recorder_of(workspace: Workspace) -> Recorder:
-    return Spool(workspace.spool) if workspace.is_replica else EventLog(workspace.events).live
-
-
-def _visits_of(workspace: Workspace) -> Visits:
-    return ClusterVisits(workspace.settings.cluster) if workspace.is_replica else EventLog(workspace.events).visitors
 
 
 def with_model(cascade: Cascade, model: Model | None) -> Cascade:

@@ -14,13 +14,16 @@ from ltr.errors import DamagedError, FeatureError
 from ltr.features.feature_set import load_features
 from ltr.features.model.trees import LambdaMart, TreesManifest
 from ltr.index.signature import Signature
-from ltr.ranking.cascade import TrainedRankers
 from ltr.ranking.fusion import Blend
+from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.runtime.arrays import Ints
 from ltr.storage.atomic import checksum
 from ltr.storage.batches import write_parquet
 
-MANIFEST, JUDGED, LEARNT, PROFILE = "manifest.json", "judged-queries.json", "learnt.npz", "profile.parquet"
+MANIFEST = "manifest.json"
+JUDGED = "judged-queries.json"
+LEARNT = "learnt.npz"
+PROFILE = "profile.parquet"
 ModelKind = Literal["lambdamart", "blend"]
 
 

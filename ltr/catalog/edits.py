@@ -73,7 +73,7 @@ class Edits(BaseModel, frozen=True):
                 rows[doc_id] = {name: edit.document[name] for name, _ in edit.roles.items() & settings.stored.items()}
                 if len(rows[doc_id]) < len(settings.stored):
                     recast[doc_id] = edit.document
-        for doc_id, row in _read_again(recast, settings).items():
+        for doc_id, row in read_again(recast, settings).items():
             rows[doc_id] = row | rows[doc_id]
 
         dates = settings.named("date")
@@ -100,7 +100,7 @@ def by_id(documents: pl.DataFrame) -> dict[str, Row]:
     return {row.pop(ID): row for row in rows_of(documents)}
 
 
-def _read_again(rows: dict[str, Row], settings: CatalogSettings) -> dict[str, Row]:
+def read_again(rows: dict[str, Row], settings: CatalogSettings) -> dict[str, Row]:
     """Under today's roles, as a catalog file would be."""
     if not rows:
         return {}

@@ -3,6 +3,7 @@
 import re
 import secrets
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ from ltr.settings import (
     ModelSettings,
     Settings,
     TrainingSettings,
+    merge_into,
+    read_settings,
+    validated_settings,
 )
 from ltr.storage.atomic import staged_file
 from ltr.workspace import Workspace
@@ -45,7 +49,8 @@ def create_workspace(
     files: FileSettings = FileSettings(),
     duplicates: Duplicates = "refuse",
 ) -> Workspace:
-    root, guess = folder.resolve(), infer_catalog(catalog, id_column, files, duplicates)
+    root = folder.resolve()
+    guess = infer_catalog(catalog, id_column, files, duplicates)
     source = catalog.absolute().parent.resolve() / catalog.name  # a link to the latest export stays a link
     path = str(source.relative_to(root) if source.is_relative_to(root) else source)
     return create_from_guess(root, guess, language, path, files, duplicates)
@@ -60,7 +65,8 @@ def create_from_guess(
     duplicates: Duplicates = "refuse",
     cluster: ClusterSettings = ClusterSettings(),
 ) -> Workspace:
-    if ((root := folder.resolve()) / SETTINGS_FILE).exists():
+    root = folder.resolve()
+    if (root / SETTINGS_FILE).exists():
         raise InputError(f"{root / SETTINGS_FILE} already exists. Edit it, or delete it to start again.")
     encoder, cross_encoder = DEFAULT_MODELS[language or guess.language]
     settings = Settings(
@@ -98,13 +104,25 @@ def write_settings(root: Path, settings: Settings) -> None:
         )
 
 
+def change_settings(root: Path, sections: Mapping[str, Any]) -> None:
+    """Edit ltr.toml, and keep its comments. A change that would make it invalid is refused."""
+    path = root / SETTINGS_FILE
+    read_settings(path)
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    merge_into(document, sections)
+    validated_settings(document.unwrap())
+    with staged_file(path) as staging:
+        staging.write_text(tomlkit.dumps(document), encoding="utf-8")
+
+
 def _fill(table: Any, section: BaseModel) -> None:
     values = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
         if name == "rules":  # an empty list here would forbid adding any below
             continue
         if isinstance(child := getattr(section, name), BaseModel):
-            _fill(inner := tomlkit.table(), child)
+            inner = tomlkit.table()
+            _fill(inner, child)
             table.add(name, inner)
             continue
         if isinstance(values[name], dict):

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ltr.cli import reading
-from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 from ltr.errors import InputError
 
 if TYPE_CHECKING:
     from ltr.features.events.ingest.ingest import Ingested
-    from ltr.workspace import Workspace
+    from ltr.features.events.store import Batch
+    from ltr.results import UndoneBatch
 
 
 def ingest(
@@ -32,19 +33,15 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Add click logs or judgments to the event log. The same events twice change nothing."""
-    from ltr.features.events.ingest.ingest import ingest
-
-    if (golden or queries) and not judgments:
-        raise InputError("--golden and --queries go with --judgments.")
-    if skipped and skipped.exists() and any(skipped.samefile(file) for file in files or () if file.exists()):
-        raise InputError(f"--skipped would overwrite {skipped}, which is being ingested. Name another file.")
     if bool(files) + listing + undo != 1 or (batch is not None and not undo):
         raise InputError("Name the files to ingest, or give --list, or --undo with or without --batch.")
     options = reading.file_options(date_order, decimal_mark, sheets)
-    workspace = reading.with_options(workspace_of(context), options, columns, actions)
+    pipeline = pipeline_of(context, files=options, ingest=reading.name_options(columns, actions))
+    if listing:
+        return _print_batches(pipeline.batches(), as_json)
     if not files:
-        return _list(workspace, as_json) if listing else _undo(workspace, batch, as_json)
-    added = ingest(workspace, files, judgments=judgments, golden=golden, queries=queries, skipped_to=skipped)
+        return _print_undone(pipeline.undo_ingest(batch), as_json)
+    added = pipeline.ingest(*files, judgments=judgments, golden=golden, queries=queries, skipped=skipped)
     if as_json:
         return print_json(added)
     print_ingested(added, judgments=judgments)
@@ -68,45 +65,28 @@ def print_ingested(added: "Ingested", lead: str = "Added", *, judgments: bool = 
         say_notes([f"{unknown:,} rows name ids that are not in the index; training will leave them out"])
 
 
-def _list(workspace: "Workspace", as_json: bool) -> None:
-    from ltr.features.events.log import EventLog
-
-    batches = EventLog(workspace.events).store.batches()
+def _print_batches(batches: list["Batch"], as_json: bool) -> None:
     if as_json:
         return print_json({"batches": batches})
+    if not batches:
+        return say("Nothing has been ingested.")
     rows = [(each.number, f"{each.at:%Y-%m-%d %H:%M}", each.kind, f"{each.rows:,}", each.source) for each in batches]
-    print_table(["Batch", "When (UTC)", "Kind", "Rows", "From"], rows) if rows else say("Nothing has been ingested.")
+    print_table(["Batch", "When (UTC)", "Kind", "Rows", "From"], rows)
 
 
-def _undo(workspace: "Workspace", number: int | None, as_json: bool) -> None:
-    from ltr.features.events.ingest.sources import undo_ingest
-    from ltr.releases import read_release
-
-    undone, later = undo_ingest(workspace, number)
-    notes = []
-    if later:
-        sources = ", ".join(dict.fromkeys(batch.source for batch in later))
-        notes.append(f"rows that later files repeated went with it; ingest those again if they overlap: {sources}")
-    if (since := read_release(workspace).model_since) and since > undone.at:
-        notes.append("the live model may have learnt from it; `ltr rollback` goes back to the one before")
+def _print_undone(result: "UndoneBatch", as_json: bool) -> None:
     if as_json:
-        return print_json({"undone": undone, "notes": notes})
+        return print_json(result)
+    undone = result.undone
     say(f"Took batch {undone.number} out of the log: {undone.rows:,} rows of {undone.kind} from {undone.source}.")
-    say_notes(notes)
+    say_notes(result.notes)
 
 
 def forget(
     context: typer.Context, user: Annotated[str, typer.Argument(help="A user_id.")], as_json: AsJson = False
 ) -> None:
     """Erase a person's events for good. Ingesting an old export does not bring them back."""
-    from ltr.features.events.log import EventLog
-    from ltr.features.events.privacy import erasure
-    from ltr.features.events.shipping.collecting import forget_on_cluster
-
-    workspace = workspace_of(context)
-    searches = erasure.forget(EventLog(workspace.events), user)
-    workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
-    searches = max(searches, forget_on_cluster(workspace, user))
+    searches = pipeline_of(context).forget(user)
     if as_json:
         return print_json({"searches": searches})
     say(f"Erased {searches:,} searches of {user}. Every ingest will leave out their events up to a day from now.")

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
-from ltr.cli.releasing import tell_replicas
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 
 if TYPE_CHECKING:
     from ltr.serving.experiments.experiment_report import ExperimentReport, Interval
@@ -24,10 +23,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start one. A running service takes it up within seconds."""
-    from ltr.features.lifecycle.experiments import start_experiment
-
-    experiment = start_experiment(workspace_of(context), a, b, "interleave" if interleave else "split", share, goal)
-    tell_replicas(workspace_of(context))
+    experiment = pipeline_of(context).start_experiment(a, b, interleave=interleave, share=share, goal=goal)
     if as_json:
         return print_json(experiment)
     how = f"{a} and {b} are interleaved" if interleave else f"{share:.0%} of visitors get {b}, and the rest {a}"
@@ -41,25 +37,18 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Did it pay off? Look as often as you like: the intervals allow for that."""
-    from ltr.features.events.shipping.collecting import collect
-    from ltr.serving.experiments.experiment_report import report_experiment
-
-    collect(workspace := workspace_of(context))
-    found = report_experiment(workspace, name)
-    print_json(found) if as_json else _print_report(found)
+    _print_report(pipeline_of(context).report_experiment(name), as_json)
 
 
 @app.command()
 def stop(context: typer.Context, as_json: AsJson = False) -> None:
     """Stop it, and report. Everyone gets auto again."""
-    from ltr.features.lifecycle.experiments import stop_experiment
-
-    stopped = stop_experiment(workspace := workspace_of(context))
-    tell_replicas(workspace)
-    report(context, stopped.name, as_json)
+    _print_report(pipeline_of(context).stop_experiment(), as_json)
 
 
-def _print_report(found: "ExperimentReport") -> None:
+def _print_report(found: "ExperimentReport", as_json: bool) -> None:
+    if as_json:
+        return print_json(found)
     experiment = found.experiment
     until = f"until {experiment.stopped:%Y-%m-%d %H:%M} UTC" if experiment.stopped else "UTC, still running"
     say(f"Experiment {experiment.name} ({experiment.method}), from {experiment.started:%Y-%m-%d %H:%M} {until}")

@@ -8,14 +8,13 @@ import typer
 from ltr.cli import reading
 from ltr.cli.catalog import Confirm, print_indexed
 from ltr.cli.events import print_ingested
-from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
-from ltr.errors import InputError, LtrError
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
+from ltr.errors import InputError
 from ltr.runtime.progress import console
 
 if TYPE_CHECKING:
-    from ltr.training.evaluation.report import Report
+    from ltr.results import NightResult
     from ltr.training.train import Trained
-    from ltr.workspace import Workspace
 
 
 def features(
@@ -24,14 +23,11 @@ def features(
     as_json: AsJson = False,
 ) -> None:
     """Write the training table: labels and features, as `ltr train` computes them."""
-    from ltr.training.data.export import export_features
-
-    workspace = workspace_of(context)
-    path = out or workspace.exported_features
-    rows, names = export_features(workspace, path)
+    exported = pipeline_of(context).features(out)
     if as_json:
-        return print_json({"path": path, "rows": rows, "features": names})
-    say(f"Wrote {rows:,} rows of {len(names)} features to {path}, in this order:", ", ".join(names))
+        return print_json(exported)
+    say(f"Wrote {exported.rows:,} rows of {len(exported.features)} features to {exported.path}, in this order:")
+    say(", ".join(exported.features))
 
 
 def train(
@@ -41,12 +37,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Learn from the event log, record the run in MLflow, and promote the model if the gate passes."""
-    workspace = workspace_of(context)
-    from ltr.features.events.shipping.collecting import collect
-    from ltr.training.train import train
-
-    collect(workspace)
-    trained = train(workspace, trials if tune else 0)
+    trained = pipeline_of(context).train(tuning_trials=trials if tune else 0)
     if as_json:
         return print_json(trained)
     print_trained(trained)
@@ -54,38 +45,37 @@ def train(
 
 def nightly(context: typer.Context, confirm: Confirm = False, as_json: AsJson = False) -> None:
     """Index, ingest what is new in nightly.sources, train and prune. This is what cron calls."""
-    workspace = workspace_of(context)
-    from ltr.training.nightly import run_nightly
+    from ltr.results import NightlyError
 
-    night = run_nightly(workspace, confirmed=confirm)
-    errors, trained = list(map(str, night.failures)), night.trained
-    idle = errors[-1] if errors else "nothing new to learn from"
+    try:
+        _print_night(pipeline_of(context).nightly(confirm=confirm), as_json)
+    except NightlyError as error:
+        _print_night(error.result, as_json)
+        for message in error.result.errors:
+            console.print(f"Error: {message}", style="red")
+        raise typer.Exit(2 if error.is_input_error else 1) from None
+
+
+def _print_night(night: "NightResult", as_json: bool) -> None:
     if as_json:
-        verdict = vars(trained) if trained else {"promoted": False, "reason": idle, "model": None, "run_id": None}
-        steps = {name: value for name, value in vars(night).items() if name not in ("trained", "failures")}
-        print_json(verdict | steps | {"trained": bool(trained), "errors": errors})
-    else:
-        if night.index:
-            print_indexed(night.index)
-        for source, added in night.ingested.items():
-            print_ingested(added, f"{source if len(source) < 200 else source[:200] + '…'}: added")
-        if night.collected_searches:
-            say(f"Collected {night.collected_searches:,} searches from the replicas.")
-        if night.expired_searches:
-            say(f"Deleted {night.expired_searches:,} searches past nightly.retention_days.")
-        if trained:
-            print_trained(trained)
-        elif not errors:
-            say("Nothing new to learn from.")
-        if night.pruned_models:
-            say(f"Pruned the models {', '.join(night.pruned_models)}.")
-    for error in errors:
-        console.print(f"Error: {error}", style="red")
-    if errors:
-        raise typer.Exit(2 if all(isinstance(failure, InputError) for failure in night.failures) else 1)
+        return print_json(night)
+    if night.index:
+        print_indexed(night.index)
+    for source, added in night.ingested.items():
+        print_ingested(added, f"{source if len(source) < 200 else source[:200] + '…'}: added")
+    if night.collected_searches:
+        say(f"Collected {night.collected_searches:,} searches from the replicas.")
+    if night.expired_searches:
+        say(f"Deleted {night.expired_searches:,} searches past nightly.retention_days.")
+    if night.trained:
+        print_trained(night)
+    elif not night.errors:
+        say("Nothing new to learn from.")
+    if night.pruned_models:
+        say(f"Pruned the models {', '.join(night.pruned_models)}.")
 
 
-def print_trained(trained: "Trained") -> None:
+def print_trained(trained: "Trained | NightResult") -> None:
     headings = {
         "click_ndcg/": "nDCG@10 estimated from held-out clicks",
         "list_ndcg/": "nDCG@10 estimated from held-out lists",
@@ -120,59 +110,23 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Every ranker side by side, with an HTML report of where ranking fails."""
-    workspace = reading.with_options(
-        workspace_of(context), reading.file_options(date_order, decimal_mark, sheets), columns
-    )
-    from ltr.cli.reports import print_report
-    from ltr.features.events.log import EventLog
-    from ltr.features.lifecycle.models import model_folder
-    from ltr.features.model.assembly import assemble, with_model
-    from ltr.features.model.model import Model
-    from ltr.storage.atomic import staged_file
-    from ltr.training.evaluation.evaluate import evaluate
-    from ltr.training.evaluation.sheet import write_sheet
-
     if sample and (judgments or probes):
         raise InputError("--sample takes no judgments and no --probes. Name the sheet with --out.")
-    if out and not sample and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{out}: the report is a web page, so end its name in .html.")
-    cascade = assemble(workspace)
-    if model:
-        cascade = with_model(cascade, Model.read(model_folder(workspace, model)))
+    options = reading.file_options(date_order, decimal_mark, sheets)
+    pipeline = pipeline_of(context, files=options, ingest=reading.name_options(columns))
     if sample:
-        path = out or workspace.root / "to-label.csv"
-        sheet = write_sheet(cascade, EventLog(workspace.events), path, size)
-        drawn = {"path": path, "queries": sheet["query"].n_unique(), "rows": sheet.height}
+        sheet = pipeline.sample(size, model=model, out=out)
         if as_json:
-            return print_json(drawn)
-        say(f"Wrote {drawn['rows']:,} results of {drawn['queries']} queries to {path}.")
-        return say(f"Fill in each grade (0 is irrelevant), then: ltr ingest --judgments {path} --golden")
+            return print_json(sheet)
+        say(f"Wrote {sheet.rows:,} results of {sheet.queries} queries to {sheet.path}.")
+        return say(f"Fill in each grade (0 is irrelevant), then: ltr ingest --judgments {sheet.path} --golden")
 
-    report = evaluate(
-        workspace,
-        cascade,
-        judgments,
-        probes_only=probes,
-        cross_encoder_queries=cross_encoder_queries,
-        queries_file=queries,
+    evaluation = pipeline.evaluate(
+        judgments, queries=queries, model=model, probes=probes, cross_encoder_queries=cross_encoder_queries, out=out
     )
-    path, page = out or workspace.state / "report.html", report.html().encode()
-    with staged_file(path) as staging:
-        staging.write_bytes(page)
-    _attach_to_run(workspace, report, page)
     if as_json:
-        return print_json(report.model_dump(mode="json") | {"report": path})
-    print_report(report)
-    say(f"Report: {path}")
+        return print_json(evaluation)
+    from ltr.cli.reports import print_report
 
-
-def _attach_to_run(workspace: "Workspace", report: "Report", page: bytes) -> None:
-    from ltr.features.model.model import ModelManifest
-
-    if report.model and (run_id := ModelManifest.read(workspace.models / report.model).run_id):
-        from ltr.training.tracking.tracking import Tracker
-
-        try:
-            Tracker(workspace).attach(run_id, {f"evaluations/{report.judgments_version or 'probes'}.html": page})
-        except LtrError as error:
-            report.notes.append(f"the report was not added to the model's run: {error}")
+    print_report(evaluation)
+    say(f"Report: {evaluation.report}")

@@ -8,10 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ltr.errors import InputError
-
 if TYPE_CHECKING:
-    from ltr.workspace import Folder, Workspace
+    from ltr.pipeline import Pipeline
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 
@@ -21,18 +19,10 @@ if not _console.is_terminal:
     _console.width = 160
 
 
-def folder_of(context: typer.Context) -> "Folder":
-    from ltr.workspace import Folder
+def pipeline_of(context: typer.Context, **overrides: Any) -> "Pipeline":
+    from ltr.pipeline import Pipeline
 
-    if (folder := Folder.find(context.obj)).is_replica:
-        raise InputError(f"{folder.root} is a replica, which only serves. Run this where ltr trains.")
-    return folder
-
-
-def workspace_of(context: typer.Context) -> "Workspace":
-    from ltr.workspace import Workspace
-
-    return Workspace.open(folder_of(context).root)
+    return Pipeline(context.obj, **{section: values for section, values in overrides.items() if values})
 
 
 def print_json(result: Any) -> None:

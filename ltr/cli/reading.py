@@ -1,15 +1,11 @@
 """Options that say how to read a file. Each stands in for a setting, for this command alone."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from ltr.errors import InputError
-
-if TYPE_CHECKING:
-    from ltr.workspace import Workspace
 
 _PANEL = "Reading files"
 DateOrder = Annotated[
@@ -40,25 +36,21 @@ def file_options(date_order: str | None, decimal_mark: str | None, sheets: list[
     return {name: value for name, value in options.items() if value}
 
 
-def with_options(
-    workspace: "Workspace",
-    files: dict[str, Any],
-    columns: list[str] | None = None,
-    actions: list[str] | None = None,
-    duplicates: str | None = None,
-) -> "Workspace":
+def name_options(columns: list[str] | None, actions: list[str] | None = None) -> dict[str, dict[str, str]]:
+    """The section `ingest`, from options written YOURS=OURS."""
     from pydantic import ValidationError
 
-    from ltr.settings import Settings, describe
+    from ltr.settings import IngestSettings, describe
 
-    values = workspace.settings.model_dump()
-    values["files"] |= files
-    values["catalog"] |= {"duplicates": duplicates} if duplicates else {}
-    for name, pairs in (("columns", columns), ("actions", actions)):
-        values["ingest"][name] |= dict(pair.rpartition("=")[::2] for pair in pairs or ())
-        if "" in values["ingest"][name]:
-            raise InputError(f"--{name[:-1]} takes your name, then =, then ltr's.")
+    section = {}
+    for setting, option, pairs in (("columns", "--column", columns), ("actions", "--action", actions)):
+        names = {yours: ours for yours, _, ours in (pair.rpartition("=") for pair in pairs or ())}
+        if "" in names:
+            raise InputError(f"{option} takes your name, then =, then ltr's.")
+        if names:
+            section[setting] = names
     try:
-        return replace(workspace, settings=Settings.model_validate(values))
+        IngestSettings.model_validate(section)
     except ValidationError as error:
-        raise InputError(f"{describe(error)}. Your name goes before the =, and ltr's after it.") from None
+        raise InputError(f"ingest.{describe(error)}. Your name goes before the =, and ltr's after it.") from None
+    return section

@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ltr.cli.output import AsJson, folder_of, print_json, print_table, say, say_notes, workspace_of
-from ltr.errors import InputError
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 
 if TYPE_CHECKING:
     from ltr.features.lifecycle.status import Status
-    from ltr.workspace import Workspace
+    from ltr.results import Moved
 
 _MINUTE = "%Y-%m-%d %H:%M UTC"
-_PAUSED = "automatic promotion is paused until you run `ltr resume`"
 
 
 def status(
@@ -22,15 +20,18 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """What is live and since when, and what the event log holds."""
-    from ltr.features.lifecycle.status import read_status
-
-    now = read_status(workspace_of(context))
-    print_json(now) if as_json else _print_status(now)
+    now = pipeline_of(context).status()
+    if as_json:
+        print_json(now)
+    else:
+        _print_status(now)
     if check and now.problems:
         raise typer.Exit(1)
 
 
 def _print_status(now: "Status") -> None:
+    from ltr.pipeline import PAUSED
+
     latest = f", the latest at {now.last_event:{_MINUTE}}" if now.last_event else ""
     say(
         f"Index      {now.index or 'none'}, with {now.documents:,} documents",
@@ -38,39 +39,37 @@ def _print_status(now: "Status") -> None:
         f"Events     {now.searches:,} searches and {now.clicks:,} clicks{latest}",
         f"Judgments  {now.judgments:,} to learn from, {now.golden_judgments:,} golden",
     )
+    if now.staged_index:
+        say(f"Staged     index {now.staged_index} goes live with the next model that passes the gate")
     if now.last_nightly:
         say(f"Nightly    last finished at {now.last_nightly:{_MINUTE}}")
     if now.edits_waiting:
         say(f"Edits      {now.edits_waiting:,} from the service are not in the index yet")
     if now.experiment:
         say(f"Experiment {now.experiment} is running")
-    say_notes([*([_PAUSED] if now.paused else []), *now.warnings])
+    if now.paused:
+        say_notes([PAUSED])
+    say_notes(now.warnings)
     say(*(f"Problem: {problem}" for problem in now.problems), style="red")
 
 
 def models(context: typer.Context, as_json: AsJson = False) -> None:
     """Every trained model with the gate's verdict, and which was live when."""
-    from ltr.features.lifecycle.journal import Journal
-    from ltr.features.lifecycle.models import list_models
-    from ltr.releases import read_release
-
-    workspace = workspace_of(context)
-    stored, moves = list_models(workspace), read_release(workspace).moves
-    stopped = [run for run in Journal.read(workspace).trainings if run.model is None]
+    listed = pipeline_of(context).models()
     if as_json:
-        return print_json({"models": stored, "history": moves, "stopped_runs": stopped})
-    if not stored and not stopped:
+        return print_json(listed)
+    if not listed.models and not listed.stopped_runs:
         return say("No model has been trained yet. Run `ltr train`.")
-    for each in stored:
-        say(f"{each.model}  {each.kind}, {'passed' if each.passed else 'refused'}{', live' * each.live}", style="bold")
+    for each in listed.models:
+        verdict = "passed" if each.passed else "refused"
+        say(f"{each.model}  {each.kind}, {verdict}{', live' if each.live else ''}", style="bold")
         say(f"  {each.reason}")
-    for run in stopped:
+    for run in listed.stopped_runs:
         say(f"{run.at:{_MINUTE}}  no model, refused", style="bold")
         say(f"  {run.reason}")
-    if moves:
-        print_table(
-            ["When", "Move", "Live afterwards"], [(f"{m.at:{_MINUTE}}", m.action, m.model or "none") for m in moves]
-        )
+    if listed.history:
+        rows = [(f"{move.at:{_MINUTE}}", move.action, move.model or "none") for move in listed.history]
+        print_table(["When", "Move", "Live afterwards"], rows)
 
 
 def promote(
@@ -78,42 +77,28 @@ def promote(
     model: Annotated[str, typer.Argument(help="A name from `ltr models`.")],
     as_json: AsJson = False,
 ) -> None:
-    """Make a model live, whatever the gate said."""
-    from ltr import releases
-    from ltr.features.lifecycle.models import model_folder, model_problem
-
-    workspace = workspace_of(context)
-    if problem := model_problem(workspace, model_folder(workspace, model).name):
-        raise InputError(f"Not promoted: {problem}.")
-    releases.promote(workspace, model, "promoted by hand")
-    _announce(workspace, model, as_json)
+    """Make a model live, with the index that it needs, whatever the gate said."""
+    _print_moved(pipeline_of(context).promote(model), as_json)
 
 
 def rollback(context: typer.Context, as_json: AsJson = False) -> None:
-    """Go back to the model that was live before, and pause automatic promotion. The index stays as it is."""
-    from ltr.features.lifecycle.experiments import Experiments, stop_experiment
-    from ltr.releases import read_release, roll_back
+    """Go back to the model that was live before, and pause automatic promotion. Today's documents stay."""
+    _print_moved(pipeline_of(context).rollback(), as_json)
 
-    folder = folder_of(context)
-    withdrawn, notes = read_release(folder).model, []
-    model, experiment = roll_back(folder), Experiments.read(folder).running
-    if experiment and withdrawn in (experiment.a, experiment.b):
-        notes.append(f"stopped experiment {stop_experiment(folder).name}, which served that model too")
-    try:
-        workspace = workspace_of(context)
-    except InputError as error:
-        raise InputError(
-            f"Rolled back to {model or 'no model'} here, but MLflow and any replicas were not told. {error}. "
-            "Mend that, and for replicas run `ltr publish`."
-        ) from None
-    _announce(workspace, model, as_json, *notes)
+
+def _print_moved(moved: "Moved", as_json: bool) -> None:
+    if as_json:
+        return print_json(moved)
+    if moved.model:
+        say(f"Model {moved.model} is live.")
+    else:
+        say("No model is live now; searches fall back to the cross-encoder.")
+    say_notes(moved.notes)
 
 
 def resume(context: typer.Context, as_json: AsJson = False) -> None:
     """Let the gate promote models again after a rollback."""
-    from ltr import releases
-
-    resumed = releases.resume(workspace_of(context))
+    resumed = pipeline_of(context).resume()
     if as_json:
         return print_json({"resumed": resumed})
     say("Automatic promotion is on again." if resumed else "Automatic promotion was not paused.")
@@ -121,24 +106,12 @@ def resume(context: typer.Context, as_json: AsJson = False) -> None:
 
 def publish(context: typer.Context, as_json: AsJson = False) -> None:
     """Send the live model, index and settings to MLflow, for replicas. Whatever moves one of them does this too."""
-    from ltr.releases import read_release
-    from ltr.training.tracking import publishing
-
-    if not (workspace := workspace_of(context)).settings.cluster.publish:
-        raise InputError("Set cluster.publish in ltr.toml first, so that every later release is sent too.")
-    publishing.publish(workspace, afresh=True)
-    release, name = read_release(workspace), workspace.settings.training.registered_model
+    sent = pipeline_of(context).publish()
     if as_json:
-        return print_json({"name": name, "index": release.index, "model": release.model})
-    say(f"Published index {release.index} and {f'model {release.model}' if release.model else 'no model'}.")
-    say(f"To start a replica: ltr -C FOLDER serve --follow {name}")
-
-
-def tell_replicas(workspace: "Workspace") -> None:
-    if workspace.settings.cluster.publish:
-        from ltr.training.tracking.publishing import announce
-
-        announce(workspace)
+        return print_json(sent)
+    model = f"model {sent.model}" if sent.model else "no model"
+    say(f"Published index {sent.index} and {model}.")
+    say(f"To start a replica: ltr -C FOLDER serve --follow {sent.name}")
 
 
 def backup(
@@ -147,23 +120,8 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Take a consistent copy of the workspace. The service may keep running."""
-    from ltr.backup import back_up
-
-    outside = back_up(workspace_of(context), folder)
+    outside = pipeline_of(context).backup(folder)
     if as_json:
         return print_json({"path": folder, "not_copied": outside})
     say(f"Copied the workspace to {folder}.")
     say_notes(f"ltr.toml names {name}, which was not copied" for name in outside)
-
-
-def _announce(workspace: "Workspace", model: str | None, as_json: bool, *said: str) -> None:
-    from ltr.features.lifecycle.models import model_problem
-    from ltr.releases import read_release
-    from ltr.training.tracking.publishing import announce
-
-    paused = _PAUSED * read_release(workspace).paused
-    notes = list(filter(None, [*said, model_problem(workspace), paused, announce(workspace)]))
-    if as_json:
-        return print_json({"model": model, "notes": notes})
-    say(f"Model {model} is live." if model else "No model is live now; searches fall back to the cross-encoder.")
-    say_notes(notes)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ltr.cli.catalog import LanguageOption
-from ltr.cli.output import AsJson, print_json, print_table, say, say_notes, workspace_of
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 from ltr.errors import InputError
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
@@ -40,7 +40,10 @@ def search(
     if reply["corrected_query"]:
         say(f"Searched for: {reply['corrected_query']}")
     rows = [(rank, hit["id"], f"{hit['score']:.3f}", _describe(hit)) for rank, hit in enumerate(reply["hits"], start=1)]
-    print_table(["", "Id", "Score", "Result"], rows) if rows else say("Nothing was found.")
+    if rows:
+        print_table(["", "Id", "Score", "Result"], rows)
+    else:
+        say("Nothing was found.")
     say(f"Ranked by {reply['ranker']}.")
     say_notes(reply["degraded"])
 
@@ -52,7 +55,9 @@ def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool)
 
     queries = read_queries(file)
     lines = list(run_lines(ltr.load(folder), queries, limit, ranker))
-    print_json({"queries": len(queries), "run": "".join(lines)}) if as_json else sys.stdout.writelines(lines)
+    if as_json:
+        return print_json({"queries": len(queries), "run": "".join(lines)})
+    sys.stdout.writelines(lines)
 
 
 def _describe(hit: dict[str, Any]) -> str:
@@ -87,7 +92,7 @@ def serve(
 
 def ui(context: typer.Context, port: Port = 5000) -> None:
     """Open the MLflow UI on this workspace's runs."""
-    workspace = workspace_of(context)
+    workspace = pipeline_of(context).workspace
     from ltr.training.tracking.mlflow_ui import open_ui
 
     open_ui(workspace, port)

@@ -119,6 +119,10 @@ class Index(Vocabulary, Protocol):
         """The last of the service's queued edits that it holds."""
 
     @property
+    def is_remote(self) -> bool:
+        """Whether each look-up waits for a round trip."""
+
+    @property
     def fresh_seconds(self) -> float:
         """How long what it recalls stays true, under one version."""
 

@@ -15,9 +15,11 @@ from ltr.index.signature import Signature
 from ltr.releases import read_release
 from ltr.storage.atomic import checksum
 from ltr.text.analyzer import ANALYZER_VERSION
-from ltr.workspace import Workspace
+from ltr.workspace import Folder
 
-MANIFEST, LISTING, EDITS = "manifest.json", "listing.parquet", "edits.json"
+MANIFEST = "manifest.json"
+LISTING = "listing.parquet"
+EDITS = "edits.json"
 SUMMARY = "cluster"  # a folder, in an index that is searched on one
 
 
@@ -72,6 +74,10 @@ def is_intact(folder: Path, segments: Iterable[str] | None = None) -> bool:
         return False
 
 
+def read_listing(folder: Path) -> pl.DataFrame:
+    return pl.read_parquet(folder / LISTING, glob=False)
+
+
 def indexed_ids(folder: Path) -> pl.Series:
     """Without loading the index; none if it is damaged."""
     try:
@@ -80,7 +86,7 @@ def indexed_ids(folder: Path) -> pl.Series:
         return pl.Series(ID, dtype=pl.String)
 
 
-def edits_waiting(workspace: Workspace) -> int:
+def edits_waiting(workspace: Folder) -> int:
     if (index := read_release(workspace).index) is None:
         return 0
     return EditQueue(workspace.edit_queue).waiting(IndexManifest.read(workspace.indexes / index).edits_applied)

@@ -33,6 +33,10 @@ class Signature(BaseModel, frozen=True):
     # Stored, filtered and returned, but not searched until a model that has learnt from them goes live.
     unsearched: tuple[str, ...] = Field((), exclude_if=operator.not_)  # a cluster's alias is a digest of the JSON
 
+    @property
+    def is_attached(self) -> bool:
+        return self.kind.startswith("attached")
+
     def named(self, *roles: Role) -> list[str]:
         return [column for column, role in self.columns.items() if role in roles]
 
@@ -77,7 +81,7 @@ class Signature(BaseModel, frozen=True):
         changed = {
             "encoder": self.encoder != usable.encoder,
             "searched columns or roles": (self.columns, self.unsearched) != (usable.columns, usable.unsearched),
-            "BM25 settings": self._used_bm25 != usable._used_bm25,
+            "BM25 settings": self._bm25_over(usable.fields) != usable._bm25_over(usable.fields),
             "own vectors": self.own_vectors != usable.own_vectors,
         }
         return [name for name, differs in changed.items() if differs]
@@ -113,6 +117,5 @@ class Signature(BaseModel, frozen=True):
         """The columns that features come from."""
         return [*self.searched(*SEARCHED_ROLES), *self.named("number", "vector")]
 
-    @property
-    def _used_bm25(self) -> tuple[float, float, list[float]]:
-        return self.bm25.k1, self.bm25.b, [self.bm25.boosts.get(field, 1.0) for field in self.fields]
+    def _bm25_over(self, fields: list[str]) -> tuple[float, float, list[float]]:
+        return self.bm25.k1, self.bm25.b, [self.bm25.boosts.get(field, 1.0) for field in fields]

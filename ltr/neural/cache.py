@@ -1,5 +1,6 @@
 """Models are prepared once for a machine, and shared by its workspaces."""
 
+import glob
 import hashlib
 import os
 import subprocess
@@ -28,7 +29,23 @@ class PreparedModel:
 
 def load_model(name: str, kind: NetworkKind, root: Path) -> PreparedModel:
     """Load a hub name or a folder (which may be relative to `root`), preparing it on first use."""
-    folder = prepare(name, kind, root)
+    return _load(prepare(name, kind, root), kind)
+
+
+def load_earlier_copy(name: str, kind: NetworkKind, weights: str) -> PreparedModel | None:
+    """As it was converted before its folder was overwritten or removed, if this machine still has that."""
+    for path in _cache_folder().glob(f"{glob.escape(Path(name).name)}-*/{MANIFEST}"):
+        manifest = NetworkManifest.model_validate_json(path.read_bytes())
+        if manifest.weights == weights and manifest.precision != "original":  # which would read the folder again
+            return _load(path.parent, kind)
+    return None
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("LTR_CACHE") or user_cache_path("ltr")) / "models"
+
+
+def _load(folder: Path, kind: NetworkKind) -> PreparedModel:
     try:
         manifest = NetworkManifest.model_validate_json((folder / MANIFEST).read_bytes())
         return PreparedModel(manifest, load_network(folder, kind, manifest), load_tokenizer(folder))
@@ -37,12 +54,13 @@ def load_model(name: str, kind: NetworkKind, root: Path) -> PreparedModel:
 
 
 def prepare(name: str, kind: NetworkKind, root: Path) -> Path:
-    source, contents = name, []
+    source = name
+    contents = []
     if (local := root / Path(name).expanduser()).is_dir():
         source = str(local.resolve())
         contents = sorted((str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in local.rglob("*"))
     key = hashlib.sha256(repr((EXPORT_VERSION, kind, source, contents)).encode()).hexdigest()[:12]
-    folder = Path(os.environ.get("LTR_CACHE") or user_cache_path("ltr")) / "models" / f"{Path(name).name}-{key}"
+    folder = _cache_folder() / f"{Path(name).name}-{key}"
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from ltr.errors import DamagedError
-from ltr.neural.cache import PreparedModel, load_model
+from ltr.errors import DamagedError, LtrError
+from ltr.neural.cache import PreparedModel, load_earlier_copy, load_model
 from ltr.neural.identity import EncoderIdentity, QueryVector
 from ltr.runtime.arrays import Floats
 from ltr.runtime.cores import CORES
@@ -42,10 +42,16 @@ class Encoder:
     def of(cls, wanted: EncoderIdentity, root: Path) -> Self:
         """An index's own encoder, whatever ltr.toml says by now."""
         prefixes = {"query_prefix": wanted.query_prefix, "document_prefix": wanted.document_prefix}
-        encoder = cls.load(ModelSettings.model_validate({"encoder": wanted.name} | prefixes), root)
-        if encoder.identity != wanted:
-            raise DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
-        return encoder
+        fault: LtrError = DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
+        try:
+            encoder = cls.load(ModelSettings.model_validate({"encoder": wanted.name} | prefixes), root)
+            if encoder.identity == wanted:
+                return encoder
+        except LtrError as error:
+            fault = error
+        if earlier := load_earlier_copy(wanted.name, "encoder", wanted.weights):
+            return cls(earlier, wanted)
+        raise fault
 
     @property
     def source(self) -> str:
@@ -81,9 +87,13 @@ class Encoder:
 
     def passages(self, title: str, body: str) -> list[str]:
         """Cut a document into texts that the model reads whole, each led by the title."""
-        tokenizer, limit = self._model.tokenizer, self._model.manifest.max_tokens
-        if len(offsets := tokenizer.encode(title, add_special_tokens=False).offsets) > limit // 3:
-            title, body = title[: offsets[limit // 3][0]], f"{title[offsets[limit // 3][0] :]} {body}"
+        tokenizer = self._model.tokenizer
+        limit = self._model.manifest.max_tokens
+        offsets = tokenizer.encode(title, add_special_tokens=False).offsets
+        if len(offsets) > limit // 3:  # the rest of a long title is read once, as the start of the body
+            cut = offsets[limit // 3][0]
+            body = f"{title[cut:]} {body}"
+            title = title[:cut]
         lead = f"{title}. " if title and body else title
         room = max(limit - len(tokenizer.encode(self.identity.document_prefix + lead).ids), limit // 4)
         offsets = tokenizer.encode(body, add_special_tokens=False).offsets

@@ -22,8 +22,6 @@ from ltr.ranking.scoring import NO_EXTRAS, USING_TREES, Extras, Ranking, Scoring
 from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.settings import Settings
 
-__all__ = ["Cascade", "TrainedRankers"]
-
 
 @dataclass(frozen=True)
 class Cascade:

@@ -18,8 +18,7 @@ _FLAG = regex.compile(r"(?<=\s)-([a-zA-Z]+)(?![^\s=])")
 
 def is_command(typed: str, index: Index) -> bool:
     """Some document has one of its flags, dash and all, after the same word."""
-    is_local = index.signature.kind == "embedded"
-    flags = (flag for flag in _FLAG.finditer(typed) if is_local or len(flag[1]) <= CLUSTER_FLAG_LETTERS)
+    flags = (flag for flag in _FLAG.finditer(typed) if not index.is_remote or len(flag[1]) <= CLUSTER_FLAG_LETTERS)
     for flag in islice(flags, FLAGS_TRIED):
         before = words_of(typed[: flag.start()])
         if before and _is_in_a_document(before[-1], flag[0], index.reader()):

@@ -7,7 +7,7 @@ from typing import Self, cast
 
 from ltr.features.events.bots import visitor_of
 from ltr.features.lifecycle.experiments import RANKERS, Experiment, Experiments
-from ltr.features.model.assembly import open_model, with_model
+from ltr.features.model.assembly import with_stored_model
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.interleaving import team_draft
@@ -23,17 +23,17 @@ class RunningExperiment:
     arms: dict[str, tuple[Cascade, Ranker]]
 
     @classmethod
-    def load(cls, workspace: Workspace, live: Cascade) -> Self | None:
+    def load(cls, workspace: Workspace, live: Cascade, earlier: "RunningExperiment | None") -> Self | None:
         experiment = Experiments.read(workspace).running
         if experiment is None:
             return None
 
-        def arm(name: str) -> tuple[Cascade, Ranker]:
+        def arm(side: str, name: str) -> tuple[Cascade, Ranker]:
             if name in RANKERS:
                 return live, cast(Ranker, name)
-            return with_model(live, open_model(workspace, name)), "auto"
+            return with_stored_model(workspace, live, name, earlier.arms[side][0] if earlier else None), "auto"
 
-        return cls(experiment, {"a": arm(experiment.a), "b": arm(experiment.b)})
+        return cls(experiment, {"a": arm("a", experiment.a), "b": arm("b", experiment.b)})
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool) -> Order | None:
         """None for a request that takes no part."""

@@ -11,16 +11,16 @@ from ltr.features.counters import known_before
 from ltr.features.history import PAIRS, PairRecord, stored_name
 from ltr.features.matrix import compute_features
 from ltr.features.model.assembly import assemble
-from ltr.training.data.dataset import clicks_before, load_dataset
+from ltr.training.data.click_log import history_at
+from ltr.training.data.dataset import load_dataset
 from ltr.training.data.table import build_table
 from ltr.training.labels.labels import clicks_behind_labels
 
 
 @pytest.fixture(scope="module")
 def training(trained_shop):
-    cascade = assemble(trained_shop)
-    data = load_dataset(trained_shop, cascade.retriever)
-    return data, build_table(data, cascade.retriever)
+    data = load_dataset(trained_shop, assemble(trained_shop))
+    return data.searches, build_table(data)
 
 
 def test_a_record_keeps_a_querys_own_clicks_apart():
@@ -57,7 +57,7 @@ def test_no_counter_changes_when_every_later_click_does(training):
     for history in data.histories:
         flipped = data.shown.with_columns(pl.col("clicked") ^ (pl.col("timestamp") >= history.until))
         ours = history.clicks.pairs.sort("query", "doc_id")
-        assert clicks_before(flipped, history.until, {}).pairs.sort("query", "doc_id").equals(ours)
+        assert history_at(flipped, history.until, {}, None).clicks.pairs.sort("query", "doc_id").equals(ours)
         assert ours["hits"].sum() == data.shown.filter(pl.col("timestamp") < history.until)["clicked"].sum()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ltr.errors import InputError, LtrError
 from ltr.index.build.update import update_index
-from ltr.releases import promote, promote_over, read_release, release_index, resume, roll_back
+from ltr.releases import promote, promote_over, read_release, resume, roll_back, write_release
 from ltr.storage.atomic import staged_file, staged_folder
 
 
@@ -19,7 +19,7 @@ def workspace(make_workspace):
 def test_rollbacks_undo_promotions_one_by_one_and_leave_the_index(workspace):
     for model in ("a", "b", "b"):
         promote(workspace, model, "")
-    release_index(workspace, "newer", None)
+    write_release(workspace, read_release(workspace), index="newer")
     assert [roll_back(workspace), resume(workspace), roll_back(workspace)] == ["a", True, None]
     assert read_release(workspace).index == "newer"
     with pytest.raises(InputError, match="nothing to roll back"):

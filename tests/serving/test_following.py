@@ -30,7 +30,7 @@ from ltr.workspace import Folder, Workspace
 
 
 @pytest.fixture
-def site(champion_shop, copy_of, tmp_path, monkeypatch):
+def site(champion_shop, copy_of, tmp_path, monkeypatch, point_mlflow_at):
     def copy_live_index(workspace, folder):
         version = read_release(workspace).index
         shutil.copytree(workspace.indexes / version, folder, dirs_exist_ok=True)
@@ -41,6 +41,7 @@ def site(champion_shop, copy_of, tmp_path, monkeypatch):
     monkeypatch.setattr(publishing.EventIndexes, "prepare", lambda _: None)
     workspace = copy_of(champion_shop)
     publish(workspace)
+    point_mlflow_at(Tracker(workspace).uri)
     claim(tmp_path, workspace.settings.training.registered_model)
     follower = Follower(tmp_path)
     follower.follow()

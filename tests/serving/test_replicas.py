@@ -250,7 +250,7 @@ def test_the_built_bento_serves_outside_the_checkout(site, environment, free_por
     following = {"LTR_FOLLOW": "shop", "LTR_WORKSPACE": str(tmp_path / "replica")}
     (source,) = (tmp_path / "home").glob("bentos/ltr-search/*/src")
     assert "lightgbm" in (source.parent / "env" / "python" / "requirements.txt").read_text()
-    (source / "serving" / "page" / "index.html").write_text("from the Bento")
+    (source / "serving" / "ui" / "index.html").write_text("from the Bento")
     with site.server(
         free_port(), "/readyz", BIN / "bentoml", "serve", "ltr-search:latest", **home, **following
     ) as client:

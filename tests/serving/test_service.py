@@ -136,7 +136,7 @@ def test_the_metrics_add_up_both_workers(client):
 
 def test_the_alerts_and_the_dashboard_use_only_metrics_that_exist(client):
     client.post("/search", json={"query": "kettle", "ranker": "cross-encoder", "log": False})
-    exposed = set(re.findall(r"ltr_\w+", client.get("/metrics").text + (ROOT / "serving/metrics.py").read_text()))
+    exposed = set(re.findall(r"ltr_\w+", client.get("/metrics").text + (ROOT / "serving/prometheus.py").read_text()))
     for file in (ROOT / "monitoring").iterdir():
         used = set(re.findall(r"ltr_\w+", file.read_text()))
         assert used

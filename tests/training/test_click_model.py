@@ -9,6 +9,7 @@ from ltr.demo.visitors import BEHAVIOURS, Visitors, simulate
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.matrix import FeatureMatrix
 from ltr.measures.statistics import Estimate
+from ltr.training.data.splits import Splits
 from ltr.training.data.table import TrainingTable
 from ltr.training.data.traffic import usable_traffic
 from ltr.training.gate.click_tests import compare_on_clicks
@@ -37,24 +38,26 @@ def log_of(visitors, searches=12_000, past_rankers=(OLD_SCORES,)):
     judgments = PAIRS.select("doc_id", query="key", grade=RELEVANT.ravel().astype(float))
     log = simulate(rankers, judgments, searches, visitors).cast({"clicked": pl.Boolean})
     log = pl.concat([pl.DataFrame(schema=IMPRESSIONS), log], how="diagonal_relaxed")
-    return with_slots(log.with_columns(key="query", search=pl.col("search_id").rle_id(), period=0, catalog_span=0))
+    return with_slots(
+        log.with_columns(key="query", scoped_key="query", search=pl.col("search_id").rle_id(), period=0, catalog_span=0)
+    )
 
 
 def labels_of(shown):
-    rows = PAIRS.with_columns(judged=False, period=0, catalog_span=0, grade=0.0)
+    rows = PAIRS.with_columns(scoped_key="key", judged=False, period=0, catalog_span=0, grade=0.0)
     values = np.column_stack([CLUE.ravel(), OLD_SCORES.ravel()]).astype(np.float32)
-    return make_labels(TrainingTable(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, seed=0)
+    return make_labels(TrainingTable(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, Splits())
 
 
 def test_the_position_curve_is_recovered_though_no_page_was_shuffled():
-    model = ClickModel.fit(Views.by_pair(log_of(Visitors(decay=0.75, relevant_click=0.6), 30_000)), "position")
+    model = ClickModel.fit(Views.by_pair(log_of(Visitors(decay=0.75, relevant_click=0.6), 30_000)), "pbm")
     assert model.relevant[:10] == pytest.approx(0.6 * 0.75 ** np.arange(10), abs=0.02)
 
 
 @pytest.mark.parametrize(
     ("behaviour", "correction"),
     [
-        ("position", "position"),
+        ("position", "pbm"),
         ("cascade", "cascade"),
         ("trust", "trust"),
         ("uneven_pages", None),

@@ -47,6 +47,18 @@ def test_an_unproven_gain_says_how_much_more_data_would_settle_it():
     assert "about 3.7 times the data" in refusal.reason
 
 
+def test_a_rival_that_need_only_be_matched_must_be_shown_to_be():
+    rivals = [Rival("blend", to_beat=True), Rival("live", to_beat=False, tolerance=0.02)]
+
+    def against_a_tie(queries):
+        judged = trial(0.2, queries)
+        judged.ndcgs["live"] += 0.2
+        return verdict(judged, rivals=rivals)
+
+    assert against_a_tie(200).passed
+    assert "not shown to be as good" in against_a_tie(30).reason
+
+
 def test_a_handful_of_queries_proves_nothing():
     assert "too little evidence" in verdict(trial(0.5, queries=5)).reason
 

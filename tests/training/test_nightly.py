@@ -9,7 +9,6 @@ import mlflow
 import polars as pl
 import pytest
 
-import ltr
 from ltr.features.events.log import EventLog, by_query_key
 from ltr.features.lifecycle.experiments import start_experiment
 from ltr.features.lifecycle.models import list_models
@@ -17,7 +16,7 @@ from ltr.features.lifecycle.status import read_status
 from ltr.features.model.assembly import assemble
 from ltr.releases import promote, read_release, resume, roll_back
 from ltr.training.data.judged import judged_queries
-from ltr.training.gate.held_out import score_judged
+from ltr.training.gate.held_out import Lineup
 from ltr.training.nightly import run_nightly
 from ltr.training.tracking.tracking import Tracker
 
@@ -34,8 +33,8 @@ def true_ndcg(shop):
     queries = judged_queries(by_query_key(shop.judgments))
 
     def measure(workspace):
-        cascades = {"live": assemble(workspace)}
-        return fmean(query.ndcgs["live"] for query in score_judged(queries, lambda key: cascades))
+        lineup = Lineup({"live": assemble(workspace)})
+        return fmean(lineup.score(query).ndcgs["live"] for query in queries)
 
     return measure
 
@@ -116,12 +115,6 @@ def test_a_collapsed_catalog_is_refused_and_the_events_are_still_taken_in(champi
     night, status = run_nightly(workspace), read_status(workspace)
     assert ("empty" in str(night.failures[0]), night.ingested["logs/1.csv"].searches > 40) == (True, True)
     assert (status.documents, "nightly` failed" in status.problems[-1]) == (400, True)
-
-
-def test_changed_settings_set_the_old_model_aside_and_train_another(champion_shop, copy_of, configure):
-    workspace = configure(copy_of(champion_shop).root, bm25={"k1": 2})
-    trained = run_nightly(workspace).trained
-    assert (trained.promoted, ltr.load(workspace.root).search("kettle")["model"]) == (True, trained.model)
 
 
 def test_pruning_spares_the_live_model_the_one_before_and_an_experiments(champion_shop, copy_of, configure):

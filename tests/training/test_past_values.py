@@ -30,10 +30,9 @@ def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
     workspace.catalog.write_text(workspace.catalog.read_text().replace("10", "12345"))
     update_index(workspace)
 
-    retriever = assemble(workspace).retriever
-    data = load_dataset(workspace, retriever)
-    table = build_table(data, retriever)
-    clicks = clicks_behind_labels(table, data.shown).filter("clicked")
+    data = load_dataset(workspace, assemble(workspace))
+    table = build_table(data)
+    clicks = clicks_behind_labels(table, data.searches.shown).filter("clicked")
     values = pl.DataFrame(table.features.select(["value.price", "value.stock"])[clicks["row"]], orient="row")
     assert set(zip(clicks["search_id"], values.fill_nan(None).rows(), strict=True)) == set(expected.items())
 

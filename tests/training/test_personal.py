@@ -17,7 +17,8 @@ from ltr.features.model.assembly import assemble
 from ltr.features.model.model import Model
 from ltr.ranking.messages import RerankRequest
 from ltr.training.data.dataset import load_dataset
-from ltr.training.data.pages import Replay, draw_pages
+from ltr.training.data.pages import draw_pages
+from ltr.training.data.replay import replay
 from ltr.training.train import train
 
 COLOURS, KINDS = ["red", "green", "blue", "black"], [f"thing{chr(97 + n // 8)}{chr(97 + n % 8)}" for n in range(40)]
@@ -41,7 +42,7 @@ def shop(make_workspace):
     )
 
 
-def add_log(workspace, *, lists=False, taste=True, rated=True, searcher=False, pages=1600, day=0):
+def add_log(workspace, *, lists=False, taste=True, rated=True, engine=False, pages=1600, day=0):
     random, rows = np.random.default_rng(day), []
     for page in range(pages):
         user, kind = random.integers(pages // 5), random.integers(len(KINDS))
@@ -49,7 +50,7 @@ def add_log(workspace, *, lists=False, taste=True, rated=True, searcher=False, p
         at = START + timedelta(days=day, seconds=10 * page + lists)
         for position, doc in enumerate(ids, start=1):
             score, product = random.random(), CATALOG[doc]
-            appeal = (product["rating"] / 5 if rated else 0.6) * (score if searcher else 1)
+            appeal = (product["rating"] / 5 if rated else 0.6) * (score if engine else 1)
             appeal *= 1 if not taste or product["colour"] == COLOURS[user % 4] else 0.2
             clicked = random.random() < appeal * position**-0.4
             rows.append(
@@ -77,7 +78,7 @@ def personal(shop, copy_of):
 
 
 @pytest.mark.parametrize("query", [KINDS[0], ""])
-def test_a_click_on_one_engine_moves_that_visitors_results_on_another(personal, copy_of, query):
+def test_a_click_on_one_worker_moves_that_visitors_results_on_another(personal, copy_of, query):
     first, second = (ltr.load(root) for root in [copy_of(personal).root] * 2)
     before = second.search(query, session_id="new")
     assert (before["ranker"], before["hits"]) == ("lambdamart", second.search(query)["hits"])
@@ -125,13 +126,12 @@ def test_training_replays_the_features_that_were_served(personal, copy_of):
         served[at] = [compute_features(candidates, History(), each).values[indices] for each in ("visitor", "engine")]
         searcher.feedback(reply.search_id, reply.hits[number % 5].id, "purchase" if number % 7 == 0 else "click")
 
-    retriever = assemble(workspace).retriever
-    data = load_dataset(workspace, retriever)
-    pages = [page for page in draw_pages(data.lists, 10_000) if page.moment in served]
+    data = load_dataset(workspace, assemble(workspace))
+    pages = [page for page in draw_pages(data.lists.shown, 10_000) if page.request.moment in served]
     assert len(pages) == len(served)
     for page in pages:
-        candidates = Replay(retriever, data.past, personal=True).candidates(page, "", page.ids)
-        for subject, values in zip(("visitor", "engine"), served[page.moment], strict=True):
+        candidates = replay(data.cascade, page.request, data.past)
+        for subject, values in zip(("visitor", "engine"), served[page.request.moment], strict=True):
             np.testing.assert_array_equal(compute_features(candidates, History(), subject).values, values)
 
 
@@ -146,7 +146,7 @@ def test_no_visitor_feature_sees_the_click_it_predicts_or_a_later_one(personal):
 
 
 def test_visitors_with_no_taste_get_no_adjustment_and_an_engines_scores_are_learnt(shop, copy_of, configure):
-    workspace = add_log(configure(copy_of(shop).root, ingest={"scores": ["es"]}), taste=False, searcher=True)
+    workspace = add_log(configure(copy_of(shop).root, ingest={"scores": ["es"]}), taste=False, engine=True)
     assert train(workspace).promoted
     assert list(live_model(workspace).trees.adjustments) == ["engine"]
     twins = [str(n) for n in range(12) if CATALOG[n]["rating"] == CATALOG[0]["rating"]][:2]

@@ -34,15 +34,13 @@ def test_half_is_kept_for_what_the_live_model_has_not_seen():
 
 
 def test_a_sampled_log_has_whole_pages_and_the_same_click_rates(champion_shop, copy_of, configure):
-    retriever = assemble(champion_shop).retriever
-    whole = load_dataset(champion_shop, retriever)
-    drawn = load_dataset(configure(copy_of(champion_shop).root, training={"max_searches": 1500}), retriever)
-    assert (
-        drawn.facts["searches"] + drawn.facts["unsampled_searches"]
-        == whole.facts["searches"]
-        > 1500
-        >= drawn.facts["searches"]
-    )
+    cascade = assemble(champion_shop)
+    whole = load_dataset(champion_shop, cascade)
+    drawn = load_dataset(configure(copy_of(champion_shop).root, training={"max_searches": 1500}), cascade)
+    counts = drawn.summary.counts
+    assert counts["searches"] + counts["unsampled_searches"] == whole.summary.counts["searches"] > 1500
+    assert counts["searches"] <= 1500
+    whole, drawn = whole.searches, drawn.searches
     columns = ["search_id", "doc_id", "position", "clicked"]
     assert drawn.shown[columns].equals(
         whole.shown.join(drawn.shown, "search_id", "semi", maintain_order="left")[columns]

@@ -28,6 +28,7 @@ from ltr.training.train import train
 from ltr.workspace import Workspace
 
 QUERIES = ["kettle", "desk lamp"]
+pytestmark = pytest.mark.usefixtures("point_mlflow_at")  # which undoes what `load` sets
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +45,11 @@ def shared_store(champion_shop, tmp_path, monkeypatch):
     """As if MLFLOW_TRACKING_URI named it."""
     uri = f"sqlite:///{shutil.copy(champion_shop.runs, tmp_path)}"
     monkeypatch.setattr(tracking, "_CONFIGURED_URI", uri)
-    yield mlflow.MlflowClient(uri)
-    mlflow.set_tracking_uri(None)
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    return mlflow.MlflowClient(uri)
 
 
 def load(workspace, which="@champion", /, **config):
+    mlflow.set_tracking_uri(Tracker(workspace).uri)
     return mlflow.pyfunc.load_model(f"models:/{Tracker(workspace).name}{which}", model_config=config)
 
 
@@ -165,6 +165,7 @@ def test_the_trees_load_as_lightgbm_even_after_pruning(two_models, copy_of, conf
     roll_back(workspace)
     promote(workspace, second, "promoted by hand")
     assert len(prune_models(workspace)) == 1
+    mlflow.set_tracking_uri(Tracker(workspace).uri)
     booster = mlflow.lightgbm.load_model(f"models:/{Tracker(workspace).name}/1")
     assert booster.predict(inputs) == pytest.approx(cascade.trained.scorer.score(candidates))
     with pytest.raises(InputError, match="was pruned"):
@@ -256,8 +257,12 @@ def test_a_model_is_registered_as_unity_catalog_demands(champion_shop, copy_of, 
         return PagedList([ModelVersionSearch(each.name, each.version, 0) for each in search(client, condition)], None)
 
     workspace = configure(copy_of(champion_shop).root, training={"registered_model": "main.search.shop"})
+    uri = Tracker(workspace).uri
+    local_client = mlflow.MlflowClient(uri, uri)
     with monkeypatch.context() as patched:
         patched.setattr(mlflow.MlflowClient, "search_model_versions", without_tags)
+        patched.setattr(mlflow, "MlflowClient", lambda *uris: local_client)
+        patched.setattr(tracking, "_CONFIGURED_URI", uri)
         patched.setattr(mlflow, "get_registry_uri", lambda: "databricks-uc")
         assert [announce(workspace), announce(workspace)] == [None, None]
     (version,) = Tracker(workspace).versions("main.search.shop")

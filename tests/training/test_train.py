@@ -56,7 +56,8 @@ def test_the_run_has_settings_metrics_plots_and_a_champion(training_run):
     assert plots == {f"plots/{name}.png" for name in ("position_curve", "feature_importance", "learning_curve")}
 
     cascade = assemble(workspace)
-    champion = mlflow.lightgbm.load_model(f"models:/{workspace.settings.training.registered_model}@champion")
+    name = workspace.settings.training.registered_model
+    champion = mlflow.lightgbm.load_model(client.get_model_version_by_alias(name, "champion").source)
     candidates, scorer = cascade.retriever.gather("kettle"), cascade.trained.scorer
     ((_, inputs),) = scorer.inputs(candidates)
     assert champion.predict(inputs) == pytest.approx(scorer.score(candidates))

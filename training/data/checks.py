@@ -17,8 +17,11 @@ Level = Literal["ok", "warning", "failed"]
 RECENT_SEARCHES = 2000  # only the latest are checked, so that one bad night does not fail the next
 MIN_SEARCHES = 100
 # The levels at which each warns, and fails.
-UNKNOWN_SHARES, SIMILARITY_DISTANCES = (0.1, 0.5), (0.2, 0.5)
-BOT_SHARE, FEATURE_DISTANCE = 0.1, 0.3
+UNKNOWN_SHARES = (0.1, 0.5)
+SIMILARITY_DISTANCES = (0.2, 0.5)
+# These two only warn.
+BOT_SHARE = 0.1
+FEATURE_DISTANCE = 0.3
 SIMILARITY = "query_best_cosine"
 
 
@@ -29,23 +32,27 @@ class Check(BaseModel, frozen=True):
     message: str
 
 
-def check_data(data: Dataset, retriever: Retriever, live: Model | None) -> list[Check]:
+def check_data(data: Dataset, retriever: Retriever, live: Model | None, *, needs_news: bool = True) -> list[Check]:
+    """`retriever` is the live one, whose features the live model's profile describes."""
+    traffic = data.summary.traffic
+    judgments = data.judgments
+    has_new_judgments = bool(judgments.to_learn) and judgments.version != (live and live.manifest.judgments)
     # Judgments are evidence of their own, so with them a lack of clicks is no reason to stop.
-    judged = bool(data.golden or (data.judged and data.judgments_version != (live and live.manifest.judgments)))
+    judged = bool(judgments.golden) or has_new_judgments
     lacking: Level = "warning" if judged else "failed"
-    new = data.traffic.searches.filter("new")
-    if new.is_empty() and judged:
+    new = traffic.searches.filter("new")
+    if new.is_empty() and (judged or not needs_news):
         return []
     people = new.filter(~pl.col("bot"))
-    checks = [_volume(people.height, live, lacking)]
+    checks = [_volume(people.height, live, lacking)] if needs_news else []
     if new.height:
         checks.append(_bots(new.tail(RECENT_SEARCHES)))
     if people.height >= MIN_SEARCHES:
         recent = people.tail(RECENT_SEARCHES)
-        before = live.sources.profile if live and live.sources.profile.height else data.profile
-        checks += [_click_rate(recent, data.traffic.usual_click_rate, lacking), _unknown_documents(recent)]
+        before = live.sources.profile if live and live.sources.profile.height else data.summary.profile
+        checks += [_click_rate(recent, traffic.usual_click_rate, lacking), _unknown_documents(recent)]
         now = profile_of(recent["query"], retriever)
-        checks += _drift(drift(before, now), lambda: _has_lasted(data, retriever, now))
+        checks += _drift(drift(before, now), lambda: _has_lasted(traffic.searches, retriever, now))
     return checks
 
 
@@ -79,9 +86,9 @@ def _unknown_documents(recent: pl.DataFrame) -> Check:
     return Check(name="unknown_documents", value=share, level=level, message=message + advice)
 
 
-def _has_lasted(data: Dataset, retriever: Retriever, now: pl.DataFrame) -> bool:
+def _has_lasted(searches: pl.DataFrame, retriever: Retriever, now: pl.DataFrame) -> bool:
     """Whether the queries of some days ago were already like today's."""
-    older = data.traffic.searches.filter(~pl.col("bot"), pl.col("timestamp") < pl.max("timestamp") - LASTING)
+    older = searches.filter(~pl.col("bot"), pl.col("timestamp") < pl.max("timestamp") - LASTING)
     if older.height < MIN_SEARCHES:
         return False
     distance = drift(profile_of(older["query"].tail(RECENT_SEARCHES), retriever), now).get(SIMILARITY, 0)
@@ -113,4 +120,7 @@ def _drift(distances: dict[str, float], has_lasted: Callable[[], bool]) -> Itera
 
 
 def _level(value: float, limits: tuple[float, float]) -> Level:
-    return "failed" if value > limits[1] else "warning" if value > limits[0] else "ok"
+    warns, fails = limits
+    if value > fails:
+        return "failed"
+    return "warning" if value > warns else "ok"

@@ -1,165 +1,138 @@
-"""The event log, cut into periods and folds, with the history as it stood at each period's start."""
+"""All that one training learns from and is judged on."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
 from ltr.catalog.past import PastValues
 from ltr.errors import InputError
-from ltr.features.counters import count_clicks, count_grades, known_before
+from ltr.features.counters import count_grades
 from ltr.features.events.log import EventLog, with_query_keys
-from ltr.features.history import History, PairRecord
+from ltr.features.feature_set import FeatureSet, load_features
+from ltr.features.history import PairRecord
 from ltr.features.model.model import Model, Sources
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Floats
 from ltr.storage.batches import digest
+from ltr.training.data.click_log import ClickLog, history_at, period_starts, with_periods
 from ltr.training.data.drift import profile_of
-from ltr.training.data.judged import JudgedQuery, judged_queries, judgments_version
+from ltr.training.data.judged import Judgments, judged_queries, judgments_version
+from ltr.training.data.replay import with_replayable_requests
 from ltr.training.data.sampling import sample_searches
+from ltr.training.data.splits import Splits
 from ltr.training.data.traffic import Traffic, usable_traffic
 from ltr.training.evaluation.runs import Band, traffic_bands
-from ltr.training.labels.click_model import ClickModel, Views
 from ltr.workspace import Workspace
 
-HELD_OUT = 4  # the last period; those before it share the rest of the searches equally
-MAX_QUERIES = 50_000  # more are sampled evenly; time and memory follow distinct queries
+MAX_QUERIES = 50_000  # each set of filters counting apart; time and memory follow these
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """What the checks and the run's report say of the data."""
+
+    traffic: Traffic
+    counts: dict[str, int]
+    fingerprint: str
+    profile: pl.DataFrame  # of the queries' features, to measure drift against
+    bands: dict[str, Band]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    shown: pl.DataFrame  # with `key`, `slot`, `new`, `period` and `catalog_span`; empty when nothing was clicked
-    lists: pl.DataFrame  # likewise, for those with no query
-    traffic: Traffic
+    searches: ClickLog
+    lists: ClickLog
+    judgments: Judgments
+    cascade: Cascade  # with no model, on the index that is learnt
     past: PastValues
-    profile: pl.DataFrame
-    judged: list[JudgedQuery]
-    golden: list[JudgedQuery]
-    histories: Sequence[History]  # at each period's start, then after the last event
-    list_histories: Sequence[History]
-    personal: bool
-    bands: dict[str, Band]
-    folds: int
-    seed: int
-    facts: dict[str, int]
-    fingerprint: str
-    judgments_version: str | None
-    golden_version: str | None
-
-    def fold_of(self, key: str) -> int:
-        return stable_hash(key, self.seed) % self.folds
+    features: FeatureSet
+    splits: Splits
+    summary: DataSummary
 
 
-def stable_hash(key: str, seed: int) -> int:
-    return int.from_bytes(hashlib.blake2b(f"{seed} {key}".encode(), digest_size=7).digest())
-
-
-def load_dataset(workspace: Workspace, retriever: Retriever, live: Model | None = None) -> Dataset:
-    """The held-out period is cut short where that keeps it to searches that are new to the `live` model."""
-    events, settings = EventLog(workspace.events), workspace.settings.training
+def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = None, least_if_cut: int = 1) -> Dataset:
+    """`live` and `least_if_cut` decide where the held-out period starts, as in `with_periods`."""
+    settings = workspace.settings.training
+    features = load_features(workspace.root, settings.feature_modules)
+    splits = Splits(settings.seed, gate_folds=round(1 / settings.holdout))
+    index = cascade.retriever.index
+    events = EventLog(workspace.events)
     window = events.window_start(settings.window_days, settings.window_searches)
     logged = events.searches(window)
-    seen_until = (
-        max((trees.history.until for trees in live.parts.values() if trees.history.until), default=None)
-        if live
-        else None
-    )
-    drawn = sample_searches(logged, settings.max_searches, seen_until, settings.seed)
-    impressions = with_query_keys(events.impressions(window, None if drawn is logged else drawn))
-    judgments, golden = events.judgments(), events.judgments(golden=True)
-    if impressions.is_empty() and judgments.is_empty() and not len(events.search_times()):
+    drawn = sample_searches(logged, settings.max_searches, _seen_until(live), settings.seed)
+    is_sampled = drawn is not logged
+    impressions = with_query_keys(events.impressions(window, drawn if is_sampled else None))
+    grades = events.judgments()
+    if impressions.is_empty() and grades.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
+
     learnt = live.sources if live else Sources()
     # In a sampled log, the searches that the live model's own sample passed over are not news.
-    new_from = None if drawn is logged else seen_until
-    traffic = usable_traffic(impressions, retriever.index, np.concatenate([learnt.searches, learnt.lists]), new_from)
+    new_from = _seen_until(live) if is_sampled else None
+    traffic = usable_traffic(impressions, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
     events.visitors.catch_up()
-    indexed = pl.col("doc_id").is_in([doc_id for doc_id in judgments["doc_id"].unique() if doc_id in retriever.index])
-    usable = judgments.filter(indexed)
-
-    keys = sorted({*traffic.shown["key"].unique(), *usable["key"]}, key=lambda key: stable_hash(key, ~settings.seed))
-    shown, usable = (rows.filter(pl.col("key").is_in(keys[:MAX_QUERIES])) for rows in (traffic.shown, usable))
-    past = PastValues.read(workspace.past_values, traffic.shown["timestamp"][0] if traffic.shown.height else None)
-    shown, lists = (
-        past.with_catalog_spans(_with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout))
-        for rows in (shown.filter(pl.col("key") != ""), traffic.shown.filter(key=""))
+    shown = with_replayable_requests(traffic.shown, cascade)
+    indexed_grades = grades.filter(
+        pl.col("doc_id").is_in([each for each in grades["doc_id"].unique() if each in index])
     )
-    judged = judged_queries(usable)
-    vectors = _query_vectors(retriever, pl.concat([rows.select("key", "query") for rows in (usable, shown)]))
-    by_judges = PairRecord.build(count_grades(usable), vectors) if judged else None
 
-    version = judgments_version(judgments)
-    clicks_version = digest(impressions.drop("search", "key"))
-    return Dataset(
-        shown=shown,
-        lists=lists,
+    searches = shown.filter(pl.col("key") != "")
+    queries = {*searches["scoped_key"].unique(), *indexed_grades["key"]}
+    kept_queries = splits.sample(queries, MAX_QUERIES)
+    searches = searches.filter(pl.col("scoped_key").is_in(kept_queries))
+    usable_grades = indexed_grades.filter(pl.col("key").is_in(kept_queries))
+    golden = events.judgments(golden=True)
+    judgments = Judgments(
+        judged_queries(usable_grades), judged_queries(golden), judgments_version(grades), judgments_version(golden)
+    )
+
+    past = PastValues.read(workspace.past_values, shown["timestamp"][0] if shown.height else None)
+    vectors = _query_vectors(cascade.retriever, usable_grades, searches)
+
+    def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats], by_judges: PairRecord | None) -> ClickLog:
+        rows = rows if rows["clicked"].any() else rows.clear()
+        rows = past.with_catalog_spans(with_periods(rows, settings.holdout, least_if_cut))
+        histories = [history_at(rows, moment, vectors, index) for moment in period_starts(rows)]
+        return ClickLog(rows, [replace(history, judgments=by_judges) for history in histories])
+
+    by_judges = PairRecord.build(count_grades(usable_grades), vectors) if judgments.to_learn else None
+    search_log = click_log(searches, vectors, by_judges)
+    list_log = click_log(shown.filter(key=""), {}, None)
+    counts = {
+        "searches": impressions["search"].n_unique(),
+        "unsampled_searches": logged.height - drawn.height,
+        "unsampled_queries": len(queries) - len(kept_queries),
+        "clicks": int(impressions["clicked"].sum()),
+        **traffic.left_out,
+        "searches_with_lost_filters": shown.filter("lost_filter")["search"].n_unique(),
+        "logged_queries": search_log.shown["key"].n_unique(),
+        "lists": list_log.shown["search"].n_unique(),
+        "judged_queries": len(judgments.to_learn),
+        "unknown_judged_documents": grades.height - indexed_grades.height,
+    }
+    summary = DataSummary(
         traffic=traffic,
-        past=past,
-        profile=profile_of(shown.unique("search", maintain_order=True)["query"], retriever),
-        judged=judged,
-        golden=judged_queries(golden),
-        histories=[
-            History(moment, clicks_before(shown, moment, vectors) if moment else None, by_judges)
-            for moment in _period_starts(shown)
-        ],
-        list_histories=[History(at, clicks_before(lists, at, {}) if at else None) for at in _period_starts(lists)],
-        personal=settings.personalise,
+        counts=counts,
+        fingerprint=f"{digest(impressions.drop('search', 'key'))}-{judgments.version or 'unjudged'}",
+        profile=profile_of(search_log.shown.unique("search", maintain_order=True)["query"], cascade.retriever),
         bands=traffic_bands(logged),
-        folds=round(1 / settings.holdout),
-        seed=settings.seed,
-        facts={
-            "searches": impressions["search"].n_unique(),
-            "unsampled_searches": logged.height - drawn.height,
-            "clicks": int(impressions["clicked"].sum()),
-            "bot_searches": int(traffic.searches["bot"].sum()),
-            "odd_searches": int(traffic.searches["odd"].sum()),
-            "unknown_results": int(traffic.searches["unknown"].sum()),
-            "logged_queries": shown["key"].n_unique(),
-            "lists": lists["search"].n_unique(),
-            "judged_queries": len(judged),
-            "unknown_judged_documents": judgments.filter(~indexed).height,
-        },
-        fingerprint=f"{clicks_version}-{version or 'unjudged'}",
-        judgments_version=version,
-        golden_version=judgments_version(golden),
     )
+    return Dataset(search_log, list_log, judgments, cascade, past, features, splits, summary)
 
 
-def clicks_before(shown: pl.DataFrame, moment: datetime, vectors: dict[str, Floats]) -> PairRecord:
-    """Even the position curve comes from earlier clicks alone, so nothing later can reach a counter."""
-    known = known_before(shown, moment)
-    if known.is_empty():
-        return PairRecord.build(count_clicks(known, np.zeros(0)), vectors)
-    curve = ClickModel.fit(Views.by_pair(known), "position").relevant
-    return PairRecord.build(count_clicks(known, curve[known["slot"].to_numpy()]), vectors)
+def _seen_until(live: Model | None) -> datetime | None:
+    parts = live.parts.values() if live else ()
+    return max((trees.history.until for trees in parts if trees.history.until), default=None)
 
 
-def _with_periods(shown: pl.DataFrame, holdout: float) -> pl.DataFrame:
-    """By counts of searches, so that neither the log's span nor a stray timestamp matters."""
-    searches = shown.unique("search", maintain_order=True)
-    held_out = round(searches.height * holdout)
-    if new := int(searches["new"].sum()):
-        held_out = min(held_out, (new + 1) // 2)  # the other half is what the challenger has over its rival
-    learnt = max(searches.height - held_out, 1)
-    period = ((pl.col("search").rank("dense").cast(pl.Int64) - 1) * HELD_OUT // learnt).clip(upper_bound=HELD_OUT)
-    return shown.with_columns(period=period)
-
-
-def _period_starts(shown: pl.DataFrame) -> list[datetime | None]:
-    if shown.is_empty():
-        return [None] * (HELD_OUT + 2)
-    end = shown.select(pl.max_horizontal("timestamp", "acted_at").max()).item() + timedelta(microseconds=1)
-    starts = [shown.select(pl.col("timestamp").filter(pl.col("period") >= n).min()).item() for n in range(HELD_OUT + 1)]
-    return [start or end for start in starts] + [end]
-
-
-def _query_vectors(retriever: Retriever, queries: pl.DataFrame) -> dict[str, Floats]:
+def _query_vectors(retriever: Retriever, *rows: pl.DataFrame) -> dict[str, Floats]:
     if (encoder := retriever.encoder) is None:
         return {}
-    first = queries.unique("key", keep="first", maintain_order=True)
-    texts = {key: text for key, typed in first.iter_rows() if (text := retriever.parser.parse(typed).text)}
+    queries = pl.concat(each.select("key", "query") for each in rows).unique("key", keep="first", maintain_order=True)
+    texts = {key: text for key, typed in queries.iter_rows() if (text := retriever.parser.parse(typed).text)}
     encoder.remember_queries(list(dict.fromkeys(texts.values())))
     return {key: encoder.encode_query(text).values for key, text in texts.items()}

@@ -27,8 +27,10 @@ def profile_of(queries: Sequence[str] | pl.Series, retriever: Retriever) -> pl.D
 
 def drift(before: pl.DataFrame, now: pl.DataFrame) -> dict[str, float]:
     """Each feature's Kolmogorov-Smirnov distance, or 0 where chance explains it. Negative if the values fell."""
-    distances = {}
-    for name in now.columns if before.height and now.height else ():
+    distances: dict[str, float] = {}
+    if before.is_empty() or now.is_empty():
+        return distances
+    for name in now.columns:
         if name in before.columns:
             old, new = (np.nan_to_num(profile[name].to_numpy(), nan=-np.inf) for profile in (before, now))
             test = stats.ks_2samp(old, new, method="asymp")

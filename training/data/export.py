@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.model.assembly import assemble
+from ltr.features.model.assembly import assemble, cascade_to_learn_on
 from ltr.storage.atomic import staged_file
 from ltr.training.data.dataset import load_dataset
 from ltr.training.data.table import build_table
@@ -20,19 +20,18 @@ def export_features(workspace: Workspace, path: Path) -> tuple[int, tuple[str, .
     """Return the number of rows, and the features in their order."""
     if path.suffix.lower() not in (".parquet", *LETOR_SUFFIXES):
         raise InputError(f"{path}: end the name in .parquet or, for LETOR text, in {', '.join(LETOR_SUFFIXES)}.")
-    retriever = assemble(workspace).retriever
-    data = load_dataset(workspace, retriever)
-    table = build_table(data, retriever)
+    data = load_dataset(workspace, cascade_to_learn_on(workspace, assemble(workspace)))
+    table = build_table(data)
     if table.rows.is_empty():
         raise InputError("No click or relevant grade is on a document of the index, so there is no training table.")
-    moments = pl.Series([history.until for history in data.histories], dtype=pl.Datetime("us", "UTC"))
+    moments = pl.Series([history.until for history in data.searches.histories], dtype=pl.Datetime("us", "UTC"))
     rows = table.rows.select(
         "group",
         "query",
         "doc_id",
         source=pl.when("judged").then(pl.lit("judgments")).otherwise(pl.lit("clicks")),
         as_of=moments.gather(table.rows["period"]),
-        label=grades_of(make_labels(table, data.shown, data.seed).gains),
+        label=grades_of(make_labels(table, data.searches.shown, data.splits).gains),
     )
     names = table.features.names
     frame = rows.hstack(pl.from_numpy(table.features.values, list(names), orient="row"))

@@ -1,6 +1,6 @@
 """Judgments, grouped by query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -12,6 +12,14 @@ class JudgedQuery:
     key: str
     text: str
     grades: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Judgments:
+    to_learn: list[JudgedQuery] = field(default_factory=list)
+    golden: list[JudgedQuery] = field(default_factory=list)  # they only ever judge
+    version: str | None = None
+    golden_version: str | None = None
 
 
 def judged_queries(judgments: pl.DataFrame) -> list[JudgedQuery]:

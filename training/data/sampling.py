@@ -27,7 +27,8 @@ def sample_searches(searches: pl.DataFrame, most: int, new_from: datetime | None
 
 def _thinned(searches: pl.DataFrame, most: int, seed: int) -> pl.DataFrame:
     searches = searches[np.random.default_rng(seed).permutation(searches.height)]
-    lists, searches = searches.filter(key=""), searches.filter(pl.col("key") != "")
+    lists = searches.filter(key="")
+    searches = searches.filter(pl.col("key") != "")
     lists = lists.head(max(int(LISTS_SHARE * most), most - searches.height))
     most -= lists.height
     # In an order that does not depend on how often each was typed.

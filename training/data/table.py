@@ -1,26 +1,29 @@
-"""The training table: for each group of a query and a moment, some candidates and their features then.
+"""The training table: for each group of a request and a moment, some candidates and their features then.
 
-A logged query makes a group in the first period that saw it and in one later period, with counters from
-before the period and labels from its start onwards. Where the numbers of its documents changed, it does so
-for each span between changes, with the numbers and the clicks of that span. A judged query makes one group.
+A logged query makes a group in the first period that saw it and in one later period, with counters from before the
+period and labels from its start onwards. It does so for each set of filters that it came with and, where the numbers of
+its documents changed, for each span between changes. A judged query makes one group.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
 import polars as pl
 
+from ltr.errors import InputError
 from ltr.features.matrix import FeatureMatrix, compute_features
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Ints, best_first
 from ltr.runtime.progress import track
-from ltr.training.data.dataset import HELD_OUT, Dataset, stable_hash
+from ltr.training.data.click_log import HELD_OUT
+from ltr.training.data.dataset import Dataset
+from ltr.training.data.replay import LoggedRequest, replay
+from ltr.training.data.splits import Purpose
 
-# Beside those shown or judged: the close contenders, and a few from further down to show what is hopeless.
-CONTENDERS, STRAGGLERS = 20, 6
+CONTENDERS = 20  # the blend's best, beside those shown or judged
+STRAGGLERS = 6  # from further down, to show what is hopeless
 MAX_CATALOG_SPANS = 8  # a query's busiest; a frequent one would otherwise make a group every day
 MAX_NAMED = 1000  # LightGBM's limit is 10,000 rows a group
 
@@ -28,6 +31,7 @@ ROWS = pl.Schema(
     {
         "group": pl.Int64(),
         "key": pl.String(),
+        "scoped_key": pl.String(),
         "query": pl.String(),
         "judged": pl.Boolean(),  # otherwise its labels come from clicks
         "period": pl.Int64(),
@@ -46,52 +50,83 @@ class TrainingTable:
 
 
 @dataclass(frozen=True)
+class _Query:
+    key: str
+    scoped_key: str
+    text: str
+    scope: str | None = None
+
+
+@dataclass(frozen=True)
 class _Group:
     period: int
-    named: Sequence[str]
+    named: Sequence[str]  # shown, or judged
     grades: dict[str, float] | None = None
     catalog_span: int = 0
-    moment: datetime | None = None  # in the catalog_span; None is now
+    moment: datetime | None = None  # in that span; None is now
 
 
-def build_table(data: Dataset, retriever: Retriever) -> TrainingTable:
-    by_query: dict[tuple[str, str], list[_Group]] = {}
-    for key, query, group in _groups(data):
-        by_query.setdefault((key, query), []).append(group)
+def build_table(data: Dataset) -> TrainingTable:
+    by_query: dict[_Query, list[_Group]] = {}
+    for query, group in _groups(data):
+        by_query.setdefault(query, []).append(group)
 
-    layout = compute_features(retriever.gather(""), data.histories[-1])
-    rows: list[tuple[object, ...]] = []
+    histories = data.searches.histories
+    layout = compute_features(data.cascade.retriever.gather(""), histories[-1], "general", data.features)
+    if len(set(layout.names)) < len(layout.names):
+        twice = next(name for name in layout.names if layout.names.count(name) > 1)
+        raise InputError(f"Two features are called {twice}. Rename the one in training.feature_modules.")
+    rows: list[dict[str, object]] = []
     blocks = [layout.values]
-    for (key, query), groups in track(by_query.items(), "Computing features"):
-        candidates = retriever.gather(query, [doc_id for group in groups for doc_id in group.named])
+    for query, groups in track(by_query.items(), "Computing features"):
+        named = [doc_id for group in groups for doc_id in group.named]
+        candidates = replay(data.cascade, LoggedRequest(query.text, query.scope, shown=named), data.past)
         for group in groups:
-            indices = _chosen(candidates, group.named, np.random.default_rng(stable_hash(key, data.seed)))
-            if len(indices) > 1:
-                ids = [candidates.ids[i] for i in indices]
-                grades = [(group.grades or {}).get(doc_id, 0.0) for doc_id in ids]
-                where = group.period, group.catalog_span, data.fold_of(key)
-                rows.append((len(rows), key, query, bool(group.grades), *where, ids, grades))
-                then = candidates.as_of(group.moment, data.past)
-                blocks.append(compute_features(then, data.histories[group.period]).values[indices])
-    frame = pl.DataFrame(rows, ROWS, orient="row").explode("doc_id", "grade").with_row_index("row")
-    return TrainingTable(frame, FeatureMatrix(layout.names, layout.trends, np.concatenate(blocks)))
+            random = np.random.default_rng(data.splits.draw(query.key, Purpose.GATE))
+            indices = _chosen(candidates, group.named, random)
+            if len(indices) < 2:
+                continue
+            ids = [candidates.ids[i] for i in indices]
+            rows.append(
+                {
+                    "group": len(rows),
+                    "key": query.key,
+                    "scoped_key": query.scoped_key,
+                    "query": query.text,
+                    "judged": bool(group.grades),
+                    "period": group.period,
+                    "catalog_span": group.catalog_span,
+                    "fold": data.splits.gate_fold(query.key),
+                    "doc_id": ids,
+                    "grade": [(group.grades or {}).get(doc_id, 0.0) for doc_id in ids],
+                }
+            )
+            then = candidates.as_of(group.moment, data.past)
+            matrix = compute_features(then, histories[group.period], "general", data.features)
+            blocks.append(matrix.select(layout.names)[indices])
+    frame = pl.DataFrame(rows, ROWS).explode("doc_id", "grade").with_row_index("row")
+    return TrainingTable(frame, replace(layout, values=np.concatenate(blocks)))
 
 
-def _groups(data: Dataset) -> Iterator[tuple[str, str, _Group]]:
-    periods = data.shown.group_by("key", "catalog_span", "period", maintain_order=True).agg(
-        pl.first("query", "timestamp"), pl.col("doc_id").unique(maintain_order=True).head(MAX_NAMED), views=pl.len()
+def _groups(data: Dataset) -> Iterator[tuple[_Query, _Group]]:
+    about = pl.first("key", "query", "scope", "timestamp")
+    periods = data.searches.shown.group_by("scoped_key", "catalog_span", "period", maintain_order=True).agg(
+        about, pl.col("doc_id").unique(maintain_order=True).head(MAX_NAMED), views=pl.len()
     )
-    catalog_spans = periods.group_by("key", "catalog_span", maintain_order=True).agg(
-        pl.first("query", "timestamp"), "period", "doc_id", pl.sum("views")
+    spans = periods.group_by("scoped_key", "catalog_span", maintain_order=True).agg(
+        about, "period", "doc_id", pl.sum("views")
     )
-    busiest = pl.struct("views", "catalog_span").rank("ordinal", descending=True).over("key") <= MAX_CATALOG_SPANS
-    for key, catalog_span, query, moment, seen_in, shown, _ in catalog_spans.filter(busiest).iter_rows():
-        later = [1 + stable_hash(key, data.seed + 1) % (len(seen_in) - 1)] if len(seen_in) > 1 else []
-        for i in (0, *later):
-            yield key, query, _Group(seen_in[i], shown[i], catalog_span=catalog_span, moment=moment)
-    for judged in data.judged:
+    busiest = pl.struct("views", "catalog_span").rank("ordinal", descending=True).over("scoped_key")
+    for span in spans.filter(busiest <= MAX_CATALOG_SPANS).iter_rows(named=True):
+        query = _Query(span["key"], span["scoped_key"], span["query"], span["scope"])
+        chosen = [0]
+        if later_periods := len(span["period"]) - 1:
+            chosen.append(1 + data.splits.draw(query.key, Purpose.LATER_PERIOD) % later_periods)
+        for i in chosen:
+            yield query, _Group(span["period"][i], span["doc_id"][i], None, span["catalog_span"], span["timestamp"])
+    for judged in data.judgments.to_learn:
         best = sorted(judged.grades, key=lambda doc_id: -judged.grades[doc_id])[:MAX_NAMED]
-        yield judged.key, judged.text, _Group(HELD_OUT, best, judged.grades)
+        yield _Query(judged.key, judged.key, judged.text), _Group(HELD_OUT, best, judged.grades)
 
 
 def _chosen(candidates: Candidates, named: Sequence[str], random: np.random.Generator) -> Ints:

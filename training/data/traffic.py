@@ -14,9 +14,12 @@ from ltr.training.labels.click_model import with_slots
 
 DEEPEST_POSITION = 200
 # One person repeating a search says little more, and must not be able to vote a document up.
-REPEATS_COUNTED, CALLERS_SHARE = 5, 0.02
+REPEATS_COUNTED = 5
+CALLERS_SHARE = 0.02  # an id with more of the searches than this names a program
 # Broken tracking shows as a stretch of the log whose click rate is far from the usual one.
-STRETCH_SEARCHES, STRETCH_CLICKS, ODD_MULTIPLE = 200, 100, 3
+STRETCH_SEARCHES = 200
+STRETCH_CLICKS = 100
+ODD_MULTIPLE = 3
 LASTING = timedelta(days=3)  # a change that holds for longer is the new normal, such as a redesigned page
 
 
@@ -25,11 +28,13 @@ class Traffic:
     shown: pl.DataFrame  # the usable impressions, with `key`, `slot` and `new`
     searches: pl.DataFrame  # all of them, in order, with counts and the reasons to leave each out
     usual_click_rate: float  # the share of searches with a click
+    left_out: dict[str, int]  # by reason
 
 
 def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_from: datetime | None = None) -> Traffic:
     """A search is `new` unless it is before `new_from`, or among those that the live model `learnt` from."""
     # On a page sorted by price, a click says little about relevance and the order nothing.
+    sorted_searches = impressions.filter(ranker="sort")["search"].n_unique()
     impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
     searches = impressions.group_by("search", maintain_order=True).agg(
@@ -42,11 +47,22 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     fingerprints = _fingerprints(searches)
     new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
     searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(searches))
-    odd, usual = _odd_stretches(people := searches.filter(~pl.col("bot")))
+    people = searches.filter(~pl.col("bot"))
+    odd, usual = _odd_stretches(people)
+    repeats = _repeats(people)
     searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
-    kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(_repeats(people).implode()))
+    kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(repeats.implode()))
     shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
-    return Traffic(shown.filter(known, pl.col("position") <= DEEPEST_POSITION), searches, usual)
+    too_deep = pl.col("position") > DEEPEST_POSITION
+    left_out = {
+        "sorted_searches": sorted_searches,
+        "bot_searches": int(searches["bot"].sum()),
+        "odd_searches": len(odd),
+        "repeated_searches": len(repeats),
+        "unknown_results": int(searches["unknown"].sum()),
+        "deep_results": shown.filter(too_deep).height,
+    }
+    return Traffic(shown.filter(known, ~too_deep), searches, usual, left_out)
 
 
 def _fingerprints(searches: pl.DataFrame) -> Ints:

@@ -1,14 +1,18 @@
 """`ltr evaluate`: judgments, probes or both, on the cascade that serves."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from ltr.errors import InputError
+from ltr.errors import InputError, LtrError
 from ltr.features.events.ingest.formats.judgments import read_judgments
 from ltr.features.events.log import EventLog, by_query_key
-from ltr.features.model.model import Model
+from ltr.features.lifecycle.models import model_folder
+from ltr.features.model.assembly import assemble, cascade_to_learn_on, open_model, with_model
+from ltr.features.model.model import Model, ModelManifest
 from ltr.ranking.cascade import Cascade
+from ltr.storage.atomic import staged_file
 from ltr.training.data.judged import JudgedQuery, judged_queries, judgments_version
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
@@ -18,28 +22,61 @@ from ltr.training.evaluation.summary import summarise
 from ltr.workspace import Workspace
 
 
-def evaluate(
-    workspace: Workspace,
-    cascade: Cascade,
-    file: Path | None,
-    *,
-    probes_only: bool,
-    cross_encoder_queries: int,
-    queries_file: Path | None = None,
-) -> Report:
-    """Without a `file`, the golden judgments are used."""
-    index, events = cascade.retriever.index, EventLog(workspace.events)
-    notes = [*cascade.problems, *([] if cascade.trained.scorer else [cascade.trained.no_scorer])]
-    if probes_only and file is None:
-        return Report(
-            index=index.version,
-            model=cascade.trained.model,
-            notes=notes,
-            probes=run_probes(cascade, draw_probes(index)),
-        )
+@dataclass(frozen=True)
+class Question:
+    file: Path | None = None  # of judgments; without one, the golden judgments are used
+    queries_file: Path | None = None
+    probes_only: bool = False
+    cross_encoder_queries: int = 200
+
+
+class Evaluation(Report):
+    report: Path  # the same, as a web page
+
+
+def evaluate_and_report(workspace: Workspace, question: Question, model: str | None, out: Path | None) -> Evaluation:
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: the report is a web page, so end its name in .html.")
+    report = evaluate(workspace, cascade_of(workspace, model), question)
+    path = out or workspace.state / "report.html"
+    page = report.html().encode()
+    with staged_file(path) as staging:
+        staging.write_bytes(page)
+    run_id = ModelManifest.read(workspace.models / report.model).run_id if report.model else None
+    if run_id:
+        from ltr.training.tracking.tracking import Tracker  # MLflow takes seconds to import
+
+        try:
+            Tracker(workspace).attach(run_id, {f"evaluations/{report.judgments_version or 'probes'}.html": page})
+        except LtrError as error:
+            report.notes.append(f"the report was not added to the model's run: {error}")
+    return Evaluation(**vars(report), report=path)
+
+
+def cascade_of(workspace: Workspace, model: str | None) -> Cascade:
+    """The live one, or a stored model's. That may have learnt on the staged index."""
+    live = assemble(workspace)
+    if model is None:
+        return live
+    stored = open_model(workspace, model_folder(workspace, model).name)
+    latest = cascade_to_learn_on(workspace, live)
+    fits_latest = not latest.retriever.index.signature.differences_for(stored.manifest.signature)
+    return with_model(latest if fits_latest else live, stored)
+
+
+def evaluate(workspace: Workspace, cascade: Cascade, question: Question) -> Report:
+    index = cascade.retriever.index
+    events = EventLog(workspace.events)
+    file = question.file
+    notes = list(cascade.problems)
+    if not cascade.trained.scorer:
+        notes.append(cascade.trained.no_scorer)
+    if question.probes_only and file is None:
+        probes = run_probes(cascade, draw_probes(index))
+        return Report(index=index.version, model=cascade.trained.model, notes=notes, probes=probes)
 
     if file:
-        read = read_judgments(file, workspace.settings, queries_file)
+        read = read_judgments(file, workspace.settings, question.queries_file)
         judgments = by_query_key(read.rows)
         notes += [f"skipped {count:,} rows of {file.name}: {reason}" for reason, count in read.skipped.counts.items()]
     else:
@@ -51,7 +88,7 @@ def evaluate(
             else "Name a judgments file, or add one with `ltr ingest --judgments FILE --golden`, or use --probes."
         )
     notes += _cautions(workspace, cascade, judgments, queries)
-    rankers = available_rankers(cascade, cross_encoder=cross_encoder_queries > 0)
+    rankers = available_rankers(cascade, cross_encoder=question.cross_encoder_queries > 0)
     bands = traffic_bands(events.searches())
     return Report(
         index=index.version,
@@ -59,7 +96,7 @@ def evaluate(
         judgments=file.name if file else "golden judgments",
         judgments_version=judgments_version(judgments),
         notes=notes,
-        summary=summarise(run_rankers(cascade, queries, rankers, bands, cross_encoder_queries)),
+        summary=summarise(run_rankers(cascade, queries, rankers, bands, question.cross_encoder_queries)),
         rules=rule_costs(cascade, queries),
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.trained.scorer else "blend"),
     )

@@ -68,10 +68,10 @@ def run_rankers(
     """The cross-encoder is a hundred times slower than the rest, so it runs on an even sample."""
     sampled = set(np.random.default_rng(0).permutation(len(queries))[:cross_encoder_queries].tolist())
     # Its own, so that no query is timed on a cache that earlier work has filled.
-    retriever, outcomes = (
-        Retriever(cascade.retriever.index, cascade.retriever.encoder, cascade.settings, cascade.retriever.visits),
-        [],
-    )
+    serving = cascade.retriever
+    retriever = Retriever(serving.index, serving.encoder, cascade.settings, serving.visits)
+    retriever = retriever.with_legs(serving.extra_legs)
+    outcomes = []
     for number, query in enumerate(track(queries, "Evaluating")):
         started = time.perf_counter()
         candidates = retriever.gather(query.text, list(query.grades))
@@ -93,7 +93,8 @@ def outcome_of(
     started = time.perf_counter()
     ranking = cascade.rank(replace(candidates), ranker)  # a copy, so that no ranker is timed on another's work
     seconds = recall_seconds + time.perf_counter() - started
-    ranked, grades = [candidates.ids[i] for i in ranking.order], query.grades
+    ranked = [candidates.ids[i] for i in ranking.order]
+    grades = query.grades
     pool = ranked
     if min(grades.values()) <= 0:
         pool = [candidates.ids[i] for i in cascade.rank(candidates, ranker, sorted(grades)).order]

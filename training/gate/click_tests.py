@@ -7,14 +7,12 @@ position accounted for by the click model, whose ranks say more about what was c
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from ltr.measures.metrics import discounted_gains
 from ltr.runtime.arrays import Floats, Ints, safe_divide, sums_by
 from ltr.training.labels.click_model import ClickModel, Views
-
-PAGE = 10
 
 
 @dataclass(frozen=True)
@@ -33,17 +31,17 @@ def compare_on_clicks(
     `model` must come from the training data. Fitted here, its position rates would soak up the merit of
     whichever ranker made the pages, and any ranker that merely differed from that one would seem better.
     """
-    priors = [prior_from_ranks(views, model, ranks) for ranks in (challenger, rival)]
-    ours, theirs = (sums_by(query_of, model.log_likelihood(views, prior)) for prior in priors)
+    our_prior = prior_from_ranks(views, model, challenger)
+    their_prior = prior_from_ranks(views, model, rival)
+    likelihood = model.log_likelihood(views, our_prior) - model.log_likelihood(views, their_prior)
 
     # The likelihood cannot see what a ranker lifts from below the shown page. Here such a result is worth
     # only what the more doubtful ranker expects, so lifting it has to be paid for by gains on those shown.
-    shown = prior_from_ranks(views, model, challenger, rival) + model.evidence(views)
-    gains = expit(np.where(views.total(views.views) > 0, shown, np.minimum(*priors)))
-    our_page, their_page = (
-        sums_by(query_of, gains * (ranks <= PAGE) / np.log2(1 + ranks)) for ranks in (challenger, rival)
-    )
-    return ClickComparison(ours - theirs, safe_divide(our_page - their_page, float(their_page.mean())))
+    posterior = prior_from_ranks(views, model, challenger, rival) + model.evidence(views)
+    gains = expit(np.where(views.shown, posterior, np.minimum(our_prior, their_prior)))
+    our_page = sums_by(query_of, discounted_gains(gains, challenger))
+    their_page = sums_by(query_of, discounted_gains(gains, rival))
+    return ClickComparison(sums_by(query_of, likelihood), safe_divide(our_page - their_page, float(their_page.mean())))
 
 
 def prior_from_ranks(views: Views, model: ClickModel, *ranks: Ints) -> Floats:
@@ -52,8 +50,8 @@ def prior_from_ranks(views: Views, model: ClickModel, *ranks: Ints) -> Floats:
     They may not rise: a ranker with its order upside down predicts clicks as well as a good one.
     """
     design = np.column_stack([np.ones(views.pairs), *(-np.log(each) for each in ranks)])
-    shown = views.total(views.views) > 0
-    seen, evidence = design[shown], model.evidence(views)[shown]
+    seen = design[views.shown]
+    evidence = model.evidence(views)[views.shown]
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         log_odds = seen @ weights
@@ -63,13 +61,3 @@ def prior_from_ranks(views: Views, model: ClickModel, *ranks: Ints) -> Floats:
     fit = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=[(-10, 10), *[(0, 10)] * len(ranks)])
     prior: Floats = design @ fit.x
     return prior
-
-
-def grouped_ndcg(gain: str, score: pl.Expr) -> pl.Expr:
-    """nDCG of the first page, for each group of a polars aggregation."""
-
-    def dcg(by: pl.Expr) -> pl.Expr:
-        rank = by.rank("ordinal", descending=True)
-        return (pl.col(gain) * (rank <= PAGE) / (rank + 1).log(2)).sum()
-
-    return (dcg(score) / dcg(pl.col(gain))).fill_nan(0)

@@ -1,112 +1,180 @@
-"""Fit the contenders, and let held-out data choose between them and judge the winner."""
+"""One contest, for searches and for lists: fit the contenders, and let held-out data choose one and judge it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import polars as pl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from ltr.features.model.assembly import with_model
 from ltr.features.model.model import Model
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note, track
-from ltr.training.data.dataset import HELD_OUT, Dataset, stable_hash
-from ltr.training.data.judged import JudgedQuery
-from ltr.training.data.pages import Replay
-from ltr.training.data.table import build_table
+from ltr.training.data.click_log import ClickLog
+from ltr.training.data.dataset import Dataset
+from ltr.training.data.judged import JudgedQuery, Judgments
+from ltr.training.data.pages import draw_adjustable_pages, draw_pages
 from ltr.training.evaluation.probes import draw_probes
 from ltr.training.gate.fallback import meet_cross_encoder, serves_cross_encoder
 from ltr.training.gate.gate import LIVE, HeldOut, Rival, Verdict, judge
-from ltr.training.gate.held_out import (
-    MAX_JUDGING_PAGES,
-    HeldOutClicks,
-    HeldOutJudgments,
-    held_out_of,
-    rank_logged,
-    rank_pages,
-    score_judged,
+from ltr.training.gate.held_out import HeldOutClicks, HeldOutJudgments, Lineup, rank_logged, score_judged
+from ltr.training.learners.contenders import (
+    TREES,
+    TUNED_BLEND,
+    Contender,
+    UnlearnableError,
+    learnable_queries,
+    list_contenders,
+    search_contenders,
 )
-from ltr.training.learners.contenders import Contender, Trees, TunedBlend
-from ltr.training.learners.tree_search import Trial
+from ltr.training.learners.tree_search import Tuning
 
-MIN_QUERIES_FOR_TREES = 20
-MAX_QUERIES_FOR_BLEND = 1000  # past this, trees have always won
 # Below this, one fold of judged queries is too few to decide on and trees are quick, so every fold takes a turn.
 CROSS_VALIDATED_QUERIES = 2000
 MAX_JUDGED_QUERIES = 2500  # narrows nDCG to about 0.005
 MAX_LOGGED_QUERIES = 5000
+MAX_JUDGING_PAGES = 3000
 PROBES_A_KIND = 100
+REFITTED = "live index"  # with a model fitted as the challenger is
+# In nDCG, for an index that the user asked for. Two fits of one recipe on a small log were seen to differ by 0.005.
+TOLERANCE = 0.015
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is ranked."""
+
+    name: str
+    baseline: str  # what orders it before any training
+    has_queries: bool
+    contenders: Callable[[Dataset, Tuning], dict[str, Contender]]
+
+    def log(self, data: Dataset) -> ClickLog:
+        return data.searches if self.has_queries else data.lists
+
+    def judgments(self, data: Dataset) -> Judgments:
+        return data.judgments if self.has_queries else Judgments()
+
+    def has_data(self, data: Dataset) -> bool:
+        return bool(self.log(data) or self.judgments(data).to_learn)
+
+    def is_learnt_by(self, model: Model | None) -> bool:
+        if model is None:
+            return False
+        return bool(model.trees or model.manifest.blend) if self.has_queries else bool(model.lists)
+
+
+SEARCHES = Task("searches", "blend", True, search_contenders)
+LISTS = Task("lists with no query", "order shown", False, list_contenders)
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """What serves now."""
+
+    cascade: Cascade
+    model: Model | None = None
+    is_outdated: bool = False  # ltr.toml asks for an index that its model did not learn on, so a tie is enough
+    data: Dataset | None = None  # on its own index, where the challenger has a staged one
 
 
 @dataclass(frozen=True)
 class ContestResult:
-    winner: Contender
-    challengers: dict[int, Cascade]  # the winner's, by the fold that each is blind to
     verdict: Verdict
-    evidence: HeldOut
-    trees: Trees | None
+    winner: Contender | None = None
+    challengers: Mapping[int, Cascade] = field(default_factory=dict)  # the winner's, by the fold that each is blind to
+    evidence: HeldOut = field(default_factory=HeldOut)
+    contenders: Mapping[str, Contender] = field(default_factory=dict)
 
 
-def hold_contest(
-    data: Dataset, serving: Cascade, live: Model | None, tuning_trials: int, on_trial: Callable[[Trial], None]
-) -> ContestResult:
-    retriever, untrained = serving.retriever, with_model(serving, None)
-    learnable = data.shown.filter(pl.col("period") < HELD_OUT, "clicked")["key"].n_unique() + len(data.judged)
-    contenders: dict[str, Contender] = {}
-    trees = None
-    if learnable >= MIN_QUERIES_FOR_TREES:
-        table = build_table(data, retriever)
-        if table.rows["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
-            contenders["lambdamart"] = trees = Trees(data, table, retriever, tuning_trials, on_trial)
-    if learnable <= MAX_QUERIES_FOR_BLEND or trees is None:
-        note("Tuning the blend")
-        contenders["tuned_blend"] = TunedBlend(data, retriever, untrained.trained.blend)
+def hold_contest(task: Task, data: Dataset, incumbent: Incumbent, tuning: Tuning) -> ContestResult:
+    try:
+        contenders = task.contenders(data, tuning)
+    except UnlearnableError as error:
+        return ContestResult(Verdict(passed=False, reason=str(error)))
+    note(f"Judging {task.name} on held-out data")
+    is_cross_validated = task.judgments(data).to_learn and learnable_queries(data) <= CROSS_VALIDATED_QUERIES
+    folds = range(data.splits.gate_folds if is_cross_validated else 1)
+    models = {fold: {name: each.challenger(fold) for name, each in contenders.items()} for fold in folds}
 
-    note("Judging on held-out data")
-    folds = range(data.folds if data.judged and learnable <= CROSS_VALIDATED_QUERIES else 1)
-    rivals = {"blend": untrained} | ({LIVE: serving} if live else {})
-    by_fold = {
-        fold: rivals | {name: with_model(untrained, each.challenger(fold)) for name, each in contenders.items()}
-        for fold in folds
-    }
-    held_out, live_has_seen_all = held_out_of(data.shown)
-    evidence = _gather_evidence(data, held_out, by_fold, trees)
-    if (trees and trees.adjusts) or (live and live.trees and live.trees.adjustments):
-        replay, click_model = (
-            Replay(retriever, data.past, data.personal),
-            evidence.clicks.model if evidence.clicks else None,
-        )
-        pages = replay.with_context(held_out, MAX_JUDGING_PAGES)
-        evidence = replace(evidence, pages=rank_pages(pages, held_out, replay, by_fold[0], click_model))
-    to_meet = [Rival(LIVE, True, live_has_seen_all, set(live.sources.judged_keys))] if live else []
-    to_meet.append(Rival("blend", to_beat=live is None))
-    verdicts = {name: judge(name, to_meet, evidence) for name in contenders}
+    rivals = _rivals(task, data, incumbent)
+    refitted = _refitted(task, incumbent) if any(rival.name == REFITTED for rival in rivals) else None
+    lineups = {}
+    for fold in folds:
+        cascades = {task.baseline: data.cascade}
+        cascades |= {name: with_model(data.cascade, model) for name, model in models[fold].items()}
+        if any(rival.name == LIVE for rival in rivals):
+            cascades[LIVE] = incumbent.cascade
+        if refitted:
+            cascades[REFITTED] = with_model(incumbent.cascade, refitted.challenger(fold))
+        lineups[fold] = Lineup(cascades, data.past)
+
+    met = [*models[0].values(), *filter(None, [incumbent.model])]
+    adjusts = any(model.trees.adjustments for model in met if model.trees)
+    evidence = _gather_evidence(task, data, lineups, next(iter(contenders.values())), by_page=adjusts)
+    verdicts = {name: judge(name, rivals, evidence) for name in contenders}
     name = _best(verdicts, evidence)
-    verdict, challengers = verdicts[name], {fold: by_fold[fold][name] for fold in folds}
+    verdict = verdicts[name]
+    challengers = {fold: lineup.cascades[name] for fold, lineup in lineups.items()}
 
     # A tuned blend would serve under the cross-encoder as its rival does, but trees would replace it.
-    if verdict.passed and name == "lambdamart" and serves_cross_encoder(serving):
-        met = meet_cross_encoder(data, challengers, serving, held_out, evidence)
-        reason = f"{met.reason}; {verdict.reason.removeprefix('better: ')}" if met.passed else met.reason
-        verdict = Verdict(passed=met.passed, reason=reason, findings=met.findings + verdict.findings)
-    return ContestResult(contenders[name], challengers, verdict, evidence, trees)
+    if verdict.passed and task.has_queries and name == TREES and serves_cross_encoder(incumbent.cascade):
+        against = meet_cross_encoder(data, challengers, incumbent.cascade, evidence)
+        reason = f"{against.reason}; {verdict.reason.removeprefix('better: ')}" if against.passed else against.reason
+        verdict = Verdict(passed=against.passed, reason=reason, findings=against.findings + verdict.findings)
+    return ContestResult(verdict, contenders[name], challengers, evidence, contenders)
+
+
+def _rivals(task: Task, data: Dataset, incumbent: Incumbent) -> list[Rival]:
+    live = incumbent.model
+    if live is None or not (task.has_queries or task.is_learnt_by(live)):
+        return [Rival(task.baseline, to_beat=True)]
+    held_out = task.log(data).held_out
+    rival = Rival(
+        LIVE, to_beat=True, learnt_from_clicks=not held_out["new"].all(), judged_keys=set(live.sources.judged_keys)
+    )
+    if not incumbent.is_outdated:
+        return [rival, Rival(task.baseline, to_beat=False)]
+    rivals = [Rival(task.baseline, to_beat=True), replace(rival, to_beat=False)]
+    if incumbent.data and held_out.height and not rival.learnt_from_clicks:
+        rivals[-1] = replace(rivals[-1], tolerance=TOLERANCE)
+    elif incumbent.data:  # data that the live model has learnt would flatter it
+        rivals.append(Rival(REFITTED, to_beat=False, tolerance=TOLERANCE))
+    return rivals
+
+
+def _refitted(task: Task, incumbent: Incumbent) -> Contender:
+    """The live model's kind, on the live index, blind to what the challenger is blind to."""
+    assert incumbent.data and incumbent.model
+    note("Fitting on the live index too, to compare the two indexes")
+    contenders = task.contenders(incumbent.data, Tuning())
+    kind = TUNED_BLEND if task.has_queries and not incumbent.model.trees else TREES
+    return contenders.get(kind) or next(iter(contenders.values()))
 
 
 def _gather_evidence(
-    data: Dataset, held_out: pl.DataFrame, by_fold: dict[int, dict[str, Cascade]], trees: Trees | None
+    task: Task, data: Dataset, lineups: dict[int, Lineup], contender: Contender, *, by_page: bool
 ) -> HeldOut:
-    def judged(queries: list[JudgedQuery], fold_of: Callable[[str], int] = lambda key: 0) -> HeldOutJudgments | None:
-        chosen = sorted(queries, key=lambda query: stable_hash(query.key, 0))[:MAX_JUDGED_QUERIES]
-        return HeldOutJudgments.of(list(score_judged(track(chosen, "Judging"), lambda key: by_fold[fold_of(key)])))
+    held_out = task.log(data).held_out
+    click_model = contender.click_model
+    if not task.has_queries:
+        pages = draw_pages(held_out, MAX_JUDGING_PAGES)
+        return HeldOut(pages=HeldOutClicks.of_pages(held_out, pages, lineups[0], click_model))
 
-    keys = sorted(held_out["key"].unique(), key=lambda key: stable_hash(key, 0))[:MAX_LOGGED_QUERIES]
-    probes = draw_probes(by_fold[0]["blend"].retriever.index, PROBES_A_KIND)
-    ranked = list(rank_logged(held_out, track(keys, "Judging"), data.past, by_fold[0]))
+    def judged(queries: list[JudgedQuery], fold_of: Callable[[str], int] = lambda key: 0) -> HeldOutJudgments | None:
+        by_key = {query.key: query for query in queries}
+        chosen = [by_key[key] for key in data.splits.sample(by_key, MAX_JUDGED_QUERIES)]
+        return HeldOutJudgments.of(list(score_judged(track(chosen, "Judging"), lambda key: lineups[fold_of(key)])))
+
+    scoped_keys = data.splits.sample(held_out["scoped_key"].unique(), MAX_LOGGED_QUERIES)
+    ranked = list(rank_logged(held_out, track(scoped_keys, "Judging"), lineups[0]))
+    pages = draw_adjustable_pages(held_out, MAX_JUDGING_PAGES, data.cascade) if by_page else []
+    probes = draw_probes(data.cascade.retriever.index, PROBES_A_KIND)
+    gate_fold = data.splits.gate_fold
     return HeldOut(
-        clicks=HeldOutClicks.of(held_out, ranked, trees.labels.click_model if trees else None),
-        judged=judged([query for query in data.judged if data.fold_of(query.key) in by_fold], data.fold_of),
-        golden=judged(data.golden),
-        logged_before=set(data.shown.filter(pl.col("period") < HELD_OUT)["key"].unique()),
+        clicks=HeldOutClicks.of_queries(held_out, ranked, click_model),
+        judged=judged([query for query in data.judgments.to_learn if gate_fold(query.key) in lineups], gate_fold),
+        golden=judged(data.judgments.golden),
+        logged_before=set(data.searches.learning["key"].unique()),
         probes=judged([JudgedQuery(probe.query, probe.query, {probe.doc_id: 1}) for probe in probes]),
+        pages=HeldOutClicks.of_pages(held_out, pages, lineups[0], click_model),
     )
 
 
@@ -114,5 +182,5 @@ def _best(verdicts: dict[str, Verdict], evidence: HeldOut) -> str:
     """One that passed the gate, if just one did. Otherwise whichever wins when the two meet."""
     if len(verdicts) == 1 or sum(verdict.passed for verdict in verdicts.values()) == 1:
         return max(verdicts, key=lambda name: verdicts[name].passed)
-    meeting = judge("lambdamart", [Rival("tuned_blend", to_beat=True)], evidence)
-    return "lambdamart" if meeting.strength > 0 else "tuned_blend"
+    meeting = judge(TREES, [Rival(TUNED_BLEND, to_beat=True)], evidence)
+    return TREES if meeting.strength > 0 else TUNED_BLEND

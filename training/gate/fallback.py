@@ -1,27 +1,29 @@
 """The gate's dealings with the cross-encoder, which is what `auto` serves until trees replace it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import polars as pl
 
 from ltr.features.model.model import Model
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
-from ltr.training.data.dataset import Dataset, stable_hash
+from ltr.training.data.dataset import Dataset
 from ltr.training.evaluation.summary import Summary
 from ltr.training.gate.gate import MIN_QUERIES, HeldOut, Rival, Verdict, judge
 from ltr.training.gate.held_out import (
     HeldOutClicks,
     HeldOutJudgments,
+    Lineup,
     RankedQuery,
     ScoredQuery,
     rank_logged,
     score_judged,
 )
+from ltr.training.learners.contenders import TREES
 
-CHALLENGER, CROSS_ENCODER = "lambdamart", "cross-encoder"
+CROSS_ENCODER = "cross-encoder"
 # It takes a third of a second a query, so the sample grows only until the answer is clear.
 LOOKS = (100, 200, 400, 800)
 LOOK_CONFIDENCE = 0.985  # four looks at this level err about as often as one at 0.95
@@ -32,21 +34,21 @@ def serves_cross_encoder(serving: Cascade) -> bool:
     return not (serving.trained.scorer or serving.trained.no_cross_encoder) and serving.reranker.load() is not None
 
 
-def meet_cross_encoder(
-    data: Dataset, challengers: dict[int, Cascade], serving: Cascade, held_out: pl.DataFrame, base: HeldOut
-) -> Verdict:
-    def cascades(fold: int) -> dict[str, Cascade]:
-        return {CHALLENGER: challengers[fold], CROSS_ENCODER: serving}
+def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], serving: Cascade, base: HeldOut) -> Verdict:
+    def lineup(fold: int) -> Lineup:
+        return Lineup({TREES: challengers[fold], CROSS_ENCODER: serving}, data.past, with_cross_encoder=True)
 
     note("Judging against the cross-encoder")
-    searches = held_out.unique("search", maintain_order=True)["key"]
+    held_out = data.searches.held_out
+    searches = held_out.unique("search", maintain_order=True)["scoped_key"]
     as_typed = searches.gather(np.random.default_rng(0).permutation(len(searches))).unique(maintain_order=True)
-    judged = [query for query in data.judged if data.fold_of(query.key) in challengers]
-    judged.sort(key=lambda query: stable_hash(query.key, 0))
+    gate_fold = data.splits.gate_fold
+    judged = {query.key: query for query in data.judgments.to_learn if gate_fold(query.key) in challengers}
+    shuffled = [judged[key] for key in data.splits.sample(judged, len(judged))]
 
-    logged = rank_logged(held_out, as_typed.to_list(), data.past, cascades(0), slow=True)
-    by_judges = score_judged(judged, lambda key: cascades(data.fold_of(key)), slow=True)
-    by_golden = score_judged(data.golden, lambda key: cascades(0), slow=True)
+    logged = rank_logged(held_out, as_typed.to_list(), lineup(0))
+    by_judges = score_judged(shuffled, lambda key: lineup(gate_fold(key)))
+    by_golden = score_judged(data.judgments.golden, lambda key: lineup(0))
     ranked: list[RankedQuery] = []
     scored: list[ScoredQuery] = []
     golden: list[ScoredQuery] = []
@@ -56,13 +58,13 @@ def meet_cross_encoder(
         golden += islice(by_golden, size - len(golden))
         evidence = replace(
             base,
-            clicks=HeldOutClicks.of(held_out, ranked, base.clicks.model if base.clicks else None),
+            clicks=HeldOutClicks.of_queries(held_out, ranked, base.clicks.model if base.clicks else None),
             judged=HeldOutJudgments.of(scored),
             golden=HeldOutJudgments.of(golden),
             probes=None,
             pages=None,
         )
-        verdict = judge(CHALLENGER, [Rival(CROSS_ENCODER, to_beat=True)], evidence, LOOK_CONFIDENCE)
+        verdict = judge(TREES, [Rival(CROSS_ENCODER, to_beat=True)], evidence, LOOK_CONFIDENCE)
         exhausted = max(len(ranked), len(scored), len(golden)) < size
         if verdict.settled or exhausted or (size > LOOKS[0] and verdict.strength <= 0):
             break

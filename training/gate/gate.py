@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -22,8 +23,14 @@ class Finding(BaseModel, frozen=True):
     measure: str
     rival: str
     gain: Estimate
-    can_promote: bool  # otherwise it can only refuse
+    can_promote: bool = False  # otherwise it can only refuse
     unit: str = "queries"
+    tolerance: float = 0  # a loss that does not count
+    must_show_a_tie: bool = False  # a larger loss must be ruled out, and not merely be unproven
+
+    @property
+    def is_clear_loss(self) -> bool:
+        return self.gain.high is not None and self.gain.high < -self.tolerance
 
     @property
     def strength(self) -> float:
@@ -42,7 +49,7 @@ class Verdict(BaseModel, frozen=True):
     @property
     def settled(self) -> bool:
         """More data would hardly change it."""
-        return self.passed or any(finding.gain.clearly_negative for finding in self.findings)
+        return self.passed or any(finding.is_clear_loss for finding in self.findings)
 
     @property
     def strength(self) -> float:
@@ -55,6 +62,7 @@ class Rival:
     to_beat: bool  # otherwise it is enough not to lose
     learnt_from_clicks: bool = False  # from the held-out ones, which therefore cannot judge it
     judged_keys: Collection[str] = ()  # likewise
+    tolerance: float = 0  # makes it a non-inferiority test: a loss in nDCG this large must be ruled out
 
 
 @dataclass(frozen=True)
@@ -71,8 +79,12 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: HeldOut, confidenc
     findings = [finding for rival in rivals for finding in _findings(challenger, rival, evidence, confidence)]
     deciding = [finding for finding in findings if finding.can_promote]
     enough = [finding for finding in deciding if finding.gain.queries >= MIN_QUERIES]
-    if against := [finding for finding in findings if finding.gain.clearly_negative]:
+    if against := [finding for finding in findings if finding.is_clear_loss]:
         return Verdict(passed=False, reason=f"clearly worse: {against[0]}", findings=findings)
+    for finding in findings:
+        if finding.must_show_a_tie and (finding.gain.low is None or finding.gain.low < -finding.tolerance):
+            reason = f"not shown to be as good: {finding}; it must be shown to lose under {finding.tolerance}"
+            return Verdict(passed=False, reason=reason, findings=findings)
     clear = [finding for finding in enough if finding.gain.clearly_positive]
     if support := [finding for finding in clear if finding.gain.mean >= LEAST_GAIN]:
         return Verdict(passed=True, reason=f"better: {'; '.join(map(str, support))}", findings=findings)
@@ -94,35 +106,46 @@ def judge(challenger: str, rivals: Sequence[Rival], evidence: HeldOut, confidenc
 
 
 def _findings(challenger: str, rival: Rival, evidence: HeldOut, confidence: float) -> Iterator[Finding]:
-    def overall(measure: str, gains: Floats, can_promote: bool) -> Finding:
-        return Finding(measure=measure, rival=rival.name, gain=Estimate.of(gains, confidence), can_promote=can_promote)
+    def overall(measure: str, gains: Floats, **about: Any) -> Finding:
+        gain = Estimate.of(gains, confidence)
+        return Finding(measure=measure, rival=rival.name, gain=gain, tolerance=rival.tolerance, **about)
 
     def by_part(measure: str, gains: Floats, parts: Sequence[str]) -> Iterator[Finding]:
         for part in sorted(set(parts)):
             if len(values := gains[np.array(parts) == part]) >= MIN_QUERIES:
                 gain = Estimate.of(values, PART_CONFIDENCE)
-                yield Finding(measure=f"{measure} on {part} queries", rival=rival.name, gain=gain, can_promote=False)
+                yield Finding(
+                    measure=f"{measure} on {part} queries", rival=rival.name, gain=gain, tolerance=rival.tolerance
+                )
 
+    # A tolerance is in nDCG. On the likelihood's scale, two fits of one recipe can differ clearly.
+    is_for_a_tie = rival.tolerance > 0
     if (clicks := evidence.clicks) and not rival.learnt_from_clicks:
         compared = clicks.compare(challenger, rival.name)
-        yield overall("click likelihood", compared.likelihood, rival.to_beat)
-        yield overall("first-page value", compared.first_page, can_promote=False)
-        seen = ["seen" if key in evidence.logged_before else "unseen" for key in clicks.keys]
-        for parts in (clicks.kinds, seen):
-            yield from by_part("click likelihood", compared.likelihood, parts)
+        if not is_for_a_tie:
+            yield overall("click likelihood", compared.likelihood, can_promote=rival.to_beat)
+        yield overall("first-page value", compared.first_page, must_show_a_tie=is_for_a_tie)
+        measure, gains = (
+            ("first-page value", compared.first_page) if is_for_a_tie else ("click likelihood", compared.likelihood)
+        )
+        yield from by_part(measure, gains, clicks.kinds)
+        yield from by_part(
+            measure, gains, ["seen" if key in evidence.logged_before else "unseen" for key in clicks.keys]
+        )
 
     if (pages := evidence.pages) and not rival.learnt_from_clicks:
         compared = pages.compare(challenger, rival.name)
-        for finding in (
-            overall("page likelihood", compared.likelihood, rival.to_beat),
-            overall("page value", compared.first_page, can_promote=False),
-        ):
-            yield finding.model_copy(update={"unit": "visits"})
+        if not is_for_a_tie:
+            yield overall("page likelihood", compared.likelihood, can_promote=rival.to_beat, unit="visits")
+        yield overall("page value", compared.first_page, must_show_a_tie=is_for_a_tie, unit="visits")
 
-    for measure, trial in (("held-out nDCG", evidence.judged), ("golden nDCG", evidence.golden)):
-        if trial and (fair := [i for i, key in enumerate(trial.keys) if key not in rival.judged_keys]):
-            gains = (trial.ndcgs[challenger] - trial.ndcgs[rival.name])[fair]
-            yield overall(measure, gains, rival.to_beat)
-            yield from by_part(measure, gains, [trial.kinds[i] for i in fair])
+    for measure, judged in (("held-out nDCG", evidence.judged), ("golden nDCG", evidence.golden)):
+        fair = [i for i, key in enumerate(judged.keys) if key not in rival.judged_keys] if judged else []
+        if judged and fair:
+            gains = (judged.ndcgs[challenger] - judged.ndcgs[rival.name])[fair]
+            # Golden sets are mostly too small to show a tie.
+            must_show_a_tie = is_for_a_tie and judged is evidence.judged
+            yield overall(measure, gains, can_promote=rival.to_beat, must_show_a_tie=must_show_a_tie)
+            yield from by_part(measure, gains, [judged.kinds[i] for i in fair])
     if probes := evidence.probes:
-        yield overall("probe nDCG", probes.ndcgs[challenger] - probes.ndcgs[rival.name], can_promote=False)
+        yield overall("probe nDCG", probes.ndcgs[challenger] - probes.ndcgs[rival.name])

@@ -4,9 +4,10 @@ Each (query, document) pair is relevant or not. A result is clicked at one rate 
 one if it is not, and both rates depend on where it stood. The corrections differ in how:
 
 - none: not at all.
-- position: a rate for each position, and one noise factor for irrelevant results.
-- trust: two free rates for each position, since visitors click bad results more near the top.
-- cascade: as position, apart for results below an earlier click, since satisfied visitors stop reading.
+- pbm: the position-based model (Craswell et al. 2008), with a rate for each position and one noise factor for
+  irrelevant results.
+- trust: two free rates for each position, since visitors click bad results more near the top (Agarwal et al. 2019).
+- cascade: as pbm, apart for results below an earlier click, since satisfied visitors stop reading.
 """
 
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from scipy.special import expit, log_expit, logit
 
 from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
 
-Correction = Literal["none", "position", "trust", "cascade"]
+Correction = Literal["none", "pbm", "trust", "cascade"]
 CORRECTIONS: tuple[Correction, ...] = get_args(Correction)
 
 # Positions share a rate where clicks grow scarce.
@@ -26,6 +27,11 @@ POSITIONS = np.array([*range(1, 21), 21, 26, 31, 41, 61, 101])
 _SMOOTHING_VIEWS = 20.0
 _ITERATIONS = 40
 _TINY = 1e-4
+# Where the iterations start: any values will do that make a clicked pair the likelier to be relevant.
+_START_IF_CLICKED = 0.8
+_START_OF_PRIOR = 0.6
+_START_NOISE = 0.2
+_MOST_NOISE = 0.95  # an irrelevant result must stay the less clicked, or the two classes could swap
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,13 @@ class Views:
     def of(cls, shown: pl.DataFrame, pair: str, pairs: int) -> Self:
         """`shown` has `slot`, `clicked`, and the column `pair` with numbers below `pairs`."""
         sums = shown.group_by(pair, "slot").agg(views=pl.len(), clicks=pl.sum("clicked")).sort(pair, "slot")
-        numbers, counts = sums.select(pair, "slot").cast(pl.Int64), sums.select("views", "clicks").cast(pl.Float64)
-        return cls(pairs, *(column.to_numpy() for column in (*numbers, *counts)))
+        return cls(
+            pairs=pairs,
+            pair=sums[pair].cast(pl.Int64).to_numpy(),
+            slot=sums["slot"].cast(pl.Int64).to_numpy(),
+            views=sums["views"].cast(pl.Float64).to_numpy(),
+            clicks=sums["clicks"].cast(pl.Float64).to_numpy(),
+        )
 
     @classmethod
     def by_pair(cls, shown: pl.DataFrame) -> Self:
@@ -54,6 +65,11 @@ class Views:
     def only(self, pairs: Flags) -> "Views":
         kept = pairs[self.pair]
         return Views(self.pairs, self.pair[kept], self.slot[kept], self.views[kept], self.clicks[kept])
+
+    @property
+    def shown(self) -> Flags:
+        """Which pairs were shown at all."""
+        return self.total(self.views) > 0
 
     def total(self, values: Floats) -> Floats:
         """Sum for each pair."""
@@ -82,7 +98,8 @@ class ClickModel:
         heights = views.total(views.views * (views.slot % len(POSITIONS))) / np.maximum(views.total(views.views), 1)
         tier = heights.round().astype(np.int64)
         log_odds = np.zeros(views.pairs) if prior is None else prior
-        model = cls.refit(views, correction, np.where(views.total(views.clicks) > 0, 0.8, 0.6 * expit(log_odds)))
+        first_guess = np.where(views.total(views.clicks) > 0, _START_IF_CLICKED, _START_OF_PRIOR * expit(log_odds))
+        model = cls.refit(views, correction, first_guess)
         for _ in range(_ITERATIONS):
             relevance = expit(log_odds + model.evidence(views))
             model = cls.refit(views, correction, relevance)
@@ -98,16 +115,16 @@ class ClickModel:
             np.array([_pooled(sums_by(views.slot, row * counts, 2 * len(POSITIONS)), correction) for row in weights])
             for counts in (views.clicks, views.views)
         )
-        noise = 0.2
+        noise = _START_NOISE
         for _ in range(5):
             relevant = _smoothed(clicks.sum(axis=0), seen[0] + noise * seen[1], correction)
-            noise = float(np.clip(clicks[1].sum() / max(seen[1] @ relevant, _TINY), _TINY, 0.95))
+            noise = float(np.clip(clicks[1].sum() / max(seen[1] @ relevant, _TINY), _TINY, _MOST_NOISE))
         irrelevant = noise * relevant
         if correction == "trust":
             relevant, irrelevant = (clicks + _SMOOTHING_VIEWS * np.array([relevant, irrelevant])) / (
                 seen + _SMOOTHING_VIEWS
             )
-        return cls(correction, relevant, np.minimum(irrelevant, 0.95 * relevant))
+        return cls(correction, relevant, np.minimum(irrelevant, _MOST_NOISE * relevant))
 
     def evidence(self, views: Views) -> Floats:
         """For each pair, how much its clicks add to its log-odds of relevance."""

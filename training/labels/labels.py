@@ -7,8 +7,8 @@ import polars as pl
 from scipy.special import expit
 
 from ltr.measures.statistics import Estimate
-from ltr.runtime.arrays import Floats
-from ltr.training.data.dataset import stable_hash
+from ltr.runtime.arrays import Flags, Floats
+from ltr.training.data.splits import Purpose, Splits
 from ltr.training.data.table import TrainingTable
 from ltr.training.labels.click_model import CORRECTIONS, ClickModel, Correction, Views
 from ltr.training.labels.prior import FOLDS, learn_prior
@@ -19,7 +19,9 @@ UNSHOWN_SHARE = 0.7
 
 # What one click is worth beyond itself, by the most that followed it.
 LONG_DWELL_SECONDS = 30
-LONG_DWELL, CART, PURCHASE = 0.5, 1.0, 2.0
+LONG_DWELL = 0.5
+CART = 1.0
+PURCHASE = 2.0
 _PRIOR_CLICKS = 2
 
 
@@ -31,7 +33,9 @@ class Labels:
     likelihoods: dict[Correction, float] | None = None  # of each correction, on held-out queries
 
 
-def make_labels(table: TrainingTable, shown: pl.DataFrame, seed: int, correction: Correction | None = None) -> Labels:
+def make_labels(
+    table: TrainingTable, shown: pl.DataFrame, splits: Splits, correction: Correction | None = None
+) -> Labels:
     """Only the clicks in `shown` are used. Without a `correction`, held-out queries choose one."""
     rows = table.rows
     graded = (rows["grade"] / (rows["grade"].max() or 1)).to_numpy()
@@ -40,45 +44,43 @@ def make_labels(table: TrainingTable, shown: pl.DataFrame, seed: int, correction
         return Labels(graded)
 
     views = Views.of(onwards, "row", rows.height)
-    fold_of = {key: stable_hash(key, seed + 2) % FOLDS for key in rows["key"].unique()}
-    folds = rows["key"].replace_strict(fold_of).to_numpy()
+    folds = splits.folds(rows["key"], Purpose.PRIOR, FOLDS)
     # A click model that is wrong about cascades or trust still gives a prior good enough to show it.
-    first_guess = correction or "position"
-    prior = learn_prior(table.features, views, folds, ClickModel.fit(Views.by_pair(shown), first_guess), seed)
+    first_guess = correction or "pbm"
+    prior = learn_prior(table.features, views, folds, ClickModel.fit(Views.by_pair(shown), first_guess), splits.seed)
     likelihoods = None
     if correction is None:
-        correction, likelihoods = _choose_correction(
-            onwards.with_columns(third=pl.col("key").replace_strict(fold_of)), prior
-        )
+        correction, likelihoods = _choose_correction(onwards, folds == 0, prior)
         if correction != first_guess:
-            prior = learn_prior(table.features, views, folds, ClickModel.fit(views, correction, prior), seed)
+            prior = learn_prior(table.features, views, folds, ClickModel.fit(views, correction, prior), splits.seed)
     model = ClickModel.fit(views, correction, prior)
 
-    relevance = np.where(
-        views.total(views.views) > 0, expit(prior + model.evidence(views)), UNSHOWN_SHARE * expit(prior)
-    )
+    relevance = np.where(views.shown, expit(prior + model.evidence(views)), UNSHOWN_SHARE * expit(prior))
     gains = relevance * _worth_of_a_click(onwards, rows.height)
     return Labels(np.where(rows["judged"], graded, gains / gains.max()), model, views, likelihoods)
 
 
 def clicks_behind_labels(table: TrainingTable, shown: pl.DataFrame) -> pl.DataFrame:
-    """Each row's impressions in its catalog_span, from its period onwards. Its counters hold only earlier ones."""
-    joined = shown.join(table.rows.filter(~pl.col("judged")), ["key", "catalog_span", "doc_id"], suffix="_of_group")
+    """Each row's impressions in its span, from its period onwards. Its counters hold only earlier ones."""
+    logged = table.rows.filter(~pl.col("judged"))
+    joined = shown.join(logged, ["scoped_key", "catalog_span", "doc_id"], suffix="_of_group")
     return joined.filter(pl.col("period") >= pl.col("period_of_group"))
 
 
-def _choose_correction(onwards: pl.DataFrame, prior: Floats) -> tuple[Correction, dict[Correction, float]]:
-    """Fit on two thirds of the queries and predict the rest. Position stays unless another is clearly better."""
-    once = onwards.filter(pl.col("period_of_group") == pl.col("period_of_group").min().over("key", "catalog_span"))
-    fitting, judging = (
-        Views.of(once.filter((pl.col("third") == 0) == side), "row", len(prior)) for side in (False, True)
-    )
-    seen = judging.total(judging.views) > 0
-    if not seen.any() or not fitting.clicks.any():
-        return "position", {}
-    fits = {name: ClickModel.fit(fitting, name, prior).log_likelihood(judging, prior)[seen] for name in CORRECTIONS}
+def _choose_correction(
+    onwards: pl.DataFrame, set_aside: Flags, prior: Floats
+) -> tuple[Correction, dict[Correction, float]]:
+    """Fit on most rows, and predict those `set_aside`. The PBM stays unless another is clearly better."""
+    first_period = pl.col("period_of_group").min().over("scoped_key", "catalog_span")
+    views = Views.of(onwards.filter(pl.col("period_of_group") == first_period), "row", len(prior))  # each view once
+    fitting = views.only(~set_aside)
+    judging = views.only(set_aside)
+    if not judging.shown.any() or not fitting.clicks.any():
+        return "pbm", {}
+    models = {name: ClickModel.fit(fitting, name, prior) for name in CORRECTIONS}
+    fits = {name: model.log_likelihood(judging, prior)[judging.shown] for name, model in models.items()}
     best = max(fits, key=lambda name: fits[name].sum())
-    chosen = best if Estimate.of(fits[best] - fits["position"]).clearly_positive else "position"
+    chosen = best if Estimate.of(fits[best] - fits["pbm"]).clearly_positive else "pbm"
     return chosen, {name: float(fit.sum() / judging.views.sum()) for name, fit in fits.items()}
 
 
@@ -90,6 +92,7 @@ def _worth_of_a_click(onwards: pl.DataFrame, rows: int) -> Floats:
         LONG_DWELL * (pl.col("dwell_seconds") >= LONG_DWELL_SECONDS),
     )
     row, extra = onwards.filter("clicked").select(pl.col("row").cast(pl.Int64), extra=beyond).get_columns()
-    sums, clicks = np.bincount(row, extra, rows), np.bincount(row, minlength=rows)
+    sums = np.bincount(row, extra, rows)
+    clicks = np.bincount(row, minlength=rows)
     worth: Floats = 1 + (sums + _PRIOR_CLICKS * sums.sum() / len(extra)) / (clicks + _PRIOR_CLICKS)
     return worth

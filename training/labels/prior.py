@@ -11,13 +11,14 @@ from ltr.training.learners.lambdamart import shared_parameters
 
 FOLDS = 3
 MIN_ROWS = 80  # fewer allow no split
-ROUNDS, TREES_A_ROUND = 2, 80  # the click rates are fitted again after each round
+ROUNDS = 2  # the click rates are fitted again after each
+TREES_A_ROUND = 80
 _PARAMETERS = {"objective": "none", "learning_rate": 0.07, "num_leaves": 15, "lambda_l2": 5}
 
 
 def learn_prior(features: FeatureMatrix, views: Views, folds: Ints, model: ClickModel, seed: int) -> Floats:
     """Each row's log-odds, from trees that maximise the likelihood of other queries' clicks."""
-    shown = views.total(views.views) > 0
+    shown = views.shown
     parameters = shared_parameters(features, seed) | _PARAMETERS
     boosters = {
         fold: lightgbm.Booster(
@@ -41,7 +42,8 @@ def learn_prior(features: FeatureMatrix, views: Views, folds: Ints, model: Click
 
 
 def _boost(booster: lightgbm.Booster, evidence: Floats, certainty: Floats, rows: Flags) -> None:
-    evidence, certainty = evidence[rows], certainty[rows]
+    evidence = evidence[rows]
+    certainty = certainty[rows]
 
     def gradients(log_odds: Floats, _: lightgbm.Dataset) -> tuple[Floats, Floats]:
         """The prior less the posterior: every tree is one step of expectation-maximisation."""

@@ -12,9 +12,9 @@ from ltr.measures.metrics import ndcg
 from ltr.measures.statistics import Estimate
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.fusion import Blend
-from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Flags, Floats, best_first
-from ltr.training.data.dataset import HELD_OUT, Dataset
+from ltr.training.data.dataset import Dataset
+from ltr.training.data.replay import LoggedRequest, replay
 from ltr.training.labels.click_model import ClickModel, Views
 
 MAX_QUERIES = 300  # of each source; ten numbers need no more
@@ -35,16 +35,19 @@ class _Case:
 
 
 class BlendSearch:
-    def __init__(self, data: Dataset, retriever: Retriever, start: Blend) -> None:
-        self._start, self._signature = start, retriever.index.signature
-        self._cases = [*_judged_cases(data, retriever), *_click_cases(data, retriever)]
+    def __init__(self, data: Dataset) -> None:
+        self._start = data.cascade.trained.blend
+        self._signature = data.cascade.retriever.index.signature
+        self._cases = [*_judged_cases(data), *_click_cases(data)]
         self._scores: dict[str, Floats] = {}
 
     def best(self, without_fold: int | None = None) -> Blend:
         used = np.array([case.fold is None or case.fold != without_fold for case in self._cases], bool)
         kinds = [case.candidates.kind for case, use in zip(self._cases, used, strict=True) if use]
         blend = self._start
-        for _ in range(PASSES if used.any() else 0):
+        if not used.any():
+            return blend
+        for _ in range(PASSES):
             for coordinate in range(len(list(self._moves(blend, kinds)))):
                 options = list(self._moves(blend, kinds))[coordinate]
                 # The surest gain rather than the largest, which favours the smaller step.
@@ -77,23 +80,24 @@ def _ndcg(case: _Case, blend: Blend) -> float:
     return ndcg([case.candidates.ids[i] for i in top], case.grades)
 
 
-def _judged_cases(data: Dataset, retriever: Retriever) -> Iterator[_Case]:
-    for query in data.judged[:: max(len(data.judged) // MAX_QUERIES, 1)]:
-        candidates = retriever.gather(query.text)
-        yield _Case(candidates, np.ones(len(candidates), bool), query.grades, data.fold_of(query.key))
+def _judged_cases(data: Dataset) -> Iterator[_Case]:
+    judged = data.judgments.to_learn
+    for query in judged[:: max(len(judged) // MAX_QUERIES, 1)]:
+        candidates = replay(data.cascade, LoggedRequest(query.text), data.past)
+        yield _Case(candidates, np.ones(len(candidates), bool), query.grades, data.splits.gate_fold(query.key))
 
 
-def _click_cases(data: Dataset, retriever: Retriever) -> Iterator[_Case]:
+def _click_cases(data: Dataset) -> Iterator[_Case]:
     """Reordering only what was shown. The prior is flat, so that the logged order earns nothing."""
-    shown = data.shown.filter(pl.col("period") < HELD_OUT)
+    shown = data.searches.learning.with_columns(key="scoped_key")
     if not shown["clicked"].any():
         return
     views = Views.by_pair(shown)
-    pairs = shown.group_by("key", "doc_id").agg(pl.min("query"), pl.sum("clicked")).sort("key", "doc_id")
-    pairs = pairs.with_columns(gain=expit(ClickModel.fit(views, "position").evidence(views)))
-    queries = (
-        pairs.group_by("key").agg(pl.min("query"), "doc_id", "gain", pl.sum("clicked")).filter(pl.col("clicked") > 0)
-    )
-    for _, text, ids, gains, _ in queries.sort("clicked", "key", descending=True).head(MAX_QUERIES).iter_rows():
-        candidates = retriever.gather(text, ids)
+    about = pl.min("query", "scope")
+    pairs = shown.group_by("key", "doc_id").agg(about, pl.sum("clicked")).sort("key", "doc_id")
+    pairs = pairs.with_columns(gain=expit(ClickModel.fit(views, "pbm").evidence(views)))
+    queries = pairs.group_by("key").agg(about, "doc_id", "gain", pl.sum("clicked")).filter(pl.col("clicked") > 0)
+    most_clicked = queries.sort("clicked", "key", descending=True).head(MAX_QUERIES)
+    for text, scope, ids, gains in most_clicked.select("query", "scope", "doc_id", "gain").iter_rows():
+        candidates = replay(data.cascade, LoggedRequest(text, scope, shown=ids), data.past)
         yield _Case(candidates, np.isin(candidates.ids, ids), dict(zip(ids, gains, strict=True)), None)

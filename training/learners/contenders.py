@@ -1,104 +1,172 @@
-"""The two kinds of model that training can offer.
+"""The kinds of model that training can offer.
 
 Each is first fitted without the held-out data, for the gate to judge, and then on everything, to serve.
 """
 
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Final, Protocol
 
 import numpy as np
 import polars as pl
 
-from ltr.features.history import History
 from ltr.features.model.model import Model, ModelManifest, Sources
 from ltr.features.model.trees import LambdaMart, Stage
-from ltr.index.signature import Signature
 from ltr.ranking.fusion import Blend
-from ltr.ranking.retriever import Retriever
-from ltr.runtime.arrays import Flags
+from ltr.runtime.arrays import Flags, Ints
 from ltr.runtime.progress import note
-from ltr.training.data.dataset import HELD_OUT, Dataset
-from ltr.training.data.pages import PageTable, Replay
-from ltr.training.data.table import TrainingTable
+from ltr.training.data.click_log import HELD_OUT
+from ltr.training.data.dataset import Dataset
+from ltr.training.data.pages import PageTable, draw_adjustable_pages, draw_pages
+from ltr.training.data.table import TrainingTable, build_table
+from ltr.training.labels.click_model import ClickModel, Views
 from ltr.training.labels.labels import Labels, make_labels
 from ltr.training.learners.blend_search import BlendSearch
-from ltr.training.learners.lambdamart import fit_trees
+from ltr.training.learners.lambdamart import LabelledRows, fit_trees
 from ltr.training.learners.page_trees import MIN_PAGES, PageLearner
-from ltr.training.learners.tree_search import TreeSearch, Trial
+from ltr.training.learners.tree_search import TreeSearch, Tuning
 
-MAX_PAGES = 8000  # to learn adjustments from
+TREES: Final = "lambdamart"
+TUNED_BLEND = "tuned_blend"
+MIN_QUERIES_FOR_TREES = 20
+MAX_QUERIES_FOR_BLEND = 1000  # past this, trees have always won
+MAX_PAGES = 8000  # of searches, to learn adjustments from
+MAX_LISTS = 20_000
+LEAST_MOVED = 0.1  # of the results on lists
 
 
 class Contender(Protocol):
+    @property
+    def click_model(self) -> ClickModel | None:
+        """Fitted without the held-out clicks."""
+
     def challenger(self, fold: int) -> Model:
         """Blind to the held-out clicks, and to the grades of the judged queries in `fold`."""
 
     def final(self) -> Model: ...
 
 
-class Trees:
-    def __init__(
-        self,
-        data: Dataset,
-        table: TrainingTable,
-        retriever: Retriever,
-        tuning_trials: int,
-        on_trial: Callable[[Trial], None],
-    ) -> None:
-        self._data, self._table, self._signature = data, table, retriever.index.signature
-        if data.shown.height:
+class UnlearnableError(Exception):
+    """No contender can be fitted. The message is the reason for the refusal."""
+
+
+def learnable_queries(data: Dataset) -> int:
+    return data.searches.learning.filter("clicked")["key"].n_unique() + len(data.judgments.to_learn)
+
+
+def search_contenders(data: Dataset, tuning: Tuning) -> dict[str, Contender]:
+    contenders: dict[str, Contender] = {}
+    if learnable_queries(data) >= MIN_QUERIES_FOR_TREES:
+        table = build_table(data)
+        if table.rows["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
+            contenders[TREES] = SearchTrees(data, table, tuning)
+    if learnable_queries(data) <= MAX_QUERIES_FOR_BLEND or not contenders:
+        note("Tuning the blend")
+        contenders[TUNED_BLEND] = TunedBlend(data)
+    return contenders
+
+
+def list_contenders(data: Dataset, tuning: Tuning) -> dict[str, Contender]:
+    return {TREES: ListTrees(data)}
+
+
+class SearchTrees:
+    def __init__(self, data: Dataset, table: TrainingTable, tuning: Tuning) -> None:
+        self._data = data
+        self._table = table
+        if data.searches:
             note("Fitting the click model")
-        self.labels = make_labels(table, data.shown.filter(pl.col("period") < HELD_OUT), data.seed)
-        self.chosen = TreeSearch(table, self.labels, self._rows_without(0), data.seed).run(tuning_trials, on_trial)
-        self._pages, self.adjusts = None, False
-        replay = Replay(retriever, data.past, data.personal)
-        if self.labels.click_model and len(pages := replay.with_context(data.shown, MAX_PAGES)) >= MIN_PAGES:
-            replayed = PageTable.build(pages, data.shown, data.histories, replay)
-            self._learning = (replayed.rows["period"] < HELD_OUT).to_numpy()
-            self._pages = PageLearner(replayed, self.labels.click_model, self._learning, data.seed)
+        self.labels = make_labels(table, data.searches.learning, data.splits)
+        self.click_model = self.labels.click_model
+        self.chosen = TreeSearch(table, self.labels, self._rows_without(0), data.splits).run(tuning)
+        self._pages = None
+        pages = draw_adjustable_pages(data.searches.shown, MAX_PAGES, data.cascade)
+        if self.click_model and len(pages) >= MIN_PAGES:
+            self._pages = PageLearner(PageTable.build(pages, data.searches, data), self.click_model, data.splits)
 
     def challenger(self, fold: int) -> Model:
-        return self._fit(self.labels, self._rows_without(fold), self._data.histories[HELD_OUT], final=False)
+        return self._fit(self.labels, self._rows_without(fold), final=False)
 
     def final(self) -> Model:
-        correction = self.labels.click_model.correction if self.labels.click_model else None
-        labels = make_labels(self._table, self._data.shown, self._data.seed, correction)
-        return self._fit(labels, np.ones(self._table.rows.height, bool), self._data.histories[-1], final=True)
+        correction = self.click_model.correction if self.click_model else None
+        labels = make_labels(self._table, self._data.searches.shown, self._data.splits, correction)
+        return self._fit(labels, np.ones(self._table.rows.height, bool), final=True)
 
     def _rows_without(self, fold: int) -> Flags:
         kept = pl.when("judged").then(pl.col("fold") != fold).otherwise(pl.col("period") < HELD_OUT)
         return self._table.rows.select(kept).to_series().to_numpy()
 
-    def _fit(self, labels: Labels, rows: Flags, history: History, *, final: bool) -> Model:
-        features, groups = self._table.features, self._table.rows["group"].to_numpy()
-        booster, _ = fit_trees(features, groups, labels.gains, rows, self.chosen.settings, self._data.seed)
-        trees = LambdaMart(Stage(booster.model_to_string(), features.names), history)
+    def _fit(self, labels: Labels, rows: Flags, *, final: bool) -> Model:
+        data = self._data
+        labelled = LabelledRows(self._table.features, self._table.rows["group"].to_numpy(), labels.gains)
+        booster, _ = fit_trees(labelled, rows, self.chosen.settings, data.splits.seed)
+        history = data.searches.histories[-1 if final else HELD_OUT]
+        trees = LambdaMart(Stage.of(booster, self._table.features), history, features=data.features)
         if self._pages:
-            trees = self._pages.adjusted(trees, self._learning | final)
-            self.adjusts = bool(trees.adjustments)
-        return _model(self._data, self._signature, trees=trees)
+            trees = self._pages.adjusted(trees, final=final)
+        return _search_model(data, trees=trees)
 
 
 class TunedBlend:
-    def __init__(self, data: Dataset, retriever: Retriever, start: Blend) -> None:
-        self._data, self._signature = data, retriever.index.signature
-        self._search = BlendSearch(data, retriever, start)
+    click_model = None
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._search = BlendSearch(data)
 
     def challenger(self, fold: int) -> Model:
-        return _model(self._data, self._signature, blend=self._search.best(without_fold=fold))
+        return _search_model(self._data, blend=self._search.best(without_fold=fold))
 
     def final(self) -> Model:
-        return _model(self._data, self._signature, blend=self._search.best())
+        return _search_model(self._data, blend=self._search.best())
 
 
-def _model(data: Dataset, signature: Signature, trees: LambdaMart | None = None, blend: Blend | None = None) -> Model:
-    manifest = ModelManifest(
-        created=datetime.now(UTC),
-        signature=signature,
-        blend=blend,
-        judgments=data.judgments_version,
-    )
-    keys = tuple(query.key for query in data.judged)
-    sources = Sources(keys, data.traffic.searches.filter(pl.col("key") != "")["fingerprint"].to_numpy(), data.profile)
+class ListTrees:
+    """For lists with no query, such as category pages."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        pages = draw_pages(data.lists.shown, MAX_LISTS)
+        if (missing := MIN_PAGES - sum(page.period < HELD_OUT for page in pages)) > 0:
+            raise UnlearnableError(f"too little evidence: at least {missing} more lists with a click are needed")
+        if (moved := _share_moved(data.lists.shown)) < LEAST_MOVED:
+            raise UnlearnableError(
+                f"only {moved:.0%} of the results were shown away from their usual position, so clicks cannot tell a "
+                "good document from a good position; vary the order for some visitors"
+            )
+        note("Learning from lists with no query")
+        self.click_model = ClickModel.fit(Views.by_pair(data.lists.learning), "pbm")
+        self._pages = PageLearner(PageTable.build(pages, data.lists, data), self.click_model, data.splits)
+
+    def challenger(self, fold: int) -> Model:
+        return self._fit(final=False)
+
+    def final(self) -> Model:
+        return self._fit(final=True)
+
+    def _fit(self, *, final: bool) -> Model:
+        data = self._data
+        history = data.lists.histories[-1 if final else HELD_OUT]
+        trees = LambdaMart(self._pages.general(final=final), history, features=data.features)
+        sources = Sources(lists=_fingerprints(data, pl.col("key") == ""))
+        return Model("challenger", _manifest(data), sources=sources, lists=self._pages.adjusted(trees, final=final))
+
+
+def _share_moved(shown: pl.DataFrame) -> float:
+    """Searches need no such test: there a document's match to the query says how good it is, wherever it stood."""
+    usual = shown.group_by("doc_id", "position").len().group_by("doc_id").agg(pl.max("len"))
+    return 1 - float(usual["len"].sum()) / shown.height
+
+
+def _search_model(data: Dataset, trees: LambdaMart | None = None, blend: Blend | None = None) -> Model:
+    manifest = _manifest(data).model_copy(update={"blend": blend, "judgments": data.judgments.version})
+    judged_keys = tuple(query.key for query in data.judgments.to_learn)
+    sources = Sources(judged_keys, _fingerprints(data, pl.col("key") != ""), data.summary.profile)
     return Model("challenger", manifest, trees, sources)
+
+
+def _manifest(data: Dataset) -> ModelManifest:
+    return ModelManifest(created=datetime.now(UTC), signature=data.cascade.retriever.index.signature)
+
+
+def _fingerprints(data: Dataset, which: pl.Expr) -> Ints:
+    return data.summary.traffic.searches.filter(which)["fingerprint"].to_numpy()

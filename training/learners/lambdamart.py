@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import lightgbm
@@ -51,17 +52,18 @@ def grades_of(gains: Floats) -> Ints:
     return grades
 
 
+@dataclass(frozen=True)
+class LabelledRows:
+    features: FeatureMatrix
+    groups: Ints
+    gains: Floats
+
+
 def fit_trees(
-    features: FeatureMatrix,
-    groups: Ints,
-    gains: Floats,
-    rows: Flags,
-    settings: TreeSettings,
-    seed: int,
-    watched: Mapping[str, Flags] = {},
+    table: LabelledRows, rows: Flags, settings: TreeSettings, seed: int, watched: Mapping[str, Flags] = {}
 ) -> tuple[lightgbm.Booster, dict[str, list[float]]]:
     """Fit on `rows`. Also returns nDCG@10 after each tree, for each set of `watched` rows."""
-    parameters = shared_parameters(features, seed) | settings.model_dump(exclude={"num_iterations"})
+    parameters = shared_parameters(table.features, seed) | settings.model_dump(exclude={"num_iterations"})
     parameters |= {
         "objective": "lambdarank",
         "label_gain": list(range(GRADES + 1)),
@@ -70,15 +72,17 @@ def fit_trees(
         "eval_at": [10],
     }
 
-    names = plain_names(features.names)
-
     def dataset(chosen: Flags, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-        sizes = np.unique_counts(groups[chosen]).counts
         return lightgbm.Dataset(
-            features.values[chosen], grades_of(gains[chosen]), reference, group=sizes, feature_name=names
+            table.features.values[chosen],
+            grades_of(table.gains[chosen]),
+            reference,
+            group=np.unique_counts(table.groups[chosen]).counts,
+            feature_name=plain_names(table.features.names),
         )
 
-    training, log = dataset(rows), dict[str, dict[str, list[Any]]]()
+    training = dataset(rows)
+    log: dict[str, dict[str, list[Any]]] = {}
     booster = lightgbm.train(
         parameters,
         training,

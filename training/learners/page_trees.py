@@ -16,8 +16,9 @@ from ltr.features.model.trees import LambdaMart, Stage
 from ltr.features.registry import Subject
 from ltr.measures.statistics import Estimate
 from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
-from ltr.training.data.dataset import stable_hash
+from ltr.training.data.click_log import HELD_OUT
 from ltr.training.data.pages import PageTable
+from ltr.training.data.splits import Purpose, Splits
 from ltr.training.labels.click_model import ClickModel
 from ltr.training.learners.lambdamart import plain_names, shared_parameters
 
@@ -30,6 +31,7 @@ _PARAMETERS = {
     "learning_rate": 0.05,
     "min_data_in_leaf": 100,
     "lambda_l2": 5,
+    "feature_fraction": 0.5,
 }
 _LEAST_WEIGHT = 0.05  # of the earlier trees' score; it divides an adjustment's
 
@@ -41,26 +43,30 @@ class _Earned:
 
 
 class PageLearner:
-    def __init__(self, table: PageTable, click_model: ClickModel, learning: Flags, seed: int) -> None:
-        """Only the `learning` rows decide which adjustments are worth having."""
-        self._table, self._learning, self._seed = table, learning, seed
+    def __init__(self, table: PageTable, click_model: ClickModel, splits: Splits) -> None:
+        self._table = table
+        self._seed = splits.seed
         self._pages: Ints = table.rows["search"].rle_id().to_numpy().astype(np.int64)
         self._clicks = table.rows["clicked"].cast(pl.Float64).to_numpy()
         self._position = np.log(click_model.relevant + click_model.irrelevant)[table.rows["slot"].to_numpy()]
         self._units: Ints = (table.rows["unit"].rank("dense") - 1).to_numpy().astype(np.int64)
-        apart = {unit: stable_hash(unit, seed) % VALIDATION_FOLDS == 0 for unit in table.rows["unit"].unique()}
-        self._validation = table.rows["unit"].replace_strict(apart, return_dtype=pl.Boolean).to_numpy()
+        self._validation = splits.folds(table.rows["unit"], Purpose.GATE, VALIDATION_FOLDS) == 0
+        # Only these rows decide which adjustments are worth having.
+        self._learning: Flags = (table.rows["period"] < HELD_OUT).to_numpy()
         self._earned: dict[Subject, _Earned | None] = {}
 
-    def general(self, rows: Flags) -> Stage:
+    def general(self, *, final: bool) -> Stage:
+        """Here and below, only the `final` trees learn from the held-out period."""
         features = self._table.features["general"]
         values = np.nan_to_num(features.values, nan=-np.inf)
-        varying = np.flatnonzero((values != values[0]).any(axis=0)) if (values != values[0]).any() else [0]  # no query
-        names, trends = (tuple(each[i] for i in varying) for each in (features.names, features.trends))
-        return self._fit(FeatureMatrix(names, trends, features.values[:, varying]), rows, self._position)  # type: ignore[arg-type]
+        varying = np.flatnonzero((values != values[0]).any(axis=0)).tolist() or [0]  # with no query, most do not
+        names = tuple(features.names[i] for i in varying)
+        trends = tuple(features.trends[i] for i in varying)
+        kept = replace(features, names=names, trends=trends, values=features.values[:, varying])
+        return self._fit(kept, self._learning | final, self._position)
 
-    def adjusted(self, trees: LambdaMart, rows: Flags) -> LambdaMart:
-        """With the adjustments that have earned their place, fitted on `rows`."""
+    def adjusted(self, trees: LambdaMart, *, final: bool) -> LambdaMart:
+        """With the adjustments that have earned their place."""
         scores = trees.general.predict(self._table.features["general"].select(trees.general.features))
         adjustments = {}
         for subject, features in self._table.features.items():
@@ -68,27 +74,36 @@ class PageLearner:
                 self._earned[subject] = self._try(subject, scores)
             if earned := self._earned.get(subject):
                 present = self._table.present[subject]
-                stage = self._fit(features, rows & present, self._position + earned.earlier * scores)
-                adjustments[subject] = stage = replace(stage, weight=earned.own / earned.earlier)
+                stage = self._fit(
+                    features, (self._learning | final) & present, self._position + earned.earlier * scores
+                )
+                stage = replace(stage, weight=earned.own / earned.earlier)
+                adjustments[subject] = stage
                 scores = scores + present * stage.predict(features.values)
         return replace(trees, adjustments=adjustments)
 
     def _try(self, subject: Subject, scores: Floats) -> _Earned | None:
-        features, rows = self._table.features[subject], self._learning & self._table.present[subject]
-        fitting, judging = rows & ~self._validation, rows & self._validation
+        features = self._table.features[subject]
+        rows = self._learning & self._table.present[subject]
+        fitting = rows & ~self._validation
+        judging = rows & self._validation
         if len(np.unique(self._pages[fitting])) < MIN_PAGES or not judging.any():
             return None
         (earlier,), _ = self._weigh(fitting, scores)
         own = self._fit(features, fitting, self._position + earlier * scores).predict(features.values)
-        (_, without), (weights, together) = self._weigh(judging, scores), self._weigh(judging, scores, own)
+        _, without = self._weigh(judging, scores)
+        weights, together = self._weigh(judging, scores, own)
         gains = sums_by(self._units[judging], together - without)[np.unique(self._units[judging])]
         return _Earned(*weights) if Estimate.of(gains).clearly_positive else None
 
     def _weigh(self, rows: Flags, *scores: Floats) -> tuple[list[float], Floats]:
         """The weights under which a softmax over each page best says where its clicks fell, and each row's fit."""
-        design, pages, clicks = np.column_stack(scores)[rows], self._pages[rows], self._clicks[rows]
+        design = np.column_stack(scores)[rows]
+        pages = self._pages[rows]
+        clicks = self._clicks[rows]
         starts = np.flatnonzero(np.diff(pages, prepend=-1))
-        sizes, page_clicks = np.diff(starts, append=len(pages)), sums_by(pages, clicks)[pages]
+        sizes = np.diff(starts, append=len(pages))
+        page_clicks = sums_by(pages, clicks)[pages]
 
         def log_shares(weights: Floats) -> Floats:
             logits = self._position[rows] + design @ weights
@@ -111,6 +126,4 @@ class PageLearner:
             feature_name=plain_names(features.names),
         )
         parameters = shared_parameters(features, self._seed) | _PARAMETERS
-        return Stage(
-            lightgbm.train(parameters | {"feature_fraction": 0.5}, dataset, TREES).model_to_string(), features.names
-        )
+        return Stage.of(lightgbm.train(parameters, dataset, TREES), features)

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
+from ltr.measures.metrics import FIRST_PAGE, ndcg_by_query, ranks_by_query
 from ltr.measures.statistics import Estimate
-from ltr.runtime.arrays import Flags, Floats
+from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
 from ltr.runtime.progress import track
-from ltr.training.data.dataset import stable_hash
+from ltr.training.data.splits import Purpose, Splits
 from ltr.training.data.table import TrainingTable
-from ltr.training.gate.click_tests import PAGE, grouped_ndcg, prior_from_ranks
+from ltr.training.gate.click_tests import prior_from_ranks
 from ltr.training.labels.labels import Labels
-from ltr.training.learners.lambdamart import TreeSettings, fit_trees
+from ltr.training.learners.lambdamart import LabelledRows, TreeSettings, fit_trees
 
 # Simplest first: a larger one must earn its place.
 PRESETS = (TreeSettings(num_iterations=150, num_leaves=7), TreeSettings(num_iterations=250, num_leaves=31))
@@ -29,21 +29,28 @@ class Trial:
     curves: dict[str, list[float]]
 
 
+@dataclass(frozen=True)
+class Tuning:
+    trials: int = 0  # of Optuna's, beside the presets
+    on_trial: Callable[[Trial], None] = lambda trial: None
+
+
 class TreeSearch:
-    def __init__(self, table: TrainingTable, labels: Labels, rows: Flags, seed: int) -> None:
-        self._table, self._labels, self._seed = table, labels, seed
-        keys = table.rows["key"]
-        apart = {key: stable_hash(key, seed + 3) % VALIDATION_FOLDS == 0 for key in keys.unique()}
-        self._validation = rows & keys.replace_strict(apart, return_dtype=pl.Boolean).to_numpy()
+    def __init__(self, table: TrainingTable, labels: Labels, rows: Flags, splits: Splits) -> None:
+        self._table = table
+        self._labels = labels
+        self._seed = splits.seed
+        self._groups: Ints = table.rows["group"].to_numpy()
+        self._validation = rows & (splits.folds(table.rows["key"], Purpose.TREE_SIZE, VALIDATION_FOLDS) == 0)
         self._fitting = rows & ~self._validation
 
-    def run(self, tuning_trials: int, on_trial: Callable[[Trial], None]) -> Trial:
-        """The presets and then, if asked, Optuna's suggestions. Each of those is passed to `on_trial`."""
+    def run(self, tuning: Tuning) -> Trial:
+        """The presets and then, if asked, Optuna's suggestions."""
         if not (self._validation.any() and self._fitting.any()):
             return Trial(PRESETS[0], np.zeros(0), {})
         best, *others = (self._try(settings) for settings in track(PRESETS, "Choosing tree settings"))
-        if tuning_trials:
-            others.append(self._tune(tuning_trials, on_trial))
+        if tuning.trials:
+            others.append(self._tune(tuning.trials, tuning.on_trial))
         for trial in others:
             if Estimate.of(trial.scores - best.scores, EARNING_CONFIDENCE).clearly_positive:
                 best = trial
@@ -54,7 +61,8 @@ class TreeSearch:
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.TPESampler(seed=self._seed, n_startup_trials=5)
-        study, trials = optuna.create_study(direction="maximize", sampler=sampler), []
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        trials = []
         for _ in track(range(count), "Tuning"):
             asked = study.ask()
             settings = TreeSettings(
@@ -71,26 +79,25 @@ class TreeSearch:
         return max(trials, key=lambda trial: trial.scores.mean())
 
     def _try(self, settings: TreeSettings) -> Trial:
-        features, groups = self._table.features, self._table.rows["group"].to_numpy()
-        fitted = np.unique(groups[self._fitting])
-        sample = self._fitting & np.isin(groups, fitted[:: max(len(fitted) // _WATCHED_GROUPS, 1)])
+        features = self._table.features
+        fitted = np.unique(self._groups[self._fitting])
+        sample = self._fitting & np.isin(self._groups, fitted[:: max(len(fitted) // _WATCHED_GROUPS, 1)])
         watched = {"training": sample, "validation": self._validation}
-        booster, curves = fit_trees(features, groups, self._labels.gains, self._fitting, settings, self._seed, watched)
-        scores = np.zeros(len(groups))
+        labelled = LabelledRows(features, self._groups, self._labels.gains)
+        booster, curves = fit_trees(labelled, self._fitting, settings, self._seed, watched)
+        scores = np.zeros(len(self._groups))
         scores[self._validation] = booster.predict(features.values[self._validation])
-        return Trial(settings, self._score(scores), curves)
+        return Trial(settings, self._score(scores)[np.unique(self._groups[self._validation])], curves)
 
     def _score(self, scores: Floats) -> Floats:
         """nDCG for judged groups. For the rest, the likelihood of their clicks, since their labels are a guess."""
-        rows, fit = self._table.rows.with_columns(score=scores), np.zeros(len(scores))
-        if (views := self._labels.views) and (model := self._labels.click_model):
-            ranks = rows.select(pl.col("score").rank("ordinal", descending=True).over("group")).to_series().to_numpy()
-            views = views.only(self._validation)
-            prior = prior_from_ranks(views, model, ranks)
-            # Over that of no ranking at all, and for each result of a page: about the scale of nDCG.
-            fit = (
-                model.log_likelihood(views, prior) - model.log_likelihood(views, prior_from_ranks(views, model))
-            ) / PAGE
-        by_group = rows.with_columns(fit=fit).filter(self._validation).group_by("group", maintain_order=True)
-        value = pl.when(pl.first("judged")).then(grouped_ndcg("grade", pl.col("score"))).otherwise(pl.sum("fit"))
-        return by_group.agg(value=value)["value"].to_numpy()
+        rows = self._table.rows
+        by_group = ndcg_by_query(rows["grade"].to_numpy(), scores, self._groups)
+        model = self._labels.click_model
+        if self._labels.views is None or model is None:
+            return by_group
+        views = self._labels.views.only(self._validation)
+        ranked = model.log_likelihood(views, prior_from_ranks(views, model, ranks_by_query(scores, self._groups)))
+        unranked = model.log_likelihood(views, prior_from_ranks(views, model))
+        # A group has grades or clicks, never both. For each result of a page, the gain is on about nDCG's scale.
+        return by_group + sums_by(self._groups, ranked - unranked) / FIRST_PAGE

@@ -1,11 +1,13 @@
 """MLflow: a run for each training, and each model in the registry.
 
-It makes only the calls that an MLflow 2 server and Unity Catalog have too.
+It makes only the calls that an MLflow 2 server and Unity Catalog have too, and all through a client of its own: a
+notebook's tracking address and open run stay as they are.
 """
 
 import os
 import sqlite3
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -33,7 +35,7 @@ from ltr.workspace import Workspace
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-# Read once: MLflow itself writes the address in use back to this variable.
+# Read once: `mlflow.set_tracking_uri`, as when a model is loaded from some workspace, writes to this variable.
 _CONFIGURED_URI = os.environ.get("MLFLOW_TRACKING_URI")
 _ARTIFACT_COLUMNS = {
     "experiments": "artifact_location",
@@ -55,11 +57,10 @@ class Tracker:
             _create_store(workspace.runs)
             workspace.require_sound_runs()
         with mlflow_errors():
-            mlflow.set_tracking_uri(self.uri)
-            if not _CONFIGURED_URI:  # MLflow exports it, and a child process would take it for the user's setting
-                os.environ.pop("MLFLOW_TRACKING_URI", None)
-            self.client = mlflow.MlflowClient()
-            self._unity_catalog = mlflow.get_registry_uri().startswith("databricks-uc")
+            registry = mlflow.get_registry_uri() if _CONFIGURED_URI else self.uri
+            self.client = mlflow.MlflowClient(self.uri, registry)
+        self._unity_catalog = registry.startswith("databricks-uc")
+        self._open_runs: list[str] = []  # the innermost last
         levels = self.name.split(".")
         if self._unity_catalog and (len(levels) != 3 or not all(levels)):
             raise InputError(
@@ -94,28 +95,39 @@ class Tracker:
                 self.client.set_terminated(run.info.run_id, "KILLED")
 
     @contextmanager
-    def run(self, name: str, *, nested: bool = False) -> Iterator[str]:
+    def run(self, name: str) -> Iterator[str]:
+        """Inside another run, it is nested."""
+        tags = {"mlflow.parentRunId": self._open_runs[-1]} if self._open_runs else {}
         with mlflow_errors():
-            run = mlflow.start_run(experiment_id=self.experiment_id, run_name=name, nested=nested)
+            run = self.client.create_run(self.experiment_id, tags=tags, run_name=name)
+        run_id = run.info.run_id
+        self._open_runs.append(run_id)
         try:
-            yield run.info.run_id
+            yield run_id
         except BaseException:
             with suppress(LtrError):  # the first fault is the one to tell of
                 self._label(run, "failed", "Training failed, and no model was kept.", {"promoted": "False"})
             with suppress(LtrError), mlflow_errors():
-                mlflow.end_run("FAILED")
+                self.client.set_terminated(run_id, "FAILED")
             raise
+        finally:
+            self._open_runs.pop()
         with mlflow_errors():
-            mlflow.end_run()
+            self.client.set_terminated(run_id)
 
     def log(
         self, params: Mapping[str, Any] = {}, metrics: Mapping[str, float] = {}, tags: Mapping[str, Any] = {}
     ) -> None:
         """To the open run. Nested parameters get dotted names."""
+        entities: Any = mlflow.entities
+        now = round(time.time() * 1000)
         with mlflow_errors():
-            mlflow.log_params(dict(_flattened(params)))
-            mlflow.log_metrics(dict(metrics))
-            mlflow.set_tags(dict(tags))
+            self.client.log_batch(
+                self._open_runs[-1],
+                metrics=[entities.Metric(name, value, now, 0) for name, value in metrics.items()],
+                params=[entities.Param(name, value) for name, value in _flattened(params)],
+                tags=[entities.RunTag(name, str(value)) for name, value in tags.items()],
+            )
 
     def log_verdict(self, run_id: str, *, promoted: bool, reason: str) -> None:
         """What training knows. `log_states` later says what became of the model."""

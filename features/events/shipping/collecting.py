@@ -29,8 +29,6 @@ class CollectionMark(BaseModel, frozen=True):
 def collect(workspace: Workspace) -> int:
     """Return how many searches were new."""
     settings = workspace.settings.cluster
-    if not settings.publish:
-        return 0
     log = EventLog(workspace.events)
     indexes = EventIndexes(settings)
     path = workspace.events / "collected.json"
@@ -57,8 +55,6 @@ def collect(workspace: Workspace) -> int:
 
 def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
     """Return how many searches were erased. Any that are still in a spool are deleted when they are collected."""
-    if not workspace.settings.cluster.publish:
-        return 0
     indexes = EventIndexes(workspace.settings.cluster)
     theirs: Json = {"term": {"user_id": user_id}}
     days: dict[str, set[str]] = {}  # by day, since session ids are often reused
@@ -75,9 +71,8 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
 
 
 def expire_on_cluster(workspace: Workspace, moment: datetime) -> None:
-    if workspace.settings.cluster.publish:
-        for kind in KINDS:
-            EventIndexes(workspace.settings.cluster).delete_before(kind, moment)
+    for kind in KINDS:
+        EventIndexes(workspace.settings.cluster).delete_before(kind, moment)
 
 
 def _sessions_on(day: str, sessions: set[str]) -> Json:

@@ -1,20 +1,22 @@
 """Making edits in a catalog, of which only the rows that they touch are read."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from ltr.catalog.documents import ID, read_documents
-from ltr.catalog.edits import Edits, by_id
+from ltr.catalog.edits import Edits, by_id, read_again
 from ltr.catalog.items import read_catalog
 from ltr.catalog.listing import Documents
 from ltr.catalog.queue import Change, EditQueue, outcomes_of
 from ltr.errors import InputError
 from ltr.index.embedded.embedded import EmbeddedIndex
+from ltr.index.signature import Signature
 from ltr.runtime.progress import note
 from ltr.settings import CatalogSettings, Settings
-from ltr.workspace import Workspace
+from ltr.workspace import Folder
 
 
 def read_edits(file: Path, settings: Settings, live: EmbeddedIndex | None) -> list[Change]:
@@ -34,35 +36,58 @@ def read_edits(file: Path, settings: Settings, live: EmbeddedIndex | None) -> li
     return [Change(doc_id=doc_id, action="merge", fields=row, roles=roles) for doc_id, row in rows.items()]
 
 
-def edit_catalog(workspace: Workspace, catalog: Documents, changes: Sequence[Change]) -> tuple[Documents, Edits]:
-    return _edited(workspace, workspace.settings.catalog, catalog, lambda ids, _: catalog.frame(ids), changes)
+def edit_catalog(
+    workspace: Folder, catalog: Documents, settings: CatalogSettings, edits: Edits, changes: Sequence[Change] = ()
+) -> tuple[Documents, Edits]:
+    """The catalog with the standing `edits`, the service's queued changes and then `changes`; and the edits after."""
+    return _edited(workspace, settings, catalog, catalog.frame, edits, changes)
 
 
-def edit_index(workspace: Workspace, live: EmbeddedIndex, changes: Sequence[Change]) -> tuple[Documents, Edits]:
-    """With no look at the catalog's file, or at any settings that the index has yet to be built with."""
-    settings = workspace.settings.catalog.model_copy(update={"columns": live.signature.columns})
+def edit_index(workspace: Folder, index: EmbeddedIndex, changes: Sequence[Change] = ()) -> tuple[Documents, Edits]:
+    """The same, with no look at the catalog's file or at ltr.toml."""
+    settings = settings_of(index.signature)
+    edits = Edits.read(workspace.edits)
+    documents = Documents(index.signature.document_schema, index.listing)
+    if index.signature.is_attached:
+        return documents, edits
 
-    def catalog_rows(ids: Collection[str], edits: Edits) -> pl.DataFrame:
-        return edits.taken_from(live.documents([doc_id for doc_id in ids if doc_id in live]), settings)
+    def catalog_rows(ids: Collection[str]) -> pl.DataFrame:
+        return edits.taken_from(index.documents([doc_id for doc_id in ids if doc_id in index]), settings)
 
-    return _edited(workspace, settings, Documents(live.signature.document_schema, live.listing), catalog_rows, changes)
+    return _edited(workspace, settings, documents, catalog_rows, edits, changes)
+
+
+def settings_of(signature: Signature) -> CatalogSettings:
+    """Enough to read documents that ltr itself wrote."""
+    return CatalogSettings.model_construct(path="", id=ID, columns=signature.columns)
 
 
 def _edited(
-    workspace: Workspace,
+    workspace: Folder,
     settings: CatalogSettings,
     documents: Documents,
-    catalog_rows: Callable[[Collection[str], Edits], pl.DataFrame],
+    catalog_rows: Callable[[Collection[str]], pl.DataFrame],
+    edits: Edits,
     changes: Sequence[Change],
 ) -> tuple[Documents, Edits]:
-    if workspace.settings.cluster.attach:  # any edits are from before it was attached
-        return documents, Edits(applied=Edits.read(workspace.edits).applied)
-    edits = Edits.read(workspace.edits)
     queued = EditQueue(workspace.edit_queue).after(edits.applied)
+    queued = replace(queued, changes=[_under(settings, change) for change in queued.changes])
+    changes = [_under(settings, change) for change in changes]
     touched = sorted({*edits.by_id, *queued.ids, *(change.doc_id for change in changes)})
-    edits = queued.made(edits, catalog := catalog_rows(touched, edits), settings)
+    catalog = catalog_rows(touched)
+    edits = queued.made(edits, catalog, settings)
     known = {*edits.by_id, *catalog[ID]}
     if unknown := [change.doc_id for change in changes if change.action == "delete" and change.doc_id not in known]:
         raise InputError(f"No document has the id {', '.join(map(repr, unknown[:10]))}, so nothing was changed.")
     edits = edits.updated(catalog, settings, outcomes_of(changes, edits, catalog, settings))
     return documents.replacing(touched, edits.applied_to(catalog, settings)), edits
+
+
+def _under(settings: CatalogSettings, change: Change) -> Change:
+    """A change may have been read under roles that a release has replaced since."""
+    roles = {name: role for name, role in settings.stored.items() if change.roles.get(name, role) != role}
+    if not roles:
+        return change
+    row = read_again({change.doc_id: {name: change.fields[name] for name in roles}}, settings)[change.doc_id]
+    fields = change.fields | {name: row[name] for name in roles}
+    return change.model_copy(update={"fields": fields, "roles": change.roles | roles})

@@ -3,18 +3,21 @@
 from contextlib import suppress
 
 from ltr.errors import DamagedError, InputError
+from ltr.index.build.catalog_source import catalog_source
 from ltr.index.build.versions import Source
 from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
 from ltr.workspace import Workspace
 
 SMALLEST_SHARE = 0.6  # of the live documents
-FILLED_SHARE, EMPTIED_SHARE = 0.5, 0.05  # a column that was filled this often, and now only this often
+FILLED_SHARE = 0.5  # a column that was filled this often
+EMPTIED_SHARE = 0.05  # must not now be filled only this often
 
 
 def require_plausible(workspace: Workspace, source: Source, documents: int) -> None:
     """`documents` is how many the index would have, with the edits made so far."""
-    release, live = read_release(workspace), None
+    release = read_release(workspace)
+    live = None
     with suppress(DamagedError):
         live = IndexManifest.read(workspace.indexes / release.index) if release.index else None
     emptied = [
@@ -31,5 +34,6 @@ def require_plausible(workspace: Workspace, source: Source, documents: int) -> N
         fault = f"has almost nothing left in the column {', '.join(emptied)}"
     else:
         return
-    name = workspace.settings.cluster.index if workspace.settings.cluster.attach else workspace.catalog
-    raise InputError(f"{name} {fault}. Mend it or, if it is right, run `ltr index --confirm`.")
+    raise InputError(
+        f"{catalog_source(workspace).name} {fault}. Mend it or, if it is right, run `ltr index --confirm`."
+    )

@@ -2,30 +2,23 @@
 
 import shutil
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
-from ltr.catalog.documents import ID, read_in_parts
+from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits
-from ltr.catalog.listing import Documents
 from ltr.catalog.queue import Change
 from ltr.errors import InputError
-from ltr.index.build.editing import edit_catalog, edit_index, read_edits
-from ltr.index.build.guard import require_plausible
-from ltr.index.build.versions import CHECKPOINTS, Source, publish
-from ltr.index.cluster.attached_catalog import read_attached
-from ltr.index.cluster.place import find_place
-from ltr.index.embedded.embedded import sound_index
+from ltr.index.build.editing import edit_index, read_edits
+from ltr.index.build.going_live import going_live, prune_indexes, release_index
+from ltr.index.build.planning import Plan, plan_indexes, read_catalog_documents
+from ltr.index.build.switching import stage
+from ltr.index.build.versions import CHECKPOINTS, Contents, Source, Written, sound_index, write_version
 from ltr.index.manifest import IndexManifest
-from ltr.index.own_vectors import describe_own
-from ltr.index.signature import Signature
-from ltr.neural.encoder import Encoder
 from ltr.releases import read_release
 from ltr.storage.atomic import scratch_folder
-from ltr.storage.batches import digest
-from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Workspace
 
 _FOREIGN = (
@@ -46,92 +39,85 @@ class IndexReport:
     vector_recall: float | None  # None while vector search is exact
     note: str | None
     refused: dict[str, str]  # by the cluster: why, for each id
+    staged: str | None = None  # an index built as ltr.toml asks, which waits for a model
+    staged_changes: list[str] = field(default_factory=list)  # why the live model cannot use that one
 
 
 def update_index(
     workspace: Workspace, file: Path | None = None, delete: Sequence[str] = (), *, confirmed: bool = False
 ) -> IndexReport:
-    """Unless `confirmed`, a catalog that has lost much of itself is refused."""
-    settings = workspace.settings
+    """Unless `confirmed`, a catalog that has lost much of itself is refused.
+
+    Where ltr.toml asks for an index that the live model cannot use, that one is staged, and the live index takes the
+    same documents under the signature that the model needs.
+    """
     if file or delete:
         workspace.require_editable()
     with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
-        release, refusal = read_release(workspace), None
-        earlier, edited = sound_index(workspace, release.index), Edits.read(workspace.edits).by_id
-        changes = read_edits(file, settings, earlier) if file else []
+        release = read_release(workspace)
+        live = sound_index(workspace, release.index)
+        staged = sound_index(workspace, release.staged_index)
+        stored = [each for each in (live, staged) if each]
+        edited = Edits.read(workspace.edits).by_id
+        changes = read_edits(file, workspace.settings, live) if file else []
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
+        refusal = None
+        pointers: dict[str, str | None] = {}
         try:
-            catalog, source = _accepted_catalog(workspace, scratch, confirmed=confirmed)
+            catalog = read_catalog_documents(workspace, scratch, confirmed=confirmed)
         except InputError as error:
             # A product must be removable today, whatever is wrong with today's export.
-            if not changes or not earlier or earlier.signature.columns != settings.catalog.stored:
+            if not changes or not live or live.signature.columns.keys() != workspace.settings.catalog.stored.keys():
                 raise
+            documents, edits = edit_index(workspace, live, changes)
+            plan = Plan(Contents(documents, edits, live.signature, Source.of(live)))
             refusal = f"only your edits were made, since the catalog was refused: {error}"
-            documents, edits = edit_index(workspace, earlier, changes)
-            signature, source = earlier.signature, Source.of(earlier)
         else:
-            documents, edits = edit_catalog(workspace, catalog, changes)
-            signature = _signature(workspace, documents, earlier.signature if earlier else None)
-            if settings.cluster.hosts:
-                source = replace(source, place=(place := find_place(settings, signature)))
-                signature = signature.model_copy(update={"kind": place.kind})
-        if documents.listing.is_empty() and not confirmed:
+            plan = plan_indexes(workspace, catalog, changes, release.model, staged or live)
+            pointers["undone_catalog"] = None
+            if not plan.staged:
+                pointers["staged_index"] = None
+        if plan.live.documents.listing.is_empty() and not confirmed:
             raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
-        before, after = earlier.listing if earlier else documents.listing.clear(), documents.listing
-        version, embedded, refused = publish(
-            *(workspace, documents, edits, signature, source, earlier),
-            undo_to=earlier.version if earlier else release.earlier_index,
-            undone_catalog=release.undone_catalog if refusal else None,
-        )
-        shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
 
-    kept, own = after.join(before, ID, "semi"), signature.own_vectors
+        before = live.listing if live else plan.live.documents.listing.clear()
+        new = write_version(workspace, plan.live, stored)
+        if live and live.version != new.version:
+            pointers["earlier_index"] = live.version
+        with going_live(workspace, new, plan.live.edits, live) as refused:
+            release_index(workspace, new.version, release.model, **pointers)
+        report = _report(workspace, new, plan.live, before, edited)
+        report = replace(report, refused=refused, note=refusal or report.note)
+        if plan.staged:  # second, since it may take hours, and a closed column must not wait
+            waiting = write_version(workspace, plan.staged, stored)
+            stage(workspace, waiting)
+            prune_indexes(workspace)
+            embedded = report.embedded + waiting.embedded
+            report = replace(report, embedded=embedded, staged=waiting.version, staged_changes=list(plan.differences))
+        shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
+    return report
+
+
+def _report(
+    workspace: Workspace, new: Written, contents: Contents, before: pl.DataFrame, edited: Collection[str]
+) -> IndexReport:
+    after = contents.documents.listing
+    kept = after.join(before, ID, "semi")
     shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]
-    recalls = [
-        each.approximation.recall
-        for each in IndexManifest.read(workspace.indexes / version).segments
-        if each.approximation
-    ]
+    dropped_edits = after.filter(pl.col(ID).is_in([doc_id for doc_id in edited if doc_id not in contents.edits.by_id]))
+    # A row that has only caught up with its edit changes nothing.
+    overtaken = dropped_edits.join(before, shared, "anti", nulls_equal=True, maintain_order="left")
+    segments = IndexManifest.read(workspace.indexes / new.version).segments
+    own = contents.signature.own_vectors
     return IndexReport(
-        index=version,
+        index=new.version,
         documents=after.height,
         added=after.height - kept.height,
         updated=pl.concat([kept[shared], before[shared]]).n_unique() - before.height,
         removed=before.height - kept.height,
-        embedded=embedded,
-        overtaken=[] if settings.cluster.attach else _overtaken(edited, edits, before, after),
-        vector_recall=min(recalls, default=None),
-        note=refusal or (_FOREIGN.format(own.column) if own and not own.searched and embedded else None),
-        refused=refused,
+        embedded=new.embedded,
+        overtaken=overtaken[ID].to_list(),
+        vector_recall=min((each.approximation.recall for each in segments if each.approximation), default=None),
+        note=_FOREIGN.format(own.column) if own and not own.searched and new.embedded else None,
+        refused={},
     )
-
-
-def _overtaken(edited: Collection[str], now: Edits, before: pl.DataFrame, after: pl.DataFrame) -> list[str]:
-    """A row that has only caught up with its edit changes nothing."""
-    dropped = after.filter(pl.col(ID).is_in([doc_id for doc_id in edited if doc_id not in now.by_id]))
-    shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]
-    return dropped.join(before, shared, "anti", nulls_equal=True, maintain_order="left")[ID].to_list()
-
-
-def _accepted_catalog(workspace: Workspace, scratch: Path, *, confirmed: bool) -> tuple[Documents, Source]:
-    settings = workspace.settings
-    attached = settings.cluster.attach
-    parts = read_attached(settings) if attached else read_in_parts(workspace.catalog, settings.catalog, settings.files)
-    catalog, filled = Documents.of_parts(parts, settings.catalog, scratch)
-    source = Source(digest(catalog.listing), filled)
-    if not confirmed:
-        require_plausible(workspace, source, edit_catalog(workspace, catalog, [])[0].listing.height)
-    return catalog, source
-
-
-def _signature(workspace: Workspace, documents: Documents, earlier: Signature | None) -> Signature:
-    settings = workspace.settings
-    encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
-    signature = Signature(
-        kind="embedded",
-        analyzer=ANALYZER_VERSION,
-        encoder=encoder.identity if encoder else None,
-        columns=settings.catalog.stored,
-        bm25=settings.bm25,
-    )
-    return signature.model_copy(update={"own_vectors": describe_own(documents, signature, encoder, earlier)})

@@ -1,7 +1,8 @@
-"""Writing an index version, and pointing at it. What changed goes into a new segment; the others are linked."""
+"""Writing an index version. What changed goes into a new segment; the others are linked."""
 
 import hashlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,8 @@ import polars as pl
 from ltr.catalog.documents import CONTENT, ID
 from ltr.catalog.edits import Edits
 from ltr.catalog.listing import Documents
-from ltr.catalog.past import record_changes
-from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError
 from ltr.index.cluster.index_summary import place_of, write_summary
-from ltr.index.cluster.managed_sync import synced
 from ltr.index.cluster.place import Place
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.embedded.lexical import write_frequencies
@@ -27,16 +25,18 @@ from ltr.index.embedded.segments.segment import Segment, write_segment
 from ltr.index.manifest import EDITS, LISTING, MANIFEST, IndexManifest, is_intact
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
-from ltr.releases import read_release, release_index
 from ltr.runtime.progress import track
-from ltr.storage.atomic import checksum, new_version, remove_folder, staged_folder, versions_in, write_record
+from ltr.storage.atomic import checksum, new_version, staged_folder, write_record
 from ltr.storage.batches import write_parquet
-from ltr.workspace import Workspace
+from ltr.workspace import Folder
 
 # A new segment takes in the one before it unless that is this many times larger, so a million documents are in
 # six segments at most, and each is rewritten only a few times.
-GROWTH, SMALLEST, MOST_DEAD = 4, 1000, 0.25
-CHUNK_ROWS, EMBEDDED_CHUNK_ROWS = 10_000, 1000  # the second is what an interrupted build can lose
+GROWTH = 4
+SMALLEST = 1000  # documents; a smaller segment is always taken in
+MOST_DEAD = 0.25  # of a segment's rows, before it is rewritten
+CHUNK_ROWS = 10_000
+EMBEDDED_CHUNK_ROWS = 1000  # what an interrupted build can lose
 CHECKPOINTS = ".embedded"
 
 
@@ -53,68 +53,86 @@ class Source:
         return cls(index.manifest.catalog, index.manifest.filled, place_of(index.folder))
 
 
-def publish(
-    workspace: Workspace,
-    documents: Documents,
-    edits: Edits,
-    signature: Signature,
-    source: Source,
-    live: EmbeddedIndex | None,
-    *,
-    undo_to: str | None,
-    undone_catalog: str | None,
-) -> tuple[str, int, dict[str, str]]:
-    """Return the version that is live afterwards, how many documents were embedded, and those a cluster refused."""
-    listing, alike = documents.listing, live if live and live.signature == signature else None
-    if (
-        alike
-        and (alike.edits_applied, place_of(alike.folder)) == (edits.applied, source.place)
-        and alike.listing.equals(listing)
-    ):
-        with synced(workspace, alike.version, alike) as refused:
-            write_record(workspace.edits, edits)
-        _prune(workspace)
-        return alike.version, 0, refused
+@dataclass(frozen=True)
+class Contents:
+    """All that an index version is made from."""
 
-    version, embedded = new_version(), 0
-    unchanged = listing.join(alike.listing, [ID, CONTENT], "semi")[ID] if alike else listing[ID].clear()
+    documents: Documents
+    edits: Edits
+    signature: Signature
+    source: Source
+
+
+@dataclass(frozen=True)
+class Written:
+    version: str
+    embedded: int  # documents
+    base: EmbeddedIndex | None  # the version that it differs from in its documents alone
+
+
+def sound_index(workspace: Folder, version: str | None, segments: Sequence[str] | None = None) -> EmbeddedIndex | None:
+    """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
+    if version is None or not is_intact(workspace.indexes / version, segments):
+        return None
+    with suppress(DamagedError):
+        return EmbeddedIndex(workspace.indexes / version)
+    return None
+
+
+def write_version(workspace: Folder, contents: Contents, stored: Sequence[EmbeddedIndex]) -> Written:
+    """Nothing points at it yet. It takes what it can from the `stored` versions, and may be one of them."""
+    signature = contents.signature
+    listing = contents.documents.listing
+    base = next((each for each in stored if each.signature == signature), None)
+    if base and _holds(base, contents):
+        return Written(base.version, 0, base)
+
+    version = new_version()
+    unchanged = listing.join(base.listing, [ID, CONTENT], "semi")[ID] if base else listing[ID].clear()
     changed = listing.filter(~pl.col(ID).is_in(unchanged.implode()))[ID]
-    linked, taken_in = _plan(alike, unchanged, len(changed)) if alike else ([], [])
+    linked, taken_in = _plan(base, unchanged, len(changed)) if base else ([], [])
     with staged_folder(workspace.indexes / version) as folder:
-        segments, checksums = list(linked), _link(alike, linked, folder) if alike else {}
+        segments = list(linked)
+        checksums = _link(base, linked, folder) if base else {}
+        embedded = 0
         if count := len(taken_in) + len(changed):
             own = signature.own_vectors
             rows = EMBEDDED_CHUNK_ROWS if signature.encoder and not (own and own.searched) else CHUNK_ROWS
-            chunks = track(_chunks(alike, taken_in, documents, changed, rows), "Indexing", -(-count // rows))
+            chunks = _chunks(base, taken_in, contents.documents, changed, rows)
             schema = pl.Schema({name: kind for name, kind in signature.document_schema.items() if kind != pl.Float64})
-            segment, embedded = write_segment(
-                folder / version, chunks, schema, signature, linked, _embedding(workspace, signature, live)
-            )
+            embedding = _embedding(workspace, signature, stored)
+            tracked = track(chunks, "Indexing", math.ceil(count / rows))
+            segment, embedded = write_segment(folder / version, tracked, schema, signature, linked, embedding)
             segments.append(segment)
         _write_rows(folder, segments, listing, signature)
-        if source.place:
-            write_summary(folder, Rows(folder, segments), listing, signature, source.place)
-        write_record(folder / EDITS, edits)
-        files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
-        manifest = IndexManifest(
-            signature=signature,
-            documents=listing.height,
-            segments=tuple(segment.manifest for segment in segments),
-            catalog=source.digest,
-            filled=source.filled,
-            edits_applied=edits.applied,
-            checksums={name: checksums.get(name) or checksum(path) for name, path in files.items()},
-        )
-        write_record(folder / MANIFEST, manifest)
-    try:
-        with synced(workspace, version, live) as refused:
-            if live:
-                record_changes(workspace.past_values, live.listing, listing)
-            write_record(workspace.edits, edits)
-            release_index(workspace, version, undo_to, undone_catalog)
-    finally:
-        _prune(workspace)
-    return version, embedded, refused
+        if contents.source.place:
+            write_summary(folder, Rows(folder, segments), listing, signature, contents.source.place)
+        _write_manifest(folder, contents, segments, checksums)
+    return Written(version, embedded, base)
+
+
+def _holds(index: EmbeddedIndex, contents: Contents) -> bool:
+    return (
+        index.edits_applied == contents.edits.applied
+        and index.manifest.catalog == contents.source.digest
+        and place_of(index.folder) == contents.source.place
+        and index.listing.equals(contents.documents.listing)
+    )
+
+
+def _write_manifest(folder: Path, contents: Contents, segments: list[Segment], checksums: dict[str, str]) -> None:
+    write_record(folder / EDITS, contents.edits)
+    files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
+    manifest = IndexManifest(
+        signature=contents.signature,
+        documents=contents.documents.listing.height,
+        segments=tuple(segment.manifest for segment in segments),
+        catalog=contents.source.digest,
+        filled=contents.source.filled,
+        edits_applied=contents.edits.applied,
+        checksums={name: checksums.get(name) or checksum(path) for name, path in files.items()},
+    )
+    write_record(folder / MANIFEST, manifest)
 
 
 def _plan(live: EmbeddedIndex, unchanged: pl.Series, size: int) -> tuple[list[Segment], list[str]]:
@@ -125,7 +143,8 @@ def _plan(live: EmbeddedIndex, unchanged: pl.Series, size: int) -> tuple[list[Se
     keep = next((number for number, (rows, alive) in enumerate(counts) if alive < (1 - MOST_DEAD) * rows), len(counts))
     size += sum(alive for _, alive in counts[keep:])
     while size and keep and counts[keep - 1][1] < max(GROWTH * size, SMALLEST):
-        keep, size = keep - 1, size + counts[keep - 1][1]
+        keep -= 1
+        size += counts[keep][1]
     if not is_intact(live.folder, [segment.manifest.name for segment in live.rows.segments[keep:]]):
         raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
     kept[: live.rows.starts[keep]] = False
@@ -152,11 +171,12 @@ def _chunks(
 
 
 def _embedding(
-    workspace: Workspace, signature: Signature, live: EmbeddedIndex | None
+    workspace: Folder, signature: Signature, stored: Sequence[EmbeddedIndex]
 ) -> tuple[Encoder, KnownVectors] | None:
     if signature.encoder is None:
         return None
-    segments = live.rows.segments if live and live.signature.encoder == signature.encoder else ()
+    alike = [index for index in stored if index.signature.encoder == signature.encoder]
+    segments = [segment for index in alike for segment in index.rows.segments]
     stores = [store for segment in segments if segment.vectors for store in segment.vectors.stores()]
     name = hashlib.sha256(signature.encoder.model_dump_json().encode()).hexdigest()[:12]
     return Encoder.of(signature.encoder, workspace.root), KnownVectors(stores, workspace.indexes / CHECKPOINTS / name)
@@ -176,14 +196,3 @@ def _write_rows(folder: Path, segments: list[Segment], listing: pl.DataFrame, si
     np.save(folder / "measures.npy", np.column_stack([np.zeros((rows.height, 0)), *measures]))
     write_frequencies(folder, Rows(folder, segments), len(signature.fields))
     write_parquet(folder / LISTING, listing)
-
-
-def _prune(workspace: Workspace) -> None:
-    release = read_release(workspace)
-    for folder in versions_in(workspace.indexes):
-        if folder.name not in (release.index, release.earlier_index):
-            remove_folder(folder)
-    # Later edits stay queued, to be made again if the index is undone.
-    with suppress(DamagedError):
-        oldest = IndexManifest.read(workspace.indexes / str(release.earlier_index or release.index))
-        EditQueue(workspace.edit_queue).drop_until(oldest.edits_applied)

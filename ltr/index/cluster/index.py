@@ -46,6 +46,8 @@ _GONE = Fetched({})
 
 
 class ClusterIndex:
+    is_remote = True
+
     def __init__(self, folder: Path, timeout_ms: int | None = None) -> None:
         """With a `timeout_ms`, it answers with what has come by then, and its `shortfalls` say so."""
         manifest = IndexManifest.read(folder)
@@ -67,7 +69,7 @@ class ClusterIndex:
             if self.signature.encoder and not self.place.knn and manifest.segments:
                 self._local = LocalVectors(files, manifest.segments, summary.vector_size)
             layout: Layout = ManagedLayout(self.signature, summary.vector_size)
-            if self.place.fields is not None:
+            if self.place.fields is not None:  # an attached index
                 spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
                 layout = AttachedLayout(self.signature, self.place.fields, spellings)
         self._queries = QueryDsl(layout, self._lexicon, summary.steps)

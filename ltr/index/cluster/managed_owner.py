@@ -10,7 +10,7 @@ from ltr.errors import InputError
 from ltr.index.cluster.client import Cluster
 from ltr.settings import SETTINGS_FILE
 from ltr.storage.atomic import read_record, write_record
-from ltr.workspace import Workspace
+from ltr.workspace import Folder, Workspace
 
 
 class Identity(BaseModel, frozen=True):
@@ -29,9 +29,10 @@ def notes_of(index: str) -> str:
     return f"{index}-notes"
 
 
-def claim(workspace: Workspace, cluster: Cluster, index: str) -> None:
+def claim(workspace: Folder, cluster: Cluster, index: str) -> None:
     identity = read_record(workspace.identity, Identity, "delete it and run `ltr index --take-over`")
-    ours, notes = Owner(key=identity.key, folder=workspace.root), notes_of(index)
+    ours = Owner(key=identity.key, folder=workspace.root)
+    notes = notes_of(index)
     if found := cluster.call("GET", f"/{notes}/_doc/owner", allow=[404]):
         if (owner := Owner.model_validate(found["_source"])) == ours:
             return

@@ -21,9 +21,10 @@ from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
 from ltr.runtime.progress import track
 from ltr.storage.atomic import new_version
-from ltr.workspace import Workspace
+from ltr.workspace import Folder
 
-CHUNK, MOST_IN_PLACE = 2000, 1_000_000  # documents
+CHUNK = 2000  # documents
+MOST_IN_PLACE = 1_000_000  # changed documents; past this, a new index is loaded
 MOST_REFUSED = 0.01  # of a catalog; more is a fault of the whole load
 MAX_ID_BYTES = 512
 
@@ -35,21 +36,30 @@ class Note(BaseModel, frozen=True):
 
 
 @contextmanager
-def synced(workspace: Workspace, version: str, live: EmbeddedIndex | None) -> Iterator[dict[str, str]]:
-    """Yields why the cluster refused each document that it did. The caller points at `version` meanwhile."""
-    if (place := place_of(folder := workspace.indexes / version)) is None or place.fields is not None:
+def synced(
+    workspace: Folder, version: str, earlier: EmbeddedIndex | None, *, staged: bool = False
+) -> Iterator[dict[str, str]]:
+    """Yields why the cluster refused each document that it did. The caller points at `version` meanwhile.
+
+    A `staged` version is loaded beside the live one, and does not get the alias that the user named.
+    """
+    folder = workspace.indexes / version
+    place = place_of(folder)
+    if place is None or place.fields is not None:
         yield {}
         return
-    loader = _Loader(workspace, target := EmbeddedIndex(folder, live), IndexSummary.read(folder))
+    target = EmbeddedIndex(folder, earlier)
+    loader = _Loader(workspace, target, IndexSummary.read(folder))
     note = loader.read_note()
-    base = next((each for each in (live, target) if note and each and each.version in note.versions), None)
+    base = next((each for each in (earlier, target) if note and each and each.version in note.versions), None)
     changed = _changed(base, target, note.doubtful) if note and base else []
     if note and base and len(changed) <= MOST_IN_PLACE:
-        loader.write_note(Note(index=note.index, versions=[base.version, target.version], doubtful=changed))
-        index, refused = note.index, loader.send(note.index, changed)
+        index = note.index
+        loader.write_note(Note(index=index, versions=[base.version, target.version], doubtful=changed))
+        refused = loader.send(index, changed)
     else:
         index, refused = loader.load_afresh()
-    loader.point_at(index)
+    loader.point_at(index, staged=staged)
     yield refused
     with suppress(ClusterError):  # the note is already true, if less exact
         loader.write_note(Note(index=index, versions=[target.version], doubtful=list(refused)))
@@ -62,11 +72,16 @@ def _changed(base: EmbeddedIndex, target: EmbeddedIndex, doubtful: list[str]) ->
 
 
 class _Loader:
-    def __init__(self, workspace: Workspace, target: EmbeddedIndex, summary: IndexSummary) -> None:
-        self._workspace, self._target, self._place = workspace, target, summary.place
-        self._cluster, self._layout = Cluster(summary.place.hosts), ManagedLayout(target.signature, summary.vector_size)
-        self._name, self._alias = summary.place.index, summary.place.searched(target.signature)
-        self._notes, self._mark = notes_of(self._name), {"ltr": self._name}
+    def __init__(self, workspace: Folder, target: EmbeddedIndex, summary: IndexSummary) -> None:
+        self._workspace = workspace
+        self._target = target
+        self._place = summary.place
+        self._cluster = Cluster(summary.place.hosts)
+        self._layout = ManagedLayout(target.signature, summary.vector_size)
+        self._name = summary.place.index
+        self._alias = summary.place.searched(target.signature)
+        self._notes = notes_of(self._name)
+        self._mark = {"ltr": self._name}
         for index, each in (self._cluster.call("GET", f"/{self._name}/_mapping", allow=[404]) or {}).items():
             if each["mappings"].get("_meta") != self._mark:
                 raise InputError(
@@ -85,9 +100,10 @@ class _Loader:
         self._cluster.call("PUT", f"/{self._notes}/_doc/{self._alias}", note.model_dump())
 
     def load_afresh(self) -> tuple[str, dict[str, str]]:
-        index, definition = f"{self._alias}-{new_version()}", self._layout.definition(self._place.knn)
-        chosen = self._workspace.settings.cluster
-        definition["settings"] |= {"number_of_shards": chosen.shards, "auto_expand_replicas": f"0-{chosen.copies}"}
+        place = self._place
+        index = f"{self._alias}-{new_version()}"
+        definition = self._layout.definition(place.knn)
+        definition["settings"] |= {"number_of_shards": place.shards, "auto_expand_replicas": f"0-{place.copies}"}
         definition["mappings"]["_meta"] = self._mark
         self.prune()  # what earlier attempts left
         self._cluster.call("PUT", f"/{index}", definition)
@@ -96,7 +112,8 @@ class _Loader:
         return index, refused
 
     def send(self, index: str, ids: list[str]) -> dict[str, str]:
-        target, refused = self._target, dict[str, str]()
+        target = self._target
+        refused: dict[str, str] = {}
         terms = pl.Series([term for each in target.rows.segments for term in each.names.terms], dtype=pl.String)
         for start in track(range(0, len(ids), CHUNK), "Loading the cluster"):
             # One such id would fail its whole request.
@@ -118,8 +135,9 @@ class _Loader:
             self._cluster.call("POST", f"/{index}/_refresh")
         return refused
 
-    def point_at(self, index: str) -> None:
-        behind = {alias: self._behind(alias) for alias in (self._name, self._alias)}
+    def point_at(self, index: str, *, staged: bool) -> None:
+        aliases = [self._alias] if staged else [self._name, self._alias]
+        behind = {alias: self._behind(alias) for alias in aliases}
         moves = [
             {"remove": {"index": old, "alias": alias}} for alias in behind for old in behind[alias] if old != index
         ]
@@ -128,9 +146,9 @@ class _Loader:
             self._cluster.call("POST", "/_aliases", {"actions": moves})
 
     def prune(self) -> None:
-        """All of ltr's own, but for those that an undo needs or that a server which lags may still be on."""
-        release, wanted = read_release(self._workspace), {self._name, self._alias}
-        for version in filter(None, (release.index, release.earlier_index)):
+        """All of ltr's own, but for those that the release names or that a server which lags may still be on."""
+        wanted = {self._name, self._alias}
+        for version in read_release(self._workspace).indexes:
             with suppress(DamagedError):
                 folder = self._workspace.indexes / version
                 wanted.add(IndexSummary.read(folder).place.searched(IndexManifest.read(folder).signature))

@@ -18,10 +18,13 @@ class Place(BaseModel, frozen=True):
     index: str
     knn: Knn | None  # None where vectors are searched locally, or there are none
     fields: dict[str, Field] | None = None  # of an attached index
+    shards: int = 1  # of each index that ltr creates there
+    copies: int = 1
 
     @property
     def kind(self) -> str:
-        return ("cluster" if self.fields is None else "attached") + "+knn" * bool(self.knn)
+        kind = "cluster" if self.fields is None else "attached"
+        return f"{kind}+knn" if self.knn else kind
 
     def searched(self, signature: Signature) -> str:
         """An alias for each signature, so that a server which lags behind never meets another layout or encoder."""
@@ -31,23 +34,26 @@ class Place(BaseModel, frozen=True):
 
 
 def find_place(settings: Settings, signature: Signature) -> Place:
-    chosen, cluster = settings.cluster, Cluster(settings.cluster.hosts)
+    chosen = settings.cluster
+    cluster = Cluster(chosen.hosts)
     knn = knn_of(cluster)
     knn = knn if signature.encoder and chosen.vectors == "auto" else None
     if not chosen.attach:
-        return Place(hosts=chosen.hosts, index=chosen.index, knn=knn)
-    fields, own = attached_fields(cluster, settings), signature.own_vectors
+        return Place(hosts=chosen.hosts, index=chosen.index, knn=knn, shards=chosen.shards, copies=chosen.copies)
+    fields = attached_fields(cluster, settings)
+    own = signature.own_vectors
     has_vectors = False
     if knn and own and own.searched:
         # Only trying tells whether the field is indexed, and by an engine that takes a filter.
-        trial = nearest(knn, own.column, np.full(own.size, own.size**-0.5), 1, {"match_all": {}})
-        (reply,) = cluster.search(chosen.index, [trial | {"_source": False}])
+        probe = nearest(knn, own.column, np.full(own.size, own.size**-0.5), 1, {"match_all": {}})
+        (reply,) = cluster.search(chosen.index, [probe | {"_source": False}])
         has_vectors = bool(reply.get("hits", {}).get("hits"))
     return Place(hosts=chosen.hosts, index=chosen.index, knn=knn if has_vectors else None, fields=fields)
 
 
 def attached_fields(cluster: Cluster, settings: Settings) -> dict[str, Field]:
-    mapped, index = mapped_fields(cluster, settings.cluster.index), settings.cluster.index
+    index = settings.cluster.index
+    mapped = mapped_fields(cluster, index)
     for name, role in settings.catalog.stored.items():
         if name not in mapped:
             raise InputError(f"{index} has no indexed field {name!r}; it has {', '.join(mapped)}. Check ltr.toml.")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ltr.catalog.documents import ID
-from ltr.errors import DamagedError, LtrError
+from ltr.errors import LtrError
 from ltr.index.embedded.columns import Columns
 from ltr.index.embedded.lexical import LexicalIndex
 from ltr.index.embedded.rows import Rows
@@ -29,11 +29,10 @@ from ltr.index.interface import (
     TermSearch,
     VectorSearch,
 )
-from ltr.index.manifest import LISTING, IndexManifest, is_intact, opening
+from ltr.index.manifest import LISTING, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
 from ltr.neural.identity import QueryVector
 from ltr.runtime.arrays import Flags, Floats, Ints
-from ltr.workspace import Workspace
 
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
 TIE_BREAK = 0.25  # the most that BM25 adds to a sum of ranks, which differ by a half at least
@@ -41,6 +40,7 @@ TIE_BREAK = 0.25  # the most that BM25 adds to a sum of ranks, which differ by a
 
 class EmbeddedIndex:
     shortfalls: Sequence[str] = ()
+    is_remote = False
     fresh_seconds = math.inf
     rows: Rows
     _last_found: tuple[list[str], Ints]  # a search asks three more things of the candidates that it recalled
@@ -279,14 +279,3 @@ def _joined(parts: list[tuple[Ints, Floats]], shape: tuple[int, ...]) -> Floats:
     for indices, values in parts:
         whole[indices] = values
     return whole
-
-
-def sound_index(
-    workspace: Workspace, version: str | None, segments: Sequence[str] | None = None
-) -> EmbeddedIndex | None:
-    """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
-    try:
-        folder = workspace.indexes / str(version)
-        return EmbeddedIndex(folder) if version and is_intact(folder, segments) else None
-    except DamagedError:
-        return None

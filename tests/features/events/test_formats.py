@@ -11,7 +11,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ltr.cli.reading import with_options
 from ltr.errors import InputError
 from ltr.features.events.ingest import intake
 from ltr.features.events.ingest.formats import column_names
@@ -21,6 +20,7 @@ from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import forget
 from ltr.features.events.scores import restored_scores
 from ltr.files import contents, delimited
+from ltr.pipeline import Pipeline
 
 START = datetime(2024, 4, 3, 10, tzinfo=UTC)
 # id, minute, query, user, results, what was done with them
@@ -208,7 +208,7 @@ def test_searches_and_clicks_may_be_two_sheets(workspace):
     book.save(path := workspace.root / "log.xlsx")
     with pytest.raises(InputError, match=r"sheets 'Searches', 'Clicks'.*--sheet"):
         ingest(workspace, [path])
-    ingest(with_options(workspace, {"sheets": ["searches", "Clicks"]}), [path])
+    Pipeline(workspace.root, files={"sheets": ["searches", "Clicks"]}).ingest(path)
     assert logged(workspace) == EXPECTED
 
 
@@ -229,10 +229,9 @@ def test_a_chinese_workbook_maps_by_option_and_settles_its_dates(workspace):
     book.save(path := workspace.root / "log.xlsx")
     with pytest.raises(InputError, match=r"no column search_id.*It has 搜索ID.*--column"):
         ingest(workspace, [path])
-    pairs = [f"{theirs}={ours}" for theirs, ours in names.items()]
     with pytest.raises(InputError, match=r"sheet 'Sheet', row 4: timestamp '03/04/2024 10:00'.*files.date_order"):
-        ingest(with_options(workspace, {}, pairs), [path])
-    ingest(with_options(workspace, {"date_order": "day-first"}, pairs), [path])
+        Pipeline(workspace.root, ingest={"columns": names}).ingest(path)
+    Pipeline(workspace.root, files={"date_order": "day-first"}, ingest={"columns": names}).ingest(path)
     assert logged(workspace) == EXPECTED
 
 

@@ -64,15 +64,6 @@ def test_a_damaged_model_falls_back(trained_shop, copy_of, configure, file):
     assert "damaged" in reply["degraded"][0]
 
 
-def test_a_model_is_set_aside_while_its_index_settings_differ(trained_shop, copy_of, configure):
-    workspace = copy_of(trained_shop)
-    searcher = ltr.load(workspace.root)
-    update_index(configure(workspace.root, bm25={"k1": 2.0}))
-    assert "does not match the index" in searcher.search("kettle")["degraded"][0]
-    update_index(configure(workspace.root, bm25={"k1": 1.2}))
-    assert searcher.search("kettle")["ranker"] == "lambdamart"
-
-
 def test_rerank_orders_the_given_ids_and_new_arrivals_keep_their_places(trained_shop):
     searcher = ltr.load(trained_shop.root)
     best = ids(searcher.search("kettle", limit=4))

@@ -7,16 +7,14 @@ from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.model.assembly import assemble
 from ltr.measures.metrics import ndcg
-from ltr.training.evaluation.evaluate import evaluate
+from ltr.training.evaluation.evaluate import Question, evaluate
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.sheet import write_sheet
 
 
 def evaluated(workspace, judgments, folder):
     judgments.write_csv(folder / "judgments.csv")
-    return evaluate(
-        workspace, assemble(workspace), folder / "judgments.csv", probes_only=False, cross_encoder_queries=3
-    )
+    return evaluate(workspace, assemble(workspace), Question(folder / "judgments.csv", cross_encoder_queries=3))
 
 
 def test_an_evaluation_scores_what_the_service_would_answer(trained_shop, shop, tmp_path):

@@ -231,8 +231,27 @@ def test_days_are_the_same_everywhere_and_times_are_on_the_shops_clock(on_cluste
     assert titles(workspace, "", filters={"at": ["2021-03-01", "2021-03-03"]}) == []
 
 
-def test_a_model_from_the_embedded_index_is_not_fed_a_clusters_candidates(
-    champion_shop, copy_of, configure, hosts, new_name
+def test_a_model_moves_to_a_cluster_and_a_staged_index_is_loaded_beside_the_live_one(
+    champion_shop, copy_of, hosts, new_name
 ):
-    update_index(workspace := configure(copy_of(champion_shop).root, cluster={"hosts": hosts, "index": new_name()}))
-    assert "whose kind changed" in assemble(workspace).trained.no_scorer
+    pipeline = ltr.Pipeline(copy_of(champion_shop).root)
+    model = pipeline.status().model
+    pipeline.configure(cluster={"hosts": hosts, "index": (name := new_name())})
+    assert pipeline.index().staged is None
+
+    def state():
+        reply = ltr.load(pipeline.folder).search("kettle")
+        ((_, index),) = Cluster(hosts).call("GET", f"/{name}/_settings").items()
+        k1 = float(index["settings"]["index"]["similarity"]["default"]["k1"])
+        return reply["model"], reply["degraded"], k1, [hit["id"] for hit in reply["hits"]]
+
+    before = state()
+    pipeline.configure(bm25={"k1": 1.4})
+    assert (bool(pipeline.index().staged), state(), before[:3]) == (True, before, (model, [], 1.2))
+    pipeline.index(delete=before[3][:1])
+    trained = pipeline.train()
+    assert state()[:3] == (trained.model, [], 1.4), trained.reason
+    pipeline.index(delete=before[3][1:2])
+    pipeline.rollback()
+    assert state()[:3] == before[:3]
+    assert set(before[3][:2]).isdisjoint(state()[3])

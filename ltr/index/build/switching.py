@@ -1,0 +1,96 @@
+"""Getting ready the index that another model needs, with the documents that are live now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import polars as pl
+
+from ltr.catalog.documents import ID
+from ltr.catalog.edits import Edits
+from ltr.catalog.listing import Documents
+from ltr.catalog.recasting import recast
+from ltr.errors import DamagedError
+from ltr.index.build.catch_up import catch_up
+from ltr.index.build.editing import edit_index, settings_of
+from ltr.index.build.going_live import going_live, model_signature
+from ltr.index.build.versions import CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
+from ltr.index.cluster.managed_sync import synced
+from ltr.index.embedded.embedded import EmbeddedIndex
+from ltr.index.manifest import IndexManifest
+from ltr.index.signature import Signature
+from ltr.releases import held_release, read_release, write_release
+from ltr.storage.atomic import scratch_folder
+from ltr.workspace import Folder
+
+
+@contextmanager
+def index_for(workspace: Folder, model: str | None) -> Iterator[str | None]:
+    """Yields the index that must go live with `model`, or None if the live one will do. No edit is made meanwhile."""
+    learnt = model_signature(workspace, model)
+    if learnt is None or not _needs_another(workspace, learnt):
+        yield None
+        return
+    with workspace.indexing():
+        catch_up(workspace)
+        release = read_release(workspace)
+        live = sound_index(workspace, release.index)
+        if live is None:
+            raise DamagedError("The index is damaged. Run `ltr index` first.")
+        staged = sound_index(workspace, release.staged_index)
+        standby = sound_index(workspace, release.standby_index)
+        edits = Edits.read(workspace.edits)
+        if staged and not staged.signature.differences_for(learnt):
+            new, edits = _caught_up(workspace, staged, live)
+            stage(workspace, new)
+        else:
+            stored = [each for each in (standby, staged) if each]
+            new = reindexed(workspace, live, live.signature.as_read_by(learnt), edits, stored)
+        with going_live(workspace, new, edits, live):
+            yield new.version
+
+
+def stage(workspace: Folder, new: Written) -> None:
+    with synced(workspace, new.version, new.base, staged=True), held_release(workspace) as release:
+        if release.staged_index != new.version:
+            write_release(workspace, release, staged_index=new.version)
+
+
+def reindexed(
+    workspace: Folder, index: EmbeddedIndex, signature: Signature, edits: Edits, stored: list[EmbeddedIndex]
+) -> Written:
+    """The documents of `index`, under another signature."""
+    ids = index.listing[ID]
+    chunks = (ids[start : start + CHUNK_ROWS].to_list() for start in range(0, max(len(ids), 1), CHUNK_ROWS))
+    parts = ((recast(index.documents(some), signature.columns), pl.Series(some, dtype=pl.String)) for some in chunks)
+    source = Source.of(index)
+    if source.place and not (signature.encoder and (signature.own_vectors or not signature.is_attached)):
+        source = replace(source, place=source.place.model_copy(update={"knn": None}))  # it has no vectors to search
+    if source.place:
+        signature = signature.model_copy(update={"kind": source.place.kind})
+    with scratch_folder(workspace.indexes) as scratch:
+        documents, _ = Documents.of_parts(parts, settings_of(signature), scratch)
+        return write_version(workspace, Contents(documents, edits, signature, source), [*stored, index])
+
+
+def _needs_another(workspace: Folder, learnt: Signature) -> bool:
+    release = read_release(workspace)
+
+    def fits(version: str) -> bool:
+        return not IndexManifest.read(workspace.indexes / version).signature.differences_for(learnt)
+
+    try:
+        if release.staged_index and fits(release.staged_index):
+            return True
+        return release.index is not None and not fits(release.index)
+    except DamagedError:  # `ltr index` will build what the model needs, and a rollback must not wait for that
+        return False
+
+
+def _caught_up(workspace: Folder, staged: EmbeddedIndex, live: EmbeddedIndex) -> tuple[Written, Edits]:
+    if staged.manifest.catalog != live.manifest.catalog:  # its build was cut short, or the live one was undone
+        edits = Edits.read(workspace.edits)
+        return reindexed(workspace, live, staged.signature, edits, [staged]), edits
+    documents, edits = edit_index(workspace, staged)
+    contents = Contents(documents, edits, staged.signature, Source.of(staged))
+    return write_version(workspace, contents, [staged, live]), edits

@@ -1,0 +1,42 @@
+"""What a training says of its data and its model, in words."""
+
+from ltr.features.model.model import Model
+from ltr.features.registry import Subject
+from ltr.training.data.dataset import Dataset
+
+_LEFT_OUT = {
+    "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
+    "unsampled_queries": "queries, chosen evenly, to keep within 50,000",
+    "sorted_searches": "searches that were sorted by a column",
+    "bot_searches": "searches by bots",
+    "odd_searches": "searches from stretches whose click rate was far from the usual",
+    "repeated_searches": "searches that one visitor had already made five times",
+    "unknown_results": "shown results whose ids are not in the index",
+    "deep_results": "shown results past position 200",
+    "searches_with_lost_filters": "searches' filters, which the index's columns cannot answer",
+    "unknown_judged_documents": "judgments whose ids are not in the index",
+}
+_ADJUSTS_FOR: dict[Subject, str] = {
+    "context": "the request's context",
+    "engine": "the caller's scores",
+    "visitor": "each visitor's earlier clicks",
+}
+
+
+def left_out(data: Dataset) -> list[str]:
+    counts = data.summary.counts
+    return [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts[name]]
+
+
+def why_nothing_to_learn(data: Dataset) -> str:
+    counts = data.summary.counts
+    if counts["unknown_results"] or counts["unknown_judged_documents"]:
+        return "no clicked or relevant document is in the index; check that the files use the catalog's ids"
+    return f"nothing to learn from: {counts['searches']:,} searches, but no visitor's click and no relevant grade"
+
+
+def what_it_uses(model: Model) -> list[str]:
+    notes = [model.manifest.no_cross_encoder] if model.manifest.no_cross_encoder else []
+    for part, trees in model.parts.items():
+        notes += [f"for {part} it uses {_ADJUSTS_FOR[subject]}" for subject in trees.adjustments]
+    return notes
