@@ -77,6 +77,16 @@ def test_every_example_of_settings_is_valid():
         Settings.model_validate(given | {"catalog": catalog})
 
 
+def test_the_film_feature_reads_the_year(make_workspace):
+    rows = [{"title": "dune", "year": "1984"}, {"title": "dune again", "year": "2021"}]
+    workspace = make_workspace(rows, columns={"title": "title", "year": "date"})
+    (workspace.root / "mine.py").write_text(next(block for block in blocks("python") if "def year_typed" in block))
+    candidates = assemble(workspace).retriever.gather("dune 2021")
+    matrix = compute_features(candidates, History(), features=load_features(workspace.root, ["mine.py"]))
+    years = candidates.documents["year"].dt.year()
+    assert dict(zip(years, matrix.select(["year_typed"])[:, 0], strict=True)) == {1984: 0, 2021: 1}
+
+
 def test_the_example_feature_reaches_the_matrix(make_workspace):
     rows = [{"title": "lamp", "stock": 0}, {"title": "tall lamp", "stock": 4}]
     workspace = make_workspace(rows, columns={"title": "title", "stock": "number"})
