@@ -25,9 +25,9 @@ Duplicates = Literal["refuse", "first", "last"]
 Action = Literal["impression", "click", "add_to_cart", "purchase", "ignored"]
 EventColumn = Literal[
     "search_id", "timestamp", "query", "doc_id", "doc_ids", "position", "clicked", "action", "session_id", "user_id",
-    "dwell_seconds", "carted", "converted", "value", "filters", "query_id", "grade",
+    "dwell_seconds", "carted", "converted", "value", "filters", "query_id", "grade", "count", "ignored",
 ]  # fmt: skip
-EVENT_COLUMNS: tuple[str, ...] = get_args(EventColumn)
+EVENT_COLUMNS: tuple[str, ...] = tuple(name for name in get_args(EventColumn) if name != "ignored")
 MAX_ATTRIBUTES = 20
 
 DEFAULT_MODELS: dict[Language, tuple[str, str]] = {
@@ -92,7 +92,7 @@ class FileSettings(Section):
 class IngestSettings(Section):
     scores: list[str] = Field([], description="Columns of a click log that hold your own engine's scores.")
     columns: dict[str, EventColumn] = Field(
-        {}, description='Your names for the columns of logs and judgments, such as "搜索词" = "query".'
+        {}, description='Your names for the columns of logs and judgments, such as "搜索词" = "query", or "ignored".'
     )
     actions: dict[str, Action] = Field(
         {}, description='Your names for impression, click, add_to_cart and purchase, such as like = "click".'

@@ -32,6 +32,8 @@ def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFr
             user_id=pl.coalesce(somebody("user_id"), "acting_user", "user_id"),
             session_id=pl.coalesce("session_id", "acting_session"),
             position=pl.coalesce("position_seen", "position"),
+            click_only=None,
+            count=None,
         )
     )
     seen = ~pl.col("reported") | pl.col("position_seen").is_not_null() | pl.col("clicked")

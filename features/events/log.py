@@ -61,6 +61,8 @@ class EventLog:
         if only is not None:  # by time and query too, since ids are reused
             rows = rows.join(only.rename({"timestamp": "started"}), SEARCH, "semi")
         shown = merged(rows).with_columns(timestamp="started")
+        if shown["click_only"].any():  # a page that came in a later file did not show these
+            shown = shown.filter(~pl.col("click_only") | pl.col("click_only").all().over(SEARCH))
         shown = shown.sort("timestamp", "search_id", "query", "position", "doc_id")
         shown = credit_purchases(shown, self.live.purchases(since))
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
@@ -73,12 +75,13 @@ class EventLog:
         found = rows.select("search_id", "query", timestamp="started")
         return with_query_keys(found.unique().sort("timestamp", "search_id", "query"))
 
-    def clicks(self) -> pl.Series:
-        """When each clicked result was first acted on."""
-        schema = pl.Schema({name: IMPRESSIONS[name] for name in (*_NAMING, "doc_id", "acted_at")})
-        live = self.live.actions().join(self.live.search_names(), "search_id").select(schema.names())
-        rows = with_starts(pl.concat([self.store.read("clicks", schema, pl.col("clicked")), live]))
-        return rows.group_by(RESULT).agg(at=pl.coalesce(pl.min("acted_at"), pl.min("timestamp")))["at"]
+    def clicks(self) -> pl.DataFrame:
+        """For each clicked result, when it was first acted `at`, and the `count` of clicks that it stands for."""
+        schema = pl.Schema({name: IMPRESSIONS[name] for name in (*_NAMING, "doc_id", "acted_at", "count")})
+        live = self.live.actions().join(self.live.search_names(), "search_id").select(*_NAMING, "doc_id", "acted_at")
+        rows = with_starts(pl.concat([self.store.read("clicks", schema, pl.col("clicked")), live], how="diagonal"))
+        at = pl.coalesce(pl.min("acted_at"), pl.min("timestamp"))
+        return rows.group_by(RESULT).agg(at=at, count=pl.max("count").fill_null(1)).select("at", "count")
 
     def search_times(self) -> pl.Series:
         return self.searches()["timestamp"]
@@ -110,10 +113,13 @@ class EventLog:
         # An attribute that was declared since the first reading adds to a request that is known.
         both_requests = compared.select(pl.concat_str("request", "request_known", separator="\n", ignore_nulls=True))
         request_grew = merged_requests(both_requests.to_series()).ne_missing(compared["request_known"])
-        news = compared.filter(pl.any_horizontal(*grew, *named, request_grew))
+        page_found = pl.col("click_only_known") & ~pl.col("click_only")
+        news = compared.filter(pl.any_horizontal(*grew, *named, request_grew, page_found))
+        clicks = pl.col("clicked") * pl.col("count").fill_null(1)
+        known_clicks = pl.col("clicked_known").fill_null(False) * pl.col("count_known").fill_null(1)
         added = Added(
             searches=incoming.select(SEARCH).unique().join(known, SEARCH, "anti").height,
-            clicks=news.filter(pl.col("clicked") & ~pl.col("clicked_known").fill_null(False)).height,
+            clicks=news.select((clicks - known_clicks).clip(lower_bound=0).sum()).item(),
             repeats=incoming.height - news.height,
             forgotten=int(forgotten.sum()),
         )

@@ -7,14 +7,14 @@ import polars as pl
 TIME = pl.Datetime("us", "UTC")
 CLOCK_SLACK = timedelta(days=1)  # covers a log written in another time zone
 
-# One row for each result shown.
+# One row for each result shown, or for each one clicked where no more is known.
 IMPRESSIONS = pl.Schema(
     {
         "search_id": pl.String(),
         "timestamp": TIME,
         "query": pl.String(),  # as typed; empty for a list with no query
         "doc_id": pl.String(),
-        "position": pl.Int32(),  # from 1, counted across pages
+        "position": pl.Int32(),  # from 1, counted across pages; a click-only row may have none
         "clicked": pl.Boolean(),  # true for a cart or a purchase too
         "carted": pl.Boolean(),
         "converted": pl.Boolean(),
@@ -28,9 +28,11 @@ IMPRESSIONS = pl.Schema(
         "scores": pl.String(),  # the caller's own, by name, as JSON
         "request": pl.String(),  # as `stored_request` gives it; null for a plain search
         "sender": pl.String(),  # a `Sender`
+        "click_only": pl.Boolean(),  # true where the log does not say what else the search showed
+        "count": pl.Int64(),  # how many searches a click-only row stands for; null is 1
     }
 )
-SINCE_FORMAT_2 = ("request", "sender")  # batches and live logs of format 1 lack these
+SINCE_FORMAT_2 = ("request", "sender", "click_only", "count")  # batches and live logs of format 1 lack these
 
 JUDGMENTS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "grade": pl.Float64()})
 

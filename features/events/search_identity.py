@@ -1,5 +1,6 @@
 """Which rows are one search, and which are one result of it."""
 
+import hashlib
 from datetime import timedelta
 
 import polars as pl
@@ -10,8 +11,16 @@ from ltr.features.events.requests import merged_request
 LONGEST_PAUSE = timedelta(hours=6)
 SEARCH = ["search_id", "query", "started"]
 RESULT = [*SEARCH, "doc_id"]
-GROWING = ["clicked", "carted", "converted", "dwell_seconds", "value"]
+GROWING = ["clicked", "carted", "converted", "dwell_seconds", "value", "count"]
 _NAME = ["search_id", "query"]
+
+
+def derived_ids(names: pl.DataFrame) -> pl.Series:
+    """A search id for each row, from its cells. Ids are stored, and polars' own hashes change between its versions."""
+    texts = names.to_struct().struct.json_encode()
+    distinct = texts.unique()
+    ids = pl.Series([hashlib.blake2b(text.encode(), digest_size=12).hexdigest() for text in distinct], dtype=pl.String)
+    return texts.replace(distinct, ids).alias("search_id")
 
 
 def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
@@ -27,6 +36,7 @@ def merged(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
     results = rows.group_by(RESULT).agg(
         pl.min("timestamp", "position", "acted_at", "session_id", "user_id", "ranker", "model", "scores", *more),
         pl.max(*GROWING),
+        click_only=pl.col("click_only").fill_null(False).min(),
     )
     if all(rows[name].n_unique() == 1 for name in ("request", "sender")):  # as in a log with no filters or attributes
         return results.with_columns(pl.lit(rows[name][0], pl.String).alias(name) for name in ("sender", "request"))

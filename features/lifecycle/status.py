@@ -51,8 +51,8 @@ def read_status(workspace: Workspace) -> Status:
     nightly = workspace.settings.nightly
     index = IndexManifest.read(workspace.indexes / release.index) if release.index else None
     searched_at = events.search_times()
-    clicked_at = events.clicks()
-    latest = {"search": searched_at.to_frame().max().item(), "click": clicked_at.to_frame().max().item()}
+    clicks = events.clicks()
+    latest = {"search": searched_at.to_frame().max().item(), "click": clicks.select("at").max().item()}
     judgments = events.judgments().height
     running = Experiments.read(workspace).running
 
@@ -74,7 +74,7 @@ def read_status(workspace: Workspace) -> Status:
         paused=release.paused,
         experiment=running.name if running else None,
         searches=len(searched_at),
-        clicks=len(clicked_at),
+        clicks=int(clicks["count"].sum()),
         last_event=latest["search"],
         last_nightly=journal.last_night.at if journal.last_night else None,
         edits_waiting=edits_waiting(workspace),

@@ -12,7 +12,7 @@ from ltr.errors import InputError
 from ltr.features.events.ingest.formats.clicks import REPORTED_NAMES
 from ltr.features.events.ingest.formats.column_names import MAP_THEM
 from ltr.features.events.ingest.formats.judgments import read_judgments
-from ltr.features.events.ingest.formats.skipped import CLICKS_ONLY, Skipped, writing_skipped
+from ltr.features.events.ingest.formats.skipped import AS_CLICK_ONLY, Skipped, writing_skipped
 from ltr.features.events.ingest.intake import Intake, StagedFile
 from ltr.features.events.log import EventLog
 from ltr.files.folders import files_named
@@ -28,6 +28,7 @@ NAME_THEM = "Say which are clicks with --action YOURS=click, or in ingest.action
 class Ingested(BaseModel, frozen=True):
     searches: int = 0
     clicks: int = 0
+    click_only: list[str] = []  # the files that hold clicks with no record of what else was shown
     judgments: int = 0
     repeats: int = 0  # results that the log already had
     forgotten: int = 0  # results of people who asked to be forgotten
@@ -49,8 +50,9 @@ class Ingested(BaseModel, frozen=True):
             first = each.first | first
         others = list(dict.fromkeys(name for file in files for name in file.found.other_actions))[:REPORTED_NAMES]
         unread = list(dict.fromkeys(name for file in files for name in file.found.unread))[:REPORTED_NAMES]
+        click_only = [file.name for file in files if file.found.has_click_only]
         found = {"skipped": dict(reasons.most_common()), "first_skipped": first, "other_actions": others}
-        return cls.model_validate({**counts, **found, "used": used, "unread_columns": unread})
+        return cls.model_validate({**counts, **found, "used": used, "unread_columns": unread, "click_only": click_only})
 
 
 def ingest(
@@ -98,7 +100,7 @@ def require_clicks(file: StagedFile, together: Sequence[StagedFile], *, may_foll
         raise InputError(
             f"{file.name} has no column clicked; it has {', '.join(found.searches_alone)}. {MAP_THEM} "
             "If it lists what was shown, ingest the file of clicks together with it. "
-            f"If it lists only what was clicked, that is not enough. {CLICKS_ONLY}"
+            f"{AS_CLICK_ONLY}"
         )
     if found.other_actions and not any(other.found.has_clicks for other in together):
         raise InputError(

@@ -16,9 +16,10 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.features.events.ingest.formats.click_only import tallied
 from ltr.features.events.ingest.formats.clicks import ClickFile, read_clicks
 from ltr.features.events.ingest.formats.joining import join_events
-from ltr.features.events.ingest.formats.skipped import CLICKS_ONLY, Listener, Skipped
+from ltr.features.events.ingest.formats.skipped import AS_CLICK_ONLY, Listener, Skipped
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS
@@ -31,7 +32,14 @@ BUCKETS = 4096  # of search ids; a group is a run of them
 ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
 ZONES_APART = timedelta(hours=20)
 _BUCKET = pl.col("search_id").hash() % BUCKETS
-_COMPARED = ["search_id", "timestamp", "query", "doc_id", "position", "clicked"]
+_COMPARED = [
+    "search_id",
+    "timestamp",
+    "query",
+    "doc_id",
+    "position",
+    "clicked",
+]  # a click-only row may have no position
 
 
 class RefusedFileError(InputError):
@@ -123,6 +131,7 @@ class Intake:
                 .drop("bucket")
                 .collect()
             )
+            rows = tallied(rows)
             known = self._log.known(rows["search_id"].unique())
             if rows["place"].count():
                 joined, unjoined = join_events(rows.filter(~pl.col("loose")), rows.filter("loose"), known)
@@ -143,7 +152,7 @@ class Intake:
         for rows, _, _ in self._groups(files):
             offered = merged(with_starts(rows)).lazy()
             for number, (earlier, _) in enumerate(undone):
-                found[number] += earlier.join(offered, _COMPARED, "semi").select(pl.len()).collect().item()
+                found[number] += _among(earlier, offered).select(pl.len()).collect().item()
         return [earlier for (earlier, rows), here in zip(undone, found, strict=True) if here == rows]
 
 
@@ -151,14 +160,19 @@ def _scan(files: Sequence[StagedFile]) -> pl.LazyFrame:
     return pl.scan_parquet([part for file in files for part in file.parts], glob=False)
 
 
+def _among(rows: pl.LazyFrame, others: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.join(others, _COMPARED, "semi", nulls_equal=True)
+
+
 def _without(rows: pl.DataFrame, undone: pl.DataFrame) -> pl.DataFrame:
     results = with_starts(rows)
-    repeated = merged(results).join(undone, _COMPARED, "semi")
+    repeated = _among(merged(results).lazy(), undone.lazy()).collect()
     return results.join(repeated, RESULT, "anti", maintain_order="left").drop("started")
 
 
 def _doubts(rows: pl.DataFrame, known: pl.DataFrame, files: Sequence[StagedFile]) -> Counter[tuple[str, str]]:
     """Counts of each file's searches, by what might show that it has been misread."""
+    rows = rows.filter(pl.col("click_only").ne_missing(True))
     every = pl.concat([rows, known], how="diagonal").select("search_id", "doc_id", "clicked", "file")
     searches = every.group_by("search_id").agg(paged=(~pl.col("clicked") | pl.col("file").is_null()).any())
     own = (
@@ -214,7 +228,7 @@ def _require_sound(file: StagedFile, skipped: Skipped, doubts: Counter[tuple[str
         raise RefusedFileError(name, str(error)) from None
     if searches >= ALL_CLICKED_SEARCHES and not doubts[name, "unclicked"] and doubts[name, "bare"] > searches / 2:
         raise RefusedFileError(
-            name, f"{name}: every row is a click, with no record of what else was shown. {CLICKS_ONLY}"
+            name, f"{name}: every row is a click, with no record of what else was shown. {AS_CLICK_ONLY}"
         )
     if doubts[name, "partial"] > searches / 2:
         raise RefusedFileError(

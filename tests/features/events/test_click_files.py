@@ -94,5 +94,5 @@ def test_a_day_with_no_searches_is_no_rows(read):
 
 
 def test_judgments_are_pointed_to_their_option(read):
-    with pytest.raises(InputError, match=r"It has query, doc_id, grade; a click log needs search_id.*--judgments"):
+    with pytest.raises(InputError, match=r"has a column grade.*--judgments"):
         read("q,a,1", header="query,doc_id,grade")

@@ -227,7 +227,7 @@ def test_a_chinese_workbook_maps_by_option_and_settles_its_dates(workspace):
     for row in [["点击日志"], [], list(names), *((r[0], f"{r[1]:%d/%m/%Y %H:%M}", *r[2:]) for r in EXPECTED)]:
         book.active.append(row)
     book.save(path := workspace.root / "log.xlsx")
-    with pytest.raises(InputError, match=r"no column search_id.*It has 搜索ID.*--column"):
+    with pytest.raises(InputError, match=r"no column timestamp.*It has 搜索ID.*--column"):
         ingest(workspace, [path])
     with pytest.raises(InputError, match=r"sheet 'Sheet', row 4: timestamp '03/04/2024 10:00'.*files.date_order"):
         Pipeline(workspace.root, ingest={"columns": names}).ingest(path)
@@ -238,9 +238,9 @@ def test_a_chinese_workbook_maps_by_option_and_settles_its_dates(workspace):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (RESULTS.filter("clicked").drop("clicked", "converted").write_csv(), "needs a record of every result shown"),
+        (RESULTS.filter("clicked").drop("clicked", "converted").write_csv(), "--column search_id=ignored"),
         (SHOWN.select("search_id", "doc_id", event=pl.lit("impression")).write_csv(), "--column event=action"),
-        (lines(UBI_CLICKS), "no search with this search_id.*needs a record of every result shown"),
+        (lines(UBI_CLICKS), "no search with this search_id.*Ingest the file of searches"),
         (lines([*ubi_queries("other"), *UBI_CLICKS]), "no record that its search showed this document"),
         (
             RESULTS.drop("converted").rename({"clicked": "is_click"}).write_csv(),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -10,20 +9,27 @@ import polars as pl
 from ltr.catalog.items import is_metarank
 from ltr.errors import InputError
 from ltr.features.events.actions import action_named
+from ltr.features.events.ingest.formats.cells import quoting_filters, read_cells
+from ltr.features.events.ingest.formats.click_only import read_click_only
 from ltr.features.events.ingest.formats.column_names import read_mapped
-from ltr.features.events.ingest.formats.layouts import RESULT, SEARCH, flag_columns, kinds_of
+from ltr.features.events.ingest.formats.layouts import (
+    RESULT,
+    SEARCH,
+    click_only_kinds,
+    flag_columns,
+    is_click_only,
+    kinds_of,
+)
 from ltr.features.events.ingest.formats.metarank_log import from_metarank
-from ltr.features.events.ingest.formats.positions import starts_at_zero
+from ltr.features.events.ingest.formats.positions import MAX_POSITION, starts_at_zero
 from ltr.features.events.ingest.formats.request_columns import RowRequests, read_requests
 from ltr.features.events.ingest.formats.skipped import Skipped
 from ltr.features.events.ingest.formats.ubi import from_ubi, is_ubi
-from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
 from ltr.files.envelopes import ITEM_SCORES
 from ltr.files.tables import ROUNDED, Table
-from ltr.files.values import parse_flags, parse_numbers, without_placeholders
+from ltr.files.values import parse_numbers
 from ltr.settings import EVENT_COLUMNS, Settings
 
-MAX_POSITION = 100_000
 REPORTED_NAMES = 20  # of unknown actions, and of unread columns
 
 
@@ -35,6 +41,7 @@ class ClickFile:
     is_whole: bool = True  # it needs no other file
     has_clicks: bool = False
     has_loose: bool = False
+    has_click_only: bool = False
     searches_alone: list[str] | None = None  # its columns, if it has results and no place for clicks
     flags: list[str] = field(default_factory=list)  # those of them that might be that place
     other_actions: dict[str, None] = field(default_factory=dict)
@@ -49,7 +56,11 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
     """
     for table in read_mapped(path, settings, settings.ingest.scores):
         native = not (is_metarank(table) or is_ubi(table))
-        if native:
+        click_only = native and is_click_only(table)
+        if click_only:
+            requests = read_requests(table, settings)
+            rows = _click_only_rows(table, requests, settings, found)
+        elif native:
             requests = read_requests(table, settings)
             rows = _rows(table, requests, settings, found, native=True)
         elif is_ubi(table):
@@ -60,16 +71,26 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
             rows = _rows(from_metarank(table), requests, settings, found, native=False)
         found.is_whole &= not rows["place"].count()
         found.has_clicks |= rows["clicked"].any()
+        found.has_click_only |= click_only
         found.has_loose |= rows["loose"].any()
         if native:
             read = {*EVENT_COLUMNS, *settings.ingest.scores, *requests.columns}
+            if not click_only:
+                read.remove("count")
             found.unread |= dict.fromkeys(name for name in table.frame.columns if name not in read)
-        if native and rows.height and not {"clicked", "action"} & set(table.frame.columns):
+        if native and not click_only and rows.height and not {"clicked", "action"} & set(table.frame.columns):
             found.searches_alone = table.frame.columns
             found.flags = flag_columns(_without(table, requests.columns))
         yield rows
     if found.has_clicks:
         found.searches_alone = None
+
+
+def _click_only_rows(table: Table, requests: RowRequests, settings: Settings, found: ClickFile) -> pl.DataFrame:
+    kinds = click_only_kinds(_without(table, [*requests.columns, *settings.ingest.scores]), settings)
+    rows = read_click_only(table, kinds, requests, settings, found.skipped)
+    _note_other_actions(table, kinds, settings, found)
+    return rows.with_columns(loose=False, place=pl.lit(None, pl.String))
 
 
 def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickFile, *, native: bool) -> pl.DataFrame:
@@ -78,57 +99,29 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
     is_search = kinds == SEARCH
     # What a click says of the request is not read, or only the searches with clicks would have it.
     is_shown = is_page | (kinds == "impression")
-    ids = table.ids("search_id")
-    times = table.times(table.text("timestamp"), settings.catalog.timezone)
-    written = {column: without_placeholders(table.text(column)) for column in ("clicked", "carted", "converted")}
-    flags = {column: parse_flags(values) for column, values in written.items()}
-    carted = flags["carted"].fill_null(False) | (kinds == "add_to_cart")
-    converted = flags["converted"].fill_null(False) | (kinds == "purchase")
+    rows, cell_faults = read_cells(table, kinds, settings)
+    ids = rows["search_id"]
     positions = parse_numbers(table.text("position"))
     if native and positions.count() and _counts_from_zero(table, ids, positions):
         positions += 1
     bad_position = (~positions.is_between(1, MAX_POSITION) | (positions % 1 != 0)).fill_null(True)
-    columns = {
-        "search_id": ids,
-        "timestamp": times,
-        "query": table.text("query"),
-        "doc_id": table.ids("doc_id"),
-        "position": positions.set(bad_position, None),
-        "clicked": flags["clicked"].fill_null(False) | (kinds == "click") | carted | converted,
-        "carted": carted,
-        "converted": converted,
-        "dwell_seconds": _amounts(table, "dwell_seconds"),
-        "value": _amounts(table, "value"),
-        # Or everyone who was not signed in would be one visitor called NULL.
-        "session_id": without_placeholders(table.ids("session_id")),
-        "user_id": without_placeholders(table.ids("user_id")),
-        "scores": _score_columns(table, settings),
-        "request": requests.stored.set(~is_shown, None),
-        "sender": pl.repeat("file", table.frame.height, dtype=pl.String, eager=True),
-    }
-    blank = table.text("")
-    rows = pl.DataFrame({name: columns.get(name, blank).cast(kind, strict=False) for name, kind in IMPRESSIONS.items()})
-    needs_time = is_page | table.text("timestamp").is_not_null()
+    rows = rows.with_columns(
+        position=positions.set(bad_position, None).cast(pl.Int32), request=requests.stored.set(~is_shown, None)
+    )
+    cell_faults["bad_timestamp"] &= is_page | table.text("timestamp").is_not_null()
     faults = {
         "other_action": kinds == "ignored",
         "no_search": ids.is_null() & rows["clicked"] & ~is_page,
         "missing_search_id": ids.is_null(),
         "missing_doc_id": rows["doc_id"].is_null() & ~is_search,
-        "bad_timestamp": (times.is_null() & needs_time) | (times.dt.year() < 1970),
-        "future_timestamp": times > datetime.now(UTC) + CLOCK_SLACK,
+        **cell_faults,
         "bad_position": bad_position & (kinds == RESULT),
-        **{f"bad_{column}": written[column].is_not_null() & flags[column].is_null() for column in flags},
         "bad_filters": requests.unreadable.is_not_null() & is_shown,
     }
-    if faults["bad_filters"].any():  # the report quotes this column, wherever the file had them
-        quoted = requests.unreadable.fill_null(table.text("filters"))
-        table = replace(table, frame=table.frame.with_columns(filters=quoted))
-    used = found.skipped.sift(table, faults)
-    unknown = table.text("action").filter((kinds == "ignored") & rows["doc_id"].is_not_null()).drop_nulls()
-    found.other_actions |= dict.fromkeys(
-        name for name in unknown.value_counts(sort=True)["action"][:REPORTED_NAMES] if not action_named(name, settings)
-    )
+    used = found.skipped.sift(quoting_filters(table, requests), faults)
+    _note_other_actions(table, kinds, settings, found)
 
+    blank = table.text("")
     rows = rows.with_columns(loose=~is_page, place=blank if (kinds == RESULT).all() else table.places())
     listed = _listed(table.filter(used & is_search), rows.filter(used & is_search))
     pages = pl.concat([rows.filter(used & (kinds == RESULT)), listed]).with_columns(
@@ -138,6 +131,13 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
     if native and "query" in table.frame.columns:  # a list with no query, unless another of its rows has one
         loose = loose.with_columns(pl.col("query").fill_null(pl.when(~pl.col("clicked")).then(pl.lit(""))))
     return pl.concat([pages, loose])
+
+
+def _note_other_actions(table: Table, kinds: pl.Series, settings: Settings, found: ClickFile) -> None:
+    unknown = table.text("action").filter((kinds == "ignored") & table.text("doc_id").is_not_null()).drop_nulls()
+    found.other_actions |= dict.fromkeys(
+        name for name in unknown.value_counts(sort=True)["action"][:REPORTED_NAMES] if not action_named(name, settings)
+    )
 
 
 def _counts_from_zero(table: Table, ids: pl.Series, positions: pl.Series) -> bool:
@@ -164,17 +164,3 @@ def _listed(table: Table, searches: pl.DataFrame) -> pl.DataFrame:
         lists["scores"] = table.lists(ITEM_SCORES)
     rows = searches.with_columns(**lists).explode(*lists, empty_as_null=True)
     return rows.cast(searches.schema).with_columns(pl.col("scores").replace("{}", None))
-
-
-def _score_columns(table: Table, settings: Settings) -> pl.Series:
-    names = [name for name in settings.ingest.scores if name in table.frame.columns]
-    if not names:
-        return table.text("")
-    return pl.DataFrame([table.numbers(table.text(name)) for name in names]).to_struct().struct.json_encode()
-
-
-def _amounts(table: Table, column: str) -> pl.Series:
-    if column not in table.frame.columns:
-        return table.text(column)
-    amounts = table.numbers(table.text(column))
-    return pl.select(pl.when(amounts.is_between(0, 1e30)).then(amounts)).to_series()

@@ -22,12 +22,14 @@ def read_mapped(path: Path, settings: Settings, also: Collection[str] = ()) -> I
 
 def _renamed(path: Path, table: Table, mapping: Mapping[str, str]) -> Table:
     renaming = {name: mapping[header_key(name)] for name in table.frame.columns if header_key(name) in mapping}
+    ignored = {name for name, ours in renaming.items() if ours == "ignored"}
+    renaming = {name: ours for name, ours in renaming.items() if name not in ignored}
     for target in set(renaming.values()):
         theirs = [name for name in renaming if renaming[name] == target]
         if len(theirs) > 1:
             raise InputError(f"{path} has both {theirs[0]!r} and {theirs[1]!r}, which are mapped to {target}. Map one.")
     displaced = set(renaming.values()) - set(renaming)
-    return replace(table, frame=table.frame.drop(displaced, strict=False).rename(renaming))
+    return replace(table, frame=table.frame.drop(displaced | ignored, strict=False).rename(renaming))
 
 
 def require_columns(table: Table, needed: Sequence[str], kind: str, advice: str = MAP_THEM) -> None:

@@ -6,10 +6,10 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.features.events.actions import action_named
-from ltr.features.events.ingest.formats.column_names import require_columns
+from ltr.features.events.ingest.formats.column_names import MAP_THEM, require_columns
 from ltr.files.headers import header_key
 from ltr.files.tables import Table
-from ltr.files.values import parse_flags, parse_numbers
+from ltr.files.values import parse_flags, parse_numbers, without_placeholders
 from ltr.settings import EVENT_COLUMNS, Settings
 
 RESULT_COLUMNS = ("search_id", "timestamp", "query", "doc_id", "position")
@@ -19,22 +19,54 @@ SEARCH = "search"
 FLAGGED = "flagged"  # a file of clicks that lists the other results too
 _CLICK_FLAG = re.compile("(?:is|was|has)?click(?:ed|flag)?|(?:是否|已)?点击")
 WHOLE_PAGES = 0.6  # of a file's searches
+CLICK_ONLY_COLUMNS = ("timestamp", "query", "doc_id")
+# What a column that is not mapped may be, going by its name as `header_key` gives it.
+_SEARCH_ID = re.compile(
+    "(?:search|query|request|req|impression|ranking|serp|results?(?:list|set)?)(?:id|uuid|guid|key|token|no)"
+    "|qid|search|request|(?:搜索|请求|查询|曝光)(?:id|编号)|请求"
+)
+_CLICK_COUNT = re.compile("(?:n|num|total|sum|item)?clicks|clickc(?:ou)?nt|cnt|n|freq(?:uency)?|点击(?:量|次?数)|次数")
+_OUTCOME = re.compile(
+    ".*(?:click|klick|clic|点击).*|(?:is|was)?(?:selected|chosen|tapped|opened|relevant)|label|target"
+)
+FLAG_SPELLINGS = 20  # a flag may be a small count
+MIXED_SEARCHES = 0.3  # a flag that differs within this share of searches describes results, of a page that is listed
+
+
+def is_click_only(table: Table) -> bool:
+    return not {"search_id", "doc_ids"} & set(table.frame.columns)
+
+
+def click_only_kinds(table: Table, settings: Settings) -> pl.Series:
+    """Every row is taken for a click unless it says otherwise, so whatever might say so must be mapped."""
+    columns = set(table.frame.columns)
+    if "grade" in columns:
+        raise InputError(f"{table.path} has a column grade, which no click log has. For judgments, add --judgments.")
+    if missing := [column for column in CLICK_ONLY_COLUMNS if column not in columns]:
+        raise InputError(
+            f"{table.path} has no column {', '.join(missing)}. It has {', '.join(table.frame.columns)}; a click log "
+            f"needs {', '.join(CLICK_ONLY_COLUMNS)}, and search_id, position and clicked if it lists every result "
+            f"shown. {MAP_THEM}"
+        )
+    asked = ("click only", " ".join(sorted(columns)))
+    if asked not in table.habits:
+        _require_no_hidden_pages(table, settings)
+        table.habits[asked] = True
+    if "action" in columns:
+        return _actions(table.text("action").fill_null("impression"), settings)
+    return pl.repeat("impression" if "clicked" in columns else "click", table.frame.height, eager=True)
 
 
 def kinds_of(table: Table, settings: Settings) -> pl.Series:
     columns = set(table.frame.columns)
-    if "grade" in columns and "search_id" not in columns:
-        require_columns(table, (*RESULT_COLUMNS, "clicked"), "a click log", "For judgments, add --judgments.")
     if "action" in columns and "clicked" not in columns:
         needed = ["search_id"] if "doc_ids" in columns else ["search_id", "doc_id"]
         require_columns(table, needed, "a log of actions")
         names = table.text("action")
         names = names.set(names.is_null() & table.text("doc_id").is_not_null(), "impression")
-        known = {name: action_named(name, settings) or "ignored" for name in names.drop_nulls().unique()}
         is_search = table.text("doc_ids").is_not_null() | table.text("query").is_not_null()
         is_search &= names.str.to_lowercase().is_in([SEARCH, "query"]).fill_null(True)
-        actions = names.replace_strict(known, default="ignored", return_dtype=pl.String).fill_null("ignored")
-        return pl.select(pl.when(is_search).then(pl.lit(SEARCH)).otherwise(actions)).to_series()
+        return pl.select(pl.when(is_search).then(pl.lit(SEARCH)).otherwise(_actions(names, settings))).to_series()
     asked = ("kind", " ".join(sorted(columns)))
     if asked not in table.habits:
         table.habits[asked] = _only_kind(table, settings)
@@ -64,9 +96,8 @@ def _only_kind(table: Table, settings: Settings) -> str:
     may_be_whole = "timestamp" in columns and len(spare) >= 2
     if columns >= {"search_id", "doc_id", "clicked"} and not (columns & {"position", "query"} or may_be_whole):
         return FLAGGED
-    if "clicked" in columns or "search_id" not in columns or _has_whole_pages(table):
-        needed = RESULT_COLUMNS if "search_id" in columns else (*RESULT_COLUMNS, "clicked")
-        require_columns(table, needed, "a click log")
+    if "clicked" in columns or _has_whole_pages(table):
+        require_columns(table, RESULT_COLUMNS, "a click log")
         return RESULT
     require_columns(table, ("search_id", "doc_id"), "a file of clicks")
     for name in spare:
@@ -75,6 +106,61 @@ def _only_kind(table: Table, settings: Settings) -> str:
         if _CLICK_FLAG.fullmatch(header_key(name)) and not parse_flags(table.text(name).fill_null("0")).all():
             raise _unmapped(table, name, "clicked")
     return "click"
+
+
+def _require_no_hidden_pages(table: Table, settings: Settings) -> None:
+    columns = set(table.frame.columns)
+    spare = [name for name in table.frame.columns if name not in EVENT_COLUMNS or name == "query_id"]
+    spare = [name for name in spare if table.text(name).count()]
+    for name in spare:
+        if _SEARCH_ID.fullmatch(header_key(name)):
+            raise _doubted(table, name, "name each row's search", "search_id")
+        if "count" not in columns and _CLICK_COUNT.fullmatch(header_key(name)):
+            raise _doubted(table, name, "count each row's clicks", "count")
+    if columns & {"clicked", "action"}:
+        return
+    moment = pl.DataFrame(map(table.text, ("timestamp", "query", "user_id", "session_id"))).hash_rows()
+    for name in spare:
+        actions = _actions_in(table, name, settings)
+        if actions - {None} and actions != {"click"}:
+            raise _doubted(table, name, "say what each row is", "action")
+        if "count" not in columns and _is_click_flag(table.text(name), moment):
+            raise _doubted(table, name, "say which rows were clicked", "clicked")
+    if "count" not in columns and "position" in columns and _lists_pages(table, moment):
+        raise InputError(
+            f"{table.path} seems to list every result shown, since its positions run unbroken, but nothing says which "
+            "were clicked. Give it the columns search_id and clicked; or if every row is a click, an action of click."
+        )
+
+
+def _is_click_flag(values: pl.Series, moment: pl.Series) -> bool:
+    if values.n_unique() > FLAG_SPELLINGS:
+        return False
+    flags = parse_flags(without_placeholders(values).fill_null("0"))
+    if flags.has_nulls() or flags.all():
+        return False
+    searches = pl.DataFrame({"moment": moment, "flag": flags}).group_by("moment").agg(pl.n_unique("flag") > 1)
+    return bool(_OUTCOME.fullmatch(header_key(values.name))) or searches["flag"].sum() > MIXED_SEARCHES * len(searches)
+
+
+def _lists_pages(table: Table, moment: pl.Series) -> bool:
+    position = pl.col("position")
+    searches = pl.DataFrame({"moment": moment, "position": parse_numbers(table.text("position"))}).group_by("moment")
+    unbroken = (position.n_unique() == pl.len()) & (pl.len() > position.max() - position.min())
+    runs = searches.agg(whole=(pl.len() >= 3) & unbroken)
+    return runs["whole"].sum() >= max(WHOLE_PAGES * runs.height, 1)
+
+
+def _doubted(table: Table, name: str, purpose: str, ours: str) -> InputError:
+    return InputError(
+        f"{table.path}: {name} seems to {purpose}. Say so with --column {name}={ours}. "
+        f"To read the file as a click-only log without it, give --column {name}=ignored."
+    )
+
+
+def _actions(names: pl.Series, settings: Settings) -> pl.Series:
+    known = {name: action_named(name, settings) or "ignored" for name in names.drop_nulls().unique()}
+    return names.replace_strict(known, default="ignored", return_dtype=pl.String).fill_null("ignored")
 
 
 def _actions_in(table: Table, column: str, settings: Settings) -> set[str | None]:

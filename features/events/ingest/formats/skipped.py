@@ -13,11 +13,12 @@ from ltr.features.events.request_fields import FILTERS_EXAMPLE
 from ltr.files.tables import Table
 from ltr.storage.atomic import staged_file
 
-CLICKS_ONLY = (
-    "Ranking is learnt by comparing clicked results with those passed over, so ltr needs a record of every result "
-    "shown: in the same file, with clicked 0 or 1, or in a file of searches ingested with this one."
+AS_CLICK_ONLY = (
+    "If you have no record of what was shown, a file with timestamp, query and doc_id can be read as a click-only "
+    "log: give --column search_id=ignored, or map your own name for it to ignored."
 )
-HARMLESS = ("unlabelled", "other_action", "no_results", "no_search")  # they never count against a file
+# These never count against a file.
+HARMLESS = ("unlabelled", "other_action", "no_results", "no_search", "not_clicked")
 _UNJOINED = {
     "unknown_search": "no search with this search_id is in these files or in the log, at about this time",
     "ambiguous_search": "several searches have this search_id, and the row has no timestamp to choose by",
@@ -67,7 +68,7 @@ class Skipped:
         commonest = next(iter(counts))
         if commonest in _UNJOINED:
             cause = _UNJOINED[commonest]
-            fix = CLICKS_ONLY
+            fix = f"Ingest the file of searches, with every result shown, together with this one. {AS_CLICK_ONLY}"
         else:
             column = commonest.partition("_")[2]
             value = self.values[commonest]
