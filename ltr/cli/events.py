@@ -58,7 +58,7 @@ def print_ingested(added: "Ingested", lead: str = "Added", *, judgments: bool = 
         say(f"Read as click-only, with no record of what else was shown: {', '.join(added.click_only)}.")
     say_notes(f"skipped {n:,} rows: {why} (first at {added.first_skipped[why]})" for why, n in added.skipped.items())
     if "not_clicked" in added.skipped:
-        say_notes(["results that were shown and not clicked are used only in a file with search_id and position"])
+        say_notes(["to learn from results that were shown and not clicked, give the file a search_id and a position"])
     if added.other_actions:
         say_notes([f"the other actions are {', '.join(added.other_actions)}. {NAME_THEM}"])
     if added.unread_columns:

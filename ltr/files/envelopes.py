@@ -1,10 +1,12 @@
-"""JSON records as Elasticsearch, OpenSearch and Metarank wrap them."""
+"""JSON records as Elasticsearch, OpenSearch, Metarank and Google Analytics wrap them."""
 
 import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+
+from ltr.files.ga4_nesting import is_ga4_record, unnested_record
 
 ITEM_SCORES = "items.scores"
 _BULK_KEYS = {"_index", "_id", "_type", "routing", "pipeline", "version", "version_type"}
@@ -32,6 +34,8 @@ def _record(value: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
     if isinstance(value.get("_source"), dict):
         metadata = value
         value = value["_source"]
+    if is_ga4_record(value):
+        return unnested_record(value)
     if "event" in value and isinstance(value.get("fields"), list):
         value = value | {"fields": _metarank_fields(value)}
     if str(value.get("event")).lower() == "ranking" and isinstance(value.get("items"), list):

@@ -9,6 +9,7 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.files.contents import ALWAYS_UNPACKED, too_large
+from ltr.files.ga4_nesting import is_ga4_schema, unnested_frame
 from ltr.files.headers import MAX_COLUMNS, usable_names
 from ltr.files.records import MAX_MISSING_KEYS
 
@@ -29,7 +30,9 @@ def read_parquet(path: Path, source: IO[bytes], rows: int) -> Iterator[tuple[pl.
         batches = file.iter_batches(rows) if file.metadata.num_rows else [file.read()]
         done = 0
         for batch in batches:
-            columns = map(_series, usable_names(batch.schema.names), batch.columns)
+            columns = list(map(_series, usable_names(batch.schema.names), batch.columns))
+            if is_ga4_schema({column.name: column.dtype for column in columns}):
+                columns = unnested_frame(pl.DataFrame(columns)).get_columns()
             frame = pl.DataFrame([flat for column in columns for flat in _as_text(column)])
             yield frame, range(done + 1, done + len(batch) + 1)
             done += len(batch)

@@ -11,6 +11,7 @@ import polars as pl
 
 from ltr.errors import InputError
 from ltr.files.envelopes import named_values, unwrapped
+from ltr.files.ga4_nesting import is_ga4_record
 from ltr.files.headers import check_width, header_key, usable_names
 
 MAX_DEPTH = 32
@@ -83,6 +84,8 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
     """The records of `[...]`, or of a wrapper such as `{"products": [...]}` that is not itself a record."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
+    if is_ga4_record(value):
+        return None
     keys = set(map(header_key, value))
     arrays = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     return arrays[0] if len(arrays) == 1 and keys.isdisjoint({"id", "sku", *map(header_key, expect)}) else None

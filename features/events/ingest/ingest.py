@@ -50,7 +50,7 @@ class Ingested(BaseModel, frozen=True):
             first = each.first | first
         others = list(dict.fromkeys(name for file in files for name in file.found.other_actions))[:REPORTED_NAMES]
         unread = list(dict.fromkeys(name for file in files for name in file.found.unread))[:REPORTED_NAMES]
-        click_only = [file.name for file in files if file.found.has_click_only]
+        click_only = [file.name for file in files if file.has_click_only]
         found = {"skipped": dict(reasons.most_common()), "first_skipped": first, "other_actions": others}
         return cls.model_validate({**counts, **found, "used": used, "unread_columns": unread, "click_only": click_only})
 

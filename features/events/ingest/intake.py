@@ -18,6 +18,7 @@ import polars as pl
 from ltr.errors import InputError
 from ltr.features.events.ingest.formats.click_only import tallied
 from ltr.features.events.ingest.formats.clicks import ClickFile, read_clicks
+from ltr.features.events.ingest.formats.ga4 import STEP, with_searches
 from ltr.features.events.ingest.formats.joining import join_events
 from ltr.features.events.ingest.formats.skipped import AS_CLICK_ONLY, Listener, Skipped
 from ltr.features.events.log import EventLog
@@ -30,6 +31,7 @@ from ltr.storage.batches import read_batch, write_parquet
 GROUP_ROWS = 500_000  # about this many are in memory at once
 BUCKETS = 4096  # of search ids; a group is a run of them
 ALL_CLICKED_SEARCHES = 5  # fewer than this can have every result clicked by chance
+SAMPLED_CLICKS = 10_000  # of a file, to tell whether it was read before in another way
 ZONES_APART = timedelta(hours=20)
 _BUCKET = pl.col("search_id").hash() % BUCKETS
 _COMPARED = [
@@ -39,7 +41,7 @@ _COMPARED = [
     "doc_id",
     "position",
     "clicked",
-]  # a click-only row may have no position
+]
 
 
 class RefusedFileError(InputError):
@@ -54,6 +56,7 @@ class StagedFile:
     found: ClickFile
     parts: list[Path] = field(default_factory=list)
     rows: int = 0
+    has_click_only: bool = False  # known once it is stored
 
 
 @dataclass
@@ -74,6 +77,8 @@ class Intake:
     def read(self, name: str, path: Path, listener: Listener | None = None) -> StagedFile:
         file = StagedFile(name, ClickFile(Skipped(listener)))
         for rows in read_clicks(path, self._settings, file.found):
+            if "step" not in rows.columns:
+                rows = rows.with_columns(step=pl.lit(None, STEP))
             rows = rows.with_columns(file=pl.lit(name), bucket=_BUCKET).sort("bucket", maintain_order=True)
             buffer = BytesIO()
             # In several row groups, so that a run of buckets can be read without the rest.
@@ -97,12 +102,14 @@ class Intake:
         counts = Counter[str]()
         doubts = Counter[tuple[str, str]]()
         shifts = Counter[tuple[str, float]]()
+        click_only: set[str] = set()
         parts = []
         for rows, unjoined, known in self._groups(files):
             for (name,), each in unjoined.group_by("file"):
                 skipped[name].add(
                     each["reason"], each["place"], each.select("search_id", "doc_id", "timestamp", "query")
                 )
+            click_only.update(rows.filter("click_only")["file"].unique())
             doubts += _doubts(rows, known, files)
             shifts += _shifts(rows, known)
             for earlier in undone:
@@ -117,6 +124,8 @@ class Intake:
         for file in files:
             _require_sound(file, skipped[file.name], doubts)
             _require_same_zone(file, shifts)
+            self._require_same_reading(file)
+            file.has_click_only = file.name in click_only
         if parts:
             self._log.store.append("clicks", pl.scan_parquet(parts, glob=False), ", ".join(skipped))
         return StoredCounts(counts, skipped)
@@ -131,13 +140,40 @@ class Intake:
                 .drop("bucket")
                 .collect()
             )
-            rows = tallied(rows)
+            steps = rows.drop_nulls("step")
+            rows = tallied(rows.filter(pl.col("step").is_null()).drop("step"))
+            unjoined = []
+            if steps.height:
+                found, unused = with_searches(steps, self._log.known)
+                rows = pl.concat([rows, found])
+                unjoined.append(unused)
             known = self._log.known(rows["search_id"].unique())
             if rows["place"].count():
-                joined, unjoined = join_events(rows.filter(~pl.col("loose")), rows.filter("loose"), known)
-                yield joined, unjoined, known
-            else:
-                yield rows.select(*IMPRESSIONS, "file"), rows.clear(), known
+                rows, unused = join_events(rows.filter(~pl.col("loose")), rows.filter("loose"), known)
+                unjoined.append(unused)
+            yield rows.select(*IMPRESSIONS, "file"), pl.concat([rows.clear(), *unjoined], how="diagonal"), known
+
+    def _require_same_reading(self, file: StagedFile) -> None:
+        """A click-only row's search is named after its visitor and filters, so mapping a column later renames it."""
+        click = ["timestamp", "query", "doc_id"]
+        offered = _scan([file]).filter("clicked", pl.col("step").is_null()).select(*click, "search_id")
+        sample = offered.head(SAMPLED_CLICKS).collect()
+        schema = pl.Schema({name: IMPRESSIONS[name] for name in (*click, "search_id", "click_only")})
+        time = pl.col("timestamp")
+        # Where times are round, another file may well hold other people's clicks at the same ones.
+        comparable = (pl.col("file") == file.name) | (time != time.dt.truncate("1m"))
+        stored = self._log.store.read("clicks", schema, time.is_in(sample["timestamp"].implode()) & comparable)
+        stored = stored.filter("click_only")
+        if stored.is_empty():
+            return
+        others = stored.lazy().join(offered, "search_id", "anti").collect()
+        renamed = sample.join(others, click, "semi").join(stored, "search_id", "anti")
+        if renamed.height > max(sample.height / 2, 2):
+            raise RefusedFileError(
+                file.name,
+                f"{file.name} has clicks that are in the log already, from a click-only file with other columns, and "
+                "would count twice. To read them this way instead, take that batch out with `ltr ingest --undo`.",
+            )
 
     def _undone_again(self, files: Sequence[StagedFile]) -> list[pl.LazyFrame]:
         """The rows of each undone file, if all of them are still here. Otherwise it has been mended."""
@@ -161,7 +197,7 @@ def _scan(files: Sequence[StagedFile]) -> pl.LazyFrame:
 
 
 def _among(rows: pl.LazyFrame, others: pl.LazyFrame) -> pl.LazyFrame:
-    return rows.join(others, _COMPARED, "semi", nulls_equal=True)
+    return rows.join(others, _COMPARED, "semi", nulls_equal=True)  # a click-only row may have no position
 
 
 def _without(rows: pl.DataFrame, undone: pl.DataFrame) -> pl.DataFrame:

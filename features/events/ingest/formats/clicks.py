@@ -12,6 +12,7 @@ from ltr.features.events.actions import action_named
 from ltr.features.events.ingest.formats.cells import quoting_filters, read_cells
 from ltr.features.events.ingest.formats.click_only import read_click_only
 from ltr.features.events.ingest.formats.column_names import read_mapped
+from ltr.features.events.ingest.formats.ga4 import is_ga4, read_ga4
 from ltr.features.events.ingest.formats.layouts import (
     RESULT,
     SEARCH,
@@ -41,7 +42,6 @@ class ClickFile:
     is_whole: bool = True  # it needs no other file
     has_clicks: bool = False
     has_loose: bool = False
-    has_click_only: bool = False
     searches_alone: list[str] | None = None  # its columns, if it has results and no place for clicks
     flags: list[str] = field(default_factory=list)  # those of them that might be that place
     other_actions: dict[str, None] = field(default_factory=dict)
@@ -53,8 +53,13 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
 
     A loose row is an impression or a click that has yet to find its search, and what it does not say is null.
     A search whose results are not listed has one row, with no doc_id. Only those two have their `place` in the file.
+    Rows from Google Analytics are all loose, and also have a `step`.
     """
     for table in read_mapped(path, settings, settings.ingest.scores):
+        if is_ga4(table):
+            found.is_whole = False  # a session may go on in the next file
+            yield read_ga4(table, settings, found.skipped)
+            continue
         native = not (is_metarank(table) or is_ubi(table))
         click_only = native and is_click_only(table)
         if click_only:
@@ -71,7 +76,6 @@ def read_clicks(path: Path, settings: Settings, found: ClickFile) -> Iterator[pl
             rows = _rows(from_metarank(table), requests, settings, found, native=False)
         found.is_whole &= not rows["place"].count()
         found.has_clicks |= rows["clicked"].any()
-        found.has_click_only |= click_only
         found.has_loose |= rows["loose"].any()
         if native:
             read = {*EVENT_COLUMNS, *settings.ingest.scores, *requests.columns}

@@ -34,7 +34,14 @@ MIXED_SEARCHES = 0.3  # a flag that differs within this share of searches descri
 
 
 def is_click_only(table: Table) -> bool:
-    return not {"search_id", "doc_ids"} & set(table.frame.columns)
+    columns = set(table.frame.columns)
+    if "doc_ids" in columns:
+        return False
+    if "search_id" not in columns:
+        return True
+    # An export may have the column and never fill it. The first part decides for all.
+    unfilled = columns >= set(CLICK_ONLY_COLUMNS) and "clicked" not in columns and not table.text("search_id").count()
+    return bool(table.habits.setdefault(("no search ids", " ".join(sorted(columns))), unfilled))
 
 
 def click_only_kinds(table: Table, settings: Settings) -> pl.Series:

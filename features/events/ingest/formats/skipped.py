@@ -18,7 +18,7 @@ AS_CLICK_ONLY = (
     "log: give --column search_id=ignored, or map your own name for it to ignored."
 )
 # These never count against a file.
-HARMLESS = ("unlabelled", "other_action", "no_results", "no_search", "not_clicked")
+HARMLESS = ("unlabelled", "other_action", "no_results", "no_search", "not_clicked", "no_item", "list_changed")
 _UNJOINED = {
     "unknown_search": "no search with this search_id is in these files or in the log, at about this time",
     "ambiguous_search": "several searches have this search_id, and the row has no timestamp to choose by",
