@@ -1,14 +1,17 @@
 """Click counters as of a moment, corrected for position."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 
+from ltr.features.events.bots import visitors
 from ltr.features.events.requests import restored_request
 from ltr.features.history import PAIRS
 from ltr.index.interface import Index
 from ltr.runtime.arrays import Floats
 
+VOTE_HALF_LIFE = timedelta(days=10)  # this year's game outvotes last year's within weeks
+OLDEST_VOTE = 8  # half-lives; a rare query's only clicks may be old
 KEYWORD_VALUES = 5  # of a document's in one column; the lead actors say what a film is, and the fortieth does not
 PRIOR_VIEWS = 2  # expected clicks, by which a pair's click rate is drawn towards the log's
 LEAST_EXPECTED_CLICKS = 1  # a smaller count by context says nothing, and most counts are that small
@@ -21,9 +24,10 @@ def known_before(shown: pl.DataFrame, moment: datetime) -> pl.DataFrame:
 
 
 def count_clicks(shown: pl.DataFrame, expected_clicks: Floats) -> pl.DataFrame:
-    """Sum each pair's clicks and expected clicks: the two sides of COEC (clicks over expected clicks)."""
+    """Sum each pair's votes, and the two sides of its COEC (clicks over expected clicks)."""
     sums = shown.with_columns(expected=expected_clicks).group_by("key", "doc_id").agg(pl.sum("clicked", "expected"))
-    return sums.select(
+    return sums.join(_count_votes(shown), ["key", "doc_id"], "left").select(
+        pl.col("votes", "visitors").fill_null(0).round(6),
         query="key",
         doc_id="doc_id",
         hits=pl.col("clicked").cast(pl.Float64),
@@ -31,10 +35,30 @@ def count_clicks(shown: pl.DataFrame, expected_clicks: Floats) -> pl.DataFrame:
     )
 
 
+def _count_votes(shown: pl.DataFrame) -> pl.DataFrame:
+    """A visitor has one vote on each pair, and counts once for a document however many queries led them to it."""
+    votes = shown.filter("clicked").group_by("key", "doc_id", voter=_voters()).agg(pl.max("timestamp"))
+    half_lives = ((pl.max("timestamp") - pl.col("timestamp")) / VOTE_HALF_LIFE).clip(upper_bound=OLDEST_VOTE)
+    votes = votes.with_columns(votes=0.5**half_lives, visitors=1 / pl.len().over("voter", "doc_id"))
+    return votes.group_by("key", "doc_id").agg(pl.sum("votes", "visitors"))
+
+
+def typed_by_several(shown: pl.DataFrame) -> set[str]:
+    """Only these queries' spellings go into a model: what one person typed may be their name or address."""
+    typists = shown.group_by("key").agg(count=_voters().n_unique())
+    return set(typists.filter(pl.col("count") > 1)["key"])
+
+
+def _voters() -> pl.Expr:
+    """A search with no id is taken for a visitor of its own."""
+    return pl.coalesce(visitors(), pl.col("search").cast(pl.String))
+
+
 def count_grades(judgments: pl.DataFrame) -> pl.DataFrame:
-    """A top grade counts as one click where one was expected."""
+    """A top grade counts as one click where one was expected, and as one vote."""
     hits = pl.col("grade") / pl.max("grade")
-    return judgments.select(query="key", doc_id="doc_id", hits=hits, expected_clicks=pl.lit(1.0))
+    one = pl.lit(1.0)
+    return judgments.select(query="key", doc_id="doc_id", hits=hits, expected_clicks=one, votes=hits, visitors=one)
 
 
 def count_by_context(shown: pl.DataFrame, expected_clicks: Floats, index: Index) -> pl.DataFrame:

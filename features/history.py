@@ -1,16 +1,19 @@
 """What visitors and judges have said of (query, document) pairs, frozen at one moment."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from ltr.runtime.arrays import Floats, Ints, safe_divide
+from ltr.features.spellings import Spellings
+from ltr.runtime.arrays import Floats, Ints, safe_divide, spans
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
 
@@ -20,6 +23,8 @@ MAX_NEIGHBOUR_QUERIES = 20_000  # the most frequent ones; this keeps the look-up
 
 # Clicks out of those that a relevant result would have had, or a grade out of the top one.
 PAIRS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "hits": pl.Float64(), "expected_clicks": pl.Float64()})
+# For a recall leg: clicks that fade with age, or grades; and how many people they came from.
+VOTES = pl.Schema({"votes": pl.Float64(), "visitors": pl.Float64()})
 _STORED_EXPECTED_CLICKS = "chances"  # that column's name on disk
 _OWN, _OWN_CAPPED, _FIRST_NEIGHBOUR = range(3)  # the rows that `_tallies` gives
 
@@ -40,10 +45,14 @@ class Reading:
     closeness: Floats  # [similar query], as cosines, the highest first
 
 
-class Record(Protocol):
-    def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading: ...
+@dataclass(frozen=True)
+class Votes:
+    """One item for each (query, document) pair with a vote."""
 
-    def save(self, stem: Path) -> None: ...
+    query: Ints  # an index into the queries that were asked about
+    document: Ints
+    votes: Floats
+    visitors: Floats
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,9 @@ class History:
     """No click at or after `until` is in it. A record is None when the model has no such data."""
 
     until: datetime | None = None
-    clicks: Record | None = None
-    judgments: Record | None = None
-    context_clicks: Record | None = None  # by attribute, against the clicks expected of all visitors
+    clicks: "PairRecord | None" = None
+    judgments: "PairRecord | None" = None
+    context_clicks: "PairRecord | None" = None  # by attribute, against the clicks expected of all visitors
 
 
 def stored_name(key: str) -> str:
@@ -62,9 +71,13 @@ def stored_name(key: str) -> str:
 
 
 class PairRecord:
-    def __init__(self, pairs: pl.DataFrame, vectors: Ints) -> None:
-        """`pairs` is grouped by query, and `vectors` embeds its leading queries, as `_quantize` rounds them."""
+    def __init__(self, pairs: pl.DataFrame, vectors: Ints, spellings: Spellings | None = None) -> None:
+        """`pairs` is grouped by query, and `vectors` embeds its leading queries, as `_quantize` rounds them.
+
+        With `spellings`, it has VOTES too.
+        """
         self.pairs = pairs
+        self.spellings = spellings
         self._vectors = vectors
         self._scales = safe_divide(np.ones(len(vectors)), np.linalg.norm(vectors, axis=1))
         runs = pairs["query"].rle().struct.unnest()
@@ -76,35 +89,64 @@ class PairRecord:
         self._capped = self._values / np.maximum(self._values[1] / MAX_EXPECTED_CLICKS, 1)
         # By document, with a last column of zeros for one that is not known.
         self._totals = np.array([np.bincount(self._document_of, row, len(self._documents) + 1) for row in self._capped])
+        self._ids = list(self._documents)
+        self._votes = np.array([pairs[name].to_numpy() for name in VOTES if spellings])
+        self._nearest = lru_cache(64)(self._search)  # a leg asks, and then the features do
 
     @classmethod
-    def build(cls, pairs: pl.DataFrame, vectors: dict[str, Floats]) -> Self:
-        """`vectors` holds the queries that may serve as neighbours."""
+    def build(cls, pairs: pl.DataFrame, vectors: dict[str, Floats], spelt: Collection[str] | None = None) -> Self:
+        """The queries of `vectors` may serve as neighbours in meaning, and those that are `spelt` in spelling."""
         embedded = pl.col("query").is_in(list(vectors))
         traffic = pl.col("expected_clicks").sum().over("query").round(6)
-        pairs = pairs.select(PAIRS.names()).sort(~embedded, -traffic, "query", "doc_id")
+        columns = PAIRS.names() if spelt is None else PAIRS.names() + VOTES.names()
+        pairs = pairs.select(columns).sort(~embedded, -traffic, "query", "doc_id")
         leading = pairs.filter(embedded)["query"].unique(maintain_order=True)[:MAX_NEIGHBOUR_QUERIES]
         leading_vectors = np.array([vectors[key] for key in leading]) if len(leading) else np.zeros((0, 1))
         names = {key: stored_name(key) for key in pairs["query"].unique()}
-        return cls(pairs.with_columns(pl.col("query").replace(names)), _quantize(leading_vectors))
+        spellings = None
+        if spelt is not None:
+            numbered = enumerate(pairs["query"].unique(maintain_order=True))
+            spellings = Spellings.build({key: number for number, key in numbered if key in spelt})
+        return cls(pairs.with_columns(pl.col("query").replace(names)), _quantize(leading_vectors), spellings)
 
     @classmethod
     def load(cls, stem: Path) -> Self:
         stored = pl.read_parquet(stem.with_suffix(".parquet"), glob=False)
-        return cls(stored.rename({_STORED_EXPECTED_CLICKS: "expected_clicks"}), np.load(stem.with_suffix(".npy")))
+        pairs = stored.rename({_STORED_EXPECTED_CLICKS: "expected_clicks"})
+        has_votes = "votes" in pairs.columns
+        spellings = Spellings(pl.read_parquet(_spellings_file(stem), glob=False)) if has_votes else None
+        return cls(pairs, np.load(stem.with_suffix(".npy")), spellings)
 
     def save(self, stem: Path) -> None:
         write_parquet(stem.with_suffix(".parquet"), self.pairs.rename({"expected_clicks": _STORED_EXPECTED_CLICKS}))
         np.save(stem.with_suffix(".npy"), self._vectors)
+        if self.spellings:
+            write_parquet(_spellings_file(stem), self.spellings.postings)
+
+    def number_of(self, key: str) -> int:
+        """-1 for a query that it does not have."""
+        return self._queries.get(stored_name(key), -1)
+
+    def ids_of(self, documents: Ints) -> list[str]:
+        return [self._ids[number] for number in documents.tolist()]
+
+    def votes_of(self, queries: Ints) -> Votes:
+        pairs, owners = spans(self._offsets, queries)
+        voted = self._votes[0, pairs] > 0
+        pairs = pairs[voted]
+        return Votes(owners[voted], self._document_of[pairs], self._votes[0, pairs], self._votes[1, pairs])
 
     def nearest(self, vector: Floats | None, but: int = -1) -> tuple[Ints, Floats]:
         """The most similar queries other than `but`, by number, and their cosines."""
         if vector is None or not len(self._vectors):
             return np.zeros(0, np.int64), np.zeros(0)
-        return _nearest(self._vectors, self._scales, _quantize(vector[None])[0], but)
+        return self._nearest(_quantize(vector[None]).tobytes(), but)
+
+    def _search(self, codes: bytes, but: int) -> tuple[Ints, Floats]:
+        return _nearest(self._vectors, self._scales, np.frombuffer(codes, np.int8).copy(), but)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
-        own = self._queries.get(stored_name(key), -1)
+        own = self.number_of(key)
         nearest, closeness = self.nearest(vector, own)
         documents = np.fromiter(map(self._documents.get, ids, repeat(-1)), np.int64, len(ids))
         found = _tallies(self._offsets, self._document_of, self._values, self._capped, own, nearest, documents)
@@ -116,6 +158,10 @@ class PairRecord:
             neighbours=Tally(hits[_FIRST_NEIGHBOUR:], expected_clicks[_FIRST_NEIGHBOUR:]),
             closeness=closeness,
         )
+
+
+def _spellings_file(stem: Path) -> Path:
+    return stem.with_name(f"{stem.name}-spellings.parquet")
 
 
 def _quantize(vectors: Floats) -> Ints:

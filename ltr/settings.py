@@ -204,6 +204,15 @@ class TrainingSettings(Section):
     registered_model: str = Field("ltr", min_length=1, description="The experiment and model name in MLflow.")
 
 
+class WorthSettings(Section):
+    long_dwell: float = Field(1.5, ge=1, le=100, description="In plain clicks: one with a dwell of 30 seconds.")
+    cart: float = Field(2, ge=1, le=100, description="A click that led to the cart.")
+    purchase: float = Field(3, ge=1, le=100, description="A click that led to a purchase of the median value.")
+    value_power: float = Field(
+        0, ge=0, le=1, description="At 1 a purchase's worth is in proportion to its value; at 0 all are alike."
+    )
+
+
 class NightlySettings(Section):
     sources: list[str] = Field(
         [], description='Click logs to ingest: files, folders or patterns such as "logs/*.csv.gz".'
@@ -261,6 +270,7 @@ class Settings(Section):
     queries: QuerySettings = QuerySettings()
     context: ContextSettings = ContextSettings()
     training: TrainingSettings = TrainingSettings()
+    worth: WorthSettings = WorthSettings()
     nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()
     cluster: ClusterSettings = ClusterSettings()

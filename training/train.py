@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ltr.errors import LtrError
+from ltr.features.choices import CLICKS
+from ltr.features.events.log import EventLog
+from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.lifecycle.journal import Training, record, training_inputs
 from ltr.features.lifecycle.promotion import promote_by_gate
 from ltr.features.model.assembly import assemble, cascade_to_learn_on, open_model, with_model
@@ -15,12 +18,12 @@ from ltr.storage.atomic import new_version, staged_folder
 from ltr.training.data.checks import Check, check_data
 from ltr.training.data.dataset import Dataset, load_dataset
 from ltr.training.gate.combining import Judged, combine
-from ltr.training.gate.contest import LISTS, SEARCHES, Incumbent, hold_contest
+from ltr.training.gate.contest import LISTS, SEARCHES, Incumbent, hold_contest, probe_final
 from ltr.training.gate.fallback import drop_losing_cross_encoder
 from ltr.training.gate.gate import Verdict
 from ltr.training.learners.tree_search import Tuning
 from ltr.training.tracking.publishing import announce
-from ltr.training.tracking.run_notes import left_out, what_it_uses, why_nothing_to_learn
+from ltr.training.tracking.run_notes import left_out, unlabelled, what_it_uses, why_nothing_to_learn
 from ltr.training.tracking.run_report import Fitted, held_out_summary, log_data, log_result, log_trial
 from ltr.training.tracking.tracking import Tracker
 from ltr.workspace import Workspace
@@ -49,7 +52,8 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         tracker = Tracker(workspace)
         tracker.prepare()
         data, incumbent = _load(workspace)
-        checks = check_data(data, incumbent.cascade.retriever, incumbent.model, needs_news=not incumbent.is_outdated)
+        needs_news = not (incumbent.is_outdated or incumbent.has_erased_votes)
+        checks = check_data(data, incumbent.cascade.retriever, incumbent.model, needs_news=needs_news)
         objection = "; ".join(check.message for check in checks if check.level == "failed")
         warnings = [check.message for check in checks if check.level == "warning"]
         notes = [*left_out(data), *warnings]
@@ -66,7 +70,7 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
             model = fitted.outcome.model
             if model:
                 model = _named(model, version, verdict, run_id, tracker.experiment_id)
-                notes += what_it_uses(model)
+                notes += unlabelled(fitted.trees) + what_it_uses(model)
                 metrics |= log_result(tracker, data, fitted, model, notes)
                 # Registered while staged: if MLflow fails, the workspace is as it was.
                 with staged_folder(workspace.models / version) as folder:
@@ -102,9 +106,11 @@ def _load(workspace: Workspace) -> tuple[Dataset, Incumbent]:
     if serving.trained.model is None:
         return load_dataset(workspace, cascade), Incumbent(serving)
     live = open_model(workspace, serving.trained.model)
+    last_erasure = Forgotten.read(EventLog(workspace.events).forgotten).latest
+    has_erased_votes = CLICKS in serving.retriever.legs and bool(last_erasure and last_erasure > live.manifest.created)
     is_staged = cascade.retriever.index is not serving.retriever.index
     if not is_staged and not cascade.retriever.index.signature.closed_since(live.manifest.signature):
-        return load_dataset(workspace, cascade, live), Incumbent(serving, live)
+        return load_dataset(workspace, cascade, live), Incumbent(serving, live, has_erased_votes=has_erased_votes)
     load = partial(load_dataset, workspace, live=live, least_if_cut=LEAST_TO_SHOW_A_TIE)
     on_live_index = load(with_model(serving, None)) if is_staged else None
     return load(cascade), Incumbent(serving, live, is_outdated=True, data=on_live_index)
@@ -116,8 +122,10 @@ def _fit(data: Dataset, incumbent: Incumbent, tuning: Tuning, objection: str) ->
     parts = {task: Judged(each.verdict, each.winner.final() if each.winner else None) for task, each in results.items()}
     summary = held_out_summary(data, results[SEARCHES]) if SEARCHES in results else None
     if (searches := parts.get(SEARCHES)) and searches.model:
-        model, verdict = drop_losing_cross_encoder(searches.model, searches.verdict, summary, incumbent.model)
-        if verdict.passed == searches.verdict.passed or not incumbent.data:  # that alone must not promote an index
+        gated = probe_final(searches.model, searches.verdict, data) if searches.verdict.passed else searches.verdict
+        parts[SEARCHES] = Judged(gated, searches.model)
+        model, verdict = drop_losing_cross_encoder(searches.model, gated, summary, incumbent.model)
+        if verdict.passed == gated.passed or not incumbent.data:  # that alone must not promote an index
             parts[SEARCHES] = Judged(verdict, model)
     return Fitted(combine(parts, incumbent, data.cascade.retriever.index.signature, objection), results, summary)
 

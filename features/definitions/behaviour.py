@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ltr.features.history import History, Reading, Record, Tally
+from ltr.features.history import History, PairRecord, Reading, Tally
 from ltr.features.registry import FALLING, RISING, Column, feature
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats
@@ -39,7 +39,7 @@ def judgments(candidates: Candidates, history: History) -> Iterator[Column]:
         yield from _from_other_queries("judged", _read(history.judgments, candidates))
 
 
-def _read(record: Record, candidates: Candidates) -> Reading:
+def _read(record: PairRecord, candidates: Candidates) -> Reading:
     vector = candidates.vector.values if candidates.vector else None
     return record.read(query_key(candidates.typed), vector, candidates.ids)
 

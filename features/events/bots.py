@@ -39,7 +39,13 @@ def visitors() -> pl.Expr:
 
 def is_bot(searches: pl.DataFrame) -> pl.Series:
     """`searches` has a row for each search, with the visitor's ids and counts of `results` and `clicks`."""
-    flags = [(pl.col("results") >= CRAWLED_RESULTS) & (pl.col("clicks") >= CRAWLED_SHARE * pl.col("results"))]
+    crawls = (searches["results"] >= CRAWLED_RESULTS) & (searches["clicks"] >= CRAWLED_SHARE * searches["results"])
+    return crawls.fill_null(False) | searches_too_often(searches)
+
+
+def searches_too_often(searches: pl.DataFrame) -> pl.Series:
+    """It needs only the visitor's ids."""
+    flags = []
     for column in VISITOR_IDS:
         ids = searches.select(somebody(column)).to_series()
         counts = ids.drop_nulls().value_counts(name="count")

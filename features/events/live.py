@@ -91,7 +91,8 @@ class LiveEvents:
         return self._select(LIVE_SEARCHES, f"SELECT {columns} FROM searches WHERE {condition}", parameters)
 
     def search_names(self, since: datetime | None = None) -> pl.DataFrame:
-        schema = pl.Schema({name: LIVE_SEARCHES[name] for name in ("search_id", "query", "timestamp")})
+        names = ("search_id", "query", "timestamp", "user_id", "session_id")
+        schema = pl.Schema({name: LIVE_SEARCHES[name] for name in names})
         return self._select(schema, f"SELECT {', '.join(schema)} FROM searches WHERE timestamp >= ?", [micros(since)])
 
     def actions(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:

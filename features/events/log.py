@@ -68,12 +68,13 @@ class EventLog:
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
 
     def searches(self, since: datetime | None = None) -> pl.DataFrame:
-        """Each search's id, query, key and time, in order, with no reading of its results."""
+        """Each search's id, query, key, time and visitor, in order, with no reading of its results."""
         recent = pl.col("timestamp") >= since if since else True
-        stored = self.store.distinct("clicks", pl.Schema({name: IMPRESSIONS[name] for name in _NAMING}), recent)
+        schema = pl.Schema({name: IMPRESSIONS[name] for name in (*_NAMING, *VISITOR_IDS)})
+        stored = self.store.distinct("clicks", schema, recent)
         rows = with_starts(pl.concat([stored, self.live.search_names(since)]))
-        found = rows.select("search_id", "query", timestamp="started")
-        return with_query_keys(found.unique().sort("timestamp", "search_id", "query"))
+        found = rows.group_by("search_id", "query", timestamp="started").agg(pl.max(*VISITOR_IDS))
+        return with_query_keys(found.sort("timestamp", "search_id", "query"))
 
     def clicks(self) -> pl.DataFrame:
         """For each clicked result, when it was first acted `at`, and the `count` of clicks that it stands for."""

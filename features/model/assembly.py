@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from ltr.errors import DamagedError, FeatureError, InputError, LtrError
+from ltr.features.choices import legs_of
 from ltr.features.events.connection import connect_events
+from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.model import Model
 from ltr.features.model.trees import LambdaMart
@@ -98,7 +100,8 @@ def with_stored_model(workspace: Folder, cascade: Cascade, version: str, earlier
         and earlier.settings.recall == cascade.settings.recall
     )
     if earlier and is_loaded:
-        return replace(cascade, trained=earlier.trained)
+        retriever = cascade.retriever.with_legs(earlier.retriever.extra_legs)
+        return replace(cascade, retriever=retriever, trained=earlier.trained)
     return with_model(cascade, open_model(workspace, version))
 
 
@@ -113,6 +116,7 @@ def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | Non
 def with_model(cascade: Cascade, model: Model | None) -> Cascade:
     """The same cascade around another model, or none. Raises DamagedError rather than misfeed one."""
     default = Blend(vector_weight=cascade.settings.recall.vector_weight)
+    cascade = with_history(cascade, model.trees.history if model and model.trees else History())
     if model is None:
         return replace(cascade, trained=TrainedRankers(default))
     signature = cascade.retriever.index.signature
@@ -123,6 +127,14 @@ def with_model(cascade: Cascade, model: Model | None) -> Cascade:
         if fault := _feature_fault(cascade, trees, model.manifest.signature):
             raise DamagedError(f"model {model.version} cannot be used: {fault}")
     return replace(cascade, trained=model.rankers(default))
+
+
+def with_history(cascade: Cascade, history: History) -> Cascade:
+    """The same cascade, recalling from these clicks and judgments in place of any others."""
+    legs = legs_of(history)
+    if not (legs or cascade.retriever.extra_legs):
+        return cascade
+    return replace(cascade, retriever=cascade.retriever.with_legs(legs))
 
 
 def _feature_fault(cascade: Cascade, trees: LambdaMart, learnt: Signature) -> str | None:

@@ -79,9 +79,16 @@ class PastValues:
         return measures
 
     def with_catalog_spans(self, shown: pl.DataFrame) -> pl.DataFrame:
-        """Add `catalog_span`, which steps for a query whenever a number changed in any document it has shown."""
+        """Add `catalog_span`, which steps for a query whenever a number changed in any document it has shown.
+
+        `doc_version` steps for a document whenever one of its own did.
+        """
+        own = self._changes.select("doc_id", "until").unique().sort("until")
+        own = own.with_columns(doc_version=pl.int_range(1, pl.len() + 1).over("doc_id"))
+        shown = shown.join_asof(own, left_on="timestamp", right_on="until", by="doc_id", check_sortedness=False)
+        shown = shown.drop("until").with_columns(pl.col("doc_version").fill_null(0))
         pairs = shown.select("key", "doc_id").unique()
-        steps = pairs.join(self._changes.select("doc_id", "until").unique(), "doc_id").select("key", "until").unique()
+        steps = pairs.join(own, "doc_id").select("key", "until").unique()
         steps = steps.sort("until").with_columns(catalog_span=pl.int_range(1, pl.len() + 1).over("key"))
         joined = shown.join_asof(steps, left_on="timestamp", right_on="until", by="key", check_sortedness=False)
         return joined.drop("until").with_columns(pl.col("catalog_span").fill_null(0))

@@ -51,13 +51,20 @@ class Cascade:
         if shown is None:
             require_open(request, self.settings, signature)
         scope = scope_of(request, self.settings, signature, self.rules)
-        candidates = self.retriever.gather(request.query, request.given or (), scope, shown or ())
+        candidates = self.retriever_for(request.ranker).gather(request.query, request.given or (), scope, shown or ())
         if _is_browsing(request, candidates) and not (request.sort or shown):
             depth = self.settings.recall.bm25_depth + self.settings.recall.vector_depth
             best = candidates.index.select(None, candidates.scope, browse_keys(self.settings, signature), depth)
             candidates = self.retriever.gather(request.query, best, scope)
         look_up = partial(self._visitor, request, at or datetime.now(UTC), candidates)
         return replace(candidates, context=Context(look_up, request.engine_scores, request.attributes))
+
+    def retriever_for(self, ranker: Ranker) -> Retriever:
+        """A leg with no weight recalls for the trees alone, so other rankers answer as they did before training."""
+        extra = self.retriever.extra_legs
+        if ranker in USING_TREES or not extra:
+            return self.retriever
+        return self.retriever.with_legs(leg for leg in extra if leg.weight or leg.name == ranker)
 
     def order(self, request: SearchRequest, candidates: Candidates, *, overloaded: bool = False) -> Order:
         """Ranked, then ruled."""

@@ -4,10 +4,11 @@ import numpy as np
 
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
-from ltr.runtime.arrays import Flags, Floats
+from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.text.identifiers import Phrase, is_distinctive
 
 RARE_WORD_DOCUMENTS = 3  # a word or code that so few candidates have is taken to name them
+CHOSEN_SHARE = 0.05  # of a query's votes; a document with fewer is not what its visitors are after
 _JUST_BELOW = 1e-3
 
 
@@ -73,9 +74,32 @@ def _hold_down_near_misses(candidates: Candidates, scores: Floats) -> Floats:
         near = np.flatnonzero(candidates.has_term[:, in_phrase].any(axis=1) & ~exact & np.isfinite(scores))
         others = candidates.has_term[:, ~in_phrase].astype(np.float32)
         outranked = others[near] @ (1 - others[exact]).T == 0  # [near miss, exact match]
-        ceilings = np.where(outranked, scores[exact], np.inf).min(axis=1)
-        over = scores[near] >= ceilings
-        scores = scores.copy()
-        # The further over it was, the closer under it lands, so near misses keep their order.
-        scores[near[over]] = ceilings[over] - _JUST_BELOW / (1 + scores[near[over]] - ceilings[over])
+        scores = _held_under(scores, near, np.where(outranked, scores[exact], np.inf).min(axis=1))
+    return scores
+
+
+def hold_down_strangers(candidates: Candidates, scores: Floats) -> Floats:
+    """However popular it is, a document with no word of the query goes under a nearer one whose title has them all.
+
+    For `madden`, a football game goes under every Madden, unless the visitors who ask for that choose it.
+    """
+    if candidates.title_field is None or not candidates.query.sequence:
+        return scores
+    is_ranked = np.isfinite(scores)
+    is_titled = candidates.matched[:, candidates.title_field].all(axis=1) & is_ranked
+    if not is_titled.any():
+        return scores
+    is_stranger = (candidates.coverage == 0) & (scores >= scores[is_titled].min())
+    for leg in candidates.listing_legs:
+        is_stranger &= candidates.leg_scores(leg) < CHOSEN_SHARE
+    strangers = np.flatnonzero(is_stranger)
+    is_nearer = candidates.cosine[is_titled] >= candidates.cosine[strangers, None]  # [stranger, titled]
+    return _held_under(scores, strangers, np.where(is_nearer, scores[is_titled], np.inf).min(axis=1))
+
+
+def _held_under(scores: Floats, indices: Ints, ceilings: Floats) -> Floats:
+    """The further over its ceiling one was, the closer under it it lands, so that they keep their order."""
+    over = scores[indices] >= ceilings
+    scores = scores.copy()
+    scores[indices[over]] = ceilings[over] - _JUST_BELOW / (1 + scores[indices[over]] - ceilings[over])
     return scores

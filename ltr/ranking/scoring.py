@@ -9,7 +9,7 @@ from ltr.errors import FeatureError
 from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.diversity import diversified
-from ltr.ranking.exact import literal_scores, protect_exact_matches
+from ltr.ranking.exact import hold_down_strangers, literal_scores, protect_exact_matches
 from ltr.ranking.fusion import reciprocal_rank_fusion
 from ltr.ranking.legs.leg import BM25
 from ltr.ranking.matches import Matcher
@@ -122,6 +122,7 @@ class Scoring:
         try:
             with trace.timing("lambdamart"):
                 scores = _best_rescored(scorer, self.candidates, blended, self.settings.funnel.lambdamart_depth)
+                scores = hold_down_strangers(self.candidates, scores)
         except FeatureError as error:
             self._step_down("feature_failed", str(error))
         if "not_personalised" in trace.fallbacks:

@@ -1,7 +1,7 @@
 """How a running experiment answers a request."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self, cast
 
@@ -44,7 +44,11 @@ class RunningExperiment:
 
         def order_of(arm: str) -> Order:
             cascade, ranker = self.arms[arm]
-            return cascade.order(request.model_copy(update={"ranker": ranker}), candidates, overloaded=overloaded)
+            asked = request.model_copy(update={"ranker": ranker})
+            own = candidates
+            if cascade.retriever_for(ranker).legs != candidates.legs:  # each model recalls from its own clicks
+                own = replace(cascade.gather(asked), context=candidates.context, trace=candidates.trace)
+            return cascade.order(asked, own, overloaded=overloaded)
 
         if experiment.method == "interleave":
             # A visitor who repeats a search must see the same mix.

@@ -10,7 +10,7 @@ from ltr.demo.visitors import BEHAVIOURS
 from ltr.features.counters import known_before
 from ltr.features.history import PAIRS, PairRecord, stored_name
 from ltr.features.matrix import compute_features
-from ltr.features.model.assembly import assemble
+from ltr.features.model.assembly import assemble, with_history, with_model
 from ltr.training.data.click_log import history_at
 from ltr.training.data.dataset import load_dataset
 from ltr.training.data.table import build_table
@@ -19,7 +19,7 @@ from ltr.training.labels.labels import clicks_behind_labels
 
 @pytest.fixture(scope="module")
 def training(trained_shop):
-    data = load_dataset(trained_shop, assemble(trained_shop))
+    data = load_dataset(trained_shop, with_model(assemble(trained_shop), None))
     return data.searches, build_table(data)
 
 
@@ -78,7 +78,7 @@ def test_training_and_serving_compute_equal_features(training, trained_shop, tmp
         history = type(data.histories[period])(clicks=PairRecord.load(tmp_path / "clicks"))
         for (query, _), group in list(rows.group_by("query", "group", maintain_order=True))[:8]:
             for ids in (group["doc_id"].to_list(), group["doc_id"].to_list()[:2]):
-                candidates = serving.retriever.gather(query, ids)
+                candidates = with_history(serving, history).retriever.gather(query, ids)
                 served = compute_features(candidates, history).values[[candidates.indices[doc_id] for doc_id in ids]]
                 np.testing.assert_allclose(served, table.features.values[group["row"][: len(ids)]], 1e-5, 1e-6)
 

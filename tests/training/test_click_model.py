@@ -9,6 +9,7 @@ from ltr.demo.visitors import BEHAVIOURS, Visitors, simulate
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.matrix import FeatureMatrix
 from ltr.measures.statistics import Estimate
+from ltr.settings import WorthSettings
 from ltr.training.data.splits import Splits
 from ltr.training.data.table import TrainingTable
 from ltr.training.data.traffic import usable_traffic
@@ -39,14 +40,17 @@ def log_of(visitors, searches=12_000, past_rankers=(OLD_SCORES,)):
     log = simulate(rankers, judgments, searches, visitors).cast({"clicked": pl.Boolean})
     log = pl.concat([pl.DataFrame(schema=IMPRESSIONS), log], how="diagonal_relaxed")
     return with_slots(
-        log.with_columns(key="query", scoped_key="query", search=pl.col("search_id").rle_id(), period=0, catalog_span=0)
+        log.with_columns(
+            key="query", scoped_key="query", search=pl.col("search_id").rle_id(), period=0, stretch=0, doc_version=0
+        )
     )
 
 
-def labels_of(shown):
-    rows = PAIRS.with_columns(scoped_key="key", judged=False, period=0, catalog_span=0, grade=0.0)
+def labels_of(shown, **worth):
+    worth = WorthSettings(**worth)
+    rows = PAIRS.with_columns(scoped_key="key", source=pl.lit("clicks"), period=0, stretch=0, doc_version=0, grade=0.0)
     values = np.column_stack([CLUE.ravel(), OLD_SCORES.ravel()]).astype(np.float32)
-    return make_labels(TrainingTable(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, Splits())
+    return make_labels(TrainingTable(rows, FeatureMatrix(("clue", "old"), (1, 1), values)), shown, Splits(), worth)
 
 
 def test_the_position_curve_is_recovered_though_no_page_was_shuffled():
@@ -127,3 +131,19 @@ def test_clicks_by_position_alone_favour_nobody():
 def test_lifting_unshown_junk_is_caught_though_the_shown_results_are_well_ordered():
     bottom = np.sort(OLD_SCORES, axis=1)[:, [3]] >= OLD_SCORES
     assert compare(Visitors(), expit(CLUE) + 9 * bottom, OLD_SCORES)[1].clearly_negative
+
+
+def test_what_a_purchase_is_worth_is_a_setting():
+    log = log_of(Visitors())
+    relevant = [f"{n:02}" for n in np.argsort(-OLD_SCORES[0]) if RELEVANT[0, n]][:2]
+    bought = pl.col("clicked") & (pl.col("key") == "q000") & pl.col("doc_id").is_in(relevant)
+    is_dear = pl.col("doc_id") == relevant[0]
+    log = log.with_columns(converted=bought, value=pl.when(is_dear).then(40.0).otherwise(10.0))
+    dear, cheap = (PAIRS.filter(key="q000", doc_id=doc_id)["row"].item() for doc_id in relevant)
+
+    alike = labels_of(log, purchase=1).gains
+    bought_counts = labels_of(log).gains
+    by_value = labels_of(log, value_power=1).gains
+    assert bought_counts.mean() < alike.mean() / 2
+    assert bought_counts[dear] == pytest.approx(bought_counts[cheap], rel=0.3)
+    assert by_value[dear] > 2.5 * by_value[cheap]

@@ -3,11 +3,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import expit
 
 from ltr.measures.statistics import Estimate
-from ltr.training.gate.click_tests import ClickComparison
+from ltr.training.data.known_items import KnownItem
+from ltr.training.gate.click_tests import ClickComparison, prior_from_ranks
 from ltr.training.gate.gate import HeldOut, Rival, judge
 from ltr.training.gate.held_out import HeldOutJudgments
+from ltr.training.gate.probing import Probed
+from ltr.training.labels.click_model import ClickModel, Views
 
 BLEND = [Rival("blend", to_beat=True)]
 
@@ -67,12 +71,50 @@ def test_golden_judgments_overrule_other_evidence():
     assert "clearly worse: golden nDCG" in verdict(trial(0.1), golden=trial(-0.05)).reason
 
 
+def probed(gain, queries=200):
+    """The first 25 ask for toys."""
+    items = [KnownItem(str(n), "name", ("toys",) if n < 25 else ()) for n in range(queries)]
+    return Probed(
+        items, {"blend": np.zeros(queries), "new": np.resize(gain, queries) + np.resize([0.01, -0.01], queries)}
+    )
+
+
 def test_probes_can_refuse_a_model_but_not_promote_one():
     def with_probes(judged, probes):
-        return judge("new", BLEND, HeldOut(None, trial(judged), None, (), trial(probes)))
+        return judge("new", BLEND, HeldOut(judged=trial(judged), probes=probed(probes)))
 
-    assert "clearly worse: probe nDCG" in with_probes(0.1, -0.05).reason
+    assert "clearly worse: probes by name" in with_probes(0.1, -0.05).reason
+    assert with_probes(0.1, -0.01).passed
     assert not with_probes(0, 0.1).passed
+    assert "clearly worse: probes on toys" in with_probes(0.1, [-0.15] * 25 + [0] * 175).reason
+
+
+def test_only_the_largest_test_can_promote():
+    assert not verdict(trial(0, queries=200), golden=trial(0.1, queries=50)).passed
+    assert "better: golden nDCG" in verdict(trial(0, queries=50), golden=trial(0.1, queries=200)).reason
+
+
+def test_ties_pass_no_more_often_with_several_tests_than_with_one():
+    random = np.random.default_rng(0)
+
+    def tie():
+        ndcgs = {"new": random.normal(0, 0.2, 100), "blend": np.zeros(100)}
+        return HeldOutJudgments([str(n) for n in range(100)], ["keyword"] * 100, ndcgs)
+
+    pairs = [(tie(), tie()) for _ in range(300)]
+    by_both = {n for n, (judged, golden) in enumerate(pairs) if verdict(judged, golden).passed}
+    by_one = {n for n, (_, golden) in enumerate(pairs) if verdict(golden=golden).passed}
+    assert by_both
+    assert by_both <= by_one
+
+
+def test_ranks_are_fitted_where_clicks_are_all_or_nothing():
+    """Ranks that say nothing give the plain share of relevant results, however many rows there are."""
+    pairs = np.arange(20_000)
+    views = Views(len(pairs), pairs, np.zeros(len(pairs), int), np.ones(len(pairs)), (pairs % 5 == 0).astype(float))
+    model = ClickModel("pbm", relevant=np.array([0.75]), irrelevant=np.array([0.03]))
+    prior = prior_from_ranks(views, model, 50 + pairs // 5 % 10)
+    assert expit(prior).mean() == pytest.approx((0.2 - 0.03) / (0.75 - 0.03), abs=0.01)
 
 
 def test_no_kind_of_query_may_be_clearly_worse():

@@ -8,9 +8,10 @@ import ltr
 from ltr.catalog.past import compact, record_changes
 from ltr.features.model.assembly import assemble
 from ltr.index.build.update import update_index
+from ltr.training.data.click_log import VERSIONS_A_STRETCH
 from ltr.training.data.dataset import load_dataset
 from ltr.training.data.table import build_table
-from ltr.training.labels.labels import clicks_behind_labels
+from ltr.training.labels.labels import clicks_behind_labels, count_unlabelled_clicks
 
 
 def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
@@ -35,6 +36,26 @@ def test_each_click_meets_the_price_and_stock_of_its_day(make_workspace):
     clicks = clicks_behind_labels(table, data.searches.shown).filter("clicked")
     values = pl.DataFrame(table.features.select(["value.price", "value.stock"])[clicks["row"]], orient="row")
     assert set(zip(clicks["search_id"], values.fill_nan(None).rows(), strict=True)) == set(expected.items())
+
+
+def test_no_click_is_lost_however_often_prices_change(make_workspace):
+    workspace = make_workspace([{"title": "lamp", "price": 0}] * 6, columns={"title": "title", "price": "number"})
+    searcher = ltr.load(workspace.root)
+    expected = {}
+    for price in range(-30, 0):
+        search = searcher.search("lamp", log=True)["search_id"]
+        searcher.feedback(search, "3")
+        expected[search] = price
+        before = pl.DataFrame({"_id": list("012345"), "price": float(price)})
+        record_changes(workspace.past_values, before, before.with_columns(pl.col("price") + 1))
+
+    data = load_dataset(workspace, assemble(workspace))
+    table = build_table(data)
+    clicks = clicks_behind_labels(table, data.searches.shown).filter("clicked")
+    prices = table.features.select(["value.price"])[clicks["row"], 0]
+    assert set(zip(clicks["search_id"], prices, strict=True)) == set(expected.items())
+    assert count_unlabelled_clicks(table, data.searches.shown) == 0
+    assert table.rows["group"].value_counts()["count"].max() <= VERSIONS_A_STRETCH + 2 * 6
 
 
 def test_compacting_keeps_every_value_until_a_retention_has_passed_it(tmp_path, monkeypatch):

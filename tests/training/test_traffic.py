@@ -20,6 +20,7 @@ def traffic_of(searches, **columns):
         user_id=nobody,
         session_id=nobody,
         ranker=nobody,
+        click_only=False,
     )
     return usable_traffic(with_query_keys(rows.with_columns(**columns)), {"a"}, NOTHING_LEARNT)
 

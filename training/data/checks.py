@@ -50,7 +50,10 @@ def check_data(data: Dataset, retriever: Retriever, live: Model | None, *, needs
     if people.height >= MIN_SEARCHES:
         recent = people.tail(RECENT_SEARCHES)
         before = live.sources.profile if live and live.sources.profile.height else data.summary.profile
-        checks += [_click_rate(recent, traffic.usual_click_rate, lacking), _unknown_documents(recent)]
+        with_pages = recent.filter(~pl.col("click_only"))
+        if with_pages.height >= MIN_SEARCHES:
+            checks.append(_click_rate(with_pages, traffic.usual_click_rate, lacking))
+        checks.append(_unknown_documents(recent))
         now = profile_of(recent["query"], retriever)
         checks += _drift(drift(before, now), lambda: _has_lasted(traffic.searches, retriever, now))
     return checks

@@ -7,20 +7,22 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from ltr.features.counters import count_by_context, count_clicks, known_before
+from ltr.catalog.past import PastValues
+from ltr.features.counters import count_by_context, count_clicks, known_before, typed_by_several
 from ltr.features.history import History, PairRecord
 from ltr.index.interface import Index
 from ltr.runtime.arrays import Floats
 from ltr.training.labels.click_model import ClickModel, Views
 
 HELD_OUT = 4  # the last period; those before it share the rest of the searches equally
+VERSIONS_A_STRETCH = 40  # so that a group is not mostly versions of the same few documents
 
 
 @dataclass(frozen=True)
 class ClickLog:
     """Of searches, or of lists with no query."""
 
-    shown: pl.DataFrame  # with `key`, `scoped_key`, `slot`, `new`, `period`, `judges` and `catalog_span`
+    shown: pl.DataFrame  # with `key`, `scoped_key`, `slot`, `new`, `period`, `judges`, and `with_stretches`' columns
     histories: Sequence[History]  # at each period's start, then after the last event
 
     def __bool__(self) -> bool:
@@ -55,6 +57,16 @@ def with_periods(shown: pl.DataFrame, holdout: float, least_if_cut: int = 1) -> 
     return shown.with_columns(judges=is_last & (pl.col("new") | (not enough_are_new)))
 
 
+def with_stretches(shown: pl.DataFrame, past: PastValues) -> pl.DataFrame:
+    """Add `catalog_span`, `doc_version` and `stretch`, which cuts a query's searches as its results change."""
+    shown = past.with_catalog_spans(shown)
+    is_new_version = pl.struct("scoped_key", "doc_id", "doc_version").is_first_distinct()
+    has_changed = is_new_version & ~pl.struct("scoped_key", "doc_id").is_first_distinct()
+    shown = shown.with_columns(stretch=has_changed.cast(pl.Int64))
+    shown = shown.with_columns(pl.col("stretch").cum_sum().over("scoped_key") // VERSIONS_A_STRETCH)
+    return shown.with_columns(pl.max("stretch").over("search"))
+
+
 def period_starts(shown: pl.DataFrame) -> list[datetime | None]:
     """And then the end of the last."""
     if shown.is_empty():
@@ -73,7 +85,9 @@ def history_at(shown: pl.DataFrame, moment: datetime | None, vectors: Mapping[st
     if known.height:
         curve = ClickModel.fit(Views.by_pair(known), "pbm").relevant
         expected_clicks = curve[known["slot"].to_numpy()]
-    clicks = PairRecord.build(count_clicks(known, expected_clicks), dict(vectors))
+    is_of_lists = (shown["key"] == "").all()  # for which no leg recalls
+    spelt = None if is_of_lists else typed_by_several(known)
+    clicks = PairRecord.build(count_clicks(known, expected_clicks), dict(vectors), spelt)
     if not shown["has_context"].any():
         return History(moment, clicks)
     return History(moment, clicks, context_clicks=PairRecord.build(count_by_context(known, expected_clicks, index), {}))

@@ -10,6 +10,7 @@ import polars as pl
 from ltr.catalog.past import PastValues
 from ltr.errors import InputError
 from ltr.features.counters import count_grades
+from ltr.features.events.bots import searches_too_often
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.feature_set import FeatureSet, load_features
 from ltr.features.history import PairRecord
@@ -18,13 +19,17 @@ from ltr.ranking.cascade import Cascade
 from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Floats
 from ltr.storage.batches import digest
-from ltr.training.data.click_log import ClickLog, history_at, period_starts, with_periods
+from ltr.training.data.click_log import ClickLog, history_at, period_starts, with_periods, with_stretches
 from ltr.training.data.drift import profile_of
+from ltr.training.data.guessed_pages import PageGuesser, with_counts_spread
 from ltr.training.data.judged import Judgments, judged_queries, judgments_version
+from ltr.training.data.known_items import KnownItems, draw_known_items
+from ltr.training.data.old_engine import OldEngine
 from ltr.training.data.replay import with_replayable_requests
 from ltr.training.data.sampling import sample_searches
 from ltr.training.data.splits import Splits
 from ltr.training.data.traffic import Traffic, usable_traffic
+from ltr.training.data.untracked import without_untracked
 from ltr.training.evaluation.runs import Band, traffic_bands
 from ltr.workspace import Workspace
 
@@ -40,6 +45,7 @@ class DataSummary:
     fingerprint: str
     profile: pl.DataFrame  # of the queries' features, to measure drift against
     bands: dict[str, Band]
+    old_engine: OldEngine | None  # as guessed for click-only searches
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Dataset:
     searches: ClickLog
     lists: ClickLog
     judgments: Judgments
+    known_items: KnownItems
     cascade: Cascade  # with no model, on the index that is learnt
     past: PastValues
     features: FeatureSet
@@ -63,9 +70,12 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     events = EventLog(workspace.events)
     window = events.window_start(settings.window_days, settings.window_searches)
     logged = events.searches(window)
-    drawn = sample_searches(logged, settings.max_searches, _seen_until(live), settings.seed)
-    is_sampled = drawn is not logged
+    is_sampled = logged.height > settings.max_searches
+    # A sample hides a bot, whose searches would also take the place of people's.
+    people = logged.filter(~searches_too_often(logged)) if is_sampled else logged
+    drawn = sample_searches(people, settings.max_searches, _seen_until(live), settings.seed)
     impressions = with_query_keys(events.impressions(window, drawn if is_sampled else None))
+    impressions, thinned_clicks = with_counts_spread(impressions, settings.max_searches, settings.seed)
     grades = events.judgments()
     if impressions.is_empty() and grades.is_empty() and not len(events.search_times()):
         raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
@@ -75,7 +85,7 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     new_from = _seen_until(live) if is_sampled else None
     traffic = usable_traffic(impressions, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
     events.visitors.catch_up()
-    shown = with_replayable_requests(traffic.shown, cascade)
+    shown = with_replayable_requests(without_untracked(traffic.shown, index), cascade)
     indexed_grades = grades.filter(
         pl.col("doc_id").is_in([each for each in grades["doc_id"].unique() if each in index])
     )
@@ -93,21 +103,36 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     past = PastValues.read(workspace.past_values, shown["timestamp"][0] if shown.height else None)
     vectors = _query_vectors(cascade.retriever, usable_grades, searches)
 
-    def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats], by_judges: PairRecord | None) -> ClickLog:
-        rows = rows if rows["clicked"].any() else rows.clear()
-        rows = past.with_catalog_spans(with_periods(rows, settings.holdout, least_if_cut))
-        histories = [history_at(rows, moment, vectors, index) for moment in period_starts(rows)]
-        return ClickLog(rows, [replace(history, judgments=by_judges) for history in histories])
+    click_only = searches.filter("click_only")
+    old_engine = OldEngine.fit(click_only, cascade, past) if click_only.height else None
+    guesser = PageGuesser(old_engine, cascade, past) if old_engine else None
 
-    by_judges = PairRecord.build(count_grades(usable_grades), vectors) if judgments.to_learn else None
+    def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats], by_judges: PairRecord | None) -> ClickLog:
+        rows = with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout, least_if_cut)
+        histories = []
+        for period, moment in enumerate(period_starts(rows)):
+            histories.append(history_at(rows, moment, vectors, index))
+            to_guess = pl.col("click_only") & (pl.col("period") == period)
+            if guesser and (clicks := rows.filter(to_guess)).height:
+                pages = guesser.pages(clicks, histories[-1])
+                rows = pl.concat([rows.filter(~to_guess), pages]).sort("search", maintain_order=True)
+        return ClickLog(with_stretches(rows, past), [replace(history, judgments=by_judges) for history in histories])
+
+    by_judges = None
+    if judgments.to_learn:
+        by_judges = PairRecord.build(count_grades(usable_grades), vectors, spelt=set(usable_grades["key"]))
     search_log = click_log(searches, vectors, by_judges)
-    list_log = click_log(shown.filter(key=""), {}, None)
+    list_log = click_log(shown.filter(key="", click_only=False), {}, None)
     counts = {
         "searches": impressions["search"].n_unique(),
-        "unsampled_searches": logged.height - drawn.height,
+        "unsampled_searches": people.height - drawn.height + thinned_clicks,
         "unsampled_queries": len(queries) - len(kept_queries),
         "clicks": int(impressions["clicked"].sum()),
         **traffic.left_out,
+        "bot_searches": traffic.left_out["bot_searches"] + logged.height - people.height,
+        "untracked_results": traffic.shown.height - shown.height,
+        "click_only_searches": click_only["search"].n_unique(),
+        "click_only_lists": shown.filter("click_only", key="")["search"].n_unique(),
         "searches_with_lost_filters": shown.filter("lost_filter")["search"].n_unique(),
         "logged_queries": search_log.shown["key"].n_unique(),
         "lists": list_log.shown["search"].n_unique(),
@@ -120,8 +145,12 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
         fingerprint=f"{digest(impressions.drop('search', 'key'))}-{judgments.version or 'unjudged'}",
         profile=profile_of(search_log.shown.unique("search", maintain_order=True)["query"], cascade.retriever),
         bands=traffic_bands(logged),
+        old_engine=old_engine,
     )
-    return Dataset(search_log, list_log, judgments, cascade, past, features, splits, summary)
+    clicks_by_document = dict(searches.group_by("doc_id").agg(pl.sum("clicked")).iter_rows())
+    asked = {*searches["key"].unique(), *grades["key"], *golden["key"]}
+    known_items = draw_known_items(index, clicks_by_document, asked, splits)
+    return Dataset(search_log, list_log, judgments, known_items, cascade, past, features, splits, summary)
 
 
 def _seen_until(live: Model | None) -> datetime | None:

@@ -22,16 +22,16 @@ def export_features(workspace: Workspace, path: Path) -> tuple[int, tuple[str, .
         raise InputError(f"{path}: end the name in .parquet or, for LETOR text, in {', '.join(LETOR_SUFFIXES)}.")
     data = load_dataset(workspace, cascade_to_learn_on(workspace, assemble(workspace)))
     table = build_table(data)
-    if table.rows.is_empty():
+    if (table.rows["source"] == "anchor").all():
         raise InputError("No click or relevant grade is on a document of the index, so there is no training table.")
     moments = pl.Series([history.until for history in data.searches.histories], dtype=pl.Datetime("us", "UTC"))
     rows = table.rows.select(
         "group",
         "query",
         "doc_id",
-        source=pl.when("judged").then(pl.lit("judgments")).otherwise(pl.lit("clicks")),
+        source="source",
         as_of=moments.gather(table.rows["period"]),
-        label=grades_of(make_labels(table, data.searches.shown, data.splits).gains),
+        label=grades_of(make_labels(table, data.searches.shown, data.splits, workspace.settings.worth).gains),
     )
     names = table.features.names
     frame = rows.hstack(pl.from_numpy(table.features.values, list(names), orient="row"))

@@ -13,8 +13,10 @@ from ltr.features.events.bots import VISITOR_IDS, somebody
 from ltr.features.events.scores import restored_scores
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features, has_subject
+from ltr.features.model.assembly import with_history
 from ltr.features.model.trees import stage_matrix
 from ltr.features.registry import Subject
+from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import MAX_SCORES
 from ltr.runtime.arrays import Flags
@@ -123,23 +125,24 @@ def _alike(page: LoggedPage) -> tuple[str, str, int, int]:
 
 def _replayed(pages: Sequence[LoggedPage], log: ClickLog, data: Dataset) -> Iterator[Blocks]:
     """Pages that differ only in their visitor and scores share one recall."""
+    cascades = [with_history(data.cascade, history) for history in log.histories]
     for _, alike in groupby(pages, _alike):
         while some := list(islice(alike, _PAGES_A_REPLAY)):
             together = replace(some[0].request, shown=[doc_id for page in some for doc_id in page.request.shown])
-            ids, shared = _features(together, ("general", "context"), log.histories[some[0].period], data)
+            period = some[0].period
+            candidates = replay(cascades[period], together, data.past)
+            shared = _features(candidates, ("general", "context"), log.histories[period], data)
             for page in some:
-                indices = [ids[doc_id] for doc_id in page.request.shown]
+                indices = [candidates.indices[doc_id] for doc_id in page.request.shown]
                 own_rows = {subject: replace(each, values=each.values[indices]) for subject, each in shared.items()}
                 without_query = replace(page.request, query="", stored=None)  # which these features do not read
-                yield own_rows | _features(without_query, ("engine", "visitor"), History(), data)[1]
+                shown = replay(data.cascade, without_query, data.past)
+                yield own_rows | _features(shown, ("engine", "visitor"), History(), data)
 
 
-def _features(
-    request: LoggedRequest, subjects: Sequence[Subject], history: History, data: Dataset
-) -> tuple[dict[str, int], Blocks]:
-    candidates = replay(data.cascade, request, data.past)
+def _features(candidates: Candidates, subjects: Sequence[Subject], history: History, data: Dataset) -> Blocks:
     had = [subject for subject in subjects if has_subject(candidates, subject)]
-    return candidates.indices, {each: compute_features(candidates, history, each, data.features) for each in had}
+    return {each: compute_features(candidates, history, each, data.features) for each in had}
 
 
 def _stacked(blocks: Sequence[FeatureMatrix | None], sizes: Sequence[int], most: int | None) -> FeatureMatrix:

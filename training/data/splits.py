@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     PRIOR = 2
     TREE_SIZE = 3
     SAMPLE = 4
+    KNOWN_ITEM = 5
 
 
 @dataclass(frozen=True)

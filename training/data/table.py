@@ -1,31 +1,47 @@
 """The training table: for each group of a request and a moment, some candidates and their features then.
 
+A row is there because recall found it, and never because of its label. If a document that recall missed were let in
+for being relevant, the trees would learn that a poor match is a good sign.
+
 A logged query makes a group in the first period that saw it and in one later period, with counters from before the
-period and labels from its start onwards. It does so for each set of filters that it came with and, where the numbers of
-its documents changed, for each span between changes. A judged query makes one group.
+period and labels from its start onwards. It does so for each set of filters that it came with. A document whose
+numbers changed has a row for each of its versions. A judged query, or an anchor, makes one group.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features
+from ltr.features.model.assembly import with_history
 from ltr.ranking.candidates import Candidates
-from ltr.runtime.arrays import Ints, best_first
+from ltr.ranking.legs.leg import BM25
+from ltr.runtime.arrays import Flags, Floats, Ints, best_first
 from ltr.runtime.progress import track
 from ltr.training.data.click_log import HELD_OUT
 from ltr.training.data.dataset import Dataset
+from ltr.training.data.known_items import KnownItem
 from ltr.training.data.replay import LoggedRequest, replay
 from ltr.training.data.splits import Purpose
+from ltr.training.labels.click_model import is_placed
 
-CONTENDERS = 20  # the blend's best, beside those shown or judged
+Source = Literal["clicks", "judgments", "anchor"]
+
+# The blend's best. A logged query has what was shown too, and its other rows have only a guess for a label.
+CONTENDERS: dict[Source, int] = {"clicks": 20, "judgments": 50, "anchor": 30}
+LEG_CONTENDERS = 10  # of each leg that lists documents by itself
 STRAGGLERS = 6  # from further down, to show what is hopeless
-MAX_CATALOG_SPANS = 8  # a query's busiest; a frequent one would otherwise make a group every day
-MAX_NAMED = 1000  # LightGBM's limit is 10,000 rows a group
+MAX_SHOWN = 5000  # rows of a group; LightGBM's limit is 10,000
+# Anchors keep the trees matching words where the log is silent. They are this share of the groups, within these limits.
+ANCHOR_SHARE = 0.05
+ANCHORS = (100, 1000)
+ANCHOR_ANSWERS = 3
 
 ROWS = pl.Schema(
     {
@@ -33,11 +49,12 @@ ROWS = pl.Schema(
         "key": pl.String(),
         "scoped_key": pl.String(),
         "query": pl.String(),
-        "judged": pl.Boolean(),  # otherwise its labels come from clicks
+        "source": pl.String(),  # of its labels
         "period": pl.Int64(),
-        "catalog_span": pl.Int64(),
+        "stretch": pl.Int64(),
         "fold": pl.Int64(),
         "doc_id": pl.List(pl.String),
+        "doc_version": pl.List(pl.Int64),
         "grade": pl.List(pl.Float64),
     }
 )
@@ -49,89 +66,152 @@ class TrainingTable:
     features: FeatureMatrix
 
 
-@dataclass(frozen=True)
-class _Query:
-    key: str
-    scoped_key: str
-    text: str
-    scope: str | None = None
+class _Shown(NamedTuple):
+    doc_id: str
+    version: int
+    moment: datetime | None  # at which it had that version; None is the group's own
+    is_placed: bool  # on the page whatever was clicked
 
 
 @dataclass(frozen=True)
 class _Group:
-    period: int
-    named: Sequence[str]  # shown, or judged
-    grades: dict[str, float] | None = None
-    catalog_span: int = 0
-    moment: datetime | None = None  # in that span; None is now
+    source: Source
+    key: str
+    scoped_key: str
+    request: LoggedRequest
+    period: int = HELD_OUT
+    stretch: int = 0
+    shown: list[_Shown] = field(default_factory=list)
+    grades: Mapping[str, float] = field(default_factory=dict)
+    anchor: KnownItem | None = None
 
 
 def build_table(data: Dataset) -> TrainingTable:
-    by_query: dict[_Query, list[_Group]] = {}
-    for query, group in _groups(data):
-        by_query.setdefault(query, []).append(group)
-
     histories = data.searches.histories
-    layout = compute_features(data.cascade.retriever.gather(""), histories[-1], "general", data.features)
+    cascades = [with_history(data.cascade, history) for history in histories]
+    layout = compute_features(cascades[-1].retriever.gather(""), histories[-1], "general", data.features)
     if len(set(layout.names)) < len(layout.names):
         twice = next(name for name in layout.names if layout.names.count(name) > 1)
         raise InputError(f"Two features are called {twice}. Rename the one in training.feature_modules.")
+
     rows: list[dict[str, object]] = []
     blocks = [layout.values]
-    for query, groups in track(by_query.items(), "Computing features"):
-        named = [doc_id for group in groups for doc_id in group.named]
-        candidates = replay(data.cascade, LoggedRequest(query.text, query.scope, shown=named), data.past)
-        for group in groups:
-            random = np.random.default_rng(data.splits.draw(query.key, Purpose.GATE))
-            indices = _chosen(candidates, group.named, random)
-            if len(indices) < 2:
-                continue
-            ids = [candidates.ids[i] for i in indices]
-            rows.append(
-                {
-                    "group": len(rows),
-                    "key": query.key,
-                    "scoped_key": query.scoped_key,
-                    "query": query.text,
-                    "judged": bool(group.grades),
-                    "period": group.period,
-                    "catalog_span": group.catalog_span,
-                    "fold": data.splits.gate_fold(query.key),
-                    "doc_id": ids,
-                    "grade": [(group.grades or {}).get(doc_id, 0.0) for doc_id in ids],
-                }
-            )
-            then = candidates.as_of(group.moment, data.past)
-            matrix = compute_features(then, histories[group.period], "general", data.features)
-            blocks.append(matrix.select(layout.names)[indices])
-    frame = pl.DataFrame(rows, ROWS).explode("doc_id", "grade").with_row_index("row")
+    for group in track(_groups(data), "Computing features"):
+        today = replay(cascades[group.period], replace(group.request, moment=None), data.past)
+        random = np.random.default_rng(data.splits.draw(group.key, Purpose.GATE))
+        indices = _chosen(today, group, random)
+        grades = group.grades
+        if group.anchor:
+            indices, grades = _anchored(today, indices, group.anchor)
+        results = _versions(group, [today.ids[i] for i in indices])
+        if len(results) < 2:
+            continue
+        results = [results[i] for i in random.permutation(len(results))]  # LightGBM breaks ties by row order
+        blocks.append(_features(today, group, results, histories[group.period], layout, data))
+        rows.append(
+            {
+                "group": len(rows),
+                "key": group.key,
+                "scoped_key": group.scoped_key,
+                "query": group.request.query,
+                "source": group.source,
+                "period": group.period,
+                "stretch": group.stretch,
+                "fold": data.splits.gate_fold(group.key),
+                "doc_id": [result.doc_id for result in results],
+                "doc_version": [result.version for result in results],
+                "grade": [grades.get(result.doc_id, 0.0) for result in results],
+            }
+        )
+    frame = pl.DataFrame(rows, ROWS).explode("doc_id", "doc_version", "grade").with_row_index("row")
     return TrainingTable(frame, replace(layout, values=np.concatenate(blocks)))
 
 
-def _groups(data: Dataset) -> Iterator[tuple[_Query, _Group]]:
-    about = pl.first("key", "query", "scope", "timestamp")
-    periods = data.searches.shown.group_by("scoped_key", "catalog_span", "period", maintain_order=True).agg(
-        about, pl.col("doc_id").unique(maintain_order=True).head(MAX_NAMED), views=pl.len()
-    )
-    spans = periods.group_by("scoped_key", "catalog_span", maintain_order=True).agg(
-        about, "period", "doc_id", pl.sum("views")
-    )
-    busiest = pl.struct("views", "catalog_span").rank("ordinal", descending=True).over("scoped_key")
-    for span in spans.filter(busiest <= MAX_CATALOG_SPANS).iter_rows(named=True):
-        query = _Query(span["key"], span["scoped_key"], span["query"], span["scope"])
-        chosen = [0]
-        if later_periods := len(span["period"]) - 1:
-            chosen.append(1 + data.splits.draw(query.key, Purpose.LATER_PERIOD) % later_periods)
-        for i in chosen:
-            yield query, _Group(span["period"][i], span["doc_id"][i], None, span["catalog_span"], span["timestamp"])
+def _groups(data: Dataset) -> list[_Group]:
+    groups = list(_logged_groups(data))
     for judged in data.judgments.to_learn:
-        best = sorted(judged.grades, key=lambda doc_id: -judged.grades[doc_id])[:MAX_NAMED]
-        yield _Query(judged.key, judged.key, judged.text), _Group(HELD_OUT, best, judged.grades)
+        groups.append(_Group("judgments", judged.key, judged.key, LoggedRequest(judged.text), grades=judged.grades))
+    for item in data.known_items.anchors[: int(np.clip(ANCHOR_SHARE * len(groups), *ANCHORS))]:
+        groups.append(_Group("anchor", item.query, item.query, LoggedRequest(item.query), anchor=item))
+    return sorted(groups, key=lambda group: group.scoped_key)  # so that a query is recalled and encoded once
 
 
-def _chosen(candidates: Candidates, named: Sequence[str], random: np.random.Generator) -> Ints:
-    """Shuffled, since LightGBM breaks ties by row order."""
+def _logged_groups(data: Dataset) -> Iterator[_Group]:
+    within = ["scoped_key", "stretch"]
+    shown = data.searches.shown
+    results = shown.group_by(*within, "period", "doc_id", "doc_version", maintain_order=True).agg(
+        pl.first("timestamp", "catalog_span"), is_placed=is_placed(pl.col("slot")).any()
+    )
+    # Results that were first shown between the same two changes share one computing of features.
+    results = results.with_columns(moment=pl.min("timestamp").over(*within, "period", "catalog_span"))
+    listed = results.group_by(within, maintain_order=True).agg("period", "doc_id", "doc_version", "moment", "is_placed")
+    about = shown.unique(within, keep="first", maintain_order=True).select(*within, "key", "query", "scope")
+    for query in about.join(listed, within, maintain_order="left").iter_rows(named=True):
+        first, *later = sorted(set(query["period"]))
+        periods = [first]
+        if later:
+            periods.append(later[data.splits.draw(query["key"], Purpose.LATER_PERIOD) % len(later)])
+        every = list(map(_Shown, query["doc_id"], query["doc_version"], query["moment"], query["is_placed"]))
+        for period in periods:
+            onwards = [result for result, then in zip(every, query["period"], strict=True) if then >= period]
+            request = LoggedRequest(query["query"], query["scope"], onwards[0].moment)
+            # The caller of a rerank brings the candidates, and a filter may since have lost some to a new price.
+            if query["scope"]:
+                request = replace(request, shown=list(dict.fromkeys(result.doc_id for result in onwards)))
+            yield _Group("clicks", query["key"], query["scoped_key"], request, period, query["stretch"], onwards)
+
+
+def _chosen(candidates: Candidates, group: _Group, random: np.random.Generator) -> Ints:
     order = best_first(candidates.even_blend[: candidates.recalled])
-    indices = np.array([candidates.indices[doc_id] for doc_id in named if doc_id in candidates.indices], np.int64)
-    stragglers = random.permutation(order[CONTENDERS:])[:STRAGGLERS]
-    return random.permutation(np.unique(np.concatenate([indices, order[:CONTENDERS], stragglers])))
+    contenders = CONTENDERS[group.source]
+    stragglers = random.permutation(order[contenders:])[:STRAGGLERS]
+    listed = [doc_id for leg in candidates.listing_legs for doc_id in candidates.leg_ids[leg][:LEG_CONTENDERS]]
+    placed = [result.doc_id for result in group.shown if result.is_placed]
+    named = np.array([candidates.indices.get(doc_id, -1) for doc_id in listed + placed], np.int64)
+    named = named[named >= 0]
+    if not group.request.is_rerank:
+        named = named[(named < candidates.recalled) | _would_be_recalled(candidates)[named]]
+    return np.unique(np.concatenate([named, order[:contenders], stragglers]))
+
+
+def _would_be_recalled(candidates: Candidates) -> Flags:
+    """It matches as well as the last that BM25 found, so only today's numbers keep it out of the filter."""
+    found = candidates.bm25[candidates.found_by(BM25)]
+    return candidates.bm25 >= found.min() if len(found) else candidates.bm25 > 0
+
+
+def _anchored(candidates: Candidates, indices: Ints, item: KnownItem) -> tuple[Ints, dict[str, float]]:
+    """Only the plain cases, so that no anchor contradicts what visitors like."""
+    answers = np.flatnonzero(item.answers(candidates))[:ANCHOR_ANSWERS]
+    if not len(answers):
+        return answers, {}
+    rivals = indices[item.rivals(candidates)[indices]]
+    return np.concatenate([answers, rivals]), {candidates.ids[i]: 1.0 for i in answers}
+
+
+def _versions(group: _Group, ids: list[str]) -> list[_Shown]:
+    """Each version in which these documents were shown. One that never was has a single row."""
+    wanted = set(ids)
+    versions: dict[tuple[str, int], _Shown] = {}
+    for result in group.shown:
+        if result.doc_id in wanted:
+            versions.setdefault((result.doc_id, result.version), result)
+    unshown = wanted - {doc_id for doc_id, _ in versions}
+    return list(versions.values())[:MAX_SHOWN] + [_Shown(doc_id, -1, None, False) for doc_id in sorted(unshown)]
+
+
+def _features(
+    today: Candidates, group: _Group, results: list[_Shown], history: History, layout: FeatureMatrix, data: Dataset
+) -> Floats:
+    values = np.empty((len(results), len(layout.names)), np.float32)
+    indices = np.array([today.indices[result.doc_id] for result in results])
+    moments = [result.moment or group.request.moment for result in results]
+    matrix = computed_for = None
+    for moment in dict.fromkeys(moments):
+        then = today.as_of(moment, data.past)
+        if matrix is None or then is not computed_for:
+            matrix = compute_features(then, history, "general", data.features).select(layout.names)
+            computed_for = then
+        rows = np.array([each == moment for each in moments])
+        values[rows] = matrix[indices[rows]]
+    return values

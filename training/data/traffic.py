@@ -36,24 +36,27 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     # On a page sorted by price, a click says little about relevance and the order nothing.
     sorted_searches = impressions.filter(ranker="sort")["search"].n_unique()
     impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
+    impressions = impressions.with_columns(pl.col("click_only").fill_null(False))
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
     searches = impressions.group_by("search", maintain_order=True).agg(
-        pl.first("search_id", "timestamp", "query", "key"),
+        pl.first("search_id", "timestamp", "query", "key", "click_only"),
         pl.max(*VISITOR_IDS),
         results=pl.len(),
         clicks=pl.sum("clicked"),
         unknown=(~known).sum(),
     )
+    # A click-only search has no page to crawl, and always has a click.
+    pages = searches.with_columns(results=pl.when(~pl.col("click_only")).then("results"))
     fingerprints = _fingerprints(searches)
     new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
-    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(searches))
+    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(pages))
     people = searches.filter(~pl.col("bot"))
-    odd, usual = _odd_stretches(people)
+    odd, usual = _odd_stretches(people.filter(~pl.col("click_only")))
     repeats = _repeats(people)
     searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
     kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(repeats.implode()))
     shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
-    too_deep = pl.col("position") > DEEPEST_POSITION
+    too_deep = pl.col("position").fill_null(1) > DEEPEST_POSITION
     left_out = {
         "sorted_searches": sorted_searches,
         "bot_searches": int(searches["bot"].sum()),

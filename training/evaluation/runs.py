@@ -13,6 +13,7 @@ from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.retriever import Retriever
+from ltr.ranking.scoring import USING_TREES
 from ltr.runtime.progress import track
 from ltr.training.data.judged import JudgedQuery
 
@@ -70,15 +71,17 @@ def run_rankers(
     # Its own, so that no query is timed on a cache that earlier work has filled.
     serving = cascade.retriever
     retriever = Retriever(serving.index, serving.encoder, cascade.settings, serving.visits)
-    retriever = retriever.with_legs(serving.extra_legs)
+    for_trees = retriever.with_legs(serving.extra_legs)
     outcomes = []
     for number, query in enumerate(track(queries, "Evaluating")):
         started = time.perf_counter()
         candidates = retriever.gather(query.text, list(query.grades))
         recall_seconds = time.perf_counter() - started
+        with_model_legs = for_trees.gather(query.text, list(query.grades)) if serving.extra_legs else candidates
         for ranker in rankers:
             if ranker != "cross-encoder" or number in sampled:
-                outcomes.append(outcome_of(cascade, candidates, ranker, query, bands, recall_seconds))
+                own = with_model_legs if ranker in USING_TREES else candidates
+                outcomes.append(outcome_of(cascade, own, ranker, query, bands, recall_seconds))
     return outcomes
 
 

@@ -52,12 +52,15 @@ def prior_from_ranks(views: Views, model: ClickModel, *ranks: Ints) -> Floats:
     design = np.column_stack([np.ones(views.pairs), *(-np.log(each) for each in ranks)])
     seen = design[views.shown]
     evidence = model.evidence(views)[views.shown]
+    rows = max(len(seen), 1)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         log_odds = seen @ weights
         value = np.logaddexp(0, log_odds) - np.logaddexp(0, log_odds + evidence)
-        return value.sum(), seen.T @ (expit(log_odds) - expit(log_odds + evidence))
+        # A mean: with a sum, the first step lands on a bound, where the loss is flat and the search stops.
+        return value.sum() / rows, seen.T @ (expit(log_odds) - expit(log_odds + evidence)) / rows
 
-    fit = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=[(-10, 10), *[(0, 10)] * len(ranks)])
+    bounds = [(-10, 10), *[(0, 10)] * len(ranks)]
+    fit = minimize(loss, np.zeros(design.shape[1]), jac=True, bounds=bounds, tol=1e-9)
     prior: Floats = design @ fit.x
     return prior

@@ -5,36 +5,36 @@ from dataclasses import dataclass, field, replace
 
 from ltr.features.model.assembly import with_model
 from ltr.features.model.model import Model
+from ltr.measures.statistics import CONFIDENCE
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note, track
 from ltr.training.data.click_log import ClickLog
 from ltr.training.data.dataset import Dataset
 from ltr.training.data.judged import JudgedQuery, Judgments
 from ltr.training.data.pages import draw_adjustable_pages, draw_pages
-from ltr.training.evaluation.probes import draw_probes
 from ltr.training.gate.fallback import meet_cross_encoder, serves_cross_encoder
-from ltr.training.gate.gate import LIVE, HeldOut, Rival, Verdict, judge
+from ltr.training.gate.gate import LIVE, Finding, HeldOut, Rival, Verdict, judge, probe_findings
 from ltr.training.gate.held_out import HeldOutClicks, HeldOutJudgments, Lineup, rank_logged, score_judged
+from ltr.training.gate.probing import Probed
 from ltr.training.learners.contenders import (
     TREES,
     TUNED_BLEND,
     Contender,
     UnlearnableError,
-    learnable_queries,
+    gate_folds,
     list_contenders,
     search_contenders,
 )
 from ltr.training.learners.tree_search import Tuning
 
-# Below this, one fold of judged queries is too few to decide on and trees are quick, so every fold takes a turn.
-CROSS_VALIDATED_QUERIES = 2000
 MAX_JUDGED_QUERIES = 2500  # narrows nDCG to about 0.005
 MAX_LOGGED_QUERIES = 5000
 MAX_JUDGING_PAGES = 3000
-PROBES_A_KIND = 100
 REFITTED = "live index"  # with a model fitted as the challenger is
 # In nDCG, for an index that the user asked for. Two fits of one recipe on a small log were seen to differ by 0.005.
 TOLERANCE = 0.015
+ERASURE_TOLERANCE = 0.005  # for a model that must go because it holds the votes of someone forgotten
+FINAL = "final model"
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Incumbent:
     cascade: Cascade
     model: Model | None = None
     is_outdated: bool = False  # ltr.toml asks for an index that its model did not learn on, so a tie is enough
+    has_erased_votes: bool = False
     data: Dataset | None = None  # on its own index, where the challenger has a staged one
 
 
@@ -90,8 +91,7 @@ def hold_contest(task: Task, data: Dataset, incumbent: Incumbent, tuning: Tuning
     except UnlearnableError as error:
         return ContestResult(Verdict(passed=False, reason=str(error)))
     note(f"Judging {task.name} on held-out data")
-    is_cross_validated = task.judgments(data).to_learn and learnable_queries(data) <= CROSS_VALIDATED_QUERIES
-    folds = range(data.splits.gate_folds if is_cross_validated else 1)
+    folds = gate_folds(data, tuning) if task.has_queries else range(1)
     models = {fold: {name: each.challenger(fold) for name, each in contenders.items()} for fold in folds}
 
     rivals = _rivals(task, data, incumbent)
@@ -109,7 +109,12 @@ def hold_contest(task: Task, data: Dataset, incumbent: Incumbent, tuning: Tuning
     met = [*models[0].values(), *filter(None, [incumbent.model])]
     adjusts = any(model.trees.adjustments for model in met if model.trees)
     evidence = _gather_evidence(task, data, lineups, next(iter(contenders.values())), by_page=adjusts)
-    verdicts = {name: judge(name, rivals, evidence) for name in contenders}
+    if TREES in contenders:
+        evidence = replace(evidence, pages_decide=bool(_subjects(models[0][TREES]) - _subjects(incumbent.model)))
+    if evidence.probes and LIVE in lineups[0].cascades and _probe_failure(LIVE, evidence.probes):
+        rivals = _with_a_tie_enough(rivals)  # clicks cannot show that a model which finds everything is better
+    confidence = 1 - (1 - CONFIDENCE) / len(contenders)  # each contender is one more chance of a false pass
+    verdicts = {name: judge(name, rivals, evidence, confidence) for name in contenders}
     name = _best(verdicts, evidence)
     verdict = verdicts[name]
     challengers = {fold: lineup.cascades[name] for fold, lineup in lineups.items()}
@@ -117,9 +122,32 @@ def hold_contest(task: Task, data: Dataset, incumbent: Incumbent, tuning: Tuning
     # A tuned blend would serve under the cross-encoder as its rival does, but trees would replace it.
     if verdict.passed and task.has_queries and name == TREES and serves_cross_encoder(incumbent.cascade):
         against = meet_cross_encoder(data, challengers, incumbent.cascade, evidence)
-        reason = f"{against.reason}; {verdict.reason.removeprefix('better: ')}" if against.passed else against.reason
+        reason = f"{verdict.reason}; {against.reason}" if against.passed else against.reason
         verdict = Verdict(passed=against.passed, reason=reason, findings=against.findings + verdict.findings)
     return ContestResult(verdict, contenders[name], challengers, evidence, contenders)
+
+
+def probe_final(model: Model, verdict: Verdict, data: Dataset) -> Verdict:
+    """The model that would serve has learnt from more than the one that was judged, and must find as much."""
+    cascades = {SEARCHES.baseline: data.cascade, FINAL: with_model(data.cascade, model)}
+    if failure := _probe_failure(FINAL, Probed.of(data.known_items.probes, cascades)):
+        reason = f"clearly worse once fitted on all the data: {failure}"
+        return Verdict(passed=False, reason=reason, findings=[*verdict.findings, failure])
+    return verdict
+
+
+def _probe_failure(name: str, probes: Probed) -> Finding | None:
+    return next((each for each in probe_findings(name, SEARCHES.baseline, probes) if each.is_clear_loss), None)
+
+
+def _subjects(model: Model | None) -> set[str]:
+    return set(model.trees.adjustments) if model and model.trees else set()
+
+
+def _with_a_tie_enough(rivals: list[Rival]) -> list[Rival]:
+    """The challenger need then beat only the baseline."""
+    baseline_first = sorted(rivals, key=lambda rival: rival.name != SEARCHES.baseline)
+    return [replace(rival, to_beat=rival.name == SEARCHES.baseline) for rival in baseline_first]
 
 
 def _rivals(task: Task, data: Dataset, incumbent: Incumbent) -> list[Rival]:
@@ -130,6 +158,8 @@ def _rivals(task: Task, data: Dataset, incumbent: Incumbent) -> list[Rival]:
     rival = Rival(
         LIVE, to_beat=True, learnt_from_clicks=not held_out["new"].all(), judged_keys=set(live.sources.judged_keys)
     )
+    if incumbent.has_erased_votes and task.has_queries and not incumbent.is_outdated:
+        return [Rival(task.baseline, to_beat=True), replace(rival, to_beat=False, tolerance=ERASURE_TOLERANCE)]
     if not incumbent.is_outdated:
         return [rival, Rival(task.baseline, to_beat=False)]
     rivals = [Rival(task.baseline, to_beat=True), replace(rival, to_beat=False)]
@@ -166,14 +196,14 @@ def _gather_evidence(
     scoped_keys = data.splits.sample(held_out["scoped_key"].unique(), MAX_LOGGED_QUERIES)
     ranked = list(rank_logged(held_out, track(scoped_keys, "Judging"), lineups[0]))
     pages = draw_adjustable_pages(held_out, MAX_JUDGING_PAGES, data.cascade) if by_page else []
-    probes = draw_probes(data.cascade.retriever.index, PROBES_A_KIND)
+    probed = {name: cascade for name, cascade in lineups[0].cascades.items() if name != REFITTED}
     gate_fold = data.splits.gate_fold
     return HeldOut(
         clicks=HeldOutClicks.of_queries(held_out, ranked, click_model),
         judged=judged([query for query in data.judgments.to_learn if gate_fold(query.key) in lineups], gate_fold),
         golden=judged(data.judgments.golden),
         logged_before=set(data.searches.learning["key"].unique()),
-        probes=judged([JudgedQuery(probe.query, probe.query, {probe.doc_id: 1}) for probe in probes]),
+        probes=Probed.of(data.known_items.probes, probed),
         pages=HeldOutClicks.of_pages(held_out, pages, lineups[0], click_model),
     )
 

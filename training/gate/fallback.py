@@ -11,7 +11,7 @@ from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
 from ltr.training.data.dataset import Dataset
 from ltr.training.evaluation.summary import Summary
-from ltr.training.gate.gate import MIN_QUERIES, HeldOut, Rival, Verdict, judge
+from ltr.training.gate.gate import MIN_QUERIES, Finding, HeldOut, Rival, Verdict, findings_against
 from ltr.training.gate.held_out import (
     HeldOutClicks,
     HeldOutJudgments,
@@ -27,6 +27,7 @@ CROSS_ENCODER = "cross-encoder"
 # It takes a third of a second a query, so the sample grows only until the answer is clear.
 LOOKS = (100, 200, 400, 800)
 LOOK_CONFIDENCE = 0.985  # four looks at this level err about as often as one at 0.95
+TIE = 0.01  # in nDCG; trees are some sixty times faster, which is worth this much
 LOSS_P_VALUE = 0.2  # two-sided: it is slow too, so a probable loss is reason enough to drop it
 
 
@@ -35,6 +36,8 @@ def serves_cross_encoder(serving: Cascade) -> bool:
 
 
 def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], serving: Cascade, base: HeldOut) -> Verdict:
+    """The trees have beaten the blend, so a tie is enough."""
+
     def lineup(fold: int) -> Lineup:
         return Lineup({TREES: challengers[fold], CROSS_ENCODER: serving}, data.past, with_cross_encoder=True)
 
@@ -52,6 +55,7 @@ def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], servin
     ranked: list[RankedQuery] = []
     scored: list[ScoredQuery] = []
     golden: list[ScoredQuery] = []
+    rival = Rival(CROSS_ENCODER, to_beat=False, tolerance=TIE)
     for size in LOOKS:
         ranked += islice(logged, size - len(ranked))
         scored += islice(by_judges, size - len(scored))
@@ -64,11 +68,22 @@ def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], servin
             probes=None,
             pages=None,
         )
-        verdict = judge(TREES, [Rival(CROSS_ENCODER, to_beat=True)], evidence, LOOK_CONFIDENCE)
+        findings = list(findings_against(TREES, rival, evidence, LOOK_CONFIDENCE))
+        lost = [finding for finding in findings if finding.is_clear_loss]
+        overall = [finding for finding in findings if finding.must_show_a_tie or finding.measure == "golden nDCG"]
         exhausted = max(len(ranked), len(scored), len(golden)) < size
-        if verdict.settled or exhausted or (size > LOOKS[0] and verdict.strength <= 0):
+        if lost or exhausted or all(map(_is_no_worse, overall)):
             break
-    return verdict
+    largest = max(overall, key=lambda finding: finding.gain.queries, default=None)
+    if lost:
+        return Verdict(passed=False, reason=f"clearly worse: {lost[0]}", findings=findings)
+    if largest and largest.gain.mean < -TIE:
+        return Verdict(passed=False, reason=f"probably worse: {largest}", findings=findings)
+    return Verdict(passed=True, reason=str(largest or "no query to compare on"), findings=findings)
+
+
+def _is_no_worse(finding: Finding) -> bool:
+    return finding.gain.mean >= 0 or (finding.gain.low is not None and finding.gain.low > -TIE)
 
 
 def drop_losing_cross_encoder(

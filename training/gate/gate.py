@@ -10,27 +10,35 @@ from pydantic import BaseModel
 from ltr.measures.statistics import CONFIDENCE, Estimate
 from ltr.runtime.arrays import Floats
 from ltr.training.gate.held_out import HeldOutClicks, HeldOutJudgments
+from ltr.training.gate.probing import Probed
 
 MIN_QUERIES = 20
 LIVE = "live model"
 # Several parts are each checked, so one alarm by chance must be rare.
 PART_CONFIDENCE = 0.99
-# In likelihood or nDCG. Where a bot leaves no ranker able to predict the clicks, a sliver can be significant and wrong.
-LEAST_GAIN = 0.002
+# The least gain worth acting on. Where a bot leaves no ranker able to predict the clicks, a sliver can be significant
+# and wrong. Likelihoods are in nats, for a query's clicks or a visit's.
+LEAST_GAINS = {"click likelihood": 0.005, "page likelihood": 0.002, "held-out nDCG": 0.002, "golden nDCG": 0.003}
+LEAST_VISITS = 100  # for pages to decide in place of queries
+# Losses in reciprocal rank that a probe allows, since a model may have learnt to prefer a close relative.
+PROBE_TOLERANCE = 0.025
+GROUP_TOLERANCE = 0.08  # for one group of documents, which has few probes
 
 
 class Finding(BaseModel, frozen=True):
     measure: str
     rival: str
     gain: Estimate
-    can_promote: bool = False  # otherwise it can only refuse
+    can_promote: bool = False  # true of one finding at most; the others can only refuse
     unit: str = "queries"
-    tolerance: float = 0  # a loss that does not count
+    tolerance: float = 0  # a loss that does not count, unless a larger one is shown
+    allowance: float = 0  # a loss that does not count, however certain it is
     must_show_a_tie: bool = False  # a larger loss must be ruled out, and not merely be unproven
 
     @property
     def is_clear_loss(self) -> bool:
-        return self.gain.high is not None and self.gain.high < -self.tolerance
+        is_clear = self.gain.high is not None and self.gain.high < -self.tolerance
+        return is_clear and self.gain.mean < -self.allowance
 
     @property
     def strength(self) -> float:
@@ -45,11 +53,6 @@ class Verdict(BaseModel, frozen=True):
     passed: bool
     reason: str
     findings: list[Finding] = []
-
-    @property
-    def settled(self) -> bool:
-        """More data would hardly change it."""
-        return self.passed or any(finding.is_clear_loss for finding in self.findings)
 
     @property
     def strength(self) -> float:
@@ -71,41 +74,56 @@ class HeldOut:
     judged: HeldOutJudgments | None = None
     golden: HeldOutJudgments | None = None
     logged_before: Collection[str] = ()
-    probes: HeldOutJudgments | None = None
+    probes: Probed | None = None
     pages: HeldOutClicks | None = None  # each ranked for its own visitor, with its own scores
+    pages_decide: bool = False  # the challenger adjusts for something that its rival does not
 
 
 def judge(challenger: str, rivals: Sequence[Rival], evidence: HeldOut, confidence: float = CONFIDENCE) -> Verdict:
-    findings = [finding for rival in rivals for finding in _findings(challenger, rival, evidence, confidence)]
-    deciding = [finding for finding in findings if finding.can_promote]
-    enough = [finding for finding in deciding if finding.gain.queries >= MIN_QUERIES]
+    findings = [finding for rival in rivals for finding in findings_against(challenger, rival, evidence, confidence)]
+    deciding = _deciding(findings, evidence)
+    findings = [finding.model_copy(update={"can_promote": finding is deciding}) for finding in findings]
+
+    def refused(reason: str) -> Verdict:
+        return Verdict(passed=False, reason=reason, findings=findings)
+
     if against := [finding for finding in findings if finding.is_clear_loss]:
-        return Verdict(passed=False, reason=f"clearly worse: {against[0]}", findings=findings)
+        return refused(f"clearly worse: {against[0]}")
     for finding in findings:
         if finding.must_show_a_tie and (finding.gain.low is None or finding.gain.low < -finding.tolerance):
-            reason = f"not shown to be as good: {finding}; it must be shown to lose under {finding.tolerance}"
-            return Verdict(passed=False, reason=reason, findings=findings)
-    clear = [finding for finding in enough if finding.gain.clearly_positive]
-    if support := [finding for finding in clear if finding.gain.mean >= LEAST_GAIN]:
-        return Verdict(passed=True, reason=f"better: {'; '.join(map(str, support))}", findings=findings)
-    if clear:
-        return Verdict(passed=False, reason=f"too small a gain to act on: {clear[0]}", findings=findings)
-    if not enough:
-        most = max((finding.gain.queries for finding in deciding), default=0)
-        reason = (
-            f"too little evidence: {most} queries can judge it, and at least {MIN_QUERIES - most} more are needed, "
+            return refused(f"not shown to be as good: {finding}; it must be shown to lose under {finding.tolerance}")
+    count = deciding.gain.queries if deciding else 0
+    if deciding is None or count < MIN_QUERIES:
+        return refused(
+            f"too little evidence: {count} queries can judge it, and at least {MIN_QUERIES - count} more are needed, "
             f"from the latest clicks or from judgments that the {rivals[0].name} has not learnt"
         )
-        return Verdict(passed=False, reason=reason, findings=findings)
-    best = max(enough, key=lambda finding: finding.strength)
+    if not deciding.gain.clearly_positive:
+        return refused(f"not shown to be better: {deciding}; {_what_would_settle(deciding)}")
+    if deciding.gain.mean < LEAST_GAINS[deciding.measure]:
+        return refused(f"too small a gain to act on: {deciding}")
+    return Verdict(passed=True, reason=f"better: {deciding}", findings=findings)
+
+
+def _deciding(findings: Sequence[Finding], evidence: HeldOut) -> Finding | None:
+    """The one test that may promote. It is chosen by its size and never by its result, or ties would pass too often."""
+    able = {finding.measure: finding for finding in findings if finding.can_promote}
+    if pages := able.get("page likelihood"):
+        if evidence.pages_decide and pages.gain.queries >= LEAST_VISITS:
+            return pages
+        if evidence.clicks:
+            del able[pages.measure]
+    return max(reversed(able.values()), key=lambda finding: finding.gain.queries, default=None)
+
+
+def _what_would_settle(finding: Finding) -> str:
+    if finding.strength <= 0.2:
+        return "if there is any gain, it would take over 25 times the data to show"
     # An interval narrows with the square root of the data.
-    more = f"about {max(max(best.strength, 0.2) ** -2, 1.1):.1f} times the data would settle it"
-    if best.strength <= 0.2:
-        more = "if there is any gain, it would take over 25 times the data to show"
-    return Verdict(passed=False, reason=f"not shown to be better: {best}; {more}", findings=findings)
+    return f"about {max(finding.strength**-2, 1.1):.1f} times the data would settle it"
 
 
-def _findings(challenger: str, rival: Rival, evidence: HeldOut, confidence: float) -> Iterator[Finding]:
+def findings_against(challenger: str, rival: Rival, evidence: HeldOut, confidence: float) -> Iterator[Finding]:
     def overall(measure: str, gains: Floats, **about: Any) -> Finding:
         gain = Estimate.of(gains, confidence)
         return Finding(measure=measure, rival=rival.name, gain=gain, tolerance=rival.tolerance, **about)
@@ -147,5 +165,15 @@ def _findings(challenger: str, rival: Rival, evidence: HeldOut, confidence: floa
             must_show_a_tie = is_for_a_tie and judged is evidence.judged
             yield overall(measure, gains, can_promote=rival.to_beat, must_show_a_tie=must_show_a_tie)
             yield from by_part(measure, gains, [judged.kinds[i] for i in fair])
-    if probes := evidence.probes:
-        yield overall("probe nDCG", probes.ndcgs[challenger] - probes.ndcgs[rival.name])
+    # Against the untrained ranking alone, so that small losses cannot add up from night to night.
+    if evidence.probes and rival.name == next(iter(evidence.probes.reciprocal_ranks)):
+        yield from probe_findings(challenger, rival.name, evidence.probes)
+
+
+def probe_findings(challenger: str, rival: str, probes: Probed) -> Iterator[Finding]:
+    about: dict[str, Any] = {"rival": rival, "unit": "generated queries"}
+    for form, gains in probes.gains_by_form(challenger, rival).items():
+        yield Finding(measure=f"probes by {form}", gain=Estimate.of(gains), allowance=PROBE_TOLERANCE, **about)
+    for group, gains in probes.gains_by_group(challenger, rival).items():
+        if len(gains) >= MIN_QUERIES:
+            yield Finding(measure=f"probes on {group}", gain=Estimate.of(gains), allowance=GROUP_TOLERANCE, **about)

@@ -49,7 +49,7 @@ class Lineup:
     with_cross_encoder: bool = False  # for those with no trees, as `auto` would use it; it is slow
 
     def rank(self, name: str, key: str, request: LoggedRequest) -> RankedQuery:
-        found = self._candidates(request)
+        found = self.candidates(request)
         ranks = {each: self._ranks(cascade, found[each], request) for each, cascade in self.cascades.items()}
         on_a_first_page = [doc_id for own in ranks.values() for doc_id, rank in own.items() if rank <= FIRST_PAGE]
         ids = sorted({*request.shown, *on_a_first_page})
@@ -63,14 +63,14 @@ class Lineup:
         return RankedQuery(name, key, found[first].kind, ids, of_ids)
 
     def score(self, query: JudgedQuery) -> ScoredQuery:
-        found = self._candidates(LoggedRequest(query.text))
+        found = self.candidates(LoggedRequest(query.text))
         ndcgs = {}
         for name, cascade in self.cascades.items():
-            order = cascade.rank(found[name], self._ranker(cascade, found[name])).order
+            order = cascade.rank(found[name], self.ranker(cascade, found[name])).order
             ndcgs[name] = ndcg([found[name].ids[i] for i in order[:FIRST_PAGE]], query.grades)
         return ScoredQuery(query.key, next(iter(found.values())).kind, ndcgs)
 
-    def _candidates(self, request: LoggedRequest) -> dict[str, Candidates]:
+    def candidates(self, request: LoggedRequest) -> dict[str, Candidates]:
         one_each = {id(cascade.retriever): cascade for cascade in self.cascades.values()}
         found = {retriever: replay(cascade, request, self.past) for retriever, cascade in one_each.items()}
         return {name: found[id(cascade.retriever)] for name, cascade in self.cascades.items()}
@@ -78,12 +78,12 @@ class Lineup:
     def _ranks(
         self, cascade: Cascade, candidates: Candidates, request: LoggedRequest, ranker: Ranker | None = None
     ) -> dict[str, int]:
-        order = cascade.rank(candidates, ranker or self._ranker(cascade, candidates), candidates.ids).order
+        order = cascade.rank(candidates, ranker or self.ranker(cascade, candidates), candidates.ids).order
         if candidates.query.text and not request.is_rerank:  # a search could not show what it does not recall
             order = order[np.argsort(order >= candidates.recalled, kind="stable")]
         return {candidates.ids[i]: rank for rank, i in enumerate(order.tolist(), start=1)}
 
-    def _ranker(self, cascade: Cascade, candidates: Candidates) -> Ranker:
+    def ranker(self, cascade: Cascade, candidates: Candidates) -> Ranker:
         is_quick = cascade.trained.scorer or not candidates.query.text
         return "auto" if is_quick or self.with_cross_encoder else "blend"
 

@@ -7,7 +7,9 @@ one if it is not, and both rates depend on where it stood. The corrections diffe
 - pbm: the position-based model (Craswell et al. 2008), with a rate for each position and one noise factor for
   irrelevant results.
 - trust: two free rates for each position, since visitors click bad results more near the top (Agarwal et al. 2019).
-- cascade: as pbm, apart for results below an earlier click, since satisfied visitors stop reading.
+- cascade: as trust, apart for results below an earlier click, since satisfied visitors stop reading.
+
+Pages that were guessed for a click-only log have rates of their own, which are flat where the guess knows nothing.
 """
 
 from dataclasses import dataclass
@@ -24,6 +26,11 @@ CORRECTIONS: tuple[Correction, ...] = get_args(Correction)
 
 # Positions share a rate where clicks grow scarce.
 POSITIONS = np.array([*range(1, 21), 21, 26, 31, 41, 61, 101])
+UNPLACED = int(POSITIONS[-1])  # the position of a result that was somewhere on a guessed page
+# A slot is a position, with or without a click above it. Logged pages have the first slots, and guessed ones the next.
+_SLOTS_A_KIND = 2 * len(POSITIONS)
+OFF_PAGE = 2 * _SLOTS_A_KIND  # a click that the guessed page lacks; it is there only for being clicked, so says nothing
+_HIGHEST_RATE = 0.98
 _SMOOTHING_VIEWS = 20.0
 _ITERATIONS = 40
 _TINY = 1e-4
@@ -36,7 +43,7 @@ _MOST_NOISE = 0.95  # an irrelevant result must stay the less clicked, or the tw
 
 @dataclass(frozen=True)
 class Views:
-    """Clicks and views, summed for each (pair, slot). A slot is a position, with or without a click above it."""
+    """Clicks and views, summed for each (pair, slot)."""
 
     pairs: int
     pair: Ints
@@ -71,6 +78,16 @@ class Views:
         """Which pairs were shown at all."""
         return self.total(self.views) > 0
 
+    @property
+    def logged(self) -> "Views":
+        """Without those of guessed pages."""
+        kept = self.slot < _SLOTS_A_KIND
+        return Views(self.pairs, self.pair[kept], self.slot[kept], self.views[kept], self.clicks[kept])
+
+    @property
+    def positions(self) -> Ints:
+        return np.asarray(POSITIONS[self.slot % len(POSITIONS)])
+
     def total(self, values: Floats) -> Floats:
         """Sum for each pair."""
         return sums_by(self.pair, values, self.pairs)
@@ -78,9 +95,15 @@ class Views:
 
 def with_slots(shown: pl.DataFrame) -> pl.DataFrame:
     """`shown` is in the event log's order."""
-    position = pl.Series(np.searchsorted(POSITIONS, shown["position"].to_numpy(), side="right") - 1)
+    position = pl.Series(np.searchsorted(POSITIONS, shown["position"].fill_null(1).to_numpy(), side="right") - 1)
     clicked_above = pl.col("clicked").cum_sum().over("search") > pl.col("clicked").cast(pl.UInt32)
-    return shown.with_columns(slot=position + len(POSITIONS) * clicked_above.cast(pl.Int64))
+    slot = position + len(POSITIONS) * clicked_above.cast(pl.Int64)
+    return shown.with_columns(slot=slot + _SLOTS_A_KIND * pl.col("click_only").fill_null(False).cast(pl.Int64))
+
+
+def is_placed(slot: pl.Expr) -> pl.Expr:
+    """Whether the result was logged as shown, or the guess at the old engine has it."""
+    return (slot < _SLOTS_A_KIND) | ((slot < OFF_PAGE) & (slot % len(POSITIONS) < len(POSITIONS) - 1))
 
 
 @dataclass(frozen=True)
@@ -111,20 +134,13 @@ class ClickModel:
     def refit(cls, views: Views, correction: Correction, relevance: Floats) -> Self:
         """The maximisation step: the rates that fit best, given each pair's probability of relevance."""
         weights = np.array([relevance[views.pair], 1 - relevance[views.pair]])
-        clicks, seen = (
-            np.array([_pooled(sums_by(views.slot, row * counts, 2 * len(POSITIONS)), correction) for row in weights])
-            for counts in (views.clicks, views.views)
-        )
-        noise = _START_NOISE
-        for _ in range(5):
-            relevant = _smoothed(clicks.sum(axis=0), seen[0] + noise * seen[1], correction)
-            noise = float(np.clip(clicks[1].sum() / max(seen[1] @ relevant, _TINY), _TINY, _MOST_NOISE))
-        irrelevant = noise * relevant
-        if correction == "trust":
-            relevant, irrelevant = (clicks + _SMOOTHING_VIEWS * np.array([relevant, irrelevant])) / (
-                seen + _SMOOTHING_VIEWS
-            )
-        return cls(correction, relevant, np.minimum(irrelevant, _MOST_NOISE * relevant))
+        clicks = np.array([sums_by(views.slot, row * views.clicks, OFF_PAGE + 1) for row in weights])
+        seen = np.array([sums_by(views.slot, row * views.views, OFF_PAGE + 1) for row in weights])
+        rates = np.full((2, OFF_PAGE + 1), _HIGHEST_RATE)
+        for kind in (slice(_SLOTS_A_KIND), slice(_SLOTS_A_KIND, OFF_PAGE)):
+            if seen[:, kind].any():
+                rates[:, kind] = _best_rates(clicks[:, kind], seen[:, kind], correction)
+        return cls(correction, relevant=rates[0], irrelevant=rates[1])
 
     def evidence(self, views: Views) -> Floats:
         """For each pair, how much its clicks add to its log-odds of relevance."""
@@ -137,6 +153,20 @@ class ClickModel:
             log_expit(-prior) + _log_likelihood(views, self.irrelevant),
         )
         return result
+
+
+def _best_rates(clicks: Floats, seen: Floats, correction: Correction) -> Floats:
+    """All three are [relevant or irrelevant, slot]."""
+    clicks = np.array([_pooled(row, correction) for row in clicks])
+    seen = np.array([_pooled(row, correction) for row in seen])
+    noise = _START_NOISE
+    for _ in range(5):
+        relevant = _smoothed(clicks.sum(axis=0), seen[0] + noise * seen[1], correction)
+        noise = float(np.clip(clicks[1].sum() / max(seen[1] @ relevant, _TINY), _TINY, _MOST_NOISE))
+    rates = np.array([relevant, noise * relevant])
+    if correction in ("trust", "cascade"):
+        rates = (clicks + _SMOOTHING_VIEWS * rates) / (seen + _SMOOTHING_VIEWS)
+    return np.array([rates[0], np.minimum(rates[1], _MOST_NOISE * rates[0])])
 
 
 def _log_likelihood(views: Views, rates: Floats) -> Floats:
@@ -162,4 +192,4 @@ def _smoothed(clicks: Floats, seen: Floats, correction: Correction) -> Floats:
         weights = np.sqrt(clicks + 1e-3 * np.minimum(seen, 1))
         line = np.linalg.lstsq(design * weights[:, None], np.log(raw) * weights)[0]
         raw = (clicks + _SMOOTHING_VIEWS * np.exp(np.minimum(design @ line, 0))) / (seen + _SMOOTHING_VIEWS)
-    return np.clip(raw, _TINY, 0.98)
+    return np.clip(raw, _TINY, _HIGHEST_RATE)

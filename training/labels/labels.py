@@ -8,21 +8,20 @@ from scipy.special import expit
 
 from ltr.measures.statistics import Estimate
 from ltr.runtime.arrays import Flags, Floats
+from ltr.settings import WorthSettings
 from ltr.training.data.splits import Purpose, Splits
 from ltr.training.data.table import TrainingTable
 from ltr.training.labels.click_model import CORRECTIONS, ClickModel, Correction, Views
-from ltr.training.labels.prior import FOLDS, learn_prior
+from ltr.training.labels.prior import FOLDS, evidence_of_order, learn_prior
 
 # A result that was never shown takes its prior, less a discount: the prior learnt from shown results only.
 # Calling such results irrelevant would teach the old ranker again.
 UNSHOWN_SHARE = 0.7
 
-# What one click is worth beyond itself, by the most that followed it.
 LONG_DWELL_SECONDS = 30
-LONG_DWELL = 0.5
-CART = 1.0
-PURCHASE = 2.0
+MOST_VALUE_MULTIPLE = 10  # of the median purchase, so that one huge order cannot decide a query
 _PRIOR_CLICKS = 2
+RESULT = ["scoped_key", "stretch", "doc_id", "doc_version"]
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,15 @@ class Labels:
 
 
 def make_labels(
-    table: TrainingTable, shown: pl.DataFrame, splits: Splits, correction: Correction | None = None
+    table: TrainingTable,
+    shown: pl.DataFrame,
+    splits: Splits,
+    worth: WorthSettings,
+    correction: Correction | None = None,
 ) -> Labels:
     """Only the clicks in `shown` are used. Without a `correction`, held-out queries choose one."""
     rows = table.rows
-    graded = (rows["grade"] / (rows["grade"].max() or 1)).to_numpy()
+    graded = rows.select((pl.col("grade") / pl.max("grade").over("source")).fill_nan(0)).to_series().to_numpy()
     onwards = clicks_behind_labels(table, shown)
     if not onwards["clicked"].any():
         return Labels(graded)
@@ -55,23 +58,30 @@ def make_labels(
             prior = learn_prior(table.features, views, folds, ClickModel.fit(views, correction, prior), splits.seed)
     model = ClickModel.fit(views, correction, prior)
 
-    relevance = np.where(views.shown, expit(prior + model.evidence(views)), UNSHOWN_SHARE * expit(prior))
-    gains = relevance * _worth_of_a_click(onwards, rows.height)
-    return Labels(np.where(rows["judged"], graded, gains / gains.max()), model, views, likelihoods)
+    posterior = prior + evidence_of_order(table.features, views) + model.evidence(views)
+    relevance = np.where(views.shown, expit(posterior), UNSHOWN_SHARE * expit(prior))
+    gains = relevance * _worth_of_a_click(onwards, rows.height, worth)
+    return Labels(np.where(rows["source"] == "clicks", gains / gains.max(), graded), model, views, likelihoods)
 
 
 def clicks_behind_labels(table: TrainingTable, shown: pl.DataFrame) -> pl.DataFrame:
-    """Each row's impressions in its span, from its period onwards. Its counters hold only earlier ones."""
-    logged = table.rows.filter(~pl.col("judged"))
-    joined = shown.join(logged, ["scoped_key", "catalog_span", "doc_id"], suffix="_of_group")
+    """Each row's impressions in its stretch, from its period onwards. Its counters hold only earlier ones."""
+    logged = table.rows.filter(source="clicks").select("row", "period", *RESULT)
+    joined = shown.join(logged, RESULT, suffix="_of_group")
     return joined.filter(pl.col("period") >= pl.col("period_of_group"))
+
+
+def count_unlabelled_clicks(table: TrainingTable, shown: pl.DataFrame) -> int:
+    """Those on results that the table lacks, since recall would not have found them."""
+    clicks = shown.filter("clicked")
+    return clicks.height - clicks_behind_labels(table, clicks).select("search", "doc_id").n_unique()
 
 
 def _choose_correction(
     onwards: pl.DataFrame, set_aside: Flags, prior: Floats
 ) -> tuple[Correction, dict[Correction, float]]:
     """Fit on most rows, and predict those `set_aside`. The PBM stays unless another is clearly better."""
-    first_period = pl.col("period_of_group").min().over("scoped_key", "catalog_span")
+    first_period = pl.col("period_of_group").min().over("scoped_key", "stretch")
     views = Views.of(onwards.filter(pl.col("period_of_group") == first_period), "row", len(prior))  # each view once
     fitting = views.only(~set_aside)
     judging = views.only(set_aside)
@@ -84,15 +94,17 @@ def _choose_correction(
     return chosen, {name: float(fit.sum() / judging.views.sum()) for name, fit in fits.items()}
 
 
-def _worth_of_a_click(onwards: pl.DataFrame, rows: int) -> Floats:
-    """From 1 up, drawn towards the log's average where a row has few clicks."""
-    beyond = pl.max_horizontal(
-        PURCHASE * pl.col("converted"),
-        CART * pl.col("carted"),
-        LONG_DWELL * (pl.col("dwell_seconds") >= LONG_DWELL_SECONDS),
+def _worth_of_a_click(onwards: pl.DataFrame, rows: int, worth: WorthSettings) -> Floats:
+    """By the most that followed each click, drawn towards the log's average where a row has few."""
+    value = pl.when(pl.col("converted") & (pl.col("value") > 0)).then("value")
+    multiple = (value / value.median()).clip(1 / MOST_VALUE_MULTIPLE, MOST_VALUE_MULTIPLE).fill_null(1)
+    most = pl.max_horizontal(
+        pl.lit(1.0),
+        worth.long_dwell * (pl.col("dwell_seconds") >= LONG_DWELL_SECONDS),
+        worth.cart * pl.col("carted"),
+        worth.purchase * multiple**worth.value_power * pl.col("converted"),
     )
-    row, extra = onwards.filter("clicked").select(pl.col("row").cast(pl.Int64), extra=beyond).get_columns()
-    sums = np.bincount(row, extra, rows)
+    row, worths = onwards.filter("clicked").select(pl.col("row").cast(pl.Int64), worth=most).get_columns()
+    sums = np.bincount(row, worths, rows)
     clicks = np.bincount(row, minlength=rows)
-    worth: Floats = 1 + (sums + _PRIOR_CLICKS * sums.sum() / len(extra)) / (clicks + _PRIOR_CLICKS)
-    return worth
+    return np.asarray((sums + _PRIOR_CLICKS * sums.sum() / len(worths)) / (clicks + _PRIOR_CLICKS))

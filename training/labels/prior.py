@@ -14,6 +14,15 @@ MIN_ROWS = 80  # fewer allow no split
 ROUNDS = 2  # the click rates are fitted again after each
 TREES_A_ROUND = 80
 _PARAMETERS = {"objective": "none", "learning_rate": 0.07, "num_leaves": 15, "lambda_l2": 5}
+_ORDER_PARAMETERS = {
+    "objective": "l2",
+    "num_iterations": 40,
+    "learning_rate": 0.2,
+    "num_leaves": 15,
+    "feature_fraction": 1,
+    "monotone_constraints": None,
+}
+_ORDER_ROWS = 30_000
 
 
 def learn_prior(features: FeatureMatrix, views: Views, folds: Ints, model: ClickModel, seed: int) -> Floats:
@@ -39,6 +48,26 @@ def learn_prior(features: FeatureMatrix, views: Views, folds: Ints, model: Click
                 prior[unseen] = booster.predict(features.values[unseen])
         model = ClickModel.fit(views, model.correction, prior)
     return prior
+
+
+def evidence_of_order(features: FeatureMatrix, views: Views) -> Floats:
+    """What the old engine knew beyond the features, in log-odds: how much higher it put a result than they predict.
+
+    Where clicks are few, a correction that throws the old order away loses to the plain click rate. The odds are
+    taken to fall in proportion to the position. What the features explain of the order is left out, or the trees would
+    learn the old ranker again.
+    """
+    logged = views.logged
+    shown = np.flatnonzero(logged.shown)
+    evidence = np.zeros(views.pairs)
+    if len(shown) <= MIN_ROWS:
+        return evidence
+    heights = -logged.total(logged.views * np.log(logged.positions))[shown] / logged.total(logged.views)[shown]
+    parameters = shared_parameters(features, seed=0) | _ORDER_PARAMETERS
+    sample = slice(None, None, len(shown) // _ORDER_ROWS + 1)
+    booster = lightgbm.train(parameters, lightgbm.Dataset(features.values[shown[sample]], heights[sample]))
+    evidence[shown] = heights - booster.predict(features.values[shown])
+    return evidence
 
 
 def _boost(booster: lightgbm.Booster, evidence: Floats, certainty: Floats, rows: Flags) -> None:

@@ -19,7 +19,7 @@ from ltr.training.data.dataset import Dataset
 from ltr.training.data.pages import PageTable, draw_adjustable_pages, draw_pages
 from ltr.training.data.table import TrainingTable, build_table
 from ltr.training.labels.click_model import ClickModel, Views
-from ltr.training.labels.labels import Labels, make_labels
+from ltr.training.labels.labels import Labels, count_unlabelled_clicks, make_labels
 from ltr.training.learners.blend_search import BlendSearch
 from ltr.training.learners.lambdamart import LabelledRows, fit_trees
 from ltr.training.learners.page_trees import MIN_PAGES, PageLearner
@@ -29,6 +29,8 @@ TREES: Final = "lambdamart"
 TUNED_BLEND = "tuned_blend"
 MIN_QUERIES_FOR_TREES = 20
 MAX_QUERIES_FOR_BLEND = 1000  # past this, trees have always won
+# Below this, one fold of judged queries is too few to decide on and trees are quick, so every fold takes a turn.
+CROSS_VALIDATED_QUERIES = 2000
 MAX_PAGES = 8000  # of searches, to learn adjustments from
 MAX_LISTS = 20_000
 LEAST_MOVED = 0.1  # of the results on lists
@@ -53,11 +55,17 @@ def learnable_queries(data: Dataset) -> int:
     return data.searches.learning.filter("clicked")["key"].n_unique() + len(data.judgments.to_learn)
 
 
+def gate_folds(data: Dataset, tuning: Tuning) -> range:
+    """The folds of judged queries that the gate judges on."""
+    is_small = data.judgments.to_learn and learnable_queries(data) <= CROSS_VALIDATED_QUERIES
+    return range(data.splits.gate_folds if is_small and not tuning.trials else 1)
+
+
 def search_contenders(data: Dataset, tuning: Tuning) -> dict[str, Contender]:
     contenders: dict[str, Contender] = {}
     if learnable_queries(data) >= MIN_QUERIES_FOR_TREES:
         table = build_table(data)
-        if table.rows["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
+        if table.rows.filter(pl.col("source") != "anchor")["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
             contenders[TREES] = SearchTrees(data, table, tuning)
     if learnable_queries(data) <= MAX_QUERIES_FOR_BLEND or not contenders:
         note("Tuning the blend")
@@ -73,11 +81,14 @@ class SearchTrees:
     def __init__(self, data: Dataset, table: TrainingTable, tuning: Tuning) -> None:
         self._data = data
         self._table = table
+        self.unlabelled_clicks = count_unlabelled_clicks(table, data.searches.shown)
         if data.searches:
             note("Fitting the click model")
-        self.labels = make_labels(table, data.searches.learning, data.splits)
+        self.labels = make_labels(table, data.searches.learning, data.splits, data.cascade.settings.worth)
         self.click_model = self.labels.click_model
-        self.chosen = TreeSearch(table, self.labels, self._rows_without(0), data.splits).run(tuning)
+        search = TreeSearch(table, self.labels, self._rows_without(0), data.splits)
+        # Where every fold takes a turn at the gate, no query is left to choose settings on.
+        self.chosen = search.smallest() if len(gate_folds(data, tuning)) > 1 else search.run(tuning)
         self._pages = None
         pages = draw_adjustable_pages(data.searches.shown, MAX_PAGES, data.cascade)
         if self.click_model and len(pages) >= MIN_PAGES:
@@ -88,12 +99,14 @@ class SearchTrees:
 
     def final(self) -> Model:
         correction = self.click_model.correction if self.click_model else None
-        labels = make_labels(self._table, self._data.searches.shown, self._data.splits, correction)
+        data = self._data
+        labels = make_labels(self._table, data.searches.shown, data.splits, data.cascade.settings.worth, correction)
         return self._fit(labels, np.ones(self._table.rows.height, bool), final=True)
 
     def _rows_without(self, fold: int) -> Flags:
-        kept = pl.when("judged").then(pl.col("fold") != fold).otherwise(pl.col("period") < HELD_OUT)
-        return self._table.rows.select(kept).to_series().to_numpy()
+        source = pl.col("source")
+        held_out = pl.when(source == "clicks").then(pl.col("period") == HELD_OUT).otherwise(pl.col("fold") == fold)
+        return self._table.rows.select(~held_out | (source == "anchor")).to_series().to_numpy()
 
     def _fit(self, labels: Labels, rows: Flags, *, final: bool) -> Model:
         data = self._data

@@ -41,13 +41,18 @@ class TreeSearch:
         self._labels = labels
         self._seed = splits.seed
         self._groups: Ints = table.rows["group"].to_numpy()
-        self._validation = rows & (splits.folds(table.rows["key"], Purpose.TREE_SIZE, VALIDATION_FOLDS) == 0)
+        is_set_aside = splits.folds(table.rows["key"], Purpose.TREE_SIZE, VALIDATION_FOLDS) == 0
+        self._validation = rows & is_set_aside & (table.rows["source"] != "anchor").to_numpy()
         self._fitting = rows & ~self._validation
+
+    def smallest(self) -> Trial:
+        can_validate = self._validation.any() and self._fitting.any()
+        return self._try(PRESETS[0]) if can_validate else Trial(PRESETS[0], np.zeros(0), {})
 
     def run(self, tuning: Tuning) -> Trial:
         """The presets and then, if asked, Optuna's suggestions."""
         if not (self._validation.any() and self._fitting.any()):
-            return Trial(PRESETS[0], np.zeros(0), {})
+            return self.smallest()
         best, *others = (self._try(settings) for settings in track(PRESETS, "Choosing tree settings"))
         if tuning.trials:
             others.append(self._tune(tuning.trials, tuning.on_trial))

@@ -3,6 +3,7 @@
 from ltr.features.model.model import Model
 from ltr.features.registry import Subject
 from ltr.training.data.dataset import Dataset
+from ltr.training.learners.contenders import SearchTrees
 
 _LEFT_OUT = {
     "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
@@ -12,8 +13,10 @@ _LEFT_OUT = {
     "odd_searches": "searches from stretches whose click rate was far from the usual",
     "repeated_searches": "searches that one visitor had already made five times",
     "unknown_results": "shown results whose ids are not in the index",
+    "untracked_results": "shown results from a department or a new range that gets no clicks; check its tracking",
     "deep_results": "shown results past position 200",
     "searches_with_lost_filters": "searches' filters, which the index's columns cannot answer",
+    "click_only_lists": "click-only searches with no query, whose page cannot be guessed",
     "unknown_judged_documents": "judgments whose ids are not in the index",
 }
 _ADJUSTS_FOR: dict[Subject, str] = {
@@ -25,7 +28,18 @@ _ADJUSTS_FOR: dict[Subject, str] = {
 
 def left_out(data: Dataset) -> list[str]:
     counts = data.summary.counts
-    return [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts[name]]
+    notes = [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts[name]]
+    if engine := data.summary.old_engine:
+        notes.append(f"{counts['click_only_searches']:,} searches list only their clicks, so {engine}")
+    return notes
+
+
+def unlabelled(trees: SearchTrees | None) -> list[str]:
+    if not (trees and trees.unlabelled_clicks):
+        return []
+    return [
+        f"{trees.unlabelled_clicks:,} clicks were on results that recall had not found; they made votes, not labels"
+    ]
 
 
 def why_nothing_to_learn(data: Dataset) -> str:

@@ -25,6 +25,7 @@ from ltr.training.tracking import plots
 from ltr.training.tracking.tracking import Tracker
 
 REPORTED_QUERIES = 600
+REPORTED_PROBES = 50  # of each kind
 CROSS_ENCODER_QUERIES = 100
 
 
@@ -87,7 +88,9 @@ def log_result(tracker: Tracker, data: Dataset, fitted: Fitted, model: Model, no
         judgments_version=" and ".join(filter(None, [data.judgments.golden_version, data.judgments.version])),
         notes=[f"The gate {'passed' if manifest.passed else 'refused'} this model, {manifest.reason}.", *notes],
         summary=fitted.summary,
-        probes=run_probes(with_model(data.cascade, model), draw_probes(index), TREES if model.trees else "blend"),
+        probes=run_probes(
+            with_model(data.cascade, model), draw_probes(index, REPORTED_PROBES), TREES if model.trees else "blend"
+        ),
     )
     metrics = _metrics(fitted, report)
     figures = _figures(data, fitted.trees, model)
@@ -126,6 +129,7 @@ def _metrics(fitted: Fitted, report: Report) -> dict[str, float]:
             name = f"gate/{finding.measure} over {finding.rival}"
             metrics |= {name: finding.gain.mean, f"{name} low": finding.gain.low}
     if fitted.trees:
+        metrics["data/unlabelled_clicks"] = fitted.trees.unlabelled_clicks
         for correction, fit in (fitted.trees.labels.likelihoods or {}).items():
             metrics[f"correction_log_likelihood/{correction}"] = fit
     for kind, probes in (report.probes or {}).items():
@@ -135,8 +139,9 @@ def _metrics(fitted: Fitted, report: Report) -> dict[str, float]:
 
 def _figures(data: Dataset, trees: SearchTrees | None, model: Model) -> dict[str, bytes]:
     figures = {}
-    if trees and trees.click_model:
-        rates = data.searches.shown.group_by(pl.col("slot") % len(POSITIONS)).agg(pl.mean("clicked")).sort("slot")
+    logged = data.searches.shown.filter(~pl.col("click_only"))
+    if trees and trees.click_model and logged.height:
+        rates = logged.group_by(pl.col("slot") % len(POSITIONS)).agg(pl.mean("clicked")).sort("slot")
         figures["position_curve"] = plots.position_curve(trees.click_model, dict(rates.iter_rows()))
     for name, part in model.parts.items():
         for subject, stage in part.stages.items():

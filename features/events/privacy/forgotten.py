@@ -31,6 +31,11 @@ class Forgotten(BaseModel, frozen=True):
     def read(cls, path: Path) -> Self:
         return read_record(path, cls, "delete it and run `ltr forget` again for each person")
 
+    @property
+    def latest(self) -> datetime | None:
+        """When someone was last forgotten."""
+        return max(self.until.values()) - CLOCK_SLACK if self.until else None
+
     def of_user(self, user_id: str, events: pl.DataFrame) -> "Forgotten":
         """One person: their id, the sessions in which they signed in, and the searches of either."""
         sessions = events.filter(pl.col("user_id") == user_id).select(_SESSION).to_series()

@@ -41,7 +41,7 @@ class Leg(Protocol):
 
     @property
     def weight(self) -> float:
-        """In RRF and the blend. At 0 it only adds candidates."""
+        """In RRF and the blend. At 0 it only adds candidates for the trees."""
 
     def search(self, asked: ScopedQuery) -> IndexSearch | IdList | None:
         """How to recall, as data, so that a cluster answers all legs in one round trip. None recalls nothing.

@@ -77,7 +77,7 @@ def with_legs(cascade, *legs):
     return replace(cascade, retriever=cascade.retriever.with_legs(legs))
 
 
-def scores(cascade, query="lamp", ranker="blend", filters=RED):
+def scores(cascade, query="lamp", ranker="auto", filters=RED):
     reply = cascade.search(SearchRequest(query=query, ranker=ranker, filters=filters))
     return {hit.id: hit.score for hit in reply.hits}
 
@@ -103,9 +103,9 @@ def test_all_legs_together_take_two_round_trips(shop, plain):
 
 
 @pytest.mark.parametrize("ranker", ["rrf", "blend"])
-def test_with_no_weight_it_only_adds_candidates(plain, ranker):
+def test_with_no_weight_it_adds_nothing_to_an_untrained_ranker(plain, ranker):
     before = scores(plain, ranker=ranker)
-    assert scores(with_legs(plain, VotesLeg(VOTES)), ranker=ranker) == before | {"bulb": 0, "shade": 0}
+    assert scores(with_legs(plain, VotesLeg(VOTES)), ranker=ranker) == before
 
 
 def test_with_a_weight_it_counts_in_both_fusions(plain):
