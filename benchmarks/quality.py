@@ -29,7 +29,10 @@ from ltr.workspace import Workspace
 
 CASCADE, CASCADE_SEARCHES = "clicks-cascade", 20_000
 TRAINED_ON = {
-    "movies": ["clicks-steady", "clicks-small", "clicks-noisy", CASCADE, "judgments-train"],
+    "hardware": ["judgments-train"],
+    "health-zh": ["judgments-train"],
+    "games": ["clicks"],
+    "movies": ["clicks-steady", "clicks-small", "clicks-noisy", CASCADE, "clicks-only", "judgments-train"],
     "scifact": ["judgments-train"],
     "captions-zh": [],
 }
@@ -67,11 +70,12 @@ def measure(data: Path, work: Path) -> dict[Entry, str]:
         model = Model.read(workspace.models / str(read_release(workspace).model))
         note(f"{data.name}, {source}: {model.manifest.kind}, {model.manifest.reason}")
         entries[source, "ltr"] = with_model(untrained, model), "auto"
-        if source.startswith("clicks"):
-            logs[source] = EventLog(workspace.events).impressions()
+        shown = EventLog(workspace.events).impressions().filter(~pl.col("click_only"))
+        if shown.height:
+            logs[source] = shown
     if logs:
         entries |= {entry: (cascade, "auto") for entry, cascade in train_recipes(logs, untrained).items()}
-    return score(entries, untrained, judgments(data, "test"))
+    return score(entries, judgments(data, "test"))
 
 
 def trained(base: Workspace, folder: Path, data: Path, untrained: Cascade) -> Workspace:
@@ -93,13 +97,15 @@ def trained(base: Workspace, folder: Path, data: Path, untrained: Cascade) -> Wo
     return workspace
 
 
-def score(entries: Mapping[Entry, tuple[Cascade, Ranker]], untrained: Cascade, test: pl.DataFrame) -> dict[Entry, str]:
+def score(entries: Mapping[Entry, tuple[Cascade, Ranker]], test: pl.DataFrame) -> dict[Entry, str]:
     """nDCG@10 over the catalog and, where irrelevant documents were judged too, over the judged pool."""
     pooled = (test["grade"] == 0).any()
     found: dict[Entry, list[list[float]]] = {entry: [] for entry in entries}
     for number, query in enumerate(track(judged_queries(by_query_key(test)), "Scoring")):
-        candidates = untrained.retriever.gather(query.text, list(query.grades))
+        retrievers = {cascade.retriever for cascade, _ in entries.values()}  # each model recalls from its own clicks
+        recalled = {retriever: retriever.gather(query.text, list(query.grades)) for retriever in retrievers}
         for entry, (cascade, ranker) in entries.items():
+            candidates = recalled[cascade.retriever]
             if ranker == "cross-encoder" and number >= CROSS_ENCODER_QUERIES:
                 continue
             pools = [None, sorted(query.grades)] if pooled and ranker != "cross-encoder" else [None]

@@ -26,9 +26,9 @@ WORK = user_cache_path("ltr") / "benchmarks"
 STEADY_VISITORS = Visitors(decay=1, falloff=1, relevant_click=0.65, irrelevant_click=0.08)
 
 
-def indexed(data: Path, work: Path, catalog: str = "catalog.jsonl.gz") -> Workspace:
+def indexed(data: Path, work: Path, catalog: str = "catalog.*") -> Workspace:
     if not (work / "indexed" / SETTINGS_FILE).exists():
-        create_workspace(work / "indexed", data / catalog)
+        create_workspace(work / "indexed", next(data.glob(catalog)))
     update_index(workspace := Workspace.open(work / "indexed"))
     return workspace
 
