@@ -1,9 +1,12 @@
 import polars as pl
+import pytest
 
 import ltr
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.model.model import ModelManifest
 from ltr.training.train import train
+
+pytestmark = pytest.mark.slow
 
 THINGS = [
     f"{a} {b}" for a in ("oak", "steel", "glass", "wool", "clay") for b in ("lamp", "desk", "rug", "vase", "bowl")

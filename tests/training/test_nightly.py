@@ -20,6 +20,8 @@ from ltr.training.gate.held_out import Lineup
 from ltr.training.nightly import run_nightly
 from ltr.training.tracking.tracking import Tracker
 
+pytestmark = pytest.mark.slow
+
 
 def night_of(workspace, log, name="1"):
     log.write_csv(workspace.root / "logs" / f"{name}.csv")

@@ -21,6 +21,8 @@ from ltr.training.data.pages import draw_pages
 from ltr.training.data.replay import replay
 from ltr.training.train import train
 
+pytestmark = pytest.mark.slow
+
 COLOURS, KINDS = ["red", "green", "blue", "black"], [f"thing{chr(97 + n // 8)}{chr(97 + n % 8)}" for n in range(40)]
 RANDOM = np.random.default_rng(0)
 CATALOG = [

@@ -216,6 +216,7 @@ def log_a_search(path, name, start):
 
 
 @pytest.mark.parametrize("is_old", [True, False])
+@pytest.mark.slow
 def test_workers_that_start_together_make_or_migrate_the_live_log_once(tmp_path, is_old):
     path = tmp_path / "live.sqlite"
     if is_old:

@@ -43,6 +43,7 @@ def index_of(workspace):
 
 
 @pytest.mark.parametrize("neural", [False, True])
+@pytest.mark.slow
 def test_many_segments_answer_as_one_new_one_does(make_workspace, monkeypatch, neural):
     monkeypatch.setattr(versions, "SMALLEST", 1)
     draw, recall = random.Random(0), {"bm25_depth": 8, "vector_depth": 0}
@@ -137,6 +138,7 @@ def test_an_interrupted_build_embeds_only_what_it_had_not_reached(make_workspace
 
 
 @pytest.mark.parametrize("device", ["cpu", "no-such-device"])
+@pytest.mark.slow
 def test_embedding_on_a_device_agrees_with_onnx_or_falls_back_to_it(indexed_shop, monkeypatch, capsys, device):
     monkeypatch.setenv("LTR_DEVICE", device)
     monkeypatch.setattr(bulk, "WORTH_STARTING", 1)

@@ -30,6 +30,8 @@ def test_quantised_models_agree_with_sentence_transformers(encoder, reranking_mo
     original = f"""
 import numpy
 from ltr.neural.network import OriginalNetwork
+
+pytestmark = pytest.mark.slow
 encoder = OriginalNetwork({MODELS.encoder!r}, "encoder")
 judge = OriginalNetwork({MODELS.cross_encoder!r}, "cross-encoder")
 numpy.savez("out", [encoder.run(text) for text in {TEXTS!r}], [judge.run(pair)[0] for pair in {pairs!r}])

@@ -59,6 +59,7 @@ def first_leg_is(change):
 
 
 @pytest.mark.parametrize("query", ["red lamp", "rtx-4040 lamp", '"red lamp" -green'])
+@pytest.mark.slow
 def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query):
     reply = search(configure(copy_of(cluster.workspace).root, rules=RULES), query, filters={"colour": ["red", "blue"]})
     assert (len(reply["hits"]), len(cluster.requests)) == (10, 2)

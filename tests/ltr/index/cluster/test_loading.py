@@ -108,6 +108,7 @@ def test_a_refused_document_is_named_and_the_rest_are_loaded(on_cluster, hosts):
 
 
 @pytest.mark.parametrize("new_roles", [False, True])
+@pytest.mark.slow
 def test_a_load_that_fails_at_any_request_leaves_search_working_and_is_mended(
     on_cluster, hosts, proxy, configure, new_roles
 ):
