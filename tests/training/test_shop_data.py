@@ -100,13 +100,23 @@ def old_pages(workspace, sort_by=None):
 def test_the_old_engine_is_recognised_from_its_clicks_alone(plain_shop, copy_of, shop_judgments, sort_by):
     workspace = copy_of(plain_shop)
     log = simulate([old_pages(workspace, sort_by)], shop_judgments[0], 5000, Visitors())
-    data = dataset(ingested(workspace, log.filter("clicked").select("timestamp", "query", "doc_id")))
+    columns = ["timestamp", "query", "doc_id", *(["position"] if sort_by else [])]
+    data = dataset(ingested(workspace, log.filter("clicked").select(columns)))
     guessed = data.searches.shown.filter(is_placed(pl.col("slot"))).select("query", "doc_id").unique()
     really_shown = log.select("query", "doc_id").unique().join(guessed, "query", "semi")
     assert really_shown.join(guessed, ["query", "doc_id"]).height > 0.85 * really_shown.height
     assert ("low the column price" in str(data.summary.old_engine)) == bool(sort_by)
     assert data.searches.shown["clicked"].sum() == log["clicked"].sum()
     assert data.searches.shown.filter(slot=OFF_PAGE)["clicked"].all()
+
+
+@pytest.mark.slow
+def test_clicks_alone_are_refused_where_a_number_ordered_the_page(plain_shop, copy_of, shop_judgments):
+    workspace = copy_of(plain_shop)
+    log = simulate([old_pages(workspace, "price")], shop_judgments[0], 3000, Visitors())
+    trained = ingested(workspace, log.filter("clicked").select("timestamp", "query", "doc_id")).train()
+    assert (trained.promoted, trained.model) == (False, None)
+    assert "ranked by the column price" in trained.reason
 
 
 def test_logged_positions_stand_in_a_guessed_page(make_workspace):

@@ -106,6 +106,8 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     click_only = searches.filter("click_only")
     old_engine = OldEngine.fit(click_only, cascade, past) if click_only.height else None
     guesser = PageGuesser(old_engine, cascade, past) if old_engine else None
+    if old_engine and old_engine.obstacle:
+        searches = searches.filter(~pl.col("click_only"))
 
     def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats], by_judges: PairRecord | None) -> ClickLog:
         rows = with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout, least_if_cut)

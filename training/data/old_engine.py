@@ -21,7 +21,11 @@ from ltr.training.data.replay import LoggedRequest, replay
 FITTED_QUERIES = 300  # the most frequent
 PAGE_HOLDS = 0.9  # of the clicked documents; the rest are put down to a wrong guess
 PAGE_SIZES = (5, 24)
-LEAST_EXPLAINED = 0.3  # a guess that holds fewer of the clicked documents is no guess
+# Shares of the clicked documents.
+LEAST_MATCHED = 0.3  # if fewer have a word of their query, the catalog lacks the text that the old engine searched
+LEAST_EXPLAINED = 0.6  # a guess that holds fewer is no guess
+LEANS_ON_NUMBERS = 0.2  # their share of the ranker's weights
+_A_NUMBER = "the column "
 PULL_TO_BM25 = 0.03  # most engines are some BM25, which is the guess until the clicks say otherwise
 _START_WEIGHT = 5.0
 
@@ -31,6 +35,8 @@ class OldEngine:
     weights: dict[str, float]
     page_size: int
     share_explained: float  # of the frequent queries' clicked documents, those on the guessed page
+    has_text: bool
+    has_positions: bool
 
     @classmethod
     def fit(cls, clicks: pl.DataFrame, cascade: Cascade, past: PastValues) -> "OldEngine":
@@ -49,17 +55,37 @@ class OldEngine:
         positions = clicks["position"].drop_nulls().to_numpy()
         depths = positions if len(positions) else ranks
         page_size = int(np.clip(np.quantile(depths, PAGE_HOLDS) + 1 if len(depths) else 0, *PAGE_SIZES))
-        explained = (ranks <= page_size).sum() / queries["doc_id"].list.len().sum()
-        return cls(dict(zip(names, weights.tolist(), strict=True)), page_size, float(explained))
+        every_clicked = float(queries["doc_id"].list.len().sum())
+        matched = sum(np.count_nonzero(case.signals[case.clicked, names.index("bm25")]) for case in cases)
+        return cls(
+            weights=dict(zip(names, weights.tolist(), strict=True)),
+            page_size=page_size,
+            share_explained=float((ranks <= page_size).sum()) / every_clicked,
+            has_text=bool(matched >= LEAST_MATCHED * every_clicked),
+            has_positions=len(positions) > clicks.height / 2,
+        )
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why nothing can safely be learnt. The gate would judge on the same wrong pages, and be fooled."""
+        if not self.has_text:
+            return None
+        if self.share_explained < LEAST_EXPLAINED:
+            return f"the old engine's pages cannot be guessed ({self.share_explained:.0%} of the clicked documents fit)"
+        numbers = {name: abs(weight) for name, weight in self.weights.items() if name.startswith(_A_NUMBER)}
+        if sum(numbers.values()) > LEANS_ON_NUMBERS * sum(map(abs, self.weights.values())) and not self.has_positions:
+            column = max(numbers, key=lambda name: numbers[name])
+            return f"the old engine ranked by {column}, whose worth cannot be told from that of a high position"
+        return None
 
     def page(self, candidates: Candidates) -> list[str]:
-        if self.share_explained < LEAST_EXPLAINED:
+        if not self.has_text:
             return []
         scores = _matrix(candidates) @ np.array(list(self.weights.values()))
         return [candidates.ids[i] for i in best_first(scores, self.page_size)]
 
     def __str__(self) -> str:
-        if self.share_explained < LEAST_EXPLAINED:
+        if not self.has_text:
             return "a page is assumed to have had what earlier visitors chose; the catalog's text does not explain it"
         strongest = sorted(self.weights, key=lambda name: -abs(self.weights[name]))[:2]
         order = " and ".join(name if self.weights[name] > 0 else f"low {name}" for name in strongest)
@@ -84,7 +110,7 @@ def _signals(candidates: Candidates) -> dict[str, Floats]:
     if candidates.signature.encoder:
         signals["cosine"] = candidates.cosine_over_best
     for name, values in zip(candidates.signature.measures, candidates.measures.T, strict=True):
-        signals[f"the column {name}"] = rankdata(np.nan_to_num(values, nan=-np.inf)) / max(len(values), 1)
+        signals[_A_NUMBER + name] = rankdata(np.nan_to_num(values, nan=-np.inf)) / max(len(values), 1)
     return signals
 
 

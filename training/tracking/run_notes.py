@@ -29,9 +29,20 @@ _ADJUSTS_FOR: dict[Subject, str] = {
 def left_out(data: Dataset) -> list[str]:
     counts = data.summary.counts
     notes = [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts[name]]
-    if engine := data.summary.old_engine:
+    engine = data.summary.old_engine
+    if engine and engine.obstacle:
+        notes.append(_unusable_clicks(data))
+    elif engine:
         notes.append(f"{counts['click_only_searches']:,} searches list only their clicks, so {engine}")
     return notes
+
+
+def _unusable_clicks(data: Dataset) -> str:
+    assert data.summary.old_engine
+    return (
+        f"left out {data.summary.counts['click_only_searches']:,} searches that list only their clicks: "
+        f"{data.summary.old_engine.obstacle}; log each click's position, or better the results shown"
+    )
 
 
 def unlabelled(trees: SearchTrees | None) -> list[str]:
@@ -44,6 +55,8 @@ def unlabelled(trees: SearchTrees | None) -> list[str]:
 
 def why_nothing_to_learn(data: Dataset) -> str:
     counts = data.summary.counts
+    if data.summary.old_engine and data.summary.old_engine.obstacle:
+        return _unusable_clicks(data)
     if counts["unknown_results"] or counts["unknown_judged_documents"]:
         return "no clicked or relevant document is in the index; check that the files use the catalog's ids"
     return f"nothing to learn from: {counts['searches']:,} searches, but no visitor's click and no relevant grade"
