@@ -34,14 +34,14 @@ hypothesis_settings.load_profile("quick")
 CLEAN_ENVIRONMENT = dict(os.environ)
 
 
-# A test that needs one of these, or that is marked slow, is left out of `make quick`.
+# A test that needs one of these or a cluster, or that is marked slow, is left out of `make quick`.
 SLOW_FIXTURES = {"training_run", "champion_shop", "shop_with_clicks", "serve", "run", "opensearch_home", "public_data"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames):
+        if SLOW_FIXTURES.intersection(item.fixturenames) or item.path.parent.name == "cluster":
             item.add_marker("slow")
     # The longest files first, so that neither process is left to run one alone at the end.
     longest = ("test_crashes.py", "test_replicas.py", "test_nightly.py")

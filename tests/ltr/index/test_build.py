@@ -86,6 +86,7 @@ def test_indexing_again_mends_a_damaged_index(make_workspace, titles):
     assert titles(workspace, "lamp") == ["red lamp"]
 
 
+@pytest.mark.slow
 def test_an_index_that_was_updated_answers_as_one_built_from_nothing(make_workspace):
     draw, words = random.Random(0), ["red", "lamp", "kettle", "RTX-4090", "水壶", "steel", "quokka"]
     columns = {"title": "title", "tags": "keyword", "body": "text"}

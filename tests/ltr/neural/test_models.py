@@ -11,6 +11,8 @@ from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.neural.encoder import Encoder
 from ltr.settings import ModelSettings
 
+pytestmark = pytest.mark.slow
+
 MODELS = ModelSettings()
 TEXTS = ["a cheap steel kettle", "noise cancelling headphones for long flights " * 10, "Ünïcode and 中文"]
 
@@ -30,8 +32,6 @@ def test_quantised_models_agree_with_sentence_transformers(encoder, reranking_mo
     original = f"""
 import numpy
 from ltr.neural.network import OriginalNetwork
-
-pytestmark = pytest.mark.slow
 encoder = OriginalNetwork({MODELS.encoder!r}, "encoder")
 judge = OriginalNetwork({MODELS.cross_encoder!r}, "cross-encoder")
 numpy.savez("out", [encoder.run(text) for text in {TEXTS!r}], [judge.run(pair)[0] for pair in {pairs!r}])
