@@ -191,3 +191,19 @@ def test_clicks_in_one_department_leave_the_others_findable(plain_shop, copy_of,
     assert len(items.probes) > 100
     assert not {item.query for item in items.probes} & {item.query for item in items.anchors}
     assert probed.reciprocal_ranks["after"].mean() > probed.reciprocal_ranks["before"].mean() - 0.03
+
+
+@pytest.mark.parametrize("clicks_only", [False, True])
+def test_a_document_on_every_page_is_left_out_and_a_best_seller_is_not(make_workspace, clicks_only):
+    words = [f"{first}{second}" for first in "bcdfghjklm" for second in ("alo", "ezuri", "ompt", "ixnay", "ub")]
+    rows = []
+    for search, (first, second) in enumerate((a, b) for a in range(50) for b in range(8)):
+        page = ["50", str(first), *(["51"] if first < 5 else [])]
+        for position, doc_id in enumerate(page, start=1):
+            moment = START + timedelta(minutes=search)
+            rows.append((search, moment, f"{words[first]} size{first}x{second}", doc_id, position, search % 3 > 0))
+    log = pl.DataFrame(rows, ["search_id", "timestamp", "query", "doc_id", "position", "clicked"], orient="row")
+    if clicks_only:
+        log = log.filter("clicked").select("timestamp", "query", "doc_id")
+    data = dataset(ingested(make_workspace([*words, "offer", "best seller"]), log))
+    assert data.summary.counts["campaign_results"] == log.filter(doc_id="50").height

@@ -19,6 +19,7 @@ from ltr.ranking.cascade import Cascade
 from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Floats
 from ltr.storage.batches import digest
+from ltr.training.data.campaigns import without_campaigns
 from ltr.training.data.click_log import ClickLog, history_at, period_starts, with_periods, with_stretches
 from ltr.training.data.drift import profile_of
 from ltr.training.data.guessed_pages import PageGuesser, with_counts_spread
@@ -85,7 +86,8 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     new_from = _seen_until(live) if is_sampled else None
     traffic = usable_traffic(impressions, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
     events.visitors.catch_up()
-    shown = with_replayable_requests(without_untracked(traffic.shown, index), cascade)
+    tracked = without_untracked(traffic.shown, index)
+    shown = with_replayable_requests(without_campaigns(tracked), cascade)
     indexed_grades = grades.filter(
         pl.col("doc_id").is_in([each for each in grades["doc_id"].unique() if each in index])
     )
@@ -132,7 +134,8 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
         "clicks": int(impressions["clicked"].sum()),
         **traffic.left_out,
         "bot_searches": traffic.left_out["bot_searches"] + logged.height - people.height,
-        "untracked_results": traffic.shown.height - shown.height,
+        "untracked_results": traffic.shown.height - tracked.height,
+        "campaign_results": tracked.height - shown.height,
         "click_only_searches": click_only["search"].n_unique(),
         "click_only_lists": shown.filter("click_only", key="")["search"].n_unique(),
         "searches_with_lost_filters": shown.filter("lost_filter")["search"].n_unique(),

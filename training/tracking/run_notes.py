@@ -14,6 +14,7 @@ _LEFT_OUT = {
     "repeated_searches": "searches that one visitor had already made five times",
     "unknown_results": "shown results whose ids are not in the index",
     "untracked_results": "shown results from a department or a new range that gets no clicks; check its tracking",
+    "campaign_results": "shown results of documents that a campaign put on the page whatever the query",
     "deep_results": "shown results past position 200",
     "searches_with_lost_filters": "searches' filters, which the index's columns cannot answer",
     "click_only_lists": "click-only searches with no query, whose page cannot be guessed",
