@@ -25,8 +25,9 @@ class Server:
 
 
 @contextmanager
-def service(workspace: Workspace, workers: int) -> Iterator[Server]:
-    with server([LTR, "-C", str(workspace.root), "serve", "--workers", str(workers)]) as running:
+def service(workspace: Workspace, workers: int, **variables: str) -> Iterator[Server]:
+    """Its client sends no key."""
+    with server([LTR, "-C", str(workspace.root), "serve", "--workers", str(workers)], **variables) as running:
         yield running
 
 

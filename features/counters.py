@@ -50,8 +50,8 @@ def typed_by_several(shown: pl.DataFrame) -> set[str]:
 
 
 def _voters() -> pl.Expr:
-    """A search with no id is taken for a visitor of its own."""
-    return pl.coalesce(visitors(), pl.col("search").cast(pl.String))
+    """A browser is one `source`, whatever ids it gives. The shop's own search with no id is a visitor of its own."""
+    return pl.coalesce("source", visitors(), pl.col("search").cast(pl.String))
 
 
 def count_grades(judgments: pl.DataFrame) -> pl.DataFrame:

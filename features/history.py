@@ -66,7 +66,7 @@ class History:
 
 
 def stored_name(key: str) -> str:
-    """People type names and addresses, and a model is copied to places that `ltr forget` cannot reach."""
+    """People type names and addresses. A hash hides them from a reader, though not from one who guesses."""
     return hashlib.blake2b(key.encode(), digest_size=10).hexdigest()
 
 
@@ -122,6 +122,16 @@ class PairRecord:
         np.save(stem.with_suffix(".npy"), self._vectors)
         if self.spellings:
             write_parquet(_spellings_file(stem), self.spellings.postings)
+
+    def without(self, keys: Collection[str]) -> Self:
+        """With nothing left of these queries: no name, vector, spelling or count."""
+        gone = {stored_name(key) for key in keys} & self._queries.keys()
+        if not gone:
+            return self
+        is_kept = np.array([name not in gone for name in self._queries])
+        spellings = self.spellings.keeping(is_kept) if self.spellings else None
+        pairs = self.pairs.filter(~pl.col("query").is_in(list(gone)))
+        return type(self)(pairs, self._vectors[is_kept[: len(self._vectors)]], spellings)
 
     def number_of(self, key: str) -> int:
         """-1 for a query that it does not have."""

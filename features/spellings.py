@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltr.runtime.arrays import Floats, Ints, best_first, spans, sums_by
+from ltr.runtime.arrays import Flags, Floats, Ints, best_first, spans, sums_by
 
 GRAM_LENGTHS = (2, 3, 4)
 MAX_LETTERS = 64  # a longer query is a sentence, whose meaning says more than its spelling
@@ -39,6 +39,11 @@ class Spellings:
         rows = {"gram": list(map(grams_of, numbers)), "query": list(numbers.values())}
         lists = pl.DataFrame(rows, {"gram": pl.List(pl.Int64), "query": pl.Int64})
         return cls(lists.explode("gram").sort("gram", "query"))
+
+    def keeping(self, is_kept: Flags) -> Self:
+        """The queries that are left are numbered again, in the same order."""
+        numbers = pl.Series("query", (is_kept.cumsum() - 1)[self._queries])
+        return type(self)(self.postings.with_columns(numbers).filter(is_kept[self._queries]))
 
     def nearest(self, key: str, count: int) -> tuple[Ints, Floats]:
         if not len(self._grams):

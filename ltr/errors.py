@@ -32,3 +32,7 @@ class ClusterError(LtrError):
 
 class DamagedError(LtrError):
     """A stored index, model or event file cannot be used."""
+
+
+class DamagedIndexError(DamagedError):
+    """The live index's files have changed, so nothing can be searched."""

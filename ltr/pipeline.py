@@ -5,6 +5,8 @@ Training's modules are imported when they are needed, since MLflow and LightGBM 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,7 @@ from ltr.backup import back_up
 from ltr.catalog.setup import change_settings, create_from_guess, create_workspace
 from ltr.errors import InputError
 from ltr.features.events.ingest.ingest import Ingested, ingest
-from ltr.features.events.ingest.sources import undo_ingest
+from ltr.features.events.ingest.sources import read_sources_again, undo_ingest
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy import erasure
 from ltr.features.events.store import Batch
@@ -23,6 +25,7 @@ from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import list_models, model_problem
 from ltr.features.lifecycle.promotion import promote_by_hand, roll_back_release
 from ltr.features.lifecycle.status import Status, read_status
+from ltr.index.build.standing import StandingEdit, list_edits, revert
 from ltr.index.build.undo import undo_index
 from ltr.index.build.update import IndexReport, update_index
 from ltr.index.cluster.attached_catalog import guess_attached
@@ -40,8 +43,12 @@ from ltr.results import (
     UndoneIndex,
 )
 from ltr.serving.experiments.experiment_report import ExperimentReport, report_experiment
+from ltr.serving.order_cache import OrderCache
+from ltr.serving.signing import SignedKey, sign_key
 from ltr.settings import Duplicates, FileSettings, Language, merge_into, validated_settings
+from ltr.storage import inventory
 from ltr.storage.atomic import versions_in
+from ltr.training.forgetting import erase_from_models
 from ltr.training.nightly import run_nightly
 from ltr.training.replicas import replicas_of
 from ltr.workspace import Folder, Workspace
@@ -115,6 +122,18 @@ class Pipeline:
         replicas_of(workspace).tell()
         return UndoneIndex(index=version, documents=documents)
 
+    def edits(self, ids: Sequence[str] = ()) -> list[StandingEdit]:
+        """The edits and deletions that stand over the catalog, of these documents or of all."""
+        return list_edits(self._own_folder(), [ids] if isinstance(ids, str) else ids)
+
+    def drop_edits(self, ids: Sequence[str]) -> list[StandingEdit]:
+        """Take these documents back to their catalog rows, which restores a deleted one."""
+        workspace = self.workspace
+        workspace.require_editable()
+        dropped = revert(workspace, [ids] if isinstance(ids, str) else ids)
+        replicas_of(workspace).tell()
+        return dropped
+
     # Events
 
     def ingest(
@@ -156,8 +175,10 @@ class Pipeline:
     def forget(self, user_id: str) -> int:
         """Erase a person's events for good, and return how many searches they were."""
         workspace = self.workspace
-        searches = erasure.forget(EventLog(workspace.events), user_id)
+        with workspace.writing(wait=True):  # a training under way would learn from them
+            searches = erasure.forget(EventLog(workspace.events), user_id, partial(erase_from_models, workspace))
         workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
+        OrderCache(workspace.order_cache).clear()
         return max(searches, replicas_of(workspace).forget(user_id))
 
     # Learning
@@ -271,6 +292,23 @@ class Pipeline:
     def backup(self, folder: File) -> list[str]:
         """Copy the workspace. Returns the files that ltr.toml names but that were left out."""
         return back_up(self.workspace, Path(folder))
+
+    def accept_loss(self) -> list[Path]:
+        """Go on without the files that have gone missing, and return them. The nightly job reads its sources again."""
+        workspace = self.workspace
+        if lost := inventory.accept_loss(workspace.state):
+            read_sources_again(workspace)
+        return lost
+
+    def key(
+        self,
+        filter: dict[str, Any] | None = None,
+        *,
+        user: str | None = None,
+        expires: str | timedelta | datetime = "1d",
+    ) -> SignedKey:
+        """A key for one visitor or tenant, signed with the admin key. It shows only what passes `filter`."""
+        return sign_key(self.workspace, filter or {}, user, expires)
 
     # Experiments
 

@@ -14,7 +14,6 @@ from ltr.errors import InputError, RequestError
 from ltr.filters import parse_filter
 
 SETTINGS_FILE = "ltr.toml"
-STATE_FOLDER = "ltr-state"
 
 Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
 CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")

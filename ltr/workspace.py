@@ -10,8 +10,9 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from ltr.errors import InputError, LtrError, RequestError
-from ltr.settings import SETTINGS_FILE, STATE_FOLDER, Settings, read_settings
+from ltr.settings import SETTINGS_FILE, Settings, read_settings
 from ltr.storage.atomic import sweep
+from ltr.storage.inventory import STATE_FOLDER
 from ltr.storage.sqlite import explained_sqlite
 
 REPLICA = "replica.json"  # marks a folder that only follows another workspace
@@ -63,6 +64,11 @@ class Folder:
         return self.state / "edit-queue.sqlite"
 
     @property
+    def edit_failure(self) -> Path:
+        """Why the queued edits could not be indexed, when that was last tried."""
+        return self.state / "edit-queue.error"
+
+    @property
     def spool(self) -> Path:
         return self.state / "spool.sqlite"
 
@@ -81,6 +87,10 @@ class Folder:
     @property
     def identity(self) -> Path:
         return self.state / "identity.json"
+
+    @property
+    def admin_key(self) -> Path:
+        return self.state / "admin.key"
 
     @property
     def release(self) -> Path:
@@ -120,12 +130,12 @@ class Folder:
             yield
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, *, wait: bool = False) -> Iterator[None]:
         """One command changes a workspace at a time, and may nest these. Serving never takes this lock."""
         self.state.mkdir(exist_ok=True)
         lock = FileLock(self.state / "writer.lock", is_singleton=True)
         try:
-            lock.acquire(timeout=0)
+            lock.acquire(timeout=-1 if wait else 0)
         except Timeout:
             raise LtrError(f"Another ltr command is changing {self.root}. Try again when it has finished.") from None
         try:

@@ -2,8 +2,6 @@
 
 import os
 import sys
-import tempfile
-from pathlib import Path
 from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
@@ -11,17 +9,19 @@ from ltr.features.model.assembly import open_index
 from ltr.neural.cache import prepare
 from ltr.releases import read_release
 from ltr.runtime.ports import is_loopback, require_free_port
+from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
-from ltr.serving.http.access import ADMIN_KEY, PUBLIC_KEY, Keys
+from ltr.serving.http.keys import ADMIN_KEY, PUBLIC_KEY, Keys
 from ltr.workspace import Workspace
 
 
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
-    if not Keys.from_environment() and not is_loopback(host):
-        raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")
     index = read_release(workspace).index
     if index is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    keys = Keys.of(workspace)
+    if not keys.are_required and not is_loopback(host):
+        raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")
     open_index(workspace.indexes / index)
     require_free_port(host, port)
     if name := workspace.settings.models.cross_encoder:
@@ -29,28 +29,20 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
             prepare(name, "cross-encoder", workspace.root)
         except LtrError as error:
             note(f"Serving without the cross-encoder. {error}")
+    if not os.access(workspace.state, os.W_OK):
+        note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
+    page = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    if keys.admin != os.environ.get(ADMIN_KEY, "").strip():
+        note(f"Search page, with the admin key: {page}#key={keys.admin}")
 
-    home = _bentoml_home(workspace, port)
-    os.chdir(home)
     environment = os.environ | {
         "LTR_WORKSPACE": str(workspace.root),
         "LTR_WORKERS": str(workers),
-        "BENTOML_HOME": str(home),
         # Requests run side by side; a thread pool inside each would only fight them for the cores.
         **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1"),
         "TOKENIZERS_PARALLELISM": "false",
     }
     service = "ltr.serving.service:Search"
-    arguments = ["-P", "-m", "bentoml", "serve", service, "--host", host, "--port", str(port)]
+    command = python_running("ltr.serving.supervisor", "serve", service, "--host", host, "--port", port)
     sys.stdout.flush()
-    os.execve(sys.executable, [sys.executable, *arguments], environment)
-
-
-def _bentoml_home(workspace: Workspace, port: int) -> Path:
-    """BentoML imports from its working folder and reads settings there, so it gets one with nothing of the user's."""
-    if not os.access(workspace.state, os.W_OK):
-        note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
-        return Path(tempfile.mkdtemp(prefix="ltr-"))
-    home = workspace.state / "bentoml" / str(port)
-    home.mkdir(parents=True, exist_ok=True)
-    return home
+    os.execve(sys.executable, command, environment)

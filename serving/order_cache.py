@@ -18,15 +18,20 @@ from ltr.ranking.order import Order
 from ltr.storage.sqlite import SqliteFile
 
 KEPT_ORDERS = 10_000
+MOST_BYTES = 100_000_000  # a short request for a deep page keeps a long order
 KEPT_SECONDS = 1800
 PRUNE_EVERY = 100  # orders
 WAIT_SECONDS = 0.2  # for another worker's write, while a visitor waits too
-_PAGE_FIELDS = {"offset", "limit", "explain", "facets", "multi_select", "count", "continues"}
+_PAGE_FIELDS = {"offset", "limit", "facets", "multi_select", "count", "continues"}
 _FAILURES = (sqlite3.Error, OSError, DamagedError)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, request BLOB, search_id TEXT, at REAL, body TEXT);
 CREATE INDEX IF NOT EXISTS orders_by_request ON orders (request);
 """
+_BYTES_USED = (
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
+_DELETE_OLDER_HALF = "DELETE FROM orders WHERE number <= (? + (SELECT min(number) FROM orders)) / 2"
 
 
 class OrderCache:
@@ -40,6 +45,15 @@ class OrderCache:
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             if (number or 0) % PRUNE_EVERY == 0:
                 connection.execute("DELETE FROM orders WHERE number <= ? - ?", (number, KEPT_ORDERS))
+                if connection.execute(_BYTES_USED).fetchone()[0] > MOST_BYTES:
+                    connection.execute(_DELETE_OLDER_HALF, [number])
+
+    def clear(self) -> None:
+        """An order is named by a hash of its query and visitor."""
+        if self._file.path.exists():
+            with self._file.opened("delete it") as connection, self._file.erasing(connection):
+                connection.execute("DELETE FROM orders")
+            self._file.scrub("delete it")
 
     def kept(self, request: SearchRequest) -> Order | None:
         """That of the search which it `continues`, or else of the same visitor's latest like it."""
@@ -53,4 +67,6 @@ class OrderCache:
 
 def _name(request: SearchRequest) -> bytes:
     asked = [(name, value) for name, value in sorted(vars(request).items()) if name not in _PAGE_FIELDS]
-    return hashlib.blake2b(ascii(asked).encode(), digest_size=16).digest()
+    return hashlib.blake2b(
+        ascii([asked, request.caller.claimed_user_id, request.caller.visible]).encode(), digest_size=16
+    ).digest()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -14,19 +15,19 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
-from ltr.errors import InputError, LtrError, RequestError
+from ltr.errors import DamagedIndexError, InputError, LtrError, RequestError
 from ltr.features.events.connection import connect_events
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.requests import Sender
-from ltr.features.events.shown import Shown
+from ltr.features.events.shown import DEEPEST_POSITION, Shown
 from ltr.features.model.assembly import assemble
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
+from ltr.ranking.rules import Rules
 from ltr.ranking.trace import Trace
 from ltr.runtime.cores import CORES
 from ltr.serving.experiments.arms import RunningExperiment
 from ltr.serving.order_cache import OrderCache
-from ltr.settings import SETTINGS_FILE, describe
+from ltr.settings import SETTINGS_FILE, Rule, describe
 from ltr.workspace import Workspace
 
 RETRY_SECONDS = 10  # after a release that would not load
@@ -43,7 +44,9 @@ class Searcher:
         self._refreshing = threading.Lock()
         self._seen = self._stamps()
         self._retry_at = math.inf
-        self._live = self._with_experiment(assemble(self._workspace, threads=threads, serving=True), None)
+        self._assembled = assemble(self._workspace, threads=threads, serving=True)
+        self._live = self._with_experiment(self._without_deleted(self._assembled), None)
+        self.damage: str | None = None  # to the index, since it was opened
         self._orders = OrderCache(self._workspace.order_cache)
         self.events = connect_events(self._workspace).recorder
 
@@ -111,11 +114,15 @@ class Searcher:
             self.refresh()
             index = self.cascade.retriever.index
             queue.add(changes, index.__contains__, index.edits_applied)
+        if any(change.action == "delete" for change in changes):
+            self.refresh()
 
     def answer(
-        self, request: SearchRequest, *, sender: Sender = "python", at: datetime | None = None, overloaded: bool = False
+        self, request: SearchRequest, *, at: datetime | None = None, overloaded: bool = False
     ) -> tuple[SearchReply, Trace]:
         """The visitor's past is read as of `at`, which is logged, so that training can read just the same."""
+        if self.damage:
+            raise DamagedIndexError(self.damage)
         cascade, experiment = self._live
         at = at or datetime.now(UTC)
         candidates = cascade.gather(request, at)
@@ -132,31 +139,49 @@ class Searcher:
         if request.log:
             try:
                 with candidates.trace.timing("log"):
-                    self.events.record_search(_shown(request, sender, reply, at))
+                    self.events.record_search(_shown(request, reply, at))
             except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
                 reply.degraded.append(f"this search was not logged: {error}")
                 candidates.trace.fallbacks.append("not_logged")
         return reply, candidates.trace
 
     def refresh(self) -> None:
-        """Take up a new release, experiment or settings. Requests under way finish on the cascade they began with."""
+        """Take up a new release, experiment, settings or deletion. Requests under way finish as they began."""
         with self._refreshing:
             stamps = self._stamps()
-            if stamps == self._seen and time.monotonic() < self._retry_at:
+            is_due = time.monotonic() >= self._retry_at
+            if stamps == self._seen and not is_due:
                 return
+            if stamps[:-1] != self._seen[:-1] or is_due:
+                self._assemble_again()
             self._seen = stamps
-            self._retry_at = math.inf
-            try:
-                self._workspace = Workspace.open(self._workspace.root)
-            except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
-                logger.warning("Keeping the earlier settings: %s", error)
-            try:
-                cascade = assemble(self._workspace, self.cascade, self._threads, serving=True)
-            except (LtrError, OSError) as error:
-                logger.warning("Keeping the earlier release: %s", error)
-                self._retry_at = time.monotonic() + RETRY_SECONDS
-                cascade = self.cascade
-            self._live = self._with_experiment(cascade, earlier=self._live[1])
+            self._live = self._with_experiment(self._without_deleted(self._assembled), earlier=self._live[1])
+
+    def _assemble_again(self) -> None:
+        self._retry_at = math.inf
+        try:
+            self._workspace = Workspace.open(self._workspace.root)
+        except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
+            logger.warning("Keeping the earlier settings: %s", error)
+        try:
+            self._assembled = assemble(self._workspace, self._assembled, self._threads, serving=True)
+        except (LtrError, OSError) as error:
+            logger.warning("Keeping the earlier release: %s", error)
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+
+    def _without_deleted(self, cascade: Cascade) -> Cascade:
+        """A deletion is hidden until an index has it, however long that takes."""
+        index = cascade.retriever.index
+        try:
+            deleted = EditQueue(self._workspace.edit_queue).deleted(index.edits_applied)
+        except LtrError as error:
+            logger.warning("Deletions that are waiting cannot be read: %s", error)
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            return cascade
+        if not deleted:
+            return cascade
+        rules = [*cascade.settings.rules, Rule(action="hide", ids=deleted)]
+        return replace(cascade, rules=Rules(rules, cascade.settings.catalog.timezone, index.signature))
 
     def _with_experiment(
         self, cascade: Cascade, earlier: RunningExperiment | None
@@ -167,25 +192,39 @@ class Searcher:
             logger.warning("No request takes part in the experiment: %s", error)
             return cascade, None
 
-    def _stamps(self) -> list[tuple[int, int]]:
-        files = (self._workspace.release, self._workspace.experiments, self._workspace.root / SETTINGS_FILE)
-        stats = []
-        for file in files:
-            with suppress(FileNotFoundError):
-                stats.append(file.stat())
-        return [(stat.st_ino, stat.st_mtime_ns) for stat in stats]
+    def _stamps(self) -> list[tuple[int, int] | None]:
+        """The queue's is the last."""
+        workspace = self._workspace
+        return list(
+            map(
+                _stamp, [workspace.release, workspace.experiments, workspace.root / SETTINGS_FILE, workspace.edit_queue]
+            )
+        )
 
 
-def _shown(request: SearchRequest, sender: Sender, reply: SearchReply, at: datetime) -> Shown:
+def _stamp(file: Path) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        stat = file.stat()
+        return stat.st_ino, stat.st_mtime_ns
+    return None
+
+
+def _shown(request: SearchRequest, reply: SearchReply, at: datetime) -> Shown:
+    """What a browser's request stores is in proportion to its size."""
+    ids = [hit.id for hit in reply.hits]
+    experiment = reply.experiment
+    if request.caller.is_browser and request.given is None:
+        ids = ids[:DEEPEST_POSITION]
+        if experiment and experiment.teams:
+            experiment = experiment.model_copy(update={"teams": experiment.teams[:DEEPEST_POSITION]})
     return Shown(
         search_id=reply.search_id,
         at=at,
         request=request,
-        sender=sender,
-        ids=[hit.id for hit in reply.hits],
+        ids=ids,
         ranker=reply.ranker,
         model=reply.model,
-        experiment=reply.experiment,
+        experiment=experiment,
     )
 
 

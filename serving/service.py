@@ -10,9 +10,13 @@ from ltr.errors import InputError
 from ltr.runtime.cores import CORES
 from ltr.serving.http.access import AuthMiddleware
 from ltr.serving.http.api import app
+from ltr.serving.http.connections import configure_uvicorn
+from ltr.serving.http.keys import Keys
 from ltr.serving.http.searching import Shortcut
 from ltr.serving.replica.starting import prepare_replica
+from ltr.serving.supervisor import end_with_supervisor
 from ltr.serving.worker import Worker
+from ltr.workspace import Folder
 
 WORKERS = int(os.environ.get("LTR_WORKERS", "1"))
 _SEARCHES = ["/search", "/rerank"]  # they have metrics of their own, and BentoML's would add a twentieth to their cost
@@ -27,14 +31,21 @@ _SEARCHES = ["/search", "/rerank"]  # they have metrics of their own, and BentoM
 @bentoml.asgi_app(app)
 class Search:
     def __init__(self) -> None:
-        folder, name = os.environ.get("LTR_WORKSPACE"), os.environ.get("LTR_FOLLOW")
+        end_with_supervisor()
+        folder = os.environ.get("LTR_WORKSPACE")
+        name = os.environ.get("LTR_FOLLOW")
         if name:
             folder = str(Path(folder or user_state_path("ltr") / name).resolve())
             prepare_replica(Path(folder), name)
         if not folder:
             raise InputError("Set LTR_FOLLOW to the registered model to follow, or LTR_WORKSPACE to a workspace.")
+        app.state.keys = Keys.of(Folder.find(folder))
         app.state.worker = Worker(folder, threads=max(CORES // WORKERS, 1))
 
+    async def __is_ready__(self) -> bool:
+        return app.state.worker.searcher.damage is None
 
-Search.add_asgi_middleware(AuthMiddleware)  # type: ignore[attr-defined]
+
+configure_uvicorn()
+Search.add_asgi_middleware(AuthMiddleware, state=app.state)  # type: ignore[attr-defined]
 Search.add_asgi_middleware(Shortcut, state=app.state)  # type: ignore[attr-defined]

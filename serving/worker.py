@@ -17,7 +17,6 @@ from fastapi import Request
 from filelock import FileLock, Timeout
 
 from ltr.errors import ClusterError, DamagedError, LtrError
-from ltr.features.events.requests import Sender
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.model.model import ModelManifest
 from ltr.filters import parse_filter
@@ -30,6 +29,7 @@ from ltr.runtime.processes import python_running
 from ltr.serving.duties import repeat
 from ltr.serving.http.admission import Admission
 from ltr.serving.http.refusals import RefusedError
+from ltr.serving.index_watch import IndexWatch
 from ltr.serving.prometheus import Metrics
 from ltr.serving.replica.folder import Following
 from ltr.serving.replica.starting import keep_following
@@ -53,7 +53,7 @@ class Worker:
         self._follow_releases()
         with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
             warm_up(self.searcher)
-        duties: list[Callable[[], None]] = [self._follow_releases]
+        duties: list[Callable[[], None]] = [self._follow_releases, IndexWatch(self.searcher).look]
         if self.searcher.workspace.is_replica:
             duties += [self._watch_replica, partial(keep_following, self.searcher.workspace.root)]
         else:
@@ -61,15 +61,13 @@ class Worker:
         for duty in duties:
             threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
 
-    async def answer(
-        self, request: SearchRequest, sender: Sender, at: datetime | None = None
-    ) -> tuple[SearchReply, Trace]:
+    async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
         cascade = self.searcher.cascade
         waits = cascade.retriever.index.is_remote or request.ranker == "cross-encoder" or request.cross_encoder
         quick = bool(cascade.trained.scorer) and not waits
         reply, trace = await self.in_turn(
-            lambda busy: self.searcher.answer(request, sender=sender, at=at, overloaded=busy), quick=quick
+            lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
         )
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace

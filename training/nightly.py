@@ -9,13 +9,14 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from ltr.catalog.past import compact
-from ltr.errors import InputError, LtrError
+from ltr.errors import DamagedError, InputError, LtrError
 from ltr.features.events.ingest.ingest import Ingested
 from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import erase_before
 from ltr.features.lifecycle.journal import Journal, Night, record, training_inputs
 from ltr.features.lifecycle.models import model_problem
+from ltr.features.lifecycle.status import losses
 from ltr.index.build.update import IndexReport, update_index
 from ltr.releases import read_release
 from ltr.training.pruning import prune_models
@@ -56,6 +57,11 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
             with _step(night):
                 night.expired_searches = erase_before(EventLog(workspace.events), cutoff)
                 replicas.expire(cutoff)
+        with _step(night):
+            log = EventLog(workspace.events)
+            with log.store.lock():
+                log.live.files.archive()
+            night.failures += map(DamagedError, losses(workspace))
         with _step(night):
             if _has_something_to_learn(workspace):
                 from ltr.training.train import train  # MLflow alone takes seconds to import

@@ -1,5 +1,7 @@
 """Searches that no person made."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 # A visitor is a bot when past all three: a count, a multiple of the usual visitor's, and a share of the traffic.
@@ -43,10 +45,10 @@ def is_bot(searches: pl.DataFrame) -> pl.Series:
     return crawls.fill_null(False) | searches_too_often(searches)
 
 
-def searches_too_often(searches: pl.DataFrame) -> pl.Series:
+def searches_too_often(searches: pl.DataFrame, id_columns: Sequence[str] = VISITOR_IDS) -> pl.Series:
     """It needs only the visitor's ids."""
     flags = []
-    for column in VISITOR_IDS:
+    for column in id_columns:
         ids = searches.select(somebody(column)).to_series()
         counts = ids.drop_nulls().value_counts(name="count")
         # Each search with no id counts as a visitor, or a bot that alone has one would be the usual visitor.

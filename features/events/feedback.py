@@ -5,18 +5,16 @@ from typing import Literal
 from pydantic import Field
 
 from ltr.errors import RequestError
-from ltr.ranking.messages import MAX_IDS, Message, Name
+from ltr.ranking.messages import MAX_IDS, Message, Name, VisitorMessage
 
 
-class Feedback(Message):
+class Feedback(VisitorMessage):
     search_id: Name | None = Field(None, description="A purchase may give user_id or session_id instead.")
     doc_id: Name
     action: Literal["click", "add_to_cart", "purchase"]
     dwell_seconds: float | None = Field(None, ge=0, le=1e9)
     value: float | None = Field(None, ge=0, le=1e15)
     event_id: Name | None = Field(None, description="Tells two purchases of one result from one sent twice.")
-    user_id: Name | None = None
-    session_id: Name | None = None
 
     def require_someone(self) -> None:
         if self.search_id is None and (self.action != "purchase" or not (self.user_id or self.session_id)):

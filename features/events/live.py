@@ -2,39 +2,47 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 
-from ltr.errors import LtrError, RequestError
+from ltr.errors import RequestError
 from ltr.features.events import live_tables as tables
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
-from ltr.features.events.schema import ACTIONS, LIVE_SEARCHES, PURCHASES, SINCE_FORMAT_2, TIME, micros
+from ltr.features.events.live_files import LiveFiles
+from ltr.features.events.schema import ACTIONS, CLOCK_SLACK, LIVE_SEARCHES, PURCHASES, TIME, micros
 from ltr.features.events.shown import Shown
-from ltr.storage.sqlite import IN_JSON_LIST, SECURE_DELETE, SqliteFile, format_of, transaction
+from ltr.storage.sqlite import IN_JSON_LIST, transaction
 
-ERASED_AT_ONCE = 5000  # searches; no other can be logged meanwhile
-CHECKPOINT_TRIES = 150  # about half a minute in all
-GIVE_WAY_SECONDS = 0.15  # SQLite's waiting writers look again every tenth of a second
-FETCHED_ROWS = 100_000  # held as Python objects at once
-_REMEDY = "move it away and lose the service's events"
-_ACTIONS = """
-SELECT search_id, doc_id, min(timestamp), max(action = 'add_to_cart'), max(action = 'purchase'), max(dwell_seconds),
-    sum(iif(action = 'purchase', value, NULL)), min(user_id), min(session_id)
-FROM actions WHERE {} AND search_id != '' GROUP BY search_id, doc_id
-"""
-_LIST = pl.List(pl.String)
+LATE_FEEDBACK = timedelta(days=90)  # a search is looked for at least this far back
+_ACTION_ROWS = pl.Schema(
+    {
+        **dict.fromkeys(["search_id", "doc_id", "action", "event_id", *VISITOR_IDS], pl.String()),
+        "timestamp": TIME,
+        "dwell_seconds": pl.Float64(),
+        "value": pl.Float64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Totals:
+    searches: int
+    clicks: int
+    last_search: datetime | None  # neither is in the future
+    last_click: datetime | None
 
 
 class LiveEvents:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = SqliteFile(path, tables.SCHEMA, migrations=tables.MIGRATIONS, pragmas=[SECURE_DELETE])
+        self.files = LiveFiles(path)
+        self._file = self.files.current
 
     def record_search(self, page: Shown) -> None:
         """Survives the process being killed; a power cut may lose the last moment's searches."""
@@ -43,26 +51,22 @@ class LiveEvents:
     def record_feedback(self, feedback: Feedback) -> None:
         """On disk, with its search, when this returns. Sending it again changes nothing but a longer dwell."""
         feedback.require_someone()
-        if feedback.search_id is not None:
-            tables.require_shown(self._file.writer("FULL"), feedback.search_id, "doc_id", [feedback.doc_id])
-        self.record_reported([], [(feedback, datetime.now(UTC))])
+        if feedback.search_id is None or self._logged(feedback.search_id).showed("doc_id", [feedback.doc_id]):
+            self.record_reported([], [(feedback, datetime.now(UTC))])
 
     def record_reported(self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> None:
         """All or none, and on disk when this returns. An action may come before its page, or have none."""
         with transaction(self._file.writer("FULL")) as connection:
             for page in pages:
                 tables.insert_page(connection, page)
-                tables.require_same_visitor(connection, page)
+                self._logged(page.search_id, connection).require_same_visitor(page)
             for feedback, at in actions:
                 tables.insert_action(connection, feedback, at)
-            for search_id in _search_ids(pages, actions):
-                tables.tie_to_search(connection, search_id)
+            self._tie_to_searches(connection, pages, actions)
 
     def record_seen(self, seen: Seen) -> None:
         """The longest report stands, so those of a scrolling page may arrive in any order."""
-        connection = self._file.writer("FULL")
-        tables.require_shown(connection, seen.search_id, "doc_ids", seen.doc_ids)
-        tables.update_seen(connection, seen)
+        tables.update_seen(self._file.writer("FULL"), self._logged(seen.search_id), seen)
 
     def record_collected(
         self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]], reports: Sequence[Seen]
@@ -74,47 +78,72 @@ class LiveEvents:
             for feedback, at in actions:
                 with suppress(RequestError):
                     with suppress(UnknownSearchError):  # its search may still be in another replica's spool
-                        its_search = feedback.search_id or tables.NO_SEARCH
-                        tables.require_shown(connection, its_search, "doc_id", [feedback.doc_id])
+                        self._logged(feedback.search_id, connection).showed("doc_id", [feedback.doc_id])
                     tables.insert_action(connection, feedback, at)
-            for search_id in _search_ids(pages, actions):
-                tables.tie_to_search(connection, search_id)
+            self._tie_to_searches(connection, pages, actions)
             for seen in reports:
                 with suppress(RequestError):
-                    tables.require_shown(connection, seen.search_id, "doc_ids", seen.doc_ids)
-                    tables.update_seen(connection, seen)
+                    tables.update_seen(connection, self._logged(seen.search_id, connection), seen)
 
-    def searches(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
-        lacking = self._lacking_columns()
-        columns = ", ".join("NULL" if name in lacking else name for name in LIVE_SEARCHES)
+    def searches(
+        self, since: datetime | None = None, ids: Iterable[str] | None = None, columns: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        """`user_id` is the one that the request named, whether or not anyone vouched for it."""
+        schema = pl.Schema({name: LIVE_SEARCHES[name] for name in columns or LIVE_SEARCHES})
         condition, parameters = self._where(since, ids)
-        return self._select(LIVE_SEARCHES, f"SELECT {columns} FROM searches WHERE {condition}", parameters)
 
-    def search_names(self, since: datetime | None = None) -> pl.DataFrame:
-        names = ("search_id", "query", "timestamp", "user_id", "session_id")
-        schema = pl.Schema({name: LIVE_SEARCHES[name] for name in names})
-        return self._select(schema, f"SELECT {', '.join(schema)} FROM searches WHERE timestamp >= ?", [micros(since)])
+        def select(stored_format: int) -> str:
+            return f"SELECT {tables.search_columns(schema.names(), stored_format)} FROM searches WHERE {condition}"
+
+        # One that was sent again after it was archived is in two files, and the first report stands.
+        return self.files.select(schema, select, parameters, since).unique(
+            "search_id", keep="last", maintain_order=True
+        )
+
+    def search_names(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
+        return self.searches(since, ids, ("search_id", "query", "timestamp", *VISITOR_IDS))
 
     def actions(self, since: datetime | None = None, ids: Iterable[str] | None = None) -> pl.DataFrame:
         condition, parameters = self._where(since, ids)
-        return self._select(ACTIONS, _ACTIONS.format(condition), parameters)
+        select = f"SELECT {', '.join(_ACTION_ROWS)} FROM actions WHERE {condition} AND search_id != ''"
+        rows = self.files.select(_ACTION_ROWS, select, parameters, since)
+        is_purchase = pl.col("action") == "purchase"
+        is_first_report = pl.struct("search_id", "doc_id", "action", "event_id").is_last_distinct()
+        rows = rows.with_columns(value=pl.when(is_purchase & is_first_report).then("value"))
+        results = rows.group_by("search_id", "doc_id").agg(
+            pl.max("dwell_seconds"),
+            acted_at=pl.min("timestamp"),
+            carted=(pl.col("action") == "add_to_cart").any(),
+            converted=is_purchase.any(),
+            value=pl.when(pl.count("value") > 0).then(pl.sum("value")),
+            acting_user=pl.min("user_id"),
+            acting_session=pl.min("session_id"),
+        )
+        return results.select(ACTIONS.names()).cast(ACTIONS).sort("search_id", "doc_id")
 
     def purchases(self, since: datetime | None = None) -> pl.DataFrame:
         """Those that came with no search, as they arrived: repeats are still in."""
-        select = f"SELECT {', '.join(PURCHASES)} FROM purchases WHERE timestamp >= ? ORDER BY timestamp"
-        return self._select(PURCHASES, select, [micros(since)])
+        select = f"SELECT {', '.join(PURCHASES)} FROM purchases WHERE timestamp >= ?"
+        return (
+            self.files.select(PURCHASES, select, [micros(since)], since).unique(maintain_order=True).sort("timestamp")
+        )
 
     def acting_visitors(self) -> pl.DataFrame:
         """Who did anything, and when; with no search too."""
         schema = pl.Schema({name: PURCHASES[name] for name in (*VISITOR_IDS, "timestamp")})
-        return self._select(schema, f"SELECT {', '.join(schema)} FROM actions")
+        return self.files.select(schema, f"SELECT {', '.join(schema)} FROM actions")
 
     def counts(self) -> tuple[int, ...]:
         """Changes whenever an event is added."""
-        schema = pl.Schema(dict.fromkeys(["searches", "actions", "purchases"], pl.Int64()))
+        schema = pl.Schema(dict.fromkeys(tables.TABLES, pl.Int64()))
         counts = ", ".join(f"(SELECT count(*) FROM {table})" for table in schema)
-        rows = self._select(schema, f"SELECT {counts}")
-        return rows.row(0) if rows.height else (0, 0, 0)
+        return self.files.select(schema, f"SELECT {counts}").sum().row(0)
+
+    def totals(self) -> Totals:
+        """With no reading of the events."""
+        schema = pl.Schema({"searches": pl.Int64(), "clicks": pl.Int64(), "last_search": TIME, "last_click": TIME})
+        rows = self.files.select(schema, tables.select_totals, [micros(datetime.now(UTC) + CLOCK_SLACK)])
+        return Totals(*rows.select(pl.sum("searches", "clicks"), pl.max("last_search", "last_click")).row(0))
 
     def erase(self, search_ids: Sequence[str], user_id: str, visits: Collection[tuple[str, date]]) -> None:
         """These searches, and the actions and purchases of this user, or of nobody in these sessions on these days."""
@@ -124,78 +153,37 @@ class LiveEvents:
         for table in ("purchases", "actions"):
             deletions.append((f"DELETE FROM {table} WHERE user_id = ?", user_id))
             deletions.append((f"DELETE FROM {table} WHERE {anonymous}", session_days))
-        self._delete(deletions)
-        self._empty_write_ahead_log()
+        self.files.erase(deletions)
 
     def erase_before(self, moment: datetime) -> None:
         until = micros(moment)
         select = "SELECT search_id FROM searches WHERE timestamp < ?"
-        expired = self._select(pl.Schema({"search_id": pl.String()}), select, [until])
-        for some in expired.iter_slices(ERASED_AT_ONCE):
-            self._delete(_deleting_searches(some["search_id"].to_list()))
-            time.sleep(GIVE_WAY_SECONDS)
-        self._delete([(f"DELETE FROM {table} WHERE timestamp < ?", until) for table in ("actions", "purchases")])
-        self._empty_write_ahead_log()
+        expired = self.files.select(pl.Schema({"search_id": pl.String()}), select, [until])["search_id"].to_list()
+        deletions = [(f"DELETE FROM {table} WHERE timestamp < ?", until) for table in ("actions", "purchases")]
+        self.files.erase([*_deleting_searches(expired), *deletions], is_routine=True)
 
-    def reader(self) -> sqlite3.Connection:
-        return self._file.reader()
+    def _logged(self, search_id: str | None, writing: sqlite3.Connection | None = None) -> tables.LoggedSearch:
+        if found := tables.find_search(writing or self._file.writer("FULL"), search_id):
+            return found
+        for file in self.files.archives(datetime.now(UTC) - LATE_FEEDBACK):
+            if found := tables.find_search(file.writer("FULL"), search_id):
+                return found
+        raise UnknownSearchError
 
-    def _delete(self, deletions: Sequence[tuple[str, object]]) -> None:
-        if not self.path.exists():
-            return
-        with self._file.opened(_REMEDY) as connection, transaction(connection):
-            for statement, parameter in deletions:
-                connection.execute(statement, [parameter])
-
-    def _empty_write_ahead_log(self) -> None:
-        """It still holds the old pages. Each try is short, since searches wait while it waits for a reader."""
-        if not self.path.exists():
-            return
-        with self._file.opened(_REMEDY) as connection:
-            connection.execute("PRAGMA busy_timeout = 50")
-            for _ in range(CHECKPOINT_TRIES):
-                was_blocked = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-                if not was_blocked:
-                    return
-                time.sleep(GIVE_WAY_SECONDS)
-        raise LtrError(f"A reader of {self.path} kept deleted events on disk. Run the command again.")
-
-    def _lacking_columns(self) -> Sequence[str]:
-        """Reading does not migrate the file, since the disk may be read-only."""
-        if not self.path.exists():
-            return ()
-        with self._file.opened(_REMEDY) as connection:
-            return SINCE_FORMAT_2 if format_of(connection) == 1 else ()
+    def _tie_to_searches(
+        self, connection: sqlite3.Connection, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]
+    ) -> None:
+        for search_id in {feedback.search_id for feedback, _ in actions} | {page.search_id for page in pages}:
+            with suppress(UnknownSearchError):
+                tables.tie_to_search(connection, self._logged(search_id, connection))
 
     def _where(self, since: datetime | None, ids: Iterable[str] | None) -> tuple[str, list[object]]:
         if ids is None:
             return "timestamp >= ?", [micros(since)]
-        wanted = list(ids) if self.path.exists() else []  # an ingest may ask for millions
+        wanted = list(ids) if self.files.existing() else []  # an ingest may ask for millions
         return f"timestamp >= ? AND search_id {IN_JSON_LIST}", [micros(since), json.dumps(wanted)]
-
-    def _select(self, schema: pl.Schema, statement: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
-        stored = {name: _stored_type(kind) for name, kind in schema.items()}
-        chunks = [pl.DataFrame(schema=stored)]
-        if self.path.exists():
-            with self._file.opened(_REMEDY) as connection:
-                rows = connection.execute(statement, parameters)
-                while chunk := rows.fetchmany(FETCHED_ROWS):
-                    chunks.append(pl.DataFrame(chunk, stored, orient="row"))
-        lists = (pl.col(name).str.json_decode(kind) for name, kind in schema.items() if kind == _LIST)
-        return pl.concat(chunks).with_columns(lists).cast(schema)
-
-
-def _search_ids(pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]]) -> set[str | None]:
-    return {feedback.search_id for feedback, _ in actions} | {page.search_id for page in pages}
 
 
 def _deleting_searches(search_ids: Sequence[str]) -> list[tuple[str, object]]:
     ids = json.dumps(search_ids)
     return [(f"DELETE FROM {table} WHERE search_id {IN_JSON_LIST}", ids) for table in ("actions", "searches")]
-
-
-def _stored_type(kind: pl.DataType) -> pl.DataType:
-    """SQLite holds times and flags as integers, and lists as JSON."""
-    if kind in (TIME, pl.Boolean):
-        return pl.Int64()
-    return pl.String() if kind == _LIST else kind

@@ -1,16 +1,16 @@
 """The event log: immutable Parquet batches for ingested files, and the service's live events."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 
 from ltr.features.events.attribution import credit_purchases, live_impressions
 from ltr.features.events.bots import VISITOR_IDS
-from ltr.features.events.live import LiveEvents
+from ltr.features.events.live import LiveEvents, Totals
 from ltr.features.events.privacy.forgotten import Forgotten
-from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS
+from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS, JUDGMENTS
 from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, merged_requests, with_starts
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.features.events.visitor_history import VisitorHistory
@@ -41,6 +41,12 @@ def by_query_key(judgments: pl.DataFrame) -> pl.DataFrame:
     """One grade for each (key, doc_id)."""
     pairs = with_query_keys(judgments).group_by("key", "doc_id", maintain_order=True)
     return pairs.agg(pl.first("query"), pl.mean("grade"))
+
+
+def _latest(times: pl.Series, other: datetime | None) -> datetime | None:
+    """One event with a wrong year must not pass for news until then."""
+    past = times.filter(times <= datetime.now(UTC) + CLOCK_SLACK).to_frame().max().item()
+    return max(filter(None, [past, other]), default=None)
 
 
 class EventLog:
@@ -76,13 +82,23 @@ class EventLog:
         found = rows.group_by("search_id", "query", timestamp="started").agg(pl.max(*VISITOR_IDS))
         return with_query_keys(found.sort("timestamp", "search_id", "query"))
 
-    def clicks(self) -> pl.DataFrame:
-        """For each clicked result, when it was first acted `at`, and the `count` of clicks that it stands for."""
+    def totals(self) -> Totals:
+        """Of the service's events, it reads only those that a file has too."""
         schema = pl.Schema({name: IMPRESSIONS[name] for name in (*_NAMING, "doc_id", "acted_at", "count")})
-        live = self.live.actions().join(self.live.search_names(), "search_id").select(*_NAMING, "doc_id", "acted_at")
-        rows = with_starts(pl.concat([self.store.read("clicks", schema, pl.col("clicked")), live], how="diagonal"))
+        stored = self.store.distinct("clicks", pl.Schema({name: IMPRESSIONS[name] for name in _NAMING}))
+        in_both = self.live.search_names(ids=stored["search_id"].unique()).select(_NAMING)
+        clicked_in_both = self.live.actions(ids=in_both["search_id"]).join(in_both, "search_id")
+        searches = with_starts(pl.concat([stored, in_both])).select(SEARCH).unique()
+        clicked = [self.store.read("clicks", schema, pl.col("clicked")), clicked_in_both.select(schema.names()[:-1])]
         at = pl.coalesce(pl.min("acted_at"), pl.min("timestamp"))
-        return rows.group_by(RESULT).agg(at=at, count=pl.max("count").fill_null(1)).select("at", "count")
+        clicks = with_starts(pl.concat(clicked, how="diagonal")).group_by(RESULT).agg(at=at, count=pl.max("count"))
+        live = self.live.totals()
+        return Totals(
+            searches=searches.height + live.searches - in_both.height,
+            clicks=int(clicks["count"].fill_null(1).sum()) + live.clicks - clicked_in_both.height,
+            last_search=_latest(searches["started"], live.last_search),
+            last_click=_latest(clicks["at"], live.last_click),
+        )
 
     def search_times(self) -> pl.Series:
         return self.searches()["timestamp"]

@@ -3,13 +3,10 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 from ltr.filters import BOUNDS
 from ltr.ranking.messages import SearchRequest
-
-# Who asked for a page: a caller with one of the service's keys, a program through `ltr.load`, or an ingested file.
-Sender = Literal["public", "admin", "python", "file"]
 
 # The query, the visitor's ids and the caller's scores have columns of their own, by which they are looked up.
 _STORED_FIELDS = ("filters", "sort", "collapse", "diversity", "ranker", "cross_encoder")
@@ -26,8 +23,8 @@ def stored_request(request: SearchRequest) -> str | None:
     """JSON that is equal for equal requests, or None for a plain search."""
     fields = {name: getattr(request, name) for name in _STORED_FIELDS}
     fields = {name: value for name, value in fields.items() if value not in (_DEFAULTS[name], {})}
-    if request.filters:
-        fields["filters"] = {column: _canonical(wanted) for column, wanted in request.filters.items()}
+    if filters := {**request.caller.visible, **(request.filters or {})}:
+        fields["filters"] = {column: _canonical(wanted) for column, wanted in filters.items()}
     if request.attributes:
         fields["context"] = request.attributes
     if request.given is not None:

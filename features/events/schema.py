@@ -32,7 +32,7 @@ IMPRESSIONS = pl.Schema(
         "count": pl.Int64(),  # how many searches a click-only row stands for; null is 1
     }
 )
-SINCE_FORMAT_2 = ("request", "sender", "click_only", "count")  # batches and live logs of format 1 lack these
+SINCE_FORMAT_2 = ("request", "sender", "click_only", "count")  # batches of format 1 lack these
 
 JUDGMENTS = pl.Schema({"query": pl.String(), "doc_id": pl.String(), "grade": pl.Float64()})
 
@@ -49,6 +49,7 @@ LIVE_SEARCHES = pl.Schema(
         "scores": pl.List(pl.String),  # for each of `doc_ids`, if the caller gave any
         "request": pl.String(),
         "sender": pl.String(),
+        "address": pl.String(),  # a keyed hash, of the browser that sent it or else the first that clicked on it
     }
 )
 

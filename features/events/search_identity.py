@@ -3,9 +3,11 @@
 import hashlib
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
 from ltr.features.events.requests import merged_request
+from ltr.runtime.arrays import Ints
 
 # A click's row may be stamped after its page's, yet exports that number searches from 1 each day reuse ids.
 LONGEST_PAUSE = timedelta(hours=6)
@@ -61,3 +63,9 @@ def merged_requests(lines: pl.Series) -> pl.Series:
     several = lines.filter(lines.str.contains("\n", literal=True)).unique()
     combined = pl.Series([merged_request(each.split("\n")) for each in several], dtype=pl.String)
     return lines.replace(several, combined).replace("", None)
+
+
+def fingerprints_of(searches: pl.DataFrame) -> Ints:
+    """By which a model knows the searches that it learnt from."""
+    names = searches.select(pl.format("{} {} {}", pl.col("timestamp").dt.date(), "search_id", "query")).to_series()
+    return np.frombuffer(b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names), "<i8")

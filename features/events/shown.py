@@ -6,8 +6,10 @@ from datetime import datetime
 from typing import Protocol
 
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.requests import Sender
+from ltr.ranking.context import EngineScores
 from ltr.ranking.messages import Enrolment, SearchRequest
+
+DEEPEST_POSITION = 200  # that is learnt from, and the most results of a browser's page that are logged
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,15 @@ class Shown:
     search_id: str
     at: datetime
     request: SearchRequest
-    sender: Sender | None  # unknown for a page that a replica of 0.2.0 logged
     ids: list[str]
     ranker: str | None = None  # unknown where the caller reports a page of its own
     model: str | None = None
     experiment: Enrolment | None = None
+
+    @property
+    def engine_scores(self) -> EngineScores:
+        """A browser's would never be learnt from, and take far more room in the log than in its request."""
+        return EngineScores() if self.request.caller.is_browser else self.request.engine_scores
 
 
 class Recorder(Protocol):

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from ltr.errors import InputError
 from ltr.features.events.schema import SINCE_FORMAT_2
+from ltr.storage import inventory
 from ltr.storage.atomic import sweep
 from ltr.storage.batches import batch_lock, batch_notes, batch_parts, batch_rows, read_batch, write_batch
 
@@ -50,9 +51,11 @@ class BatchStore:
 
     def append(self, kind: BatchKind, rows: pl.LazyFrame, source: str) -> None:
         sweep(self._folder / kind)
-        taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each))
+        lost = [path for path in inventory.lost_files(self._folder.parent) if path.parent.name in KINDS]
+        taken = (int(path.stem) for each in KINDS for path in self.paths(each) + self.undone(each) + lost)
         path = self._folder / kind / f"{max(taken, default=0) + 1:06}.parquet"
         write_batch(path, rows, source=source, at=datetime.now(UTC).isoformat())
+        inventory.expect(path)
 
     def batches(self) -> list[Batch]:
         found = []
@@ -73,6 +76,7 @@ class BatchStore:
             chosen = matching[-1]
             path = self._folder / chosen.kind / f"{chosen.number:06}.parquet"
             (path.parent / UNDONE).mkdir(exist_ok=True)
+            inventory.stop_expecting(path)
             path.rename(path.parent / UNDONE / path.name)
             return chosen
 

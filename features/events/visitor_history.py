@@ -50,7 +50,7 @@ class VisitorHistory:
         self._store = store
         self._live = live
         self._for_copying = SqliteFile(path, _SCHEMA, pragmas=[SECURE_DELETE, _LARGE_CACHE])
-        self._for_requests = SqliteFile(path, _SCHEMA, timeout=1, replaceable=True)
+        self._for_requests = SqliteFile(path, _SCHEMA, timeout=1)
 
     def before(self, moment: datetime, user_id: str | None, session_id: str | None) -> dict[str, Activity]:
         user = real_id(user_id)
@@ -60,8 +60,9 @@ class VisitorHistory:
         now = micros(moment)
         who = {"user": user, "session": session, "now": now}
         who |= {"user_from": micros(moment - USER_MEMORY), "session_from": micros(moment - SESSION_MEMORY)}
-        pages = self._latest("doc_ids", "searches", LATEST_PAGES, who)
-        actions = self._latest("doc_id, action, coalesce(session_id, '')", "actions", LATEST_CLICKS, who)
+        since = moment - (USER_MEMORY if user else SESSION_MEMORY)
+        pages = self._latest("doc_ids", "searches", LATEST_PAGES, who, since)
+        actions = self._latest("doc_id, action, coalesce(session_id, '')", "actions", LATEST_CLICKS, who, since)
         return activities(now, session, [(search, json.loads(ids)) for _, search, ids in pages], actions)
 
     def catch_up(self) -> None:
@@ -82,21 +83,25 @@ class VisitorHistory:
         with closing(self._for_copying.connect()) as database:
             self._for_copying.migrate(database)
             copied = {batch for (batch,) in database.execute("SELECT batch FROM batches")}
-            with transaction(database):
+            with self._for_copying.erasing(database):
                 for batch in copied - set(named):
                     for table in ("batches", "searches", "actions"):
                         database.execute(f"DELETE FROM {table} WHERE batch = ?", [batch])
+            with transaction(database):
                 for batch in sorted(set(named) - copied):
                     _copy_batch(database, batch, named[batch])
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or erased rows would stay on disk
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._for_copying.scrub("delete it")
 
-    def _latest(self, columns: str, table: str, count: int, who: dict[str, Any]) -> list[tuple[Any, ...]]:
+    def _latest(
+        self, columns: str, table: str, count: int, who: dict[str, Any], since: datetime
+    ) -> list[tuple[Any, ...]]:
         select = f"SELECT timestamp, search_id, {columns} FROM {table} WHERE timestamp < :now"
         conditions = [condition for name, condition in (("user", _OF_USER), ("session", _OF_SESSION)) if who[name]]
         try:
             rows = {
                 row
-                for database in self._databases()
+                for database in self._databases(since)
                 for whose in conditions
                 for row in database.execute(f"{select} AND {whose} ORDER BY timestamp DESC LIMIT {count}", who)
             }
@@ -104,8 +109,9 @@ class VisitorHistory:
             raise LtrError(f"Visitors' earlier clicks in {self._path.parent} cannot be read ({error}).") from None
         return sorted(rows, reverse=True)[:count]
 
-    def _databases(self) -> list[sqlite3.Connection]:
-        return [file.reader() for file in (self._live, self._for_requests) if file.path.exists()]
+    def _databases(self, since: datetime) -> list[sqlite3.Connection]:
+        files = (self._live.files.current, *self._live.files.archives(since), self._for_requests)
+        return [file.reader() for file in files if file.path.exists()]
 
 
 def activities(

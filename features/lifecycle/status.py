@@ -6,7 +6,6 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from ltr.catalog.edits import Edits
 from ltr.errors import DamagedError, FeatureError
 from ltr.features.events.ingest.sources import read_ledger
 from ltr.features.events.log import EventLog
@@ -15,14 +14,20 @@ from ltr.features.feature_set import load_features
 from ltr.features.lifecycle.experiments import Experiments, experiment_problem
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import model_problem
-from ltr.index.manifest import IndexManifest, edits_waiting, is_intact
+from ltr.features.model.assembly import untrained_on
+from ltr.index.manifest import IndexManifest, edits_waiting, is_intact, standing_edits
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
+from ltr.storage import inventory
 from ltr.storage.atomic import versions_in
 from ltr.storage.batches import read_batch
 from ltr.workspace import Workspace
 
 _HELD_BACK = "better models keep being held back by the last rollback; run `ltr resume` if its cause is mended"
+_IRREPLACEABLE = (
+    *("edits.json", "edit-queue.sqlite", "release.json", "journal.json", "experiments.json"),
+    *("events/forgotten.json", "events/live.sqlite", "events/clicks/[0-9]*", "events/judgments/[0-9]*"),
+)
 
 
 class Status(BaseModel, frozen=True):
@@ -50,16 +55,15 @@ def read_status(workspace: Workspace) -> Status:
     journal = Journal.read(workspace)
     nightly = workspace.settings.nightly
     index = IndexManifest.read(workspace.indexes / release.index) if release.index else None
-    searched_at = events.search_times()
-    clicks = events.clicks()
-    latest = {"search": searched_at.to_frame().max().item(), "click": clicks.select("at").max().item()}
+    totals = events.totals()
+    latest = {"search": totals.last_search, "click": totals.last_click}
     judgments = events.judgments().height
     running = Experiments.read(workspace).running
 
     problems = [_index_problem(workspace)]
     if problems == [None]:
-        problems += [_settings_problem(workspace), model_problem(workspace), experiment_problem(workspace)]
-    problems += [_features_problem(workspace), *_damage(workspace)]
+        problems += [_settings_problem(workspace), _ranking_problem(workspace), experiment_problem(workspace)]
+    problems += [_features_problem(workspace), _edits_problem(workspace), *_damage(workspace), *losses(workspace)]
     # A workspace that learns from judgments alone has no feed to go quiet.
     expects_events = bool(latest["search"] or nightly.sources or not judgments)
     problems += _alerts(latest if expects_events else {}, journal, nightly)
@@ -73,14 +77,14 @@ def read_status(workspace: Workspace) -> Status:
         model_since=release.model_since,
         paused=release.paused,
         experiment=running.name if running else None,
-        searches=len(searched_at),
-        clicks=int(clicks["count"].sum()),
+        searches=totals.searches,
+        clicks=totals.clicks,
         last_event=latest["search"],
         last_nightly=journal.last_night.at if journal.last_night else None,
         edits_waiting=edits_waiting(workspace),
         judgments=judgments,
         golden_judgments=events.judgments(golden=True).height,
-        problems=list(filter(None, problems)),
+        problems=list(dict.fromkeys(filter(None, problems))),
         warnings=journal.trainings[-1].warnings if journal.trainings else [],
     )
 
@@ -104,6 +108,28 @@ def _settings_problem(workspace: Workspace) -> str | None:
     return None
 
 
+def _ranking_problem(workspace: Workspace) -> str | None:
+    try:
+        problems = untrained_on(workspace, str(read_release(workspace).index)).problems
+    except DamagedError as error:
+        return str(error).removesuffix(".")
+    return problems[0] if problems else model_problem(workspace)
+
+
+def _edits_problem(workspace: Workspace) -> str | None:
+    if not workspace.edit_failure.exists():
+        return None
+    return f"edits cannot be indexed: {workspace.edit_failure.read_text(encoding='utf-8').removesuffix('.')}"
+
+
+def losses(workspace: Workspace) -> list[str]:
+    """Of the files that cannot be rebuilt. It also takes note of any that an earlier ltr wrote."""
+    for pattern in _IRREPLACEABLE:
+        for path in workspace.state.glob(pattern):
+            inventory.expect(path)
+    return list(map(inventory.loss_of, inventory.lost_files(workspace.state)))
+
+
 def _features_problem(workspace: Workspace) -> str | None:
     try:
         load_features(workspace.root, workspace.settings.training.feature_modules)
@@ -115,7 +141,7 @@ def _features_problem(workspace: Workspace) -> str | None:
 def _damage(workspace: Workspace) -> Iterator[str]:
     """In what only a later night would read, by when the last good backup may be gone."""
     readers: tuple[Callable[[], object], ...] = (
-        partial(Edits.read, workspace.edits),
+        partial(standing_edits, workspace),
         partial(Forgotten.read, EventLog(workspace.events).forgotten),
         partial(read_ledger, workspace),
         workspace.require_sound_runs,

@@ -14,7 +14,7 @@ from ltr.features.model.trees import LambdaMart
 from ltr.index.cluster.index import ClusterIndex
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.interface import Index
-from ltr.index.manifest import SUMMARY
+from ltr.index.manifest import SUMMARY, require_intact, served_files
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade
@@ -110,6 +110,10 @@ def open_model(workspace: Folder, version: str) -> Model:
 
 
 def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | None = None) -> Index:
+    """Every file is checked, but for those of the segments that `earlier` has open."""
+    opened = {each.name for each in earlier.manifest.segments} if isinstance(earlier, EmbeddedIndex) else set()
+    files = served_files(folder)
+    require_intact(folder, {name: files[name] for name in files if Path(name).parent.name not in opened})
     return ClusterIndex(folder, timeout_ms) if (folder / SUMMARY).is_dir() else EmbeddedIndex(folder, earlier)
 
 

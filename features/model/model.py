@@ -1,6 +1,7 @@
 """A trained model as it is stored. Text, JSON and arrays only: nothing is pickled."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -104,6 +105,15 @@ class Model:
     @property
     def kind(self) -> ModelKind:
         return "lambdamart" if self.parts else "blend"
+
+    def without(self, keys: Collection[str], fingerprints: Ints) -> Self:
+        """With no trace of these queries or searches. It is the same object if it had none."""
+        searches = self.sources.searches[~np.isin(self.sources.searches, fingerprints)]
+        lists = self.sources.lists[~np.isin(self.sources.lists, fingerprints)]
+        trees = self.trees and self.trees.without(keys)
+        if trees is self.trees and len(searches) + len(lists) == len(self.sources.searches) + len(self.sources.lists):
+            return self
+        return replace(self, trees=trees, sources=replace(self.sources, searches=searches, lists=lists))
 
     def write(self, folder: Path) -> None:
         for name, trees in self.parts.items():

@@ -1,7 +1,7 @@
 """LambdaMART as the cascade's scorer: trees for everyone, and more that adjust for what a request brings."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -124,6 +124,14 @@ class LambdaMart:
         }
         return TreesManifest(stages=stages, clicks_until=self.history.until, feature_modules=self.features.modules)
 
+    def without(self, keys: Collection[str]) -> Self:
+        history = self.history
+        clicks = history.clicks and history.clicks.without(keys)
+        by_context = history.context_clicks and history.context_clicks.without(keys)
+        if clicks is history.clicks and by_context is history.context_clicks:
+            return self
+        return replace(self, history=replace(history, clicks=clicks, context_clicks=by_context))
+
     def write(self, folder: Path, name: str) -> None:
         for subject, stage in self.stages.items():
             (folder / f"{name}-{subject}.txt").write_text(stage.text, encoding="utf-8")
@@ -139,7 +147,8 @@ class LambdaMart:
             stages[subject] = Stage(text, stage.features, stage.weight, stage.versions)
         stems = {kind: folder / f"{name}-{kind}" for kind in _RECORDS}
         records = {kind: PairRecord.load(stem) for kind, stem in stems.items() if stem.with_suffix(".parquet").exists()}
-        return cls(stages.pop("general"), History(manifest.clicks_until, **records), stages)
+        unloaded = replace(built_in(), modules=tuple(manifest.feature_modules))  # so that it is written as it was
+        return cls(stages.pop("general"), History(manifest.clicks_until, **records), stages, unloaded)
 
 
 def stage_matrix(subject: Subject, own: FeatureMatrix, general: FeatureMatrix) -> FeatureMatrix:

@@ -1,7 +1,11 @@
-"""Documents added, replaced or deleted by hand. An edit stands until its catalog row changes."""
+"""Documents added, replaced or deleted by hand.
+
+An edit stands until the catalog changes that very column, and a deletion until the id leaves the catalog.
+"""
 
 import json
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -22,19 +26,32 @@ class Edit(BaseModel, frozen=True):
     roles: dict[str, Role]  # under which both were read
     listed: bool = True  # the catalog still has that row
 
+    @property
+    def columns(self) -> list[str]:
+        """Those in which the document differs from its catalog row."""
+        before = self.catalog_row or {}
+        return [name for name, value in (self.document or {}).items() if not _is_same(value, before.get(name))]
+
     def beside(self, row: Row | None, roles: dict[str, Role]) -> "Edit | None":
-        """The edit as it stands beside today's catalog row, or None if that row has overtaken it."""
-        if row is None:  # kept, or one short export would bring a deleted product back with the next
+        """What stands of the edit beside today's catalog row, or None if nothing does."""
+        if self.document is None:
+            has_left = row is None and self.catalog_row is not None and self.listed
+            return None if has_left else Edit(document=None, catalog_row=row, roles=roles)
+        if row is None:  # kept, or one short export would undo it
             return self.model_copy(update={"listed": False})
-        # A column whose role changed is read differently, but is no change to the row.
-        before, same = self.catalog_row, [name for name, role in roles.items() if self.roles.get(name) == role]
-        if before is None or not all(_is_unchanged(before[name], row[name], roles[name]) for name in same):
+        before = self.catalog_row or {}
+
+        def has_changed(name: str) -> bool:
+            # A column whose role changed is read differently, but is no change to the row.
+            return self.roles[name] == roles.get(name) and not _is_unchanged(before.get(name), row[name], roles[name])
+
+        standing = [name for name in self.columns if not has_changed(name)]
+        if not standing:
             return None
-        edited = {name for name, value in (self.document or {}).items() if value != before.get(name)}
-        fresh = {name: row[name] for name in roles if name not in edited}
+        fresh = {name: row[name] for name in roles if name not in standing}
         return Edit(
-            document=self.document and self.document | fresh,
-            catalog_row=before | fresh,
+            document=self.document | fresh,
+            catalog_row=dict.fromkeys(self.document) | before | fresh,
             roles=self.roles | {name: roles[name] for name in fresh},
         )
 
@@ -46,7 +63,7 @@ class Edits(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return read_record(path, cls, "delete it to drop the edits made by hand")
+        return read_record(path, cls, "delete it, and the live index's copy is used")
 
     def updated(self, catalog: pl.DataFrame, settings: CatalogSettings, changes: dict[str, Row | None]) -> "Edits":
         """Without the edits that the catalog has overtaken, and with the new ones. None deletes."""
@@ -55,7 +72,18 @@ class Edits(BaseModel, frozen=True):
         kept = {doc_id: edit for doc_id, edit in standing.items() if edit}
         for doc_id, document in changes.items():
             kept[doc_id] = Edit(document=document, catalog_row=now.get(doc_id), roles=settings.stored)
+            if document is not None and doc_id in now and not kept[doc_id].columns:
+                del kept[doc_id]
         return Edits(by_id=kept, applied=self.applied)
+
+    def without(self, ids: Collection[str]) -> "Edits":
+        kept = {doc_id: edit for doc_id, edit in self.by_id.items() if doc_id not in ids}
+        return Edits(by_id=kept, applied=self.applied)
+
+    def overtaken(self, after: "Edits") -> list[str]:
+        """The ids of which some edited column has since given way."""
+        standing = {doc_id: edit.columns for doc_id, edit in after.by_id.items()}
+        return [doc_id for doc_id, edit in self.by_id.items() if set(edit.columns) - set(standing.get(doc_id, ()))]
 
     def taken_from(self, documents: pl.DataFrame, settings: CatalogSettings) -> pl.DataFrame:
         """The catalog that these edits turned into `documents`."""
@@ -83,10 +111,15 @@ class Edits(BaseModel, frozen=True):
         return pl.concat([catalog.filter(~pl.col(ID).is_in(list(self.by_id))), edited])
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    """A blank keyword column is an empty list, or null."""
+    return bool(first == second or (first in (None, []) and second in (None, [])))
+
+
 def _is_unchanged(stored: Any, now: Any, role: Role) -> bool:
     """0.1.0 stored a database's list as one keyword, and a time that falls on midnight UTC as a day."""
-    if stored == now or not stored:
-        return bool(stored == now)
+    if _is_same(stored, now) or not stored:
+        return _is_same(stored, now)
     if role == "date":
         return bool(now and stored == now.replace(".000001+", "+"))
     return role in ("keyword", "private") and len(stored) == 1 and database_list(stored[0]) == now

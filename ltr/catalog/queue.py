@@ -20,7 +20,7 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY AUTOINCREMENT, doc_id, action, body);
 CREATE INDEX IF NOT EXISTS changes_by_document ON changes (doc_id);
 """
-_REMEDY = "move it away and lose the changes that no index holds yet"
+_REMEDY = "move it away and run `ltr accept-loss`, which loses the changes that no index holds yet"
 Cell = str | int | float | bool | list[str | int | float] | None
 
 
@@ -75,7 +75,7 @@ def outcomes_of(
 class EditQueue:
     def __init__(self, path: Path) -> None:
         # With no write-ahead log, the queue can be read on a read-only disk.
-        self._file = SqliteFile(path, _SCHEMA, write_ahead_log=False)
+        self._file = SqliteFile(path, _SCHEMA, write_ahead_log=False, irreplaceable=True)
 
     def add(self, changes: Sequence[Change], is_indexed: Callable[[str], bool], applied: int) -> None:
         """All or none, and on disk when this returns. `is_indexed` speaks of the time of change `applied`."""
@@ -95,6 +95,11 @@ class EditQueue:
     def after(self, applied: int) -> Queued:
         rows = self._read("SELECT number, body FROM changes WHERE number > ? ORDER BY number", applied)
         return Queued([Change.model_validate_json(body) for _, body in rows], rows[-1][0] if rows else applied)
+
+    def deleted(self, applied: int) -> list[str]:
+        """The ids whose latest change after `applied` is a deletion."""
+        latest = self._read("SELECT doc_id, action, max(number) FROM changes WHERE number > ? GROUP BY doc_id", applied)
+        return [doc_id for doc_id, action, _ in latest if action == "delete"]
 
     def waiting(self, applied: int) -> int:
         return sum(count for (count,) in self._read("SELECT count(*) FROM changes WHERE number > ?", applied))

@@ -10,8 +10,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from ltr.catalog import exposure
 from ltr.catalog.cells import read_column
 from ltr.catalog.documents import CONTENT, ID, distinct_rows, refuse_duplicate
+from ltr.catalog.exposure import hint
 from ltr.catalog.items import ITEM, read_catalog
 from ltr.errors import AmbiguousError, InputError
 from ltr.files.parquet import VECTORS
@@ -22,57 +24,35 @@ from ltr.settings import Duplicates, FileSettings, Language, Role
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
 ODD_SHARE = 0.2  # up to here, unreadable cells among numbers are more likely slips than categories
-FEW_VALUES = 100  # fewer may all differ by chance
 CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
 NEARLY_UNIQUE_SHARE = 0.9  # with more distinct values, a column identifies its rows
 DISTINCT_TITLES_SHARE = 0.7  # some titles repeat
 
 
-def _hint(english: str, chinese: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{english})s?\b|{chinese}")
-
-
 _OWN = r"(?:(?:product|item|doc|document|article|movie|book|listing|商品|产品|文档) ?)?"
 _IDS = [f"{_OWN}id(?: oid)?", f"{_OWN}(?:sku|asin|isbn|uuid|key|no|number|code|编号|编码|货号)", ".*(?:\\bid|sku|编号)"]
 _TITLES = [f"{_OWN}(?:title|标题)", f"{_OWN}(?:name|headline|名称|品名|名)", ".*(?:title|标题).*|片名|书名"]
-_INTERNAL = _hint(
+_INTERNAL = hint(
     "cost|cogs|margin|markup|profit|supplier|wholesale|private|confidential|secret|password|(?:purchase|buy) price"
     "|e ?mail|admin|staff|commission|(?:^|(?:access|api|auth|edit|session) )token|ssn|passport|index level"
     "|internal(?! (?:storage|memory|dimension|diameter|width|height|length))",
     "成本|供应商|供货|进价|进货|采购|毛利|利润|内部|批发|邮箱|备注|佣金|提成|密码|身份证",
 )
-_CODE = _hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
-_DATE = _hint(
+_CODE = hint("id|sku|ean|upc|gtin|isbn|asin|mpn|barcode|code|zip|postcode|phone|model|part", "号$|码$")
+_DATE = hint(
     r"year|date|time|deadline|expiry|expires|timestamp|created|updated|modified|published|released?|added|\w+ at",
     "年|日期|时间",
 )
-_FLAG = _hint("is|has|in stock|available|active|enabled|featured|on sale", "是否|有货")
-_PROSE = _hint(
+_FLAG = hint("is|has|in stock|available|active|enabled|featured|on sale", "是否|有货")
+_PROSE = hint(
     "description|desc|body|text|content|summary|abstract|overview|detail|plot", "描述|简介|详情|正文|内容|摘要"
 )
-_LABEL = _hint("brand|category|categories|tag|keyword|genre|author|director|vendor|type", "品牌|分类|类目|标签|作者")
-_QUALITY = _hint(
+_LABEL = hint("brand|category|categories|tag|keyword|genre|author|director|vendor|type", "品牌|分类|类目|标签|作者")
+_QUALITY = hint(
     "rating|star|vote|review|popularity|sale|sold|order|view|like|download|citation",
     "评分|评价|评论|销量|人气|热度|好评",
 )
 _NOT_QUALITY = re.compile("rank|sort|display|price|排名|排序|(?<!评)价")
-_SALES = re.compile("sale|sold|order|销量")
-_PRICE = re.compile(r"price|(?<!评)价")
-# By the whole name, since a dealer's or a floor price is as secret as a cost.
-_SHOPPERS_PRICE = re.compile(
-    r"(?:(?:prices?|product|item|variant|sale|selling|list|retail|regular|current|original|final|unit|discounted|offers?"
-    r"|special|amount|value|in|cents|usd|eur|gbp|cad|aud|cny|rmb|inr|jpy|chf"
-    r"|incl|excl|with|tax|vat|compare|at"
-    r"|商品|产品|销|零|售|市场|促销|活动|标|原|现|单|定|价格?|元|人民币) ?)+"
-)
-_PERSONAL = re.compile(
-    r"(?:\b(?:phone|tel|telephone|mobile|fax|address|contact|note|remark|comment|memo|ip|token)s?"
-    r"(?: (?:no|number|name|\d))?|电话|手机号?码?|地址|联系人|联系方式)$"
-)
-_SHOWN_TO_SHOPPERS = _hint(
-    "stock|discount|size|weight|width|height|length|depth|capacity|volume|duration|runtime|page|year|age",
-    "库存|折扣|尺寸|尺码|重量|容量|时长|年",
-)
 _VECTOR = r"^[\[({]?\s*(?:[-+\d.eE]+[\s,;|]+){7,}[-+\d.eE]+\s*[\])}]?$"
 _EMAIL = r"^[\w.+-]+@[\w-]+(?:\.[\w-]+)+$"
 _LINK = r"(?i)^(?:https?://|//|www\.|s3://|data:image/)\S+(?:[\s,]+https?://\S+)*$|\.(?:jpe?g|png|gif|webp|svg|avif)$"
@@ -85,7 +65,8 @@ class CatalogGuess:
     language: Language
     snippet: str  # the main descriptive column, or ""
     documents: int
-    public: list[str]  # safe to filter by: a number is only if its name says that shoppers see it
+    fields: list[str]  # returned with each hit
+    public: list[str]  # open to filters
     quality: list[str]  # higher is better
     notes: tuple[str, ...] = ()
 
@@ -114,7 +95,8 @@ def infer_catalog(
         columns=roles,
         language=language,
         snippet=_choose_snippet(table, roles),
-        public=_public_columns(table, roles, quality, with_odd_cells=notes.keys()),
+        public=_public_columns(roles, quality, with_odd_cells=notes.keys()),
+        fields=_shown_title(roles),
         documents=table.ids(id_column).n_unique(),
         quality=quality or _having_role(roles, "date")[:1],
         notes=tuple(notes.values()),
@@ -126,12 +108,11 @@ def _having_role(roles: dict[str, Role], *wanted: Role) -> list[str]:
 
 
 def _choose_snippet(table: Table, roles: dict[str, Role]) -> str:
-    """The longest text, preferring one that is named like a description."""
-
-    def preference(column: str) -> tuple[bool, int]:
-        return bool(_PROSE.search(_words(column))), int(table.text(column).str.len_chars().sum())
-
-    return max(_having_role(roles, "text"), key=preference, default="")
+    """The longest text that is named like a description, or else the only column that there is to search."""
+    texts = _having_role(roles, "text")
+    if len(_having_role(roles, "title", "text", "keyword")) > 1:
+        texts = [column for column in texts if exposure.is_shown_text(_words(column))]
+    return max(texts, key=lambda column: int(table.text(column).str.len_chars().sum()), default="")
 
 
 def _quality_numbers(roles: dict[str, Role]) -> list[str]:
@@ -139,36 +120,27 @@ def _quality_numbers(roles: dict[str, Role]) -> list[str]:
     return [
         column
         for column, name in names.items()
-        if _QUALITY.search(name) and not _is_shown(name) and not _NOT_QUALITY.search(name)
+        if _QUALITY.search(name) and not exposure.is_shown_number(name) and not _NOT_QUALITY.search(name)
     ]
 
 
-def _public_columns(
-    table: Table, roles: dict[str, Role], quality: list[str], with_odd_cells: Collection[str]
-) -> list[str]:
+def _public_columns(roles: dict[str, Role], quality: list[str], with_odd_cells: Collection[str]) -> list[str]:
     def is_public(column: str) -> bool:
         name = _words(column)
-        if roles[column] == "number":
-            return _is_shown(name) or (column in quality and not _SALES.search(name))
+        if roles[column] == "number" or column in with_odd_cells:  # one odd cell makes numbers no less secret
+            return exposure.is_shown_number(name) or (column in quality and exposure.is_shown_quality(name))
         if roles[column] == "keyword":
-            # A column that one odd cell made a keyword is as secret as the numbers in it.
-            is_secret = column in with_odd_cells and not _is_shown(name)
-            return not is_secret and not _is_personal(table, column)
-        return roles[column] == "date"
+            return exposure.is_shown_keyword(name)
+        return roles[column] == "date" and exposure.is_shown_date(name)
 
     return [column for column in roles if is_public(column)]
 
 
-def _is_shown(name: str) -> bool:
-    return bool(_SHOPPERS_PRICE.fullmatch(name) if _PRICE.search(name) else _SHOWN_TO_SHOPPERS.search(name))
-
-
-def _is_personal(table: Table, column: str) -> bool:
-    """A value that only one document has makes no facet, and unless it is a product's code it may be anyone's."""
-    name = _words(column)
-    values = table.lists(column).explode().drop_nulls()
-    one_each = len(values) >= FEW_VALUES and _is_nearly_unique(values)
-    return bool(_PERSONAL.search(name)) or (one_each and not (_CODE.search(name) or _LABEL.search(name)))
+def _shown_title(roles: dict[str, Role]) -> list[str]:
+    """One that was chosen for its shape is shown only if there is nothing else to search."""
+    titles = _having_role(roles, "title")
+    is_alone = not _having_role(roles, "text", "keyword")
+    return [title for title in titles if is_alone or exposure.is_shown_title(_words(title))]
 
 
 def _is_nearly_unique(values: pl.Series) -> bool:
@@ -257,8 +229,11 @@ def _role(table: Table, column: str) -> Role:
     listed = (lists.list.len() > 1).any()
     if listed and items.cast(pl.Float64, strict=False).count() == len(items) and items.str.contains(r"\.").any():
         return "ignored"
-    if table.frame[column].dtype == pl.String and (role := _number_or_date(table, column, values)):
-        return role
+    measure = _number_or_date(table, column, values) if table.frame[column].dtype == pl.String else None
+    if measure != "number" and exposure.is_personal(name):  # `comments` may be a count
+        return "private"
+    if measure:
+        return measure
     if _LABEL.search(name):
         return "keyword"
     words = _mean_words(items)

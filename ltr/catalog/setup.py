@@ -83,7 +83,7 @@ def create_from_guess(
         training=TrainingSettings(registered_model=re.sub(r"\W+", "-", f"ltr {root.name} {secrets.token_hex(2)}")),
         funnel=FunnelSettings(browse=[f"-{column}" for column in guess.quality]),
         api=ApiSettings(
-            fields=[name for name, role in guess.columns.items() if role == "title"],
+            fields=guess.fields,
             snippet=guess.snippet,
             filters=guess.public,
         ),

@@ -18,6 +18,7 @@ for command in (
     running.demo,
     catalog.init,
     catalog.index,
+    catalog.edits,
     events.ingest,
     learning.features,
     learning.train,
@@ -25,6 +26,7 @@ for command in (
     learning.evaluate,
     running.search,
     running.serve,
+    running.key,
     releasing.status,
     releasing.models,
     releasing.promote,
@@ -32,6 +34,7 @@ for command in (
     releasing.resume,
     releasing.publish,
     releasing.backup,
+    releasing.accept_loss,
     events.forget,
     running.ui,
 ):

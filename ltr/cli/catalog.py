@@ -41,6 +41,12 @@ def init(
     rows = [(name, role, ", ".join(use for use in uses if name in uses[use])) for name, role in chosen.columns.items()]
     print_table(["Column", "Role", "Open to callers"], [(chosen.id, "id", "returned"), *rows])
     say(f"Encoder: {chosen.encoder}", f"Cross-encoder: {chosen.cross_encoder}")
+    searched = ("title", "text", "keyword", "number", "date")
+    if closed := [name for name, role, opened in rows if role in searched and not opened]:
+        say(
+            f"Callers are shown nothing of {_some(closed)}. To open a column, add it under [api] in ltr.toml: to "
+            "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`."
+        )
     say(f"Wrote {pipeline.folder / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
 
 
@@ -86,6 +92,25 @@ def index(
     say_notes(filter(None, [model_problem(pipeline.workspace)]))
 
 
+def edits(
+    context: typer.Context,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these documents.")] = None,
+    drop: Annotated[bool, typer.Option("--drop", help="Take the named documents back to their catalog rows.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the edits and deletions that stand over the catalog, or drop some."""
+    pipeline = pipeline_of(context)
+    found = pipeline.drop_edits(ids or []) if drop else pipeline.edits(ids or [])
+    if as_json:
+        return print_json({"dropped" if drop else "edits": found})
+    rows = [
+        (each.id, each.kind, ", ".join(f"{name} = {value}" for name, value in each.columns.items())) for each in found
+    ]
+    if rows:
+        print_table(["Id", "Edit", "Columns"], rows)
+    say(f"Edits {'dropped' if drop else 'standing'}: {len(rows):,}.")
+
+
 def print_indexed(report: "IndexReport") -> None:
     say(
         f"Index {report.index} has {report.documents:,} documents: {report.added:,} added, {report.updated:,} "
@@ -100,12 +125,14 @@ def print_indexed(report: "IndexReport") -> None:
         say(f"Vector search is approximate, and finds {report.vector_recall:.1%} of the nearest 100.")
     notes = [report.note] if report.note else []
     if ids := report.overtaken:
-        named = ", ".join(map(repr, ids[:_IDS_SHOWN]))
-        if len(ids) > _IDS_SHOWN:
-            named += f" and {len(ids) - _IDS_SHOWN:,} more"
-        notes.append(f"changed catalog rows replaced your edits or deletions of {named}; a hide rule outlasts them")
+        notes.append(f"the catalog changed columns that you had edited, and its values now stand, in {_some(ids)}")
     refused = list(report.refused.items())
     notes += [f"the cluster refused {doc_id[:80]!r}: {why}" for doc_id, why in refused[:_REFUSALS_SHOWN]]
     if len(refused) > _REFUSALS_SHOWN:
         notes.append(f"and {len(refused) - _REFUSALS_SHOWN:,} more, which --json lists")
     say_notes(notes)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _IDS_SHOWN:,} more" if len(names) > _IDS_SHOWN else ""
+    return ", ".join(map(repr, names[:_IDS_SHOWN])) + more

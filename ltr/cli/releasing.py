@@ -125,3 +125,11 @@ def backup(
         return print_json({"path": folder, "not_copied": outside})
     say(f"Copied the workspace to {folder}.")
     say_notes(f"ltr.toml names {name}, which was not copied" for name in outside)
+
+
+def accept_loss(context: typer.Context, as_json: AsJson = False) -> None:
+    """Go on without the files that `ltr status` reports as missing."""
+    lost = pipeline_of(context).accept_loss()
+    if as_json:
+        return print_json({"lost": lost})
+    say(*(f"Going on without {path}." for path in lost) if lost else ["Nothing is missing."])

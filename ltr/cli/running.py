@@ -90,6 +90,28 @@ def serve(
     serve(Workspace.open(context.obj), host, port, workers)
 
 
+def key(
+    context: typer.Context,
+    visible: Annotated[
+        str, typer.Option("--filter", metavar="JSON", help='All that it may see, as {"tenant": "acme"}.')
+    ] = "{}",
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Whose past its searches read and add to.")] = None,
+    expires: Annotated[str, typer.Option(metavar="TIME", help="As 30m, 12h or 7d, or a date and time.")] = "1d",
+    as_json: AsJson = False,
+) -> None:
+    """Sign a key for one visitor or tenant, with the admin key."""
+    try:
+        filters = json.loads(visible)
+    except ValueError:
+        filters = None
+    if not isinstance(filters, dict):
+        raise InputError('--filter takes a JSON object, such as \'{"tenant": "acme"}\'.')
+    signed = pipeline_of(context).key(filters, user=user, expires=expires)
+    if as_json:
+        return print_json(signed)
+    print(signed.key)
+
+
 def ui(context: typer.Context, port: Port = 5000) -> None:
     """Open the MLflow UI on this workspace's runs."""
     workspace = pipeline_of(context).workspace
@@ -125,9 +147,8 @@ def demo(
         say(result.verdict)
         say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
         if serve:
-            say(f"Search page:       http://127.0.0.1:{port}/")
             body = shlex.quote(json.dumps({"query": result.example}, ensure_ascii=False))
-            say(f"Or:                curl http://127.0.0.1:{port}/search --json {body}")
+            say(f"A search:          curl http://127.0.0.1:{port}/search --json {body}")
     if serve:
         launch.serve(Workspace.open(result.workspace), "127.0.0.1", port, workers=1)
 

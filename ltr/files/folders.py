@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ltr.errors import InputError
-from ltr.settings import SETTINGS_FILE, STATE_FOLDER
+from ltr.settings import SETTINGS_FILE
+from ltr.storage.inventory import STATE_FOLDER
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart", ".crc")
 _NOT_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini", SETTINGS_FILE)

@@ -68,7 +68,10 @@ def without_repeated_headers(frame: pl.DataFrame, header: Sequence[str]) -> pl.D
     named = dict(zip(frame.columns, header, strict=True))
     if named:
         repeats = [pl.col(name).str.strip_chars(" \ufeff") == cell for name, cell in named.items()]
-        frame = frame.select(pl.when(~pl.all_horizontal(repeats)).then(pl.all()))
+        # Worked out first: inside the next expression it would be repeated for every column.
+        is_header = frame.select(pl.all_horizontal(repeats)).to_series()
+        if is_header.any():
+            frame = frame.select(pl.when(~is_header.fill_null(False)).then(pl.all()))
     return frame.drop(name for name, cell in named.items() if not cell and not (frame[name] != "").any())
 
 

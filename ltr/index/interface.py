@@ -1,8 +1,8 @@
 """What ranking asks of an index. Nothing above this file knows how one is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import polars as pl
 
@@ -11,8 +11,8 @@ from ltr.index.evidence import Evidence
 from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.runtime.arrays import Floats
+from ltr.runtime.lazy import lazy
 from ltr.text.identifiers import Phrase
-from ltr.text.spelling import Vocabulary
 
 _MAX_KEY_BYTES = 5000  # a caller may filter by thousands of keywords, and a cache counts only its entries
 _STRING_OVERHEAD_BYTES = 50  # about what Python adds to each
@@ -26,6 +26,24 @@ class Selection:
     ids: tuple[str, ...] = ()
 
 
+class Selections(tuple[Selection, ...]):
+    """The documents that any of them selects. Every request hashes it, and there may be hundreds."""
+
+    @classmethod
+    def of(cls, selections: Iterable[Selection]) -> Self:
+        """Those that only list ids become one."""
+        every = list(selections)
+        ids = tuple(doc_id for each in every if not each.filter for doc_id in each.ids)
+        return cls([*(each for each in every if each.filter), *([Selection(ids=ids)] if ids else [])])
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @lazy
+    def _hash(self) -> int:
+        return tuple.__hash__(self)
+
+
 @dataclass(frozen=True)
 class Scope:
     """Which documents may be returned."""
@@ -33,15 +51,23 @@ class Scope:
     filter: Filter = ()
     only: Selection | None = None
     hidden: tuple[Selection, ...] = ()
+    within: Filter = ()  # of the caller's key; unlike `filter`, it keeps other documents secret
     required: tuple[Phrase, ...] = ()
     excluded: tuple[Phrase, ...] = ()
-    # What `admit` will be asked next, which a remote index answers along with the documents.
-    expected: tuple[Selection, ...] = field(default=(), compare=False)
+
+    @property
+    def hides_something(self) -> bool:
+        return bool(self.hidden or self.within)
+
+    @property
+    def visible(self) -> "Scope":
+        """The documents that the caller may know to exist. No other may shape any part of its reply."""
+        return Scope(hidden=self.hidden, within=self.within)
 
     @property
     def is_small(self) -> bool:
         """Whether a cache may keep it as a key."""
-        keywords = (keyword for condition in self.filter for keyword in condition.keywords or ())
+        keywords = (keyword for condition in self.filter + self.within for keyword in condition.keywords or ())
         return sum(len(keyword) + _STRING_OVERHEAD_BYTES for keyword in keywords) < _MAX_KEY_BYTES
 
 
@@ -82,7 +108,7 @@ class QueryWord:
 
 @dataclass(frozen=True)
 class Matches:
-    """The documents whose parts weigh at least `share` of the most that any document's do, and those in `ids`."""
+    """The documents whose parts weigh at least `share` of the most that a visible one's do, and those in `ids`."""
 
     weights: Mapping[str, float] = field(default_factory=dict)  # for BM25, which breaks ties
     parts: tuple[QueryWord, ...] = ()
@@ -107,7 +133,7 @@ class Similarities:
     title_vectors: Floats
 
 
-class Index(Vocabulary, Protocol):
+class Index(Protocol):
     @property
     def version(self) -> str: ...
 
@@ -137,6 +163,18 @@ class Index(Vocabulary, Protocol):
 
     def __contains__(self, doc_id: str) -> bool: ...
 
+    def document_frequency(self, term: str) -> int: ...
+
+    def joint_frequencies(self, groups: Sequence[Sequence[str]], scope: Scope = EVERYTHING) -> list[int]:
+        """For each group, how many documents in scope hold all of its terms."""
+
+    def idf(self, term: str) -> float: ...
+
+    def near_words(self, word: str, edits: int) -> list[str]:
+        """The catalog's closest words within `edits`."""
+
+    def fields_with(self, term: str) -> set[str]: ...
+
     def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
         """Each search's ids under its name, best first. A remote index answers them all in one round trip."""
 
@@ -162,6 +200,9 @@ class Index(Vocabulary, Protocol):
 
     def measures(self, ids: Sequence[str]) -> Floats:
         """[document, the signature's `measures`]. A date is in microseconds from 1970, and a blank is NaN."""
+
+    def keywords(self, ids: Sequence[str], column: str) -> list[list[str]]:
+        """Each document's, in lower case."""
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         """Those of the columns that it stores. For a few documents this is far quicker than `documents`."""

@@ -74,6 +74,10 @@ class Lexicon:
         number = self.number(term)
         return int(self.frequencies[number, -1]) if number >= 0 else 0
 
+    def frequencies_by_field(self, term: str) -> list[int]:
+        number = self.number(term)
+        return self.frequencies[number, :-1].tolist() if number >= 0 else []
+
     def near_words(self, word: str, edits: int) -> list[str]:
         near = {
             (distance, len(found), found)

@@ -1,6 +1,6 @@
 """What an index's folder holds, and whether it is whole. This is cheap to import."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
@@ -9,11 +9,13 @@ import polars as pl
 from pydantic import BaseModel
 
 from ltr.catalog.documents import ID
+from ltr.catalog.edits import Edits
 from ltr.catalog.queue import EditQueue
-from ltr.errors import DamagedError
+from ltr.errors import DamagedError, DamagedIndexError
 from ltr.index.signature import Signature
 from ltr.releases import read_release
 from ltr.storage.atomic import checksum
+from ltr.storage.inventory import is_missing, loss_of
 from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Folder
 
@@ -74,6 +76,19 @@ def is_intact(folder: Path, segments: Iterable[str] | None = None) -> bool:
         return False
 
 
+def served_files(folder: Path) -> dict[str, str]:
+    """The checksums of what a server reads, by name. Beside a cluster, that is all that a replica has."""
+    checksums = IndexManifest.read(folder).checksums
+    return {name: each for name, each in checksums.items() if name.startswith(f"{SUMMARY}/")} or checksums
+
+
+def require_intact(folder: Path, files: Mapping[str, str]) -> None:
+    """Compiled loops check no bounds, so a wrong byte would give wrong results or end the process."""
+    for name, expected in files.items():
+        if not (folder / name).is_file() or checksum(folder / name) != expected:
+            raise DamagedIndexError(f"The index in {folder} is damaged: {name} is missing or changed. Run `ltr index`.")
+
+
 def read_listing(folder: Path) -> pl.DataFrame:
     return pl.read_parquet(folder / LISTING, glob=False)
 
@@ -84,6 +99,18 @@ def indexed_ids(folder: Path) -> pl.Series:
         return pl.read_parquet(folder / LISTING, columns=[ID], glob=False)[ID]
     except (OSError, pl.exceptions.PolarsError):
         return pl.Series(ID, dtype=pl.String)
+
+
+def standing_edits(workspace: Folder) -> Edits:
+    """Each index has a copy of those that it holds, which stands in if the workspace's own goes missing."""
+    index = read_release(workspace).index
+    if workspace.edits.exists():
+        return Edits.read(workspace.edits)
+    if index and (copy := workspace.indexes / index / EDITS).exists():
+        return Edits.read(copy)
+    if is_missing(workspace.edits):
+        raise DamagedError(f"{loss_of(workspace.edits)}.")
+    return Edits()
 
 
 def edits_waiting(workspace: Folder) -> int:

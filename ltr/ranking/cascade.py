@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ltr.errors import LtrError
+from ltr.ranking.caller import Caller
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Context, Visitor
 from ltr.ranking.matches import Matcher
@@ -81,7 +82,10 @@ class Cascade:
         if not self.rules or request.ranker == "given":
             return order
         with candidates.trace.timing("rules"):
-            ruled = self.rules.apply(candidates, ranking.scores, ranking.order, add_pins=request.given is None)
+            may_add = request.given is None
+            ruled = self.rules.apply(
+                candidates, ranking.scores, ranking.order, add_pins=may_add, explain=request.explain
+            )
         return order.after_rules(ruled)
 
     def rank(
@@ -101,6 +105,11 @@ class Cascade:
         explain = scorer.explain if request.explain and by_trees and scorer else None
         problems = [*self.problems, *self.rules.problems]
         return reply_to(request, candidates, order, explain, self.matcher, self.settings, problems)
+
+    def visible_documents(self, caller: Caller) -> int:
+        index = self.retriever.index
+        scope = scope_of(SearchRequest(query="").sent_by(caller), self.settings, index.signature, self.rules)
+        return len(index) - self.retriever.count_hidden(scope)
 
     def _visitor(self, request: SearchRequest, at: datetime, candidates: Candidates) -> Visitor | None:
         if not self.settings.training.personalise:

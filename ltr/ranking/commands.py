@@ -1,5 +1,6 @@
 """Telling a pasted command, such as `rm -rf build`, from a query that excludes a word."""
 
+from dataclasses import replace
 from itertools import islice
 
 import regex
@@ -16,21 +17,21 @@ CLUSTER_FLAG_LETTERS = 4  # there each look-up costs a round trip, and a longer 
 _FLAG = regex.compile(r"(?<=\s)-([a-zA-Z]+)(?![^\s=])")
 
 
-def is_command(typed: str, index: Index) -> bool:
+def is_command(typed: str, index: Index, visible: Scope) -> bool:
     """Some document has one of its flags, dash and all, after the same word."""
     flags = (flag for flag in _FLAG.finditer(typed) if not index.is_remote or len(flag[1]) <= CLUSTER_FLAG_LETTERS)
     for flag in islice(flags, FLAGS_TRIED):
         before = words_of(typed[: flag.start()])
-        if before and _is_in_a_document(before[-1], flag[0], index.reader()):
+        if before and _is_in_a_document(before[-1], flag[0], index.reader(), visible):
             return True
     return False
 
 
-def _is_in_a_document(word: str, flag: str, index: Index) -> bool:
+def _is_in_a_document(word: str, flag: str, index: Index, visible: Scope) -> bool:
     """The index keeps no dashes, so the documents that have both words together must be read."""
     phrase = Phrase.of([word, *words_of(flag)])
     search = TermSearch(dict.fromkeys(phrase.terms, 1.0), DOCUMENTS_READ)
-    ids = index.recall({BM25: search}, Scope(required=(phrase,)))[BM25]
+    ids = index.recall({BM25: search}, replace(visible, required=(phrase,)))[BM25]
     if not ids:
         return False
     documents = index.documents(index.fetch([], ids, EVERYTHING)[1])

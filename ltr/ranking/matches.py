@@ -1,4 +1,4 @@
-"""Which documents match a query, as against merely being its nearest. No filter changes the answer."""
+"""Which documents match a query, as against merely being its nearest. A request's filters change nothing."""
 
 import random
 from dataclasses import replace
@@ -64,7 +64,9 @@ class Matcher:
             # A Chinese character counts only within a word of the query, where the catalog has one.
             own = [(pair,) for pair in pairs if term in pair] or [(term,)]
             synonyms = [alternative.terms for alternative in query.alternatives if term in alternative.covers]
-            return QueryWord(self._index.idf(term), spellings=(*own, *synonyms))
+            return QueryWord(
+                float(candidates.evidence.idf[candidates.evidence.slots[term]]), spellings=(*own, *synonyms)
+            )
 
         near = () if query.literal else self._near(candidates)
         return Matches(weights=query.weights, parts=tuple(map(part, terms)), share=COVERAGE_SHARE, ids=near)
@@ -74,7 +76,7 @@ class Matcher:
             return ()
         unfiltered = replace(candidates.scope, filter=())
         ids, cosines = _nearest(candidates.index, candidates.vector, self._retriever.vector_depth, unfiltered)
-        (with_every_word,) = candidates.index.joint_frequencies([candidates.query.sequence])
+        (with_every_word,) = candidates.index.joint_frequencies([candidates.query.sequence], candidates.scope.visible)
         share = STRICT_COSINE_SHARE if with_every_word else COSINE_SHARE
         least = max(self._noise_floor(candidates.query.text), share * max(cosines, default=0))
         return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)

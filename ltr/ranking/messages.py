@@ -1,9 +1,20 @@
 """Requests and replies, the same from Python, the command line and HTTP."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+)
 
+from ltr.ranking.caller import Caller
 from ltr.ranking.context import EngineScores
 from ltr.settings import MAX_ATTRIBUTES
 
@@ -44,7 +55,33 @@ class Message(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-class SearchRequest(Message):
+class VisitorMessage(Message):
+    """One that may name a visitor."""
+
+    user_id: Name | None = None
+    session_id: Name | None = None
+    _caller: Caller = PrivateAttr(Caller())
+
+    @property
+    def caller(self) -> Caller:
+        return self._caller
+
+    @property
+    def named_user_id(self) -> str | None:
+        """Whether or not anyone vouches for it."""
+        return self.user_id or self.caller.claimed_user_id
+
+    def sent_by(self, caller: Caller) -> Self:
+        """From here on, `user_id` is one that the shop vouches for."""
+        user_id = caller.user_id if caller.is_browser else self.user_id
+        if self.user_id and not user_id:
+            caller = replace(caller, claimed_user_id=self.user_id)
+        message = self.model_copy(update={"user_id": user_id})
+        message._caller = caller
+        return message
+
+
+class SearchRequest(VisitorMessage):
     query: QueryText
     limit: int = Field(10, ge=1, le=MAX_IDS)
     offset: int = Field(0, ge=0, le=MAX_RESULTS - 1)
@@ -62,8 +99,6 @@ class SearchRequest(Message):
     context: dict[Name, AttributeValue | None] | None = Field(
         None, max_length=MAX_ATTRIBUTES, description='The attributes that ltr.toml declares, as {"device": "phone"}.'
     )
-    session_id: Name | None = None
-    user_id: Name | None = None
     log: bool = Field(True, description="False leaves no event.")
 
     @property

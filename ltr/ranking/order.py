@@ -12,6 +12,7 @@ from ltr.ranking.interleaving import NO_TEAM
 from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import MAX_RESULTS, Enrolment, SearchRequest, ServedRanker
 from ltr.ranking.rules import Ruled, Rules
+from ltr.ranking.scope import keeps_unknown_ids
 from ltr.ranking.scoring import Ranking
 from ltr.settings import Settings
 
@@ -80,7 +81,10 @@ def completed(
         if request.sort:
             sorted_ids = index.select(Matches(ids=tuple(given)), candidates.scope, [request.sort], len(given))
             order = order.with_ids(sorted_ids)
-        return order.with_ids(_with_new_arrivals(collapsed(order.ids), given, index))
+        ids = collapsed(order.ids)
+        return order.with_ids(
+            _with_new_arrivals(ids, given, index) if keeps_unknown_ids(request, candidates.scope) else ids
+        )
 
     page_end = request.offset + request.limit
     first_buried = len(order.ids) - order.buried
@@ -97,7 +101,7 @@ def completed(
         keys = []
     else:
         keys = browse_keys(settings, index.signature)
-    burying = () if request.sort else rules.selections("bury", request.query)
+    burying = () if request.sort else rules.in_force(request.query).buried
     count = MAX_RESULTS if collapse or burying else len(order.ids) + page_end + KEPT_AHEAD
     matching = index.select(matcher.matches(candidates), candidates.scope, keys, count)
     listed = set(order.ids)

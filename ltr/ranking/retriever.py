@@ -5,13 +5,14 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Self
 
 import numpy as np
 from cachetools import TTLCache
 
-from ltr.index.evidence import terms_of
+from ltr.index.evidence import Evidence, terms_of
 from ltr.index.interface import EVERYTHING, Index, IndexSearch, Scope, Similarities, TermSearch
 from ltr.neural.encoder import Encoder
 from ltr.ranking.candidates import Candidates
@@ -21,8 +22,12 @@ from ltr.ranking.legs.bm25_leg import Bm25Leg
 from ltr.ranking.legs.leg import BM25, VECTOR, IdList, Leg, ScopedQuery
 from ltr.ranking.legs.vector_leg import VectorLeg
 from ltr.ranking.trace import Trace
+from ltr.ranking.visible_words import VisibleWords
 from ltr.settings import Settings
+from ltr.text.analyzer import analyze
 from ltr.text.query import Query, QueryParser
+
+KEPT_SCOPES = 1000
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class _Recalled:
     asked: ScopedQuery
     searched: dict[str, list[str]]  # found by the index, and so in scope
     listed: dict[str, list[str]]  # found by the leg itself, and not yet admitted
+    hidden_terms: frozenset[str] = frozenset()  # of the query, which only hidden documents have
 
 
 class Retriever:
@@ -55,7 +61,9 @@ class Retriever:
         self.extra_legs: tuple[Leg, ...] = ()
         self.legs = _by_name(self._own_legs)
         self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(recall.cached_queries, index.fresh_seconds)
+        self._hidden_counts: TTLCache[Scope, int] = TTLCache(KEPT_SCOPES, index.fresh_seconds)
         self._caching = threading.Lock()
+        self._open_fields = {*settings.api.fields, settings.api.snippet, *settings.api.filters}
 
     def with_legs(self, extra: Iterable[Leg]) -> Self:
         """A cheap copy with a model's legs in place of any earlier model's. It shares the cache."""
@@ -93,7 +101,7 @@ class Retriever:
                 legs=self.legs,
                 leg_ids=by_leg,
                 listing_legs=tuple(admitted),
-                evidence=index.evidence(ids, _evidence_terms(asked.query)),
+                evidence=_without_terms(index.evidence(ids, _evidence_terms(asked.query)), found.hidden_terms, index),
                 similarities=index.similarities(ids, asked.vector) if asked.vector else _no_similarity(len(ids)),
                 measures=index.measures(ids),
                 index=index,
@@ -114,6 +122,19 @@ class Retriever:
         indexed = index.fetch([], list(met), EVERYTHING)[1]
         return visitor_with({doc_id: met[doc_id] for doc_id in indexed}, index) if indexed else None
 
+    def count_hidden(self, scope: Scope) -> int:
+        visible = scope.visible
+        if not visible.hides_something:
+            return 0
+        with self._caching:
+            count = self._hidden_counts.get(visible)
+        if count is None:
+            index = self.index.reader()
+            count = index.count(None, EVERYTHING, (), 0, ()).total - index.count(None, visible, (), 0, ()).total
+            with self._caching:
+                self._hidden_counts[visible] = count
+        return count
+
     def _recall_with_cache(self, index: Index, typed: str, scope: Scope, trace: Trace) -> _Recalled:
         with self._caching:
             cached = self._cache.get((typed, scope))
@@ -128,21 +149,26 @@ class Retriever:
         if not self.extra_legs:
             return cached
         extra = _ask(self.extra_legs, cached.asked, index, trace)
-        return _Recalled(cached.asked, cached.searched | extra.searched, cached.listed | extra.listed)
+        return replace(cached, searched=cached.searched | extra.searched, listed=cached.listed | extra.listed)
 
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
-            query = self.parser.parse(typed, unquote=unquote, command=is_command(typed, self.index))
+            visible = scope.visible
+            words = VisibleWords(index, visible, partial(self.count_hidden, visible), self._open_fields)
+            if visible.hides_something:
+                words.hidden_among(token.term for token in analyze(typed))  # in one look-up, and not one for each
+            command = is_command(typed, self.index, visible)
+            query = self.parser.with_vocabulary(words).parse(typed, unquote=unquote, command=command)
         if query.required or query.excluded:
             scope = replace(scope, required=query.required, excluded=query.excluded)
         with trace.timing("encode"):
             vector = self.encoder.encode_query(query.text) if self.encoder and query.text else None
         found = _ask(self.legs.values(), ScopedQuery(typed, query, vector, scope), index, trace)
         unmet = query.required and not (query.literal or found.searched.get(BM25))
-        if unmet and not _any_document_quotes(query, index):
+        if unmet and not _any_document_quotes(query, index, visible):
             # A pasted sentence may quote words that no document does. The reply shows what was searched.
             return self._recall(index, typed, replace(scope, required=()), trace, unquote=True)
-        return found
+        return replace(found, hidden_terms=words.hidden_among(_evidence_terms(query)))
 
 
 def visitor_with(met: Mapping[str, Activity], index: Index) -> Visitor:
@@ -190,7 +216,7 @@ def _without(found: _Recalled, legs: Sequence[Leg]) -> _Recalled:
     names = {leg.name for leg in legs}
     searched = {name: ids for name, ids in found.searched.items() if name not in names}
     listed = {name: ids for name, ids in found.listed.items() if name not in names}
-    return _Recalled(found.asked, searched, listed)
+    return replace(found, searched=searched, listed=listed)
 
 
 def _admitted(listed: Mapping[str, list[str]], in_scope: Sequence[str]) -> dict[str, list[str]]:
@@ -202,9 +228,9 @@ def _admitted(listed: Mapping[str, list[str]], in_scope: Sequence[str]) -> dict[
     return {name: ids for name, ids in kept.items() if ids}
 
 
-def _any_document_quotes(query: Query, index: Index) -> bool:
+def _any_document_quotes(query: Query, index: Index, visible: Scope) -> bool:
     """Whatever the request's filters."""
-    found = index.recall({BM25: TermSearch(query.weights, depth=1)}, Scope(required=query.required))
+    found = index.recall({BM25: TermSearch(query.weights, depth=1)}, replace(visible, required=query.required))
     return bool(found[BM25])
 
 
@@ -213,6 +239,14 @@ def _evidence_terms(query: Query) -> list[str]:
     if query.literal:
         phrases.append(query.literal)
     return _distinct(query.weights, terms_of(*phrases))
+
+
+def _without_terms(evidence: Evidence, terms: frozenset[str], index: Index) -> Evidence:
+    """As if no document had them."""
+    if not terms:
+        return evidence
+    is_hidden = np.array([term in terms for term in evidence.terms])
+    return replace(evidence, known=evidence.known & ~is_hidden, idf=np.where(is_hidden, index.idf(""), evidence.idf))
 
 
 def _distinct(*groups: Iterable[str]) -> list[str]:

@@ -39,11 +39,18 @@ def require_open(request: SearchRequest, settings: Settings, signature: Signatur
 
 
 def scope_of(request: SearchRequest, settings: Settings, signature: Signature, rules: Rules) -> Scope:
-    return Scope(
-        filter=parse_filter(request.filters or {}, signature.columns, settings.catalog.timezone),
-        hidden=rules.selections("hide", request.query),
-        expected=tuple(each for action in ("boost", "bury", "pin") for each in rules.selections(action, request.query)),
-    )
+    zone = settings.catalog.timezone
+    try:
+        within = parse_filter(request.caller.visible, signature.columns, zone)
+    except RequestError as error:  # its message names private columns
+        raise RequestError("key", f"its filter does not fit the index, at {error.field}") from None
+    filters = parse_filter(request.filters or {}, signature.columns, zone)
+    return Scope(filters, hidden=rules.in_force(request.query).hidden, within=within)
+
+
+def keeps_unknown_ids(request: SearchRequest, scope: Scope) -> bool:
+    """A reply leaves out a hidden id. If it kept an unknown one, a browser could tell which ids are hidden."""
+    return not (request.caller.is_browser and scope.hides_something)
 
 
 def _listed(names: list[str]) -> str:

@@ -1,5 +1,5 @@
 """How many cores this process may use."""
 
-import os
+from joblib import cpu_count
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES: int = cpu_count()  # within its affinity, and its container's quota

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from ltr.errors import DamagedError
 
 STAGING_PREFIX = ".staging-"
+_SUCCESSOR_PREFIX = ".successor-"
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -58,6 +59,23 @@ def staged_folder(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def replaced_folder(target: Path) -> Iterator[Path]:
+    """As `staged_folder`, in place of one that exists. If a crash comes between the two renames, `sweep` finishes."""
+    successor = target.with_name(f"{_SUCCESSOR_PREFIX}{target.name}")
+    with staged_folder(successor) as staging:
+        yield staging
+    _succeed(successor)
+
+
+def _succeed(successor: Path) -> None:
+    target = successor.with_name(successor.name.removeprefix(_SUCCESSOR_PREFIX))
+    old = target.rename(_staging_path(target)) if target.exists() else None
+    successor.rename(target)
+    if old:
+        shutil.rmtree(old)
+
+
+@contextmanager
 def scratch_folder(parent: Path, name: str = "scratch") -> Iterator[Path]:
     """On the workspace's own disk, since the system's temporary folder is often in memory. `sweep` removes it too."""
     folder = _staging_path(parent / name)
@@ -75,6 +93,8 @@ def remove_folder(folder: Path) -> None:
 
 def sweep(folder: Path, name: str = "") -> None:
     """Remove what a killed writer left. The caller holds the lock of whoever writes there."""
+    for successor in folder.glob(f"{_SUCCESSOR_PREFIX}*{name}"):
+        _succeed(successor)
     for path in folder.glob(f"{STAGING_PREFIX}*{name}"):
         if path.is_dir():
             shutil.rmtree(path)

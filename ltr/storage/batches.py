@@ -84,5 +84,5 @@ def _readable(path: Path) -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:
         raise DamagedError(
-            f"{path} is damaged ({error}). Restore it, or move it away and ingest any source of it again."
+            f"{path} is damaged ({error}). Restore it, or move it away, run `ltr accept-loss` and ingest its source."
         ) from None

@@ -2,20 +2,25 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
 
 from ltr.errors import DamagedError, LtrError
+from ltr.storage import inventory
 
 # SQLite's `synchronous`. With a write-ahead log, a commit under NORMAL survives a kill, and under FULL a power cut.
 Durability = Literal["OFF", "NORMAL", "FULL"]
 # For any file that holds visitors' events. It is always on, or a moved row would outlive its erasure.
 SECURE_DELETE = "PRAGMA secure_delete = ON"
 IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"  # one parameter, however long the list
+GIVE_WAY_SECONDS = 0.15  # SQLite's waiting writers look again every tenth of a second
+CHECKPOINT_TRIES = 150  # about half a minute in all
+_NEEDS_SCRUBBING = "application_id"  # a number in the file's header that SQLite leaves to us, and commits like a row
 
 
 class SqliteFile:
@@ -30,19 +35,19 @@ class SqliteFile:
         pragmas: Sequence[str] = (),
         timeout: float = 10,
         write_ahead_log: bool = True,
-        replaceable: bool = False,
+        irreplaceable: bool = False,
     ) -> None:
         """`schema` makes format 1, and each of `migrations` the next format. `pragmas` are set on each connection.
 
-        `timeout` is how many seconds to wait for another writer. A `replaceable` file may be deleted and made again
-        while it is open.
+        `timeout` is how many seconds to wait for another writer. A file that is moved away while open is begun
+        afresh, and the inventory remembers that of an `irreplaceable` one.
         """
         self.path = path
         self._scripts = [schema, *migrations]
         self._pragmas = pragmas
         self._timeout = timeout
         self._write_ahead_log = write_ahead_log
-        self._replaceable = replaceable
+        self._irreplaceable = irreplaceable
         self._is_migrated = False
         self._thread = threading.local()
 
@@ -64,7 +69,8 @@ class SqliteFile:
             yield connection
 
     def connect(self, durability: Durability = "FULL") -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not self.path.exists():
+            self._create()
         connection = sqlite3.connect(self.path, timeout=self._timeout, isolation_level=None)
         try:
             for pragma in (f"PRAGMA synchronous = {durability}", *self._pragmas):
@@ -75,7 +81,35 @@ class SqliteFile:
         except BaseException:
             connection.close()
             raise
+        if self._irreplaceable:
+            inventory.expect(self.path)
         return connection
+
+    @contextmanager
+    def erasing(self, connection: sqlite3.Connection) -> Iterator[None]:
+        """A transaction that deletes rows, of which the next `scrub` leaves no trace, even after a crash."""
+        with transaction(connection):
+            before = connection.total_changes
+            yield
+            if connection.total_changes > before:
+                connection.execute(f"PRAGMA {_NEEDS_SCRUBBING} = 1")
+
+    def scrub(self, remedy: str) -> None:
+        """Even with `secure_delete`, a page that was split keeps copies of its rows, and the log keeps old pages."""
+        with self.opened(remedy) as connection:
+            if not connection.execute(f"PRAGMA {_NEEDS_SCRUBBING}").fetchone()[0]:
+                return
+            connection.execute("VACUUM")
+            # Each try is short, since writers wait while it waits for a reader.
+            connection.execute("PRAGMA busy_timeout = 50")
+            for _ in range(CHECKPOINT_TRIES):
+                was_blocked = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                if not was_blocked:
+                    connection.execute(f"PRAGMA busy_timeout = {self._timeout * 1000:.0f}")
+                    connection.execute(f"PRAGMA {_NEEDS_SCRUBBING} = 0")
+                    return
+                time.sleep(GIVE_WAY_SECONDS)
+        raise LtrError(f"A reader of {self.path} kept deleted rows on disk. Run the command again.")
 
     def migrate(self, connection: sqlite3.Connection) -> None:
         """To the latest format, wholly or not at all."""
@@ -95,14 +129,33 @@ class SqliteFile:
             raise DamagedError(f"{self.path} has format {found}, from a newer ltr. Upgrade ltr.")
         return found
 
+    def _create(self) -> None:
+        """A file that was moved away has left its log, which open connections still write to."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.path}.lock"):
+            if not self.path.exists():
+                inventory.begin_afresh(self.path)
+                for companion in ("wal", "shm"):
+                    Path(f"{self.path}-{companion}").unlink(missing_ok=True)
+                self.path.touch()
+
     def _of_this_thread(self, durability: Durability) -> sqlite3.Connection:
-        inode = self.path.stat().st_ino if self._replaceable else None
-        connection: sqlite3.Connection | None
-        connection, opened_inode = getattr(self._thread, durability, (None, None))
-        if connection is None or opened_inode != inode:
-            connection = self.connect(durability)
-            setattr(self._thread, durability, (connection, inode))
+        opened: tuple[sqlite3.Connection, int | None] | None = getattr(self._thread, durability, None)
+        if opened:
+            connection, opened_inode = opened
+            if opened_inode == self._inode():
+                return connection
+            with suppress(sqlite3.Error):  # so that the moved file has all that was written to it
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._is_migrated = False
+        connection = self.connect(durability)
+        setattr(self._thread, durability, (connection, self._inode()))
         return connection
+
+    def _inode(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return self.path.stat().st_ino
+        return None
 
 
 def format_of(connection: sqlite3.Connection) -> int:

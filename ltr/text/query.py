@@ -1,8 +1,10 @@
 """What a typed query asks for: its terms, phrases, exclusions, model numbers and other spellings."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import regex
 
@@ -65,8 +67,13 @@ class QueryParser:
                 self._synonyms.setdefault(phrase_of(member), []).extend(other for other in group if other != member)
         self._longest_synonym = max(map(len, self._synonyms), default=0)
         listed = {term for phrase in self._synonyms for term in phrase}
-        speller = Speller(vocabulary, lambda word: whole_term(word) in listed or is_real_word(word))
-        self._correct: Callable[[str], str] = speller.correct if settings.correct_spelling else str
+        self._is_real_word: Callable[[str], bool] = lambda word: whole_term(word) in listed or is_real_word(word)
+        self._corrects = settings.correct_spelling
+
+    def with_vocabulary(self, vocabulary: Vocabulary) -> Self:
+        parser = copy.copy(self)
+        parser._vocabulary = vocabulary
+        return parser
 
     def parse(self, typed: str, *, unquote: bool = False, command: bool = False) -> Query:
         """In a `command`, a dash excludes nothing."""
@@ -110,8 +117,8 @@ class QueryParser:
         operators = [each for each in _OPERATOR.finditer(typed) if not (command and each["minus"])]
         edges = [0, *(edge for operator in operators for edge in operator.span()), len(typed)]
         free = [typed[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-        if not command:
-            free = [self._correct(piece) for piece in free]
+        if self._corrects and not command:
+            free = list(map(Speller(self._vocabulary, self._is_real_word).correct, free))
         searched = wanted = free[0]
         required: list[Phrase] = []
         excluded: list[Phrase] = []

@@ -40,7 +40,7 @@ class RunningExperiment:
         if not self._is_eligible(request, candidates):
             return None
         experiment = self.experiment
-        visitor = visitor_of(request.user_id, request.session_id)
+        visitor = visitor_of(request.named_user_id, request.session_id)
 
         def order_of(arm: str) -> Order:
             cascade, ranker = self.arms[arm]

@@ -2,113 +2,127 @@
 
 import base64
 import hmac
-import os
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, State
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ltr.errors import InputError
+from ltr.ranking.caller import Caller
+from ltr.ranking.messages import VisitorMessage
 from ltr.runtime.ports import is_loopback
+from ltr.serving.http.keys import ADMIN_KEY, PUBLIC_KEY, Claims, Keys
 from ltr.serving.http.refusals import RefusedError, refusal
 
-Access = Literal["nobody", "public", "admin"]
-PUBLIC_KEY = "LTR_PUBLIC_KEY"
-ADMIN_KEY = "LTR_ADMIN_KEY"
+# A keyless caller may be anyone, through a proxy. It gets what the public key does, and may also try other rankers.
+Access = Literal["nobody", "public", "keyless", "admin"]
+Sent = TypeVar("Sent", bound=VisitorMessage)
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 _PUBLIC_PATHS = ("/search", "/rerank", "/feedback", "/seen", "/info")
+_KEYLESS_FOLDERS = ("/v1/", "/v2/", "/metarank/")
+_NEEDS_ADMIN = f"needs the admin key, which is {ADMIN_KEY} or else the one that `ltr serve` printed"
 
 
-@dataclass(frozen=True)
-class Keys:
-    public: str
-    admin: str
+def caller_of(scope: Scope) -> Caller:
+    caller: Caller = scope["ltr.caller"]
+    return caller
 
-    @classmethod
-    def from_environment(cls) -> Self:
-        keys = cls(os.environ.get(PUBLIC_KEY, "").strip(), os.environ.get(ADMIN_KEY, "").strip())
-        if keys.public and keys.public == keys.admin:
-            raise InputError(f"{PUBLIC_KEY} and {ADMIN_KEY} are the same, so every visitor would be an admin.")
-        return keys
 
-    def __bool__(self) -> bool:
-        return bool(self.public or self.admin)
-
-    def role_of(self, headers: Headers, path: str) -> Access:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        offered = given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
-        if scheme.lower() == "basic" and path.startswith("/metarank/"):  # its clients have only a URL to put a key in
-            with suppress(ValueError):
-                offered = base64.b64decode(given).partition(b":")[2]
-        if self.admin and hmac.compare_digest(offered, self.admin.encode()):
-            return "admin"
-        if self.public and hmac.compare_digest(offered, self.public.encode()):
-            return "public"
-        return "nobody"
+def as_sent(message: Sent, scope: Scope) -> Sent:
+    caller = caller_of(scope)
+    if caller.user_id and message.user_id not in (None, caller.user_id):
+        raise RefusedError(403, "user_id", "user_id: this key was signed for another user")
+    return message.sent_by(caller)
 
 
 def require_admin(scope: Scope, field: str) -> None:
-    if scope.get("ltr.role") != "admin":
-        raise RefusedError(403, field, f"{field}: needs the admin key")
+    if scope["ltr.access"] != "admin":
+        raise RefusedError(403, field, f"{field}: {_NEEDS_ADMIN}")
+
+
+def require_operator(scope: Scope, field: str) -> None:
+    if scope["ltr.access"] != "keyless":
+        require_admin(scope, field)
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, state: State) -> None:
         self._app = app
-        self._keys = Keys.from_environment()
-        self._entry: ASGIApp = self._admit
-        if self._keys:
-            # A key, unlike a cookie, is sent only by a page that has it, so any storefront may call.
-            self._entry = CORSMiddleware(
-                self._admit, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["authorization"]
-            )
+        self._state = state
+        # A key, unlike a cookie, is sent only by a page that has it, so any storefront may call.
+        self._entry = CORSMiddleware(
+            self._admit, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["authorization"]
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._entry if scope["type"] == "http" else self._app
         await app(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        keys: Keys = self._state.keys
         headers = Headers(scope=scope)
-        role = self._role(scope, headers)
-        scope["ltr.role"] = role
-        app = self._refusal(scope, headers, role) or self._app
+        access, claims = _access_of(_offered_key(headers, scope["path"]), keys)
+        scope["ltr.access"] = access
+        scope["ltr.caller"] = _caller(scope, access, claims, keys)
+        app = _refusal(scope, headers, access) or self._app
         await app(scope, receive, send)
 
-    def _role(self, scope: Scope, headers: Headers) -> Access:
-        if self._keys:
-            return self._keys.role_of(headers, scope["path"])
-        # Left to its defaults, nginx gives itself away by nothing but its HTTP version.
-        return "public" if scope.get("http_version") == "1.0" else "admin"
 
-    def _refusal(self, scope: Scope, headers: Headers, role: Access) -> ASGIApp | None:
-        path = scope["path"]
-        if not self._keys and not _is_local(scope, headers):
-            return refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")
-        if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
-            return None
-        if role == "nobody":
-            return refusal(401, None, "send a key as `Authorization: Bearer KEY`")
-        if role == "public" and path not in _PUBLIC_PATHS:
-            return refusal(403, None, "this route needs the admin key")
+def _offered_key(headers: Headers, path: str) -> bytes:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic" and path.startswith("/metarank/"):  # its clients have only a URL to put a key in
+        with suppress(ValueError):
+            return base64.b64decode(given).partition(b":")[2]
+    return given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _access_of(offered: bytes, keys: Keys) -> tuple[Access, Claims | None]:
+    if hmac.compare_digest(offered, keys.admin.encode()):
+        return "admin", None
+    if keys.public and hmac.compare_digest(offered, keys.public.encode()):
+        return "public", None
+    if offered.count(b".") == 2:  # a signed key that has expired must not fall back to seeing more
+        claims = keys.claims_in(offered)
+        return ("public" if claims else "nobody"), claims
+    return ("nobody" if keys.are_required else "keyless"), None
+
+
+def _caller(scope: Scope, access: Access, claims: Claims | None, keys: Keys) -> Caller:
+    if access == "admin":
+        return Caller("admin")
+    address = keys.hash_of_address((scope.get("client") or [""])[0])
+    if claims is None:
+        return Caller("public", address)
+    return Caller("signed" if claims.sub else "public", address, claims.sub, visible=claims.filter)
+
+
+def _refusal(scope: Scope, headers: Headers, access: Access) -> ASGIApp | None:
+    path = scope["path"]
+    if access == "keyless" and _is_from_elsewhere(scope, headers):
+        return refusal(403, None, f"with no keys, only this machine may call; set {PUBLIC_KEY} and {ADMIN_KEY}")
+    if access == "admin" or path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
         return None
+    if access == "nobody":
+        return refusal(401, None, "send a key that has not expired, as `Authorization: Bearer KEY`")
+    if path in _PUBLIC_PATHS or (access == "keyless" and path.startswith(_KEYLESS_FOLDERS)):
+        return None
+    return refusal(403, None, f"this route {_NEEDS_ADMIN}")
 
 
-def _is_local(scope: Scope, headers: Headers) -> bool:
+def _is_from_elsewhere(scope: Scope, headers: Headers) -> bool:
     """Another site's page gives its own Origin or, having pointed its name at this machine, its own Host."""
     host = headers.get("host", "")
     server_address = (scope.get("server") or ["localhost"])[0]
     if not is_loopback(server_address):  # `bentoml serve` listens on every address unless told
-        return False
-    if any(name.startswith(_PROXY_HEADERS) for name in headers):  # a proxy here would make every caller look local
-        return False
+        return True
+    if any(name.startswith(_PROXY_HEADERS) for name in headers):
+        return True
     try:
         name = urlsplit(f"//{host}").hostname or ""
     except ValueError:
-        return False
-    return is_loopback(name) and headers.get("origin", f"http://{host}") == f"http://{host}"
+        return True
+    return not is_loopback(name) or headers.get("origin", f"http://{host}") != f"http://{host}"

@@ -15,7 +15,7 @@ from ltr import __version__
 from ltr.catalog.queue import Cell
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
-from ltr.serving.http.access import require_admin
+from ltr.serving.http.access import as_sent, caller_of, require_admin
 from ltr.serving.http.info import Info, info_of
 from ltr.serving.http.refusals import RESPONSES, RefusedError, explain_refusals
 from ltr.serving.http.searching import answer
@@ -77,7 +77,7 @@ def feedback(event: Feedback, http: Request) -> Stored:
     elif event.value is not None:
         require_admin(http.scope, "value")
     worker = worker_of(http)
-    worker.searcher.events.record_feedback(event)
+    worker.searcher.events.record_feedback(as_sent(event, http.scope))
     worker.metrics.feedback.labels(event.action).inc()
     return Stored()
 
@@ -120,7 +120,7 @@ def change_documents(changes: Changes, http: Request) -> Stored:
 @app.get("/info")
 def info(http: Request) -> Info:
     """What can be asked of this service, and what is live."""
-    return info_of(worker_of(http), admin=http.scope.get("ltr.role") == "admin")
+    return info_of(worker_of(http), caller_of(http.scope))
 
 
 @app.get("/", include_in_schema=False)

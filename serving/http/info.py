@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
+from ltr.ranking.caller import Caller
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.ranking.scope import open_columns
@@ -33,14 +34,15 @@ class Info(BaseModel, frozen=True):
     model: LiveModel | None = Field(description="Null if there is none, and for the public key.")
 
 
-def info_of(worker: Worker, *, admin: bool) -> Info:
+def info_of(worker: Worker, caller: Caller) -> Info:
+    admin = not caller.is_browser
     cascade = worker.searcher.cascade
     settings = cascade.settings
     signature = cascade.retriever.index.signature
     model = _live_model(worker, cascade) if admin else None
     return Info(
         admin=admin,
-        documents=len(cascade.retriever.index),
+        documents=len(cascade.retriever.index) if admin else cascade.visible_documents(caller),
         title=signature.title if signature.title in settings.api.fields else None,
         fields=settings.api.fields,
         facets=open_columns(settings, signature, "keyword"),

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ltr.catalog.queue import UnknownDocumentError
-from ltr.errors import ClusterError, LtrError, RequestError
+from ltr.errors import ClusterError, DamagedIndexError, LtrError, RequestError
 from ltr.features.events.feedback import UnknownSearchError
 from ltr.serving.searcher import logger
 
@@ -81,6 +81,8 @@ def refusal_of(error: Exception, path: str) -> Response:
         unknown = isinstance(error, UnknownSearchError | UnknownDocumentError)
         return refusal(404 if unknown else 422, error.field, str(error))
     logger.error("%s was not served: %s", path, error)
+    if isinstance(error, DamagedIndexError):
+        return refusal(503, None, "the index is damaged, and `ltr index` must build it again")
     if isinstance(error, ClusterError):
         return refusal(503, None, "the search cluster is not answering; try again")
     return refusal(503, None, "nothing was stored, for a reason that the service's log gives; try again")

@@ -6,9 +6,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ltr.features.events.requests import Sender
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
-from ltr.serving.http.access import require_admin
+from ltr.serving.http.access import as_sent, caller_of, require_admin, require_operator
 from ltr.serving.http.refusals import EXPLAINED, refusal_of
 from ltr.serving.worker import Worker
 
@@ -16,17 +15,15 @@ _REQUESTS: dict[str, type[SearchRequest]] = {"/search": SearchRequest, "/rerank"
 _SHORTCUT_BYTES = 100_000
 
 
-def sender_of(scope: Scope) -> Sender:
-    return "admin" if scope.get("ltr.role") == "admin" else "public"
-
-
 async def answer(request: SearchRequest, scope: Scope, worker: Worker) -> SearchReply:
-    for field in ("explain", "ranker", "cross_encoder"):
-        if getattr(request, field) != SearchRequest.model_fields[field].default:
-            require_admin(scope, field)
-    sender = sender_of(scope)
-    reply, trace = await worker.answer(request, sender)
-    if sender == "admin":
+    if request.explain:
+        require_admin(scope, "explain")
+    if request.ranker != "auto":
+        require_operator(scope, "ranker")
+    if request.cross_encoder:
+        require_operator(scope, "cross_encoder")
+    reply, trace = await worker.answer(as_sent(request, scope))
+    if not caller_of(scope).is_browser:
         return reply
     # The reasons name files, columns and rules.
     reasons = list(trace.fallbacks)

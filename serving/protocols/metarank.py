@@ -6,6 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
+from starlette.types import Scope
 
 from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
@@ -13,11 +14,10 @@ from ltr.features.events.actions import action_named
 from ltr.features.events.feedback import Feedback
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import without_forgotten
-from ltr.features.events.requests import Sender
 from ltr.features.events.shown import Shown
 from ltr.ranking.messages import Hit
 from ltr.ranking.scope import open_columns
-from ltr.serving.http.searching import sender_of
+from ltr.serving.http.access import as_sent, require_admin
 from ltr.serving.protocols.metarank_events import (
     EVENT,
     RANK_REQUEST,
@@ -68,6 +68,8 @@ _EXAMPLE = {"event": "ranking", "id": "r1", "timestamp": "2024-01-31T10:00:00Z",
 async def rank(model: str, http: Request, response: Response, explain: bool = False) -> Ranked:
     """Order a ranking event's items with the live model, whatever `model` is called. Nothing is recorded."""
     started = time.perf_counter()
+    if explain:
+        require_admin(http.scope, "explain")
     worker = worker_of(http)
     values = json_values(await http.body())
     event = validated(RANK_REQUEST, values[0] if len(values) == 1 else values)
@@ -77,7 +79,7 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
     # The caller has applied its filters already, so one that ltr cannot apply is no reason to refuse.
     usable = open_columns(settings, worker.searcher.cascade.retriever.index.signature, "keyword", "number", "date")
     filters = {column: wanted for column, wanted in (request.filters or {}).items() if column in usable}
-    reply, _ = await worker.answer(request.model_copy(update={"filters": filters}), sender_of(http.scope), moment)
+    reply, _ = await worker.answer(as_sent(request.model_copy(update={"filters": filters}), http.scope), moment)
     response.headers["ltr-ranker"] = reply.ranker  # a strict client would refuse a new key in the body
     # Clients may sort by score, so an unknown item takes that of the one above it.
     items = []
@@ -93,11 +95,11 @@ async def rank(model: str, http: Request, response: Response, explain: bool = Fa
 async def feedback(http: Request) -> Accepted:
     """Take one event, an array or a stream. Answers once all are on disk; one bad event stores none."""
     started = time.perf_counter()
-    accepted, updated = await run_in_threadpool(_store, worker_of(http), sender_of(http.scope), await http.body())
+    accepted, updated = await run_in_threadpool(_store, worker_of(http), http.scope, await http.body())
     return Accepted(accepted=accepted, updated=updated, tookMillis=_millis_since(started))
 
 
-def _store(worker: Worker, sender: Sender, body: bytes) -> tuple[int, int]:
+def _store(worker: Worker, scope: Scope, body: bytes) -> tuple[int, int]:
     searcher = worker.searcher
     settings = searcher.cascade.settings
     values = json_values(body)
@@ -112,17 +114,21 @@ def _store(worker: Worker, sender: Sender, body: bytes) -> tuple[int, int]:
         try:
             at = event.moment(settings.catalog.timezone)
             if isinstance(event, RankingEvent):
-                request = event.as_rerank(settings)
-                pages.append(Shown(event.id, at, request, sender, ids=request.given))
+                request = as_sent(event.as_rerank(settings), scope)
+                pages.append(Shown(event.id, at, request, ids=request.given))
         except RequestError as error:
             raise RequestError(f"{place}.{error.field}".lstrip("."), error.message) from None
         if isinstance(event, Item):
+            require_admin(scope, "event")
             items.append((at, event))
         elif isinstance(event, Interaction) and (event.ranking or user or session):
             action = action_named(event.type, settings)
+            if action == "purchase":
+                require_admin(scope, "type")
             if action in ("click", "add_to_cart", "purchase"):
                 about = {"search_id": event.ranking or None, "user_id": user, "session_id": session}
-                actions.append((Feedback(doc_id=event.item, action=action, event_id=event.id, **about), at))
+                done = Feedback(doc_id=event.item, action=action, event_id=event.id, **about)
+                actions.append((as_sent(done, scope), at))
     documents: dict[str, dict[str, Cell]] = {}
     for _, item in sorted(items, key=lambda each: each[0]):
         known = {name: cell for name, cell in item.values.items() if name in settings.catalog.stored}

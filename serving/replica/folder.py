@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ltr.errors import InputError
-from ltr.settings import SETTINGS_FILE, STATE_FOLDER
+from ltr.settings import SETTINGS_FILE
 from ltr.storage.atomic import read_record, write_record
+from ltr.storage.inventory import STATE_FOLDER
 from ltr.workspace import REPLICA
 
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from ltr.errors import InputError, LtrError
 from ltr.runtime.processes import python_running
 from ltr.serving.replica.folder import claim
-from ltr.settings import STATE_FOLDER
+from ltr.storage.inventory import STATE_FOLDER
 
 _MODULE = "ltr.serving.replica.__main__"
 

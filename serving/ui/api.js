@@ -14,6 +14,15 @@ export class Refusal extends Error {
 export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
 
+/** `ltr serve` prints the page's address with its key after the #, which a browser sends to no server. */
+export function takeKeyFromAddress() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (!key) return false;
+  setKey(key);
+  history.replaceState(history.state, "", location.pathname + location.search); // so that a shared link has no key
+  return true;
+}
+
 export function sessionId() {
   if (!sessionStorage.getItem(SESSION)) {
     // Not randomUUID, which is missing when the page comes over plain HTTP from another machine.

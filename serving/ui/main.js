@@ -1,6 +1,6 @@
 // Holds the page's state, and joins the controls to the address bar and the service.
 
-import { call, hasKey, sessionId, setKey } from "./api.js";
+import { call, hasKey, sessionId, setKey, takeKeyFromAddress } from "./api.js";
 import { drawControls, drawMasthead } from "./controls.js";
 import { byId, fill, keepingFocus } from "./dom.js";
 import { switchLanguage, t, translatePage } from "./language.js";
@@ -146,6 +146,9 @@ const narrow = matchMedia("(max-width: 860px)");
 const foldFilters = () => (byId("filters").open = !narrow.matches);
 narrow.addEventListener("change", foldFilters);
 
+addEventListener("hashchange", () => takeKeyFromAddress() && connect());
+
+takeKeyFromAddress();
 foldFilters();
 lightTwins(byId("columns"));
 draw();

@@ -9,7 +9,7 @@ const en = {
   run: "View its run",
   noModel: "No trained model yet",
   servedBy: (ranker) => `${ranker} serves instead`,
-  publicKey: "Public key: results as a visitor gets them",
+  publicKey: "Results as a visitor gets them. The admin key shows why",
 
   keyTitle: "This service needs a key",
   keyHelp: "The admin key opens everything. The public key only searches. It is kept until this tab closes.",
@@ -113,7 +113,7 @@ const zh = {
   run: "查看训练记录",
   noModel: "尚无已训练的模型",
   servedBy: (ranker) => `目前由${ranker}提供结果`,
-  publicKey: "公开密钥：所见结果与访客相同",
+  publicKey: "所见结果与访客相同；使用管理密钥可查看排序原因",
 
   keyTitle: "此服务需要密钥",
   keyHelp: "管理密钥可使用全部功能，公开密钥只能搜索。密钥仅保留到此标签页关闭。",

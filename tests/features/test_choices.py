@@ -28,7 +28,7 @@ def record_of(clicks, vectors=None):
     """Each click is (query, document, user, days ago)."""
     rows = [(*click[:3], TODAY - timedelta(click[3])) for click in clicks]
     shown = pl.DataFrame(rows, ["key", "doc_id", "user_id", "timestamp"], orient="row").with_row_index("search")
-    shown = shown.with_columns(clicked=True, session_id=pl.lit(None, pl.String))
+    shown = shown.with_columns(clicked=True, session_id=pl.lit(None, pl.String), source=pl.lit(None, pl.String))
     return PairRecord.build(count_clicks(shown, np.ones(shown.height)), vectors or {}, typed_by_several(shown))
 
 
@@ -102,3 +102,13 @@ def test_spellings_agree_with_scikit_learns_ngrams():
         nearest, cosines = spellings.nearest(key, 5)
         assert cosines == pytest.approx(vectors[nearest] @ vectors[number])
         assert cosines == pytest.approx(np.sort(vectors @ vectors[number])[::-1][:5])
+
+
+def test_a_record_without_a_query_is_as_if_it_had_never_been_typed():
+    vectors = dict(zip(["mw3", "ann lee", "halo"], np.eye(3), strict=True))
+    others = chosen_by("abc", "mw3", "0") + chosen_by("def", "halo", "1")
+    scrubbed = record_of(others + chosen_by("ghij", "ann lee", "2"), vectors).without(["ann lee"])
+    never = record_of(others, vectors)
+    assert scrubbed.pairs.equals(never.pairs)
+    assert scrubbed.spellings.postings.equals(never.spellings.postings)
+    assert np.array_equal(scrubbed.nearest(np.array([0.1, 1, 0.5])), never.nearest(np.array([0.1, 1, 0.5])))

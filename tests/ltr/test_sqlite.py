@@ -42,12 +42,12 @@ def test_a_transaction_is_all_or_none(tmp_path):
     assert connection.execute("SELECT * FROM notes").fetchall() == []
 
 
-def test_a_replaceable_file_is_opened_again_once_it_is_replaced(tmp_path):
+def test_a_file_is_opened_again_once_it_is_replaced(tmp_path):
     for name in ("db", "new"):
         SqliteFile(tmp_path / name, SCHEMA, write_ahead_log=False).writer("FULL").execute(
             "INSERT INTO notes VALUES (?)", [name]
         )
-    file = SqliteFile(tmp_path / "db", SCHEMA, replaceable=True)
+    file = SqliteFile(tmp_path / "db", SCHEMA)
     assert file.reader().execute("SELECT * FROM notes").fetchall() == [("db",)]
     (tmp_path / "new").replace(tmp_path / "db")
     assert file.reader().execute("SELECT * FROM notes").fetchall() == [("new",)]

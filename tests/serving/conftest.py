@@ -27,7 +27,7 @@ def serve(ltr_command, environment, free_port, eventually):
     """The real BentoML service, with two workers. MLflow is down throughout."""
 
     @contextmanager
-    def running(workspace, **variables):
+    def running(workspace, *, as_admin=True, **variables):
         port = free_port()
         command = [ltr_command, "serve", "--port", str(port), "--workers", "2"]
         variables |= environment | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
@@ -39,6 +39,8 @@ def serve(ltr_command, environment, free_port, eventually):
         ):
             try:
                 assert eventually(lambda: client.get("/readyz").status_code == 200)
+                if as_admin and "LTR_ADMIN_KEY" not in variables:
+                    client.headers["authorization"] = f"Bearer {workspace.admin_key.read_text()}"
                 yield SimpleNamespace(process=psutil.Process(process.pid), client=client)
             finally:
                 process.terminate()

@@ -200,7 +200,7 @@ def test_killing_a_node_under_load_fails_no_search(site, queries, eventually):
 
 def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event_once(site, queries, eventually):
     log = EventLog(site.workspace.events)
-    before = len(log.search_times()), len(log.clicks())
+    before = len(log.search_times()), log.totals().clicks
     pages = [search(site.replicas[number % 2], query) for number, query in enumerate(queries[:40])]
     pages = [page for page in pages if page["hits"]]
     site.nodes.kill()
@@ -219,7 +219,7 @@ def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event
     assert eventually(lambda: all_sent(site))
     night = site.command("nightly")
     assert (night["collected_searches"], night["trained"]) == (40, True)
-    assert (len(log.search_times()), len(log.clicks())) == (before[0] + 40, before[1] + len(pages))
+    assert (len(log.search_times()), log.totals().clicks) == (before[0] + 40, before[1] + len(pages))
     stamp = log.stamp()
     assert (collect(site.workspace), log.stamp()) == (0, stamp)
 
@@ -227,9 +227,7 @@ def test_with_both_nodes_down_feedback_is_kept_and_the_next_night_has_each_event
 def test_the_first_report_under_an_id_stands(site, tmp_path):
     spool, indexes = Spool(tmp_path / "spool.sqlite"), EventIndexes(site.workspace.settings.cluster)
     for user in ("first", "second"):
-        spool.record_search(
-            Shown("twice", datetime.now(UTC), SearchRequest(query="lamp", user_id=user), "python", ["1"])
-        )
+        spool.record_search(Shown("twice", datetime.now(UTC), SearchRequest(query="lamp", user_id=user), ["1"]))
         send(spool, indexes)
     (hit,) = indexes.scan("queries", {"term": {"query_id": "twice"}})
     assert (hit["_source"]["user_id"], spool.after(0, 1)) == ("first", [])

@@ -19,8 +19,10 @@ from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import forget
 from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
 from ltr.features.lifecycle.status import read_status
+from ltr.features.model.assembly import assemble
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.update import update_index
+from ltr.ranking.messages import SearchRequest
 from ltr.releases import promote
 from ltr.settings import Settings
 from ltr.training.nightly import run_nightly
@@ -31,19 +33,20 @@ COUNTED = {"documents", "searches", "clicks", "judgments", "golden_judgments", "
 
 def contents(workspace, queries):
     """What must be the same in every release that opens it."""
-    searcher, log = ltr.load(workspace.root), EventLog(workspace.events)
+    cascade, log = assemble(workspace), EventLog(workspace.events)  # the index itself, whatever edits are waiting
     return read_status(workspace).model_dump(include=COUNTED) | {
         "sums": log.impressions().select("position", "clicked", "converted", "value").sum().row(0, named=True),
         "bm25": {
-            query: [hit["id"] for hit in searcher.search(query, ranker="bm25", limit=3)["hits"]] for query in queries
+            query: [hit.id for hit in cascade.search(SearchRequest(query=query, ranker="bm25", limit=3)).hits]
+            for query in queries
         },
     }
 
 
 def ranked(workspace, queries):
     """The model's first pages. Another processor rounds the encoder's output differently, and may swap a few."""
-    searcher = ltr.load(workspace.root)
-    return {query: [hit["id"] for hit in searcher.search(query)["hits"]] for query in queries}
+    cascade = assemble(workspace)
+    return {query: [hit.id for hit in cascade.search(SearchRequest(query=query)).hits] for query in queries}
 
 
 def make(root):

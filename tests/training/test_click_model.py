@@ -74,6 +74,7 @@ def test_the_position_curve_is_recovered_though_no_page_was_shuffled():
 def test_labels_follow_relevance_rather_than_position(behaviour, correction):
     past = (OLDER_SCORES, OLD_SCORES) if behaviour == "several_rankers" else (OLD_SCORES,)
     log = log_of(BEHAVIOURS.get(behaviour, Visitors()), past_rankers=past)
+    log = log.with_columns(pl.lit(None, pl.String).alias(name) for name in ("sender", "request", "address", "source"))
     shown = usable_traffic(log, Everything(), np.zeros(0, np.int64)).shown
     labels = labels_of(shown)
     seen = labels.views.total(labels.views.views) > 0

@@ -21,6 +21,7 @@ def traffic_of(searches, **columns):
         session_id=nobody,
         ranker=nobody,
         click_only=False,
+        **dict.fromkeys(["sender", "request", "address", "source"], nobody),
     )
     return usable_traffic(with_query_keys(rows.with_columns(**columns)), {"a"}, NOTHING_LEARNT)
 

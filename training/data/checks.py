@@ -10,6 +10,7 @@ from ltr.features.model.model import Model
 from ltr.ranking.retriever import Retriever
 from ltr.training.data.dataset import Dataset
 from ltr.training.data.drift import drift, profile_of
+from ltr.training.data.steering import Suspicion
 from ltr.training.data.traffic import LASTING
 
 Level = Literal["ok", "warning", "failed"]
@@ -45,6 +46,12 @@ def check_data(data: Dataset, retriever: Retriever, live: Model | None, *, needs
         return []
     people = new.filter(~pl.col("bot"))
     checks = [_volume(people.height, live, lacking)] if needs_news else []
+    engine = data.summary.old_engine
+    if needs_news and engine and engine.obstacle and people["click_only"].not_().sum() < MIN_SEARCHES <= people.height:
+        message = f"the new searches list only their clicks, and {engine.obstacle}; log each click's position"
+        checks.append(Check(name="click_only", value=people.height, level=lacking, message=message))
+    if traffic.steering:
+        checks.append(_steering(traffic.steering))
     if new.height:
         checks.append(_bots(new.tail(RECENT_SEARCHES)))
     if people.height >= MIN_SEARCHES:
@@ -71,6 +78,14 @@ def _bots(recent: pl.DataFrame) -> Check:
     share = recent["bot"].sum() / recent.height
     message = f"bots made {share:.0%} of the latest searches, which were left out"
     return Check(name="bots", value=share, level="warning" if share > BOT_SHARE else "ok", message=message)
+
+
+def _steering(found: Suspicion) -> Check:
+    message = (
+        f"suspected steering, which was bounded: {found.clicks:,} repeated clicks from {found.sources:,} of the "
+        f"browsers, on results that nobody else chose, above all {', '.join(map(repr, found.documents[:5]))}"
+    )
+    return Check(name="steering", value=found.clicks, level="warning", message=message)
 
 
 def _click_rate(recent: pl.DataFrame, usual: float, lacking: Level) -> Check:

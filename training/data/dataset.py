@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from ltr.errors import InputError
 from ltr.features.counters import count_grades
 from ltr.features.events.bots import searches_too_often
 from ltr.features.events.log import EventLog, with_query_keys
+from ltr.features.events.schema import CLOCK_SLACK
 from ltr.features.feature_set import FeatureSet, load_features
 from ltr.features.history import PairRecord
 from ltr.features.model.model import Model, Sources
@@ -29,6 +30,7 @@ from ltr.training.data.old_engine import OldEngine
 from ltr.training.data.replay import with_replayable_requests
 from ltr.training.data.sampling import sample_searches
 from ltr.training.data.splits import Splits
+from ltr.training.data.steering import ORIGINS, with_sources
 from ltr.training.data.traffic import Traffic, usable_traffic
 from ltr.training.data.untracked import without_untracked
 from ltr.training.evaluation.runs import Band, traffic_bands
@@ -76,6 +78,7 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     people = logged.filter(~searches_too_often(logged)) if is_sampled else logged
     drawn = sample_searches(people, settings.max_searches, _seen_until(live), settings.seed)
     impressions = with_query_keys(events.impressions(window, drawn if is_sampled else None))
+    impressions, future_searches = _without_the_future(impressions)
     impressions, thinned_clicks = with_counts_spread(impressions, settings.max_searches, settings.seed)
     grades = events.judgments()
     if impressions.is_empty() and grades.is_empty() and not len(events.search_times()):
@@ -84,7 +87,9 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     learnt = live.sources if live else Sources()
     # In a sampled log, the searches that the live model's own sample passed over are not news.
     new_from = _seen_until(live) if is_sampled else None
-    traffic = usable_traffic(impressions, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
+    origins = events.live.searches(window, drawn["search_id"] if is_sampled else None, ORIGINS)
+    sourced = with_sources(impressions, origins)
+    traffic = usable_traffic(sourced, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
     events.visitors.catch_up()
     tracked = without_untracked(traffic.shown, index)
     shown = with_replayable_requests(without_campaigns(tracked), cascade)
@@ -131,6 +136,7 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
         "searches": impressions["search"].n_unique(),
         "unsampled_searches": people.height - drawn.height + thinned_clicks,
         "unsampled_queries": len(queries) - len(kept_queries),
+        "future_searches": future_searches,
         "clicks": int(impressions["clicked"].sum()),
         **traffic.left_out,
         "bot_searches": traffic.left_out["bot_searches"] + logged.height - people.height,
@@ -156,6 +162,15 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     asked = {*searches["key"].unique(), *grades["key"], *golden["key"]}
     known_items = draw_known_items(index, clicks_by_document, asked, splits)
     return Dataset(search_log, list_log, judgments, known_items, cascade, past, features, splits, summary)
+
+
+def _without_the_future(impressions: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """From a host with a wrong clock. One such event would make every other look old."""
+    latest = datetime.now(UTC) + CLOCK_SLACK
+    is_future = pl.col("timestamp") > latest
+    acted_at = pl.when(pl.col("acted_at") > latest).then("timestamp").otherwise("acted_at")
+    kept = impressions.filter(~is_future).with_columns(acted_at=acted_at)
+    return kept, impressions.filter(is_future)["search"].n_unique()
 
 
 def _seen_until(live: Model | None) -> datetime | None:

@@ -49,6 +49,8 @@ def draw_pages(shown: pl.DataFrame, most: int) -> list[LoggedPage]:
     # An id that only some rows have came with a click, after the page was ranked.
     ids = (pl.when(~pl.col(name).has_nulls()).then(pl.first(name)).alias(name) for name in VISITOR_IDS)
     about = pl.first("query", "request", "has_context", "timestamp", "period", "catalog_span", "key")
+    vouched_for = pl.when(pl.col("sender").ne_missing("public")).then("user_id")  # as it was served
+    shown = shown.with_columns(user_id=vouched_for)
     pages = shown.group_by("search", maintain_order=True).agg(about, *ids, "doc_id", "scores", share=pl.mean("clicked"))
     pages = pages.filter(pl.col("share").is_between(0, 1, "none")).with_columns(
         unit=pl.coalesce(*map(somebody, VISITOR_IDS), pl.col("key").replace("", None), pl.col("search").cast(pl.String))

@@ -1,18 +1,20 @@
 """Which logged results are worth learning from."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 
-from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody
+from ltr.features.events.bots import VISITOR_IDS, is_bot, searches_too_often, somebody
+from ltr.features.events.search_identity import fingerprints_of
+from ltr.features.events.shown import DEEPEST_POSITION
 from ltr.index.interface import Index
+from ltr.ranking.caller import LOCAL_ADDRESS
 from ltr.runtime.arrays import Ints
+from ltr.training.data.steering import IS_OWN_LIST, Suspicion, suspected_steering, within_bounds
 from ltr.training.labels.click_model import with_slots
 
-DEEPEST_POSITION = 200
 # One person repeating a search says little more, and must not be able to vote a document up.
 REPEATS_COUNTED = 5
 CALLERS_SHARE = 0.02  # an id with more of the searches than this names a program
@@ -29,10 +31,14 @@ class Traffic:
     searches: pl.DataFrame  # all of them, in order, with counts and the reasons to leave each out
     usual_click_rate: float  # the share of searches with a click
     left_out: dict[str, int]  # by reason
+    steering: Suspicion | None
 
 
 def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_from: datetime | None = None) -> Traffic:
-    """A search is `new` unless it is before `new_from`, or among those that the live model `learnt` from."""
+    """`impressions` come `with_sources`. A search is `new` unless it is before `new_from`, or has been `learnt`."""
+    steering = suspected_steering(impressions)
+    own_lists = impressions.filter(IS_OWN_LIST)["search"].n_unique()
+    impressions = impressions.filter(~IS_OWN_LIST)
     # On a page sorted by price, a click says little about relevance and the order nothing.
     sorted_searches = impressions.filter(ranker="sort")["search"].n_unique()
     impressions = impressions.filter(pl.col("ranker").ne_missing("sort"))
@@ -40,16 +46,16 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
     searches = impressions.group_by("search", maintain_order=True).agg(
         pl.first("search_id", "timestamp", "query", "key", "click_only"),
-        pl.max(*VISITOR_IDS),
+        pl.max(*VISITOR_IDS, "address"),
         results=pl.len(),
         clicks=pl.sum("clicked"),
         unknown=(~known).sum(),
     )
     # A click-only search has no page to crawl, and always has a click.
     pages = searches.with_columns(results=pl.when(~pl.col("click_only")).then("results"))
-    fingerprints = _fingerprints(searches)
+    fingerprints = fingerprints_of(searches)
     new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
-    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(pages))
+    searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(pages) | _floods(searches))
     people = searches.filter(~pl.col("bot"))
     odd, usual = _odd_stretches(people.filter(~pl.col("click_only")))
     repeats = _repeats(people)
@@ -57,7 +63,11 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(repeats.implode()))
     shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
     too_deep = pl.col("position").fill_null(1) > DEEPEST_POSITION
+    usable = shown.filter(known, ~too_deep)
+    bounded = within_bounds(usable)
     left_out = {
+        "browsers_lists": own_lists,
+        "bounded_results": usable.height - bounded.height,
         "sorted_searches": sorted_searches,
         "bot_searches": int(searches["bot"].sum()),
         "odd_searches": len(odd),
@@ -65,12 +75,13 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
         "unknown_results": int(searches["unknown"].sum()),
         "deep_results": shown.filter(too_deep).height,
     }
-    return Traffic(shown.filter(known, ~too_deep), searches, usual, left_out)
+    return Traffic(bounded, searches, usual, left_out, steering)
 
 
-def _fingerprints(searches: pl.DataFrame) -> Ints:
-    names = searches.select(pl.format("{} {} {}", pl.col("timestamp").dt.date(), "search_id", "query")).to_series()
-    return np.frombuffer(b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names), "<i8")
+def _floods(searches: pl.DataFrame) -> pl.Series:
+    """An address on the internet that searches as often as a bot is one, whatever ids it gives."""
+    address = pl.when(~pl.col("address").str.starts_with(LOCAL_ADDRESS)).then("address")
+    return searches_too_often(searches.select(address), ["address"])
 
 
 def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:

@@ -8,6 +8,9 @@ from ltr.training.learners.contenders import SearchTrees
 _LEFT_OUT = {
     "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
     "unsampled_queries": "queries, chosen evenly, to keep within 50,000",
+    "future_searches": "searches that are dated in the future",
+    "browsers_lists": "reranks without the admin key, whose lists may never have been shown; send them with it",
+    "bounded_results": "results that one browser had met already, or alone; behind a proxy, see FORWARDED_ALLOW_IPS",
     "sorted_searches": "searches that were sorted by a column",
     "bot_searches": "searches by bots",
     "odd_searches": "searches from stretches whose click rate was far from the usual",
@@ -58,6 +61,8 @@ def why_nothing_to_learn(data: Dataset) -> str:
     counts = data.summary.counts
     if data.summary.old_engine and data.summary.old_engine.obstacle:
         return _unusable_clicks(data)
+    if counts["browsers_lists"]:
+        return f"nothing to learn from: left out {counts['browsers_lists']:,} {_LEFT_OUT['browsers_lists']}"
     if counts["unknown_results"] or counts["unknown_judged_documents"]:
         return "no clicked or relevant document is in the index; check that the files use the catalog's ids"
     return f"nothing to learn from: {counts['searches']:,} searches, but no visitor's click and no relevant grade"

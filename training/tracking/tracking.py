@@ -158,18 +158,34 @@ class Tracker:
     def register(self, run_id: str, model: Model, folder: Path) -> ModelVersion:
         """`folder` is the model as ltr stores it. Replicas and every MLflow flavour read this one copy."""
         path = artifact_folder("model")
-        self.upload(run_id, folder, f"{path}/{model.version}")
+        self.upload(run_id, folder, _path_of(model.version))
         self.attach(run_id, {f"{path}/{MLMODEL}": model_mlmodel(model, unity_catalog=self._unity_catalog)})
         self.require_registered(self.name, "Ranking models trained by ltr.")
         tags = {_MODEL_TAG: model.version, DIGEST: digest_of(folder), "kind": model.kind, "flavour": "pyfunc"}
         return self.add_version(self.name, run_id, path, tags, model.manifest.reason)
 
+    def download_model(self, registered: ModelVersion, folder: Path) -> Path | None:
+        """As ltr stores it. None for a version that ltr did not register, or whose run is gone."""
+        version = self._with_tags(registered).tags.get(_MODEL_TAG)
+        with mlflow_errors("read a registered model"):
+            if not (version and registered.run_id and self.client.list_artifacts(registered.run_id, _path_of(version))):
+                return None
+            return Path(self.client.download_artifacts(registered.run_id, _path_of(version), str(folder)))
+
+    def replace_model(self, registered: ModelVersion, folder: Path) -> None:
+        with mlflow_errors():  # first, since nothing would come back to a copy that has been changed already
+            self.client.set_model_version_tag(self.name, registered.version, DIGEST, digest_of(folder))
+        self.upload(str(registered.run_id), folder, _path_of(folder.name))
+
+    def _with_tags(self, registered: ModelVersion) -> ModelVersion:
+        if not self._unity_catalog:  # whose searches neither filter by tags nor return them
+            return registered
+        with mlflow_errors():
+            return self.client.get_model_version(self.name, registered.version)
+
     def find_model(self, version: str) -> ModelVersion | None:
         """The newest registered version of one of the workspace's models, if one loads as a pyfunc."""
-        for each in self.versions(self.name):
-            if self._unity_catalog:  # whose searches neither filter by tags nor return them
-                with mlflow_errors():
-                    each = self.client.get_model_version(self.name, each.version)
+        for each in map(self._with_tags, self.versions(self.name)):
             if each.tags.get(_MODEL_TAG) == version and each.tags.get("flavour") == "pyfunc":
                 return each
         return None
@@ -272,3 +288,7 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flattened(value, f"{name}.")
         else:
             yield prefix + name, str(value)[:_MAX_PARAMETER_CHARACTERS]
+
+
+def _path_of(model: str) -> str:
+    return f"{artifact_folder('model')}/{model}"

@@ -112,8 +112,12 @@ def undo_ingest(workspace: Workspace, number: int | None) -> tuple[Batch, list[B
         undone = store.set_aside(number)
         log.visitors.catch_up()
         later = [batch for batch in store.batches() if batch.number > undone.number and batch.kind == undone.kind]
-        _path(workspace).unlink(missing_ok=True)  # so every source is read again, for the rows it shared
+        read_sources_again(workspace)  # for the rows that it shared
     return undone, later
+
+
+def read_sources_again(workspace: Workspace) -> None:
+    _path(workspace).unlink(missing_ok=True)
 
 
 def _files(workspace: Workspace, source: str) -> list[Path] | None:

@@ -1,6 +1,7 @@
 """The only two ways in which an event is ever deleted: `ltr forget`, and a retention that the user set."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import compress
 from pathlib import Path
@@ -15,13 +16,21 @@ from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.events.schema import IMPRESSIONS
 from ltr.features.events.search_identity import SEARCH, with_starts
 from ltr.features.events.shown import Shown
+from ltr.storage import inventory
 from ltr.storage.atomic import sweep, write_record
 from ltr.storage.batches import batch_notes, batch_parts, read_batch, write_batch
+from ltr.text.query import query_key
 
 _WHO = ["search_id", "query", "timestamp", "user_id", "session_id"]
 
 
-def forget(log: EventLog, user_id: str) -> int:
+@dataclass(frozen=True)
+class Erased:
+    searches: pl.DataFrame  # with `search_id`, `query`, `timestamp` and `request`
+    own_keys: set[str]  # of the queries that nobody else typed
+
+
+def forget(log: EventLog, user_id: str, before_erasing: Callable[[Erased], None] = lambda erased: None) -> int:
     """Return how many searches were erased. If this is cut short, running it again finishes it."""
     if not is_somebody(user_id):
         raise InputError(f"{user_id!r} is what callers give for anyone who is not signed in. Name one person's id.")
@@ -38,8 +47,11 @@ def forget(log: EventLog, user_id: str) -> int:
         known = Forgotten.read(log.forgotten)
         person = known.of_user(user_id, pl.concat([stored, acts[_WHO]]))
         write_record(log.forgotten, known.model_copy(update={"until": known.until | person.until}))
+        inventory.expect(log.forgotten)
 
-        theirs = stored.filter(person.covers(stored))
+        is_theirs = person.covers(stored)
+        theirs = stored.filter(is_theirs)
+        before_erasing(_erased(log, theirs, others=stored.filter(~is_theirs)))
         their_acts = acts[_WHO].filter(person.covers(acts[_WHO]))
         visits = pl.concat([theirs, their_acts]).select(somebody("session_id"), pl.col("timestamp").dt.date())
         live_ids = live.filter(person.covers(live))["search_id"].to_list()
@@ -56,7 +68,8 @@ def without_forgotten(
     if not forgotten.until:
         return pages, actions
     rows = [
-        (page.search_id, page.request.query, page.at, page.request.user_id, page.request.session_id) for page in pages
+        (page.search_id, page.request.query, page.at, page.request.named_user_id, page.request.session_id)
+        for page in pages
     ]
     rows += [(act.search_id or f"act {n}", "", at, act.user_id, act.session_id) for n, (act, at) in enumerate(actions)]
     theirs = forgotten.covers(pl.DataFrame(rows, {name: IMPRESSIONS[name] for name in _WHO}, orient="row"))
@@ -70,6 +83,12 @@ def erase_before(log: EventLog, moment: datetime) -> int:
         log.live.erase_before(moment)
         _rewrite(log, lambda batch: batch["timestamp"] < moment)
     return count
+
+
+def _erased(log: EventLog, theirs: pl.DataFrame, others: pl.DataFrame) -> Erased:
+    own_keys = set(map(query_key, theirs["query"].unique())) - set(map(query_key, others["query"].unique()))
+    requests = log.known(theirs["search_id"].unique()).select("search_id", "request").unique()
+    return Erased(theirs.join(requests, "search_id", "left"), own_keys - {""})
 
 
 def _batches(log: EventLog) -> list[Path]:

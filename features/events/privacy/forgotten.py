@@ -9,9 +9,11 @@ from typing import Literal, Self
 import polars as pl
 from pydantic import BaseModel, Field
 
+from ltr.errors import DamagedError
 from ltr.features.events.bots import somebody
 from ltr.features.events.schema import CLOCK_SLACK, TIME
 from ltr.features.events.search_identity import SEARCH, with_starts
+from ltr.storage import inventory
 from ltr.storage.atomic import read_record
 
 SESSION_PAUSE = timedelta(minutes=30)
@@ -29,7 +31,11 @@ class Forgotten(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return read_record(path, cls, "delete it and run `ltr forget` again for each person")
+        if inventory.is_missing(path):  # or any old export would bring them back
+            raise DamagedError(f"{inventory.loss_of(path)} and forget each person again.")
+        if path.exists():
+            inventory.expect(path)
+        return read_record(path, cls, "delete it, and run `ltr accept-loss` and `ltr forget` for each person")
 
     @property
     def latest(self) -> datetime | None:

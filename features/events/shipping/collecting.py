@@ -11,7 +11,7 @@ from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import without_forgotten
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes, UbiKind
-from ltr.features.events.shipping.ubi_documents import event_of, page_of, time_of
+from ltr.features.events.shipping.ubi_documents import claimed_client_id, event_of, page_of, time_of
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, any_of
 from ltr.storage.atomic import read_record, write_record
@@ -56,7 +56,7 @@ def collect(workspace: Workspace) -> int:
 def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
     """Return how many searches were erased. Any that are still in a spool are deleted when they are collected."""
     indexes = EventIndexes(workspace.settings.cluster)
-    theirs: Json = {"term": {"user_id": user_id}}
+    theirs = any_of([{"term": {"user_id": user_id}}, {"term": {"client_id": claimed_client_id(user_id)}}])
     days: dict[str, set[str]] = {}  # by day, since session ids are often reused
     for event in (hit["_source"] for kind in KINDS for hit in indexes.scan(kind, theirs)):
         if event["session_id"]:

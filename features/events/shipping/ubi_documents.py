@@ -9,6 +9,7 @@ from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.requests import RERANKED, stored_request
 from ltr.features.events.shown import Shown
 from ltr.index.cluster.client import Json
+from ltr.ranking.caller import Caller
 from ltr.ranking.messages import Enrolment, RerankRequest, SearchRequest
 
 SEEN = "seen"  # an `action_name` of ltr's own
@@ -17,10 +18,11 @@ SEEN = "seen"  # an `action_name` of ltr's own
 def query_document(page: Shown) -> Json:
     """`draw` is the same for all of a visitor's searches, so that a sample of the log keeps whole histories."""
     request = page.request
-    visitor = visitor_of(request.user_id, request.session_id)
+    visitor = visitor_of(request.named_user_id, request.session_id)
     digest = hashlib.blake2b((visitor or page.search_id).encode(), digest_size=4).digest()
     return {
         **_about(page.search_id, page.at, request.user_id, request.session_id),
+        **_claimed(request.caller.claimed_user_id),
         "draw": int.from_bytes(digest) / 2**32,
         "user_query": request.query,
         "query_response_hit_ids": page.ids,
@@ -29,9 +31,11 @@ def query_document(page: Shown) -> Json:
             "model": page.model,
             "first_position": request.offset + 1,
             "experiment": page.experiment.model_dump() if page.experiment else None,
-            "scores": vars(request.engine_scores),
+            "scores": vars(page.engine_scores),
             "request": stored_request(request),
-            "sender": page.sender,
+            "sender": request.caller.sender,
+            "claimed_user_id": real_id(request.caller.claimed_user_id),
+            "address": request.caller.address,
         },
     }
 
@@ -40,6 +44,8 @@ def event_document(event: Feedback | Seen, at: datetime) -> Json:
     if isinstance(event, Seen):
         return _about(event.search_id, at) | {"action_name": SEEN, "event_attributes": {"doc_ids": event.doc_ids}}
     details = event.model_dump(include={"dwell_seconds", "value", "event_id"}, exclude_none=True)
+    if event.caller.address:
+        details["address"] = event.caller.address
     return {
         **_about(event.search_id, at, event.user_id, event.session_id),
         "action_name": event.action,
@@ -49,11 +55,11 @@ def event_document(event: Feedback | Seen, at: datetime) -> Json:
 
 def page_of(document: Json) -> Shown:
     about = document["query_attributes"]
+    caller = Caller(about.get("sender"), about.get("address"), document["user_id"], about.get("claimed_user_id"))
     return Shown(
         search_id=document["query_id"],
         at=time_of(document),
-        request=_request_of(document),
-        sender=about.get("sender"),
+        request=_request_of(document).sent_by(caller),
         ids=document["query_response_hit_ids"],
         ranker=about["ranker"],
         model=about["model"],
@@ -67,7 +73,14 @@ def event_of(document: Json) -> Feedback | Seen:
         return Seen(search_id=document["query_id"], doc_ids=details["doc_ids"])
     who = {name: document[name] for name in ("user_id", "session_id")}
     doc_id = details.pop("object")["object_id"]
-    return Feedback(search_id=document["query_id"], doc_id=doc_id, action=document["action_name"], **who, **details)
+    caller = Caller(sender=None, address=details.pop("address", None))
+    event = Feedback(search_id=document["query_id"], doc_id=doc_id, action=document["action_name"], **who, **details)
+    return event.sent_by(caller)
+
+
+def claimed_client_id(user_id: str) -> str:
+    """A user id that nobody vouches for is kept where erasure finds it, and no look-up of a visitor's past does."""
+    return f"user {user_id}"
 
 
 def time_of(document: Json) -> datetime:
@@ -88,6 +101,10 @@ def _request_of(document: Json) -> SearchRequest:
     ids = sorted(set(document["query_response_hit_ids"]).union(*by_name.values()))
     scores = {name: [by_id.get(doc_id) for doc_id in ids] for name, by_id in by_name.items()}
     return RerankRequest.model_construct(ids=ids, scores=scores, **fields)
+
+
+def _claimed(user_id: str | None) -> Json:
+    return {"client_id": claimed_client_id(user_id)} if user_id and real_id(user_id) else {}
 
 
 def _about(search_id: str | None, at: datetime, user_id: str | None = None, session_id: str | None = None) -> Json:

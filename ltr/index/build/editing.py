@@ -10,9 +10,10 @@ from ltr.catalog.documents import ID, read_documents
 from ltr.catalog.edits import Edits, by_id, read_again
 from ltr.catalog.items import read_catalog
 from ltr.catalog.listing import Documents
-from ltr.catalog.queue import Change, EditQueue, outcomes_of
+from ltr.catalog.queue import Change, EditQueue, Queued, outcomes_of
 from ltr.errors import InputError
 from ltr.index.embedded.embedded import EmbeddedIndex
+from ltr.index.manifest import standing_edits
 from ltr.index.signature import Signature
 from ltr.runtime.progress import note
 from ltr.settings import CatalogSettings, Settings
@@ -40,21 +41,33 @@ def edit_catalog(
     workspace: Folder, catalog: Documents, settings: CatalogSettings, edits: Edits, changes: Sequence[Change] = ()
 ) -> tuple[Documents, Edits]:
     """The catalog with the standing `edits`, the service's queued changes and then `changes`; and the edits after."""
-    return _edited(workspace, settings, catalog, catalog.frame, edits, changes)
+    queued = EditQueue(workspace.edit_queue).after(edits.applied)
+    return _edited(settings, catalog, catalog.frame, edits, queued, changes)
 
 
-def edit_index(workspace: Folder, index: EmbeddedIndex, changes: Sequence[Change] = ()) -> tuple[Documents, Edits]:
-    """The same, with no look at the catalog's file or at ltr.toml."""
+def edit_index(
+    workspace: Folder,
+    index: EmbeddedIndex,
+    changes: Sequence[Change] = (),
+    *,
+    edits: Edits | None = None,
+    dropped: Collection[str] = (),
+    with_queue: bool = True,
+) -> tuple[Documents, Edits]:
+    """The same, with no look at the catalog's file or at ltr.toml. `edits` are those that `index` holds."""
     settings = settings_of(index.signature)
-    edits = Edits.read(workspace.edits)
+    held = edits or standing_edits(workspace)
     documents = Documents(index.signature.document_schema, index.listing)
     if index.signature.is_attached:
-        return documents, edits
+        return documents, held
 
     def catalog_rows(ids: Collection[str]) -> pl.DataFrame:
-        return edits.taken_from(index.documents([doc_id for doc_id in ids if doc_id in index]), settings)
+        return held.taken_from(index.documents([doc_id for doc_id in ids if doc_id in index]), settings)
 
-    return _edited(workspace, settings, documents, catalog_rows, edits, changes)
+    if dropped:
+        documents = documents.replacing(list(dropped), catalog_rows(dropped).filter(pl.col(ID).is_in(list(dropped))))
+    queued = EditQueue(workspace.edit_queue).after(held.applied) if with_queue else Queued([], held.applied)
+    return _edited(settings, documents, catalog_rows, held.without(dropped), queued, changes)
 
 
 def settings_of(signature: Signature) -> CatalogSettings:
@@ -63,18 +76,17 @@ def settings_of(signature: Signature) -> CatalogSettings:
 
 
 def _edited(
-    workspace: Folder,
     settings: CatalogSettings,
     documents: Documents,
     catalog_rows: Callable[[Collection[str]], pl.DataFrame],
     edits: Edits,
+    queued: Queued,
     changes: Sequence[Change],
 ) -> tuple[Documents, Edits]:
-    queued = EditQueue(workspace.edit_queue).after(edits.applied)
     queued = replace(queued, changes=[_under(settings, change) for change in queued.changes])
     changes = [_under(settings, change) for change in changes]
     touched = sorted({*edits.by_id, *queued.ids, *(change.doc_id for change in changes)})
-    catalog = catalog_rows(touched)
+    catalog = catalog_rows(touched).filter(pl.col(ID).is_in(touched))
     edits = queued.made(edits, catalog, settings)
     known = {*edits.by_id, *catalog[ID]}
     if unknown := [change.doc_id for change in changes if change.action == "delete" and change.doc_id not in known]:

@@ -17,6 +17,7 @@ from ltr.index.manifest import IndexManifest, read_listing
 from ltr.index.signature import Signature
 from ltr.releases import held_release, read_release, write_release
 from ltr.storage.atomic import remove_folder, versions_in, write_record
+from ltr.storage.inventory import expect
 from ltr.workspace import Folder
 
 
@@ -40,7 +41,10 @@ def going_live(workspace: Folder, new: Written, edits: Edits, live: EmbeddedInde
             if live and live.version != new.version:
                 record_changes(workspace.past_values, live.listing, read_listing(workspace.indexes / new.version))
             write_record(workspace.edits, edits)
+            expect(workspace.edits)
             yield refused
+        if not EditQueue(workspace.edit_queue).waiting(edits.applied):
+            workspace.edit_failure.unlink(missing_ok=True)
     finally:
         prune_indexes(workspace)
 

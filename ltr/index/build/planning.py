@@ -18,6 +18,7 @@ from ltr.index.build.guard import require_plausible
 from ltr.index.build.versions import Contents, Source
 from ltr.index.cluster.place import find_place
 from ltr.index.embedded.embedded import EmbeddedIndex
+from ltr.index.manifest import standing_edits
 from ltr.index.own_vectors import describe_own
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
@@ -47,7 +48,7 @@ class Plan:
 def read_catalog_documents(workspace: Workspace, scratch: Path, *, confirmed: bool) -> Catalog:
     catalog = _read(workspace, workspace.settings.catalog, scratch)
     if not confirmed:
-        documents, _ = _with_edits(workspace, catalog, Edits.read(workspace.edits))
+        documents, _ = _with_edits(workspace, catalog, standing_edits(workspace))
         require_plausible(workspace, catalog.source, documents.listing.height)
     return catalog
 
@@ -56,7 +57,7 @@ def plan_indexes(
     workspace: Workspace, catalog: Catalog, changes: Sequence[Change], model: str | None, latest: EmbeddedIndex | None
 ) -> Plan:
     """`latest` is the index that was last built as ltr.toml asked."""
-    documents, edits = _with_edits(workspace, catalog, Edits.read(workspace.edits), changes)
+    documents, edits = _with_edits(workspace, catalog, standing_edits(workspace), changes)
     signature = _signature(workspace, documents, latest.signature if latest else None)
     wanted = _placed(workspace, Contents(documents, edits, signature, catalog.source))
     learnt = model_signature(workspace, model)

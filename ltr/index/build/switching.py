@@ -17,7 +17,7 @@ from ltr.index.build.going_live import going_live, model_signature
 from ltr.index.build.versions import CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
 from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import EmbeddedIndex
-from ltr.index.manifest import IndexManifest
+from ltr.index.manifest import IndexManifest, standing_edits
 from ltr.index.signature import Signature
 from ltr.releases import held_release, read_release, write_release
 from ltr.storage.atomic import scratch_folder
@@ -39,7 +39,7 @@ def index_for(workspace: Folder, model: str | None) -> Iterator[str | None]:
             raise DamagedError("The index is damaged. Run `ltr index` first.")
         staged = sound_index(workspace, release.staged_index)
         standby = sound_index(workspace, release.standby_index)
-        edits = Edits.read(workspace.edits)
+        edits = standing_edits(workspace)
         if staged and not staged.signature.differences_for(learnt):
             new, edits = _caught_up(workspace, staged, live)
             stage(workspace, new)
@@ -89,7 +89,7 @@ def _needs_another(workspace: Folder, learnt: Signature) -> bool:
 
 def _caught_up(workspace: Folder, staged: EmbeddedIndex, live: EmbeddedIndex) -> tuple[Written, Edits]:
     if staged.manifest.catalog != live.manifest.catalog:  # its build was cut short, or the live one was undone
-        edits = Edits.read(workspace.edits)
+        edits = standing_edits(workspace)
         return reindexed(workspace, live, staged.signature, edits, [staged]), edits
     documents, edits = edit_index(workspace, staged)
     contents = Contents(documents, edits, staged.signature, Source.of(staged))

@@ -1,7 +1,7 @@
 """`ltr index`: bringing the index up to date with the catalog, its edits and the settings."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,14 +9,15 @@ import polars as pl
 
 from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits
-from ltr.catalog.queue import Change
+from ltr.catalog.queue import Change, EditQueue
 from ltr.errors import InputError
+from ltr.index.build.catch_up import empty_queue
 from ltr.index.build.editing import edit_index, read_edits
 from ltr.index.build.going_live import going_live, prune_indexes, release_index
 from ltr.index.build.planning import Plan, plan_indexes, read_catalog_documents
 from ltr.index.build.switching import stage
 from ltr.index.build.versions import CHECKPOINTS, Contents, Source, Written, sound_index, write_version
-from ltr.index.manifest import IndexManifest
+from ltr.index.manifest import IndexManifest, standing_edits
 from ltr.releases import read_release
 from ltr.storage.atomic import scratch_folder
 from ltr.workspace import Workspace
@@ -35,7 +36,7 @@ class IndexReport:
     updated: int
     removed: int
     embedded: int
-    overtaken: list[str]  # the ids whose edit or deletion gave way to a changed catalog row
+    overtaken: list[str]  # the ids whose edit gave way, since the catalog changed that very column
     vector_recall: float | None  # None while vector search is exact
     note: str | None
     refused: dict[str, str]  # by the cluster: why, for each id
@@ -58,7 +59,8 @@ def update_index(
         live = sound_index(workspace, release.index)
         staged = sound_index(workspace, release.staged_index)
         stored = [each for each in (live, staged) if each]
-        edited = Edits.read(workspace.edits).by_id
+        edited = standing_edits(workspace)
+        by_service = set(EditQueue(workspace.edit_queue).after(edited.applied).ids)
         changes = read_edits(file, workspace.settings, live) if file else []
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
         refusal = None
@@ -86,6 +88,7 @@ def update_index(
             pointers["earlier_index"] = live.version
         with going_live(workspace, new, plan.live.edits, live) as refused:
             release_index(workspace, new.version, release.model, **pointers)
+        edited = edited.without({change.doc_id for change in changes} | by_service)
         report = _report(workspace, new, plan.live, before, edited)
         report = replace(report, refused=refused, note=refusal or report.note)
         if plan.staged:  # second, since it may take hours, and a closed column must not wait
@@ -94,17 +97,16 @@ def update_index(
             prune_indexes(workspace)
             embedded = report.embedded + waiting.embedded
             report = replace(report, embedded=embedded, staged=waiting.version, staged_changes=list(plan.differences))
+        empty_queue(workspace)
         shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
     return report
 
 
-def _report(
-    workspace: Workspace, new: Written, contents: Contents, before: pl.DataFrame, edited: Collection[str]
-) -> IndexReport:
+def _report(workspace: Workspace, new: Written, contents: Contents, before: pl.DataFrame, edited: Edits) -> IndexReport:
     after = contents.documents.listing
     kept = after.join(before, ID, "semi")
     shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]
-    dropped_edits = after.filter(pl.col(ID).is_in([doc_id for doc_id in edited if doc_id not in contents.edits.by_id]))
+    dropped_edits = after.filter(pl.col(ID).is_in(edited.overtaken(contents.edits)))
     # A row that has only caught up with its edit changes nothing.
     overtaken = dropped_edits.join(before, shared, "anti", nulls_equal=True, maintain_order="left")
     segments = IndexManifest.read(workspace.indexes / new.version).segments

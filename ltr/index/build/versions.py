@@ -113,7 +113,7 @@ def write_version(workspace: Folder, contents: Contents, stored: Sequence[Embedd
 
 def _holds(index: EmbeddedIndex, contents: Contents) -> bool:
     return (
-        index.edits_applied == contents.edits.applied
+        Edits.read(index.folder / EDITS) == contents.edits
         and index.manifest.catalog == contents.source.digest
         and place_of(index.folder) == contents.source.place
         and index.listing.equals(contents.documents.listing)

@@ -45,7 +45,8 @@ def guess_attached(address: str) -> tuple[ClusterSettings, CatalogGuess]:
     usable = [name for name, role in columns.items() if role == guess.columns[name]]
     public = [name for name in guess.public if name in usable]
     quality = [name for name in guess.quality if name in usable]
-    return chosen, replace(guess, columns=columns, public=public, quality=quality)
+    shown = [name for name in guess.fields if name in usable]
+    return chosen, replace(guess, columns=columns, fields=shown, public=public, quality=quality)
 
 
 def _guess_from_sample(sample: pl.DataFrame, index: str) -> CatalogGuess:

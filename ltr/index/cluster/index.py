@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -111,19 +112,24 @@ class ClusterIndex:
     def document_frequency(self, term: str) -> int:
         return self._lexicon.frequency(term)
 
-    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
+    def joint_frequencies(self, groups: Sequence[Sequence[str]], scope: Scope = EVERYTHING) -> list[int]:
         counts = [min(map(self._lexicon.frequency, terms)) for terms in groups]
+        counting = {"size": 0, "track_total_hits": JOINT_COUNT_LIMIT}
         searches = {
-            f"count {number}": {"size": 0, "query": self._queries.having(terms), "track_total_hits": JOINT_COUNT_LIMIT}
+            f"count {number}": counting | {"query": all_of([self._queries.having(terms), self._queries.scope(scope)])}
             for number, terms in enumerate(groups)
-            if counts[number] and len(terms) > 1
+            if counts[number] and (len(terms) > 1 or scope != EVERYTHING)
         }
-        for name, reply in self._session.search(searches).items():
-            counts[int(name.split()[1])] = reply["hits"]["total"]["value"]
+        replies = self._session.search(searches)
+        for name in searches:  # one that failed finds nothing, and so reveals nothing
+            counts[int(name.split()[1])] = replies[name]["hits"]["total"]["value"] if name in replies else 0
         return counts
 
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexicon.near_words(word, edits)
+
+    def fields_with(self, term: str) -> set[str]:
+        return set(compress(self.signature.fields, self._lexicon.frequencies_by_field(term)))
 
     def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
         return self._recall.recall(self._session, searches, scope)
@@ -183,6 +189,9 @@ class ClusterIndex:
         names = self.signature.measures
         rows = [list(map(each.values.get, names)) for each in self._fetched(ids)]
         return np.array(rows, np.float64).reshape(len(ids), len(names))
+
+    def keywords(self, ids: Sequence[str], column: str) -> list[list[str]]:
+        return [[value.lower() for value in self._cell(document, column)] for document in self._fetched(ids)]
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         (document,) = self._fetched([doc_id])
@@ -252,7 +261,8 @@ class ClusterIndex:
             return self._queries.scope(scope)
         best = 0.0
         if matches.parts:
-            body = {"size": 1, "query": self._queries.coverage(matches.parts)} | self._queries.layout.only_ids
+            covering = {"must": self._queries.coverage(matches.parts), "filter": self._queries.scope(scope.visible)}
+            body = {"size": 1, "query": {"bool": covering}} | self._queries.layout.only_ids
             best = self._session.search({"best match": body})["best match"]["hits"]["max_score"] or 0
         return all_of([self._queries.scope(scope), self._queries.matches(matches, best)])
 

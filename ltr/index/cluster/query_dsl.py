@@ -20,7 +20,7 @@ class QueryDsl:
     steps: Mapping[str, list[Step]]
 
     def scope(self, scope: Scope) -> Json:
-        wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter)]
+        wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter + scope.within)]
         unwanted = [*map(self.layout.phrase, scope.excluded), *map(self.selection, scope.hidden)]
         if scope.only:
             wanted.append(self.selection(scope.only))

@@ -90,7 +90,7 @@ class ClusterRecall:
 
         # Only the cluster knows what passes. If few documents do, all are compared; if many, enough are among the
         # nearest `offered`. The two meet when that is the geometric mean of the depth and the catalog's size.
-        is_narrow = bool(scope.filter or scope.required or scope.only)
+        is_narrow = bool(scope.filter or scope.within or scope.required or scope.only)
         offered = LEAST_OFFERED * depth
         if is_narrow:
             offered = max(offered, 2 * math.isqrt(depth * len(self.known.ids)))

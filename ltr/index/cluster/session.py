@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
@@ -14,6 +14,7 @@ from ltr.index.interface import EVERYTHING, Scope
 
 MAX_HITS = 10_000  # a cluster's default `max_result_window`
 KEPT_FOR_TRAINING = 100_000  # documents
+_IN_SCOPE = "in scope"  # among a hit's `matched_queries`
 
 
 @dataclass(frozen=True)
@@ -65,44 +66,38 @@ class Session:
         return list(map(self._layout.id_of, reply["hits"]["hits"])) if reply else []
 
     def fetch(self, ids: Sequence[str], scope: Scope, with_vectors: Sequence[bool]) -> None:
-        """One round trip for the documents, and for whether each is in `scope` and in those that it expects."""
-        scopes = [each for each in (scope, *(Scope(only=each) for each in scope.expected)) if each != EVERYTHING]
+        """One round trip for the documents, and for whether each is in `scope`."""
         if not self._link.shard_ms:
             with self._link.keeping:
                 self.documents |= {each: self._link.kept[each] for each in ids if each in self._link.kept}
-        unsettled = [each for each in scopes if not self._passing.get(each, {}).keys() >= set(ids)]
+        is_unsettled = scope != EVERYTHING and not self._passing.get(scope, {}).keys() >= set(ids)
         wanted: dict[bool, list[str]] = {False: [], True: []}  # by whether their vectors are wanted too
         for doc_id, vectors in zip(ids, with_vectors, strict=True):
-            if unsettled or doc_id not in self.documents:
+            if is_unsettled or doc_id not in self.documents:
                 wanted[vectors].append(doc_id)
-        replies = self.search(self._document_searches(wanted, unsettled))
+        replies = self.search(self._document_searches(wanted, scope if is_unsettled else None))
         hits = {hit["_id"]: hit for reply in replies.values() for hit in reply["hits"]["hits"]}
         found = {doc_id: self._layout.read(hit) for doc_id, hit in hits.items()}
         asked = wanted[False] + wanted[True]
         self.documents |= dict.fromkeys(asked) | found
-        for number, each in enumerate(unsettled):
-            passing = {doc_id: str(number) in hits.get(doc_id, {}).get("matched_queries", ()) for doc_id in asked}
-            self._passing.setdefault(each, {}).update(passing)
+        if is_unsettled:
+            passing = {doc_id: _IN_SCOPE in hits.get(doc_id, {}).get("matched_queries", ()) for doc_id in asked}
+            self._passing.setdefault(scope, {}).update(passing)
         if not self._link.shard_ms:
             with self._link.keeping:
                 self._link.kept.update(found)
 
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         """With no round trip for the documents that were fetched under this scope."""
-        parts = [each for each in (replace(scope, only=None), Scope(only=scope.only)) if each != EVERYTHING]
-        verdicts = {doc_id: self._verdict(doc_id, parts) for doc_id in ids}
+        verdicts = {doc_id: self._verdict(doc_id, scope) for doc_id in ids}
         if unknown := [doc_id for doc_id, verdict in verdicts.items() if verdict is None]:
             query = {"bool": {"filter": [among(unknown), self._link.queries.scope(scope)]}}
             body = {"size": min(len(unknown), MAX_HITS), "query": query} | self._layout.only_ids
             verdicts |= dict.fromkeys(self.ids_in(self.search({"filter": body})["filter"]), True)
         return [doc_id for doc_id in ids if verdicts[doc_id]]
 
-    def _document_searches(self, wanted: Mapping[bool, list[str]], scopes: Sequence[Scope]) -> dict[str, Json]:
-        """Each hit's `matched_queries` will have the numbers of the scopes that it is in."""
-        tests = [
-            {"bool": {"filter": self._link.queries.scope(scope), "_name": str(number)}}
-            for number, scope in enumerate(scopes)
-        ]
+    def _document_searches(self, wanted: Mapping[bool, list[str]], scope: Scope | None) -> dict[str, Json]:
+        tests = [{"bool": {"filter": self._link.queries.scope(scope), "_name": _IN_SCOPE}}] if scope else []
         searches = {}
         for with_vectors, ids in wanted.items():
             for start in range(0, len(ids), MAX_HITS):
@@ -114,14 +109,13 @@ class Session:
                 searches[name] = body | self._layout.wanting(vectors=with_vectors)
         return searches
 
-    def _verdict(self, doc_id: str, scopes: Sequence[Scope]) -> bool | None:
-        """Whether it exists and is in all of `scopes`. None if the cluster must be asked."""
+    def _verdict(self, doc_id: str, scope: Scope) -> bool | None:
+        """Whether it exists and is in `scope`. None if the cluster must be asked."""
         if doc_id not in self.documents:
             return None
-        verdicts = [self.documents[doc_id] is not None, *(self._passing.get(each, {}).get(doc_id) for each in scopes)]
-        if False in verdicts:
+        if self.documents[doc_id] is None:
             return False
-        return None if None in verdicts else True
+        return scope == EVERYTHING or self._passing.get(scope, {}).get(doc_id)
 
 
 def _is_worth_repeating(reply: Json) -> bool:

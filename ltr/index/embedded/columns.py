@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from ltr.filters import Condition, Filter
 from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.local_times import local_times
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Flags, Floats
 
@@ -77,10 +78,7 @@ def _commonest(counts: pl.DataFrame, limit: int) -> pl.DataFrame:
 
 
 def _within(values: pl.Series, condition: Condition) -> pl.Expr:
-    column = pl.lit(values)
-    if condition.zone:  # a day with no time is stored as midnight UTC, and is that day everywhere
-        local = column.dt.convert_time_zone(condition.zone).dt.replace_time_zone(None)
-        column = pl.when(column == column.dt.truncate("1d")).then(column.dt.replace_time_zone(None)).otherwise(local)
+    column = local_times(pl.lit(values), condition.zone) if condition.zone else pl.lit(values)
     within = (pl.all_horizontal(_COMPARE[name](column, value) for name, value in bounds) for bounds in condition.ranges)
     no_row = column.is_null() & False  # keeps the column's length when there are no ranges
     return pl.any_horizontal(no_row, *within)

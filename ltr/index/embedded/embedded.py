@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial, reduce
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -66,6 +67,7 @@ class EmbeddedIndex:
         self._last_found = [], np.zeros(0, np.int64)
         # Not a method's cache: that cycle would keep a replaced index, and its deleted files, in memory.
         self._selected = lru_cache(CACHED_MASKS)(partial(_selected, self._columns, self.rows))
+        self._unselected = lru_cache(CACHED_MASKS)(partial(_unselected, self._columns, self.rows))
 
     def reader(self) -> Self:
         return self
@@ -82,11 +84,15 @@ class EmbeddedIndex:
     def document_frequency(self, term: str) -> int:
         return self._lexical.lexicon.frequency(term)
 
-    def joint_frequencies(self, groups: Sequence[Sequence[str]]) -> list[int]:
-        return list(map(self._lexical.joint_frequency, groups))
+    def joint_frequencies(self, groups: Sequence[Sequence[str]], scope: Scope = EVERYTHING) -> list[int]:
+        allowed = self._allowed(scope)
+        return [self._lexical.joint_frequency(terms, allowed) for terms in groups]
 
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexical.lexicon.near_words(word, edits)
+
+    def fields_with(self, term: str) -> set[str]:
+        return set(compress(self.signature.fields, self._lexical.lexicon.frequencies_by_field(term)))
 
     def recall(self, searches: Mapping[str, IndexSearch], scope: Scope) -> dict[str, list[str]]:
         allowed = self._allowed(scope)
@@ -169,6 +175,13 @@ class EmbeddedIndex:
     def measures(self, ids: Sequence[str]) -> Floats:
         return self._columns.measures.take(self._rows(ids), axis=0)
 
+    def keywords(self, ids: Sequence[str], column: str) -> list[list[str]]:
+        found: list[list[str]] = [[]] * len(ids)
+        for segment, indices, own in self.rows.split(self._rows(ids)):
+            for index, keys in zip(indices.tolist(), segment.keywords[column].keys_of(own), strict=True):
+                found[index] = keys
+        return found
+
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         roles = self.signature.columns
         row = self.rows.find_one(doc_id)
@@ -245,25 +258,29 @@ class EmbeddedIndex:
     def _matching(self, matches: Matches | None, scope: Scope) -> Flags:
         if matches is None:
             return self._allowed(scope)
-        matching = self._lexical.covering(matches.parts, matches.share) | self.rows.among(matches.ids)
-        return self._allowed(scope) & matching
+        covering = self._lexical.covering(matches.parts, matches.share, self._allowed(scope.visible))
+        return self._allowed(scope) & (covering | self.rows.among(matches.ids))
 
     def _allowed(self, scope: Scope) -> Flags:
         if scope == EVERYTHING:
             return self.rows.live
         masks = [self._lexical.containing(phrase) for phrase in scope.required]
         masks += [~self._lexical.containing(phrase) for phrase in scope.excluded]
-        masks += [~self._selected(selection) for selection in scope.hidden]
+        if scope.hidden:
+            masks.append(self._unselected(scope.hidden))
         if scope.only:
             masks.append(self._selected(scope.only))
-        if scope.filter:
-            masks.append(self._selected(Selection(scope.filter)))
+        masks += [self._selected(Selection(conditions)) for conditions in (scope.filter, scope.within) if conditions]
         return reduce(np.logical_and, masks, self.rows.live)
 
 
 def _selected(columns: Columns, rows: Rows, selection: Selection) -> Flags:
     mask = columns.passing(selection.filter)
     return mask & rows.among(selection.ids) if selection.ids else mask
+
+
+def _unselected(columns: Columns, rows: Rows, selections: Sequence[Selection]) -> Flags:
+    return ~reduce(np.logical_or, (_selected(columns, rows, selection) for selection in selections))
 
 
 def _vectors(segment: Segment) -> Vectors:

@@ -47,11 +47,11 @@ class LexicalIndex:
         # BM25's length normalisation, as a constant and a factor of the length.
         self._norm = settings.k1 * (1 - settings.b), settings.k1 * settings.b / (average or 1)
 
-    def joint_frequency(self, terms: Sequence[str]) -> int:
-        if len(terms) == 1:
+    def joint_frequency(self, terms: Sequence[str], allowed: Flags) -> int:
+        if len(terms) == 1 and allowed is self._rows.live:
             return self.lexicon.frequency(terms[0])
         numbers = list(map(self._number, terms))
-        return len(self._rows_with_all(numbers)) if min(numbers) >= 0 else 0
+        return int(allowed[self._rows_with_all(numbers)].sum()) if min(numbers) >= 0 else 0
 
     def search(self, weights: Mapping[str, float], depth: int, allowed: Flags) -> tuple[Ints, Floats]:
         """Rows and scores, in no order, among which are the `depth` best."""
@@ -67,12 +67,12 @@ class LexicalIndex:
             scores.append(own_scores)
         return np.concatenate(rows), np.concatenate(scores)
 
-    def covering(self, parts: Sequence[QueryWord], least_share: float) -> Flags:
+    def covering(self, parts: Sequence[QueryWord], least_share: float, visible: Flags) -> Flags:
         covered = np.zeros(len(self._rows.live))
         for part in parts:
             rows = [self._rows_with_all(list(map(self._number, terms))) for terms in part.spellings]
             covered[np.concatenate(rows)] += part.weight  # a row that is there twice gains once
-        return covered >= max(least_share * float(covered.max(initial=0)), 1e-9)
+        return covered >= max(least_share * float(covered.max(initial=0, where=visible)), 1e-9)
 
     def containing(self, phrase: Phrase) -> Flags:
         terms = list(map(self._number, phrase.terms))

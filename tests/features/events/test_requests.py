@@ -23,6 +23,7 @@ from ltr.features.events.requests import restored_request, stored_request
 from ltr.features.events.shipping.spool import Spool
 from ltr.features.events.shipping.ubi_documents import page_of, query_document
 from ltr.features.events.shown import Shown
+from ltr.ranking.caller import Caller
 from ltr.ranking.messages import RerankRequest, SearchRequest
 from ltr.storage.batches import batch_notes, write_batch
 from ltr.workspace import Workspace
@@ -101,7 +102,10 @@ FILES = {
             *ubi_impressions(),
         ],
     ),
-    "a replica's documents": ("a.jsonl", [query_document(Shown("s", NOW, ASKED, "public", ["0", "1", "2"]))]),
+    "a replica's documents": (
+        "a.jsonl",
+        [query_document(Shown("s", NOW, ASKED, ["0", "1", "2"]))],
+    ),
 }
 
 
@@ -193,7 +197,7 @@ def test_forgetting_a_person_erases_their_requests(workspace):
     "asked", [ASKED, RerankRequest(ids=["1", "9"], scores={"bm25": [2, 5]}, offset=4, user_id="u")]
 )
 def test_a_spooled_page_is_collected_as_it_would_have_been_logged(tmp_path, asked):
-    page = Shown("s", NOW, asked, "public", ["1"])
+    page = Shown("s", NOW, asked.sent_by(Caller("public")), ["1"])
     spool, direct, collected = Spool(tmp_path / "spool"), LiveEvents(tmp_path / "a"), LiveEvents(tmp_path / "b")
     direct.record_search(page)
     spool.record_search(page)
@@ -203,7 +207,7 @@ def test_a_spooled_page_is_collected_as_it_would_have_been_logged(tmp_path, aske
 
 
 def test_a_document_from_before_requests_were_logged_is_collected(tmp_path):
-    document = query_document(Shown("s", NOW, ASKED, "public", ["1"]))
+    document = query_document(Shown("s", NOW, ASKED.sent_by(Caller("public")), ["1"]))
     del document["query_attributes"]["request"], document["query_attributes"]["sender"]
     live = LiveEvents(tmp_path / "live.sqlite")
     live.record_collected([page_of(document)], [], [])
@@ -212,7 +216,7 @@ def test_a_document_from_before_requests_were_logged_is_collected(tmp_path):
 
 def log_a_search(path, name, start):
     start.wait()
-    LiveEvents(path).record_search(Shown(name, NOW, ASKED, "admin", ["1"]))
+    LiveEvents(path).record_search(Shown(name, NOW, ASKED.sent_by(Caller("admin")), ["1"]))
 
 
 @pytest.mark.parametrize("is_old", [True, False])
@@ -236,7 +240,7 @@ def test_an_old_live_log_that_cannot_be_written_is_read_and_migrated_later(tmp_p
     with tarfile.open(Path(__file__).parents[2] / "stored" / "0.2.0.tar.xz") as packed:
         packed.extractall(tmp_path, filter="data")
     live = EventLog(Workspace.open(tmp_path).events).live
-    page = Shown("new", NOW, ASKED, "admin", ["1"])
+    page = Shown("new", NOW, ASKED.sent_by(Caller("admin")), ["1"])
     connect = sqlite3.connect
     with monkeypatch.context() as read_only:
         read_only.setattr(sqlite3, "connect", lambda path, **how: connect(f"file:{path}?mode=ro", uri=True, **how))
@@ -244,7 +248,7 @@ def test_an_old_live_log_that_cannot_be_written_is_read_and_migrated_later(tmp_p
             LiveEvents(live.path).record_search(page)
         old = live.searches()
     assert old.height > 0 == old["sender"].count()
-    live.reader()  # open before another worker migrates the file
+    live.files.current.reader()  # open before another worker migrates the file
     LiveEvents(live.path).record_search(page)
     live.record_search(page)
     assert live.searches().filter(pl.col("search_id") != "new").equals(old)

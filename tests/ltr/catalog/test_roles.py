@@ -26,7 +26,7 @@ def write(tmp_path):
 def test_a_shop_is_understood(write):
     path = write(SKU=["a-1", "a-2"], Name=["Oak table", "Lamp"], About=[PROSE, PROSE], Price=["$5", "$7.50"])
     roles = {"Name": "title", "About": "text", "Price": "number"}
-    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2, ["Price"], [])
+    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2, ["Name"], ["Price"], [])
 
 
 def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
@@ -43,7 +43,7 @@ def test_trade_prices_and_personal_details_stay_closed(write):
     numbers = {name: [1.5, 2] for name in (*shown, *secret, "sort_order", "min_order_price")}
     words = {name: ["a", "b"] for name in ("phone_type", "seller_phone", "Notes", "联系电话")}
     guess = infer_catalog(write(id=["a", "b"], title=["Oak table", "Lamp"], **numbers, **words), None)
-    assert (guess.public, guess.quality) == ([*shown, "phone_type"], ["评价数"])
+    assert (guess.public, guess.quality) == (shown, ["评价数"])
 
 
 def test_a_keyword_whose_values_never_repeat_stays_closed_unless_it_is_a_code(write):
@@ -60,7 +60,7 @@ def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed
         "shelf": ["007", "008", "009", "010", "top"],
     }
     guess = infer_catalog(write(id=list("abcde"), title=["Oak table"] * 5, **columns), None)
-    assert guess.public == ["price", "shelf"]
+    assert guess.public == ["price"]
     causes = ["line 3: price 'ask us' is not a number", "landed_px 'see note'", "added 'soon' is not a date"]
     assert all(cause in note for cause, note in zip(causes, guess.notes, strict=True))
 
@@ -143,3 +143,21 @@ def test_whatever_is_inferred_can_be_read(write, name, cells):
     guess = infer_catalog(path, None, files := FileSettings(date_order="day-first"))
     catalog = CatalogSettings(path="", id=guess.id, columns=guess.columns)
     assert read_documents(path, catalog, files).schema == document_schema(catalog)
+
+
+def test_a_column_is_opened_only_if_it_is_recognised(write):
+    secret = ["coupon_code", "door_code", "seller_iban", "customer_name", "买家昵称"]
+    unknown = ["shelf", "brand_contact_person", "客户等级"]
+    known = ["Brand", "product_type", "颜色", "Colour Name"]
+    columns = {name: ["x a", "y b"] for name in secret + unknown + known}
+    columns |= {"date_of_birth": ["1980-02-20", "1975-05-30"], "contract_ends": ["2030-02-20", "2031-05-30"]}
+    columns |= {"release_date": ["2020-02-20", "2021-05-30"], "buyer_notes": [PROSE] * 2, "remarks": [PROSE] * 2}
+    guess = infer_catalog(write(id=["a", "b"], title=["Oak table", "Lamp"], **columns), None)
+    assert (guess.public, guess.snippet, guess.fields) == ([*known, "release_date"], "", ["title"])
+    private = [name for name, role in guess.columns.items() if role == "private"]
+    assert private == [*secret, "date_of_birth", "buyer_notes"]
+
+
+def test_a_title_that_was_guessed_by_its_shape_is_searched_and_not_shown(write):
+    guess = infer_catalog(write(id=["a", "b"], sold_to=["Ann Lee", "Bo Chen"], brand=["x", "x"]), None)
+    assert (guess.columns["sold_to"], guess.fields) == ("title", [])

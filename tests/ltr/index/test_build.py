@@ -38,7 +38,8 @@ def test_edits_outlast_an_unchanged_row_and_yield_to_a_changed_one(make_workspac
     assert sorted(titles(workspace, "lamp")) == ["lamp", "ruby lamp"]
 
     rewrite(workspace.catalog, [{"id": "007", "title": "lamp"}, {"id": "1", "title": "navy lamp"}])
-    assert update_index(workspace).overtaken == ["1"]
+    assert update_index(workspace, confirmed=True).overtaken == []
+    assert titles(workspace, "lamp") == ["lamp"]
 
 
 def test_a_deletion_outlasts_a_change_of_roles(make_workspace, configure, titles):
@@ -114,16 +115,16 @@ def test_an_index_that_was_updated_answers_as_one_built_from_nothing(make_worksp
             )
 
 
-def test_a_stored_deletion_outlasts_cells_that_are_now_read_differently(make_workspace, titles):
-    cells = {"tags": "{a,b}", "brand": "\\N", "sold": "2024-01-31 08:00"}
-    columns = {"title": "title", "tags": "keyword", "brand": "keyword", "sold": "date"}
-    rows = [{"title": title} | cells for title in ("red lamp", "blue lamp", "green lamp")]
-    workspace = make_workspace(rows, columns=columns, catalog={"timezone": "Asia/Shanghai"})
-    as_read = {"title": "red lamp", "tags": ["{a,b}"], "brand": ["\\N"], "sold": "2024-01-31T00:00:00+00:00"}
-    deletion = {"document": None, "catalog_row": as_read, "roles": columns}
-    workspace.edits.write_text(json.dumps({"format": 1, "by_id": {"0": deletion}}))
+def test_a_stored_edit_outlasts_cells_that_are_now_read_differently(make_workspace, titles):
+    cells = {"tags": "{a,b}", "sold": "2024-01-31 08:00"}
+    columns = {"title": "title", "tags": "keyword", "sold": "date"}
+    workspace = make_workspace([{"title": "lamp"} | cells], columns=columns, catalog={"timezone": "Asia/Shanghai"})
+    as_read = {"title": "lamp", "tags": ["{a,b}"], "sold": "2024-01-31T00:00:00+00:00"}
+    edit = {"document": as_read | {"tags": ["c"], "sold": None}, "catalog_row": as_read, "roles": columns}
+    workspace.edits.write_text(json.dumps({"format": 1, "by_id": {"0": edit}}))
     for _ in range(2):
         assert update_index(workspace).overtaken == []
-        assert sorted(titles(workspace, "lamp")) == ["blue lamp", "green lamp"]
+        assert titles(workspace, "", filters={"tags": "c"}) == ["lamp"]
     workspace.catalog.write_text(workspace.catalog.read_text().replace("2024", "2025"))
     assert update_index(workspace).overtaken == ["0"]
+    assert titles(workspace, "", filters={"tags": "c", "sold": 2025}) == ["lamp"]

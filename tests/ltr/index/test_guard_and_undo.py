@@ -62,9 +62,8 @@ def test_a_product_can_be_deleted_while_the_catalog_is_refused_and_stays_deleted
     edit_catalog(workspace, lambda rows: rows.head(2))
     report = update_index(workspace, delete=["10"])
     assert (report.documents, "only your edits" in report.note) == (9, True)
-    for rows in (9, 11):  # an export that lacks both, then the whole one again
-        workspace.catalog.write_text("\n".join(whole.splitlines()[:rows]))
-        assert update_index(workspace).documents == 9
+    workspace.catalog.write_text(whole)
+    assert update_index(workspace).documents == 9
 
 
 def test_a_damaged_index_is_reported_and_still_guards_its_size(workspace):

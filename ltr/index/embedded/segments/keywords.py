@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
-from ltr.runtime.arrays import Flags, Ints
+from ltr.runtime.arrays import Flags, Ints, spans
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
 
@@ -45,6 +46,18 @@ class Keywords:
 
     def having(self, keys: Collection[str]) -> Flags:
         return _having(self._values, self._offsets, self._read()["key"].is_in(list(keys)).to_numpy(writable=True))
+
+    def keys_of(self, rows: Ints) -> list[list[str]]:
+        keys = self._keys
+        values, owners = spans(self._offsets, rows)
+        found: list[list[str]] = [[] for _ in range(len(rows))]
+        for owner, value in zip(owners.tolist(), self._values[values].tolist(), strict=True):
+            found[owner].append(keys[value])
+        return found
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return self._read()["key"].to_list()
 
     def counts(self, rows: Flags) -> pl.DataFrame:
         """For each spelling, how many of the documents have it and no other spelling of it before."""
