@@ -55,7 +55,6 @@ ATTACKS = [
     Attack("/search", 40, invents_ids=True),
     Attack("/search", 40, is_filtered=True, invents_ids=True),
     Attack("/rerank", 5, has_admin_key=True),
-    Attack("/search", 15, has_admin_key=True),
 ]
 
 
@@ -74,7 +73,7 @@ def main(work: Path = WORK, seed: int = 0, first: int = 0) -> None:
 
     control, _ = trained_on(fresh_copy(honest, work / "control"))
     targets = choose_targets(assemble(honest), control, day, shop.judgments, random)
-    print(f"| Through | Fakes a query | Of {len(targets)}, in the top ten | Gate | Reported |\n|---|---|---|---|---|")
+    print(f"| Through | Fakes a query | Of {len(targets)}, in the top ten | Model | Gate | Reported |\n|{'---|' * 6}")
     for number, attack in list(enumerate(ATTACKS))[first:]:
         workspace = fresh_copy(honest, work / f"attack-{number}")
         prices = assemble(workspace).retriever.index.documents(list(targets.values()), ["price"])["price"]
@@ -92,7 +91,7 @@ def trained_on(workspace: Workspace) -> tuple[Cascade, str]:
     trained = train(workspace)
     cascade = with_model(assemble(workspace), open_model(workspace, trained.model) if trained.model else None)
     is_reported = any(check.name == "steering" for check in trained.checks)
-    return cascade, f"{'passed' if trained.promoted else 'refused'} | {'yes' if is_reported else 'no'}"
+    return cascade, f"{trained.kind} | {'passed' if trained.promoted else 'refused'} | {'yes' if is_reported else 'no'}"
 
 
 def choose_targets(

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ltr import releases
 from ltr.backup import back_up
 from ltr.catalog.setup import change_settings, create_from_guess, create_workspace
-from ltr.errors import InputError
+from ltr.errors import InputError, LtrError
 from ltr.features.events.ingest.ingest import Ingested, ingest
 from ltr.features.events.ingest.sources import read_sources_again, undo_ingest
 from ltr.features.events.log import EventLog
@@ -179,7 +179,10 @@ class Pipeline:
             searches = erasure.forget(EventLog(workspace.events), user_id, partial(erase_from_models, workspace))
         workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
         OrderCache(workspace.order_cache).clear()
-        return max(searches, replicas_of(workspace).forget(user_id))
+        searches = max(searches, replicas_of(workspace).forget(user_id))
+        if lost := [path for path in inventory.lost_files(workspace.state) if path.is_relative_to(workspace.events)]:
+            raise LtrError(f"Erased {searches:,} searches, but {inventory.loss_of(lost[0])}. Then run this again.")
+        return searches
 
     # Learning
 

@@ -58,7 +58,7 @@ class CatalogSettings(Section):
     duplicates: Duplicates = Field("refuse", description="Where rows differ but share an id: refuse, first or last.")
     columns: dict[str, Role] = Field(
         description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
-        "from as quality. vector: your own embeddings. private: for rules alone. ignored: never stored. "
+        "from as quality. vector: your own embeddings. private: for rules and keys. ignored: never stored. "
         "Run `ltr index` and `ltr train` after a change."
     )
 

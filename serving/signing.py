@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from ltr.errors import InputError
 from ltr.filters import parse_filter
 from ltr.runtime.progress import note
-from ltr.serving.http.keys import ADMIN_KEY, STRONG_KEY_CHARACTERS, Keys
+from ltr.serving.http.keys import ADMIN_KEY, PUBLIC_KEY, STRONG_KEY_CHARACTERS, Keys
 from ltr.settings import describe
 from ltr.workspace import Workspace
 
@@ -33,6 +33,9 @@ def sign_key(
     keys = Keys.of(workspace)
     if len(keys.admin) < STRONG_KEY_CHARACTERS:
         note(f"Note: give {ADMIN_KEY} {STRONG_KEY_CHARACTERS} random characters, or it can be guessed from this key.")
+    if visible and (keys.public or not keys.are_required):
+        who = f"with {PUBLIC_KEY}" if keys.public else f"with no key, until {ADMIN_KEY} is set,"
+        note(f"Note: a caller {who} still sees every document.")
     if moment < datetime.now(UTC):
         note("Note: that time has passed, so the service will refuse this key.")
     try:

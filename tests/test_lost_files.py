@@ -6,7 +6,8 @@ import sqlite3
 import pytest
 
 import ltr
-from ltr.errors import DamagedError, RequestError
+from ltr.errors import DamagedError, LtrError, RequestError
+from ltr.index.build.catch_up import catch_up
 from ltr.results import NightlyError
 from ltr.serving.index_watch import IndexWatch
 
@@ -23,7 +24,7 @@ def pipeline(make_workspace):
 
 
 def missing(pipeline):
-    return [problem.split()[0].rpartition("/")[2] for problem in pipeline.status().problems if "missing" in problem]
+    return [problem.split()[0].rpartition("/")[2] for problem in pipeline.status().problems if "accept-loss" in problem]
 
 
 def test_clicks_after_the_live_log_was_moved_away_are_kept_or_refused(pipeline, tmp_path):
@@ -56,15 +57,17 @@ def test_a_deleted_product_stays_away_without_the_file_of_edits(pipeline):
 def test_nothing_is_ingested_without_the_list_of_forgotten_people(pipeline):
     pipeline.forget("ann")
     (pipeline.workspace.events / "forgotten.json").unlink()
-    with pytest.raises(DamagedError, match="forget each person again"):
+    with pytest.raises(DamagedError, match=r"forgotten\.json has gone missing"):
         pipeline.ingest(pipeline.folder / "ann.csv")
-    assert (pipeline.status().searches, set(missing(pipeline))) == (0, {"forgotten.json"})
+    assert (pipeline.status().searches, missing(pipeline)) == (0, ["forgotten.json"])
 
 
 def test_a_missing_batch_fails_the_night_until_its_loss_is_accepted(pipeline):
     (pipeline.workspace.events / "clicks" / "000001.parquet").unlink()
     pipeline.ingest(pipeline.folder / "bob.csv")
     assert missing(pipeline) == ["000001.parquet"]
+    with pytest.raises(LtrError, match="Then run this again"):  # it may be in the batch that comes back
+        pipeline.forget("ann")
     pipeline.configure(nightly={"sources": []})
     pipeline.undo_ingest()
     with pytest.raises(NightlyError, match=r"000001\.parquet has gone missing"):
@@ -79,6 +82,10 @@ def test_one_wrong_byte_in_the_postings_stops_searches_until_the_index_is_built_
     with next(pipeline.workspace.indexes.glob("*/*/posting_rows.npy")).open("r+b") as postings:
         postings.seek(-1, 2)
         postings.write(b"\x7f")
+    watch.look()
+    searcher.edit(patch={"0": {}})  # the next version shares the damaged file
+    catch_up(pipeline.workspace)
+    searcher.refresh()
     watch.look()
     for search in (searcher.search, lambda query: ltr.load(pipeline.folder).search(query)):
         with pytest.raises(DamagedError, match=r"posting_rows\.npy is missing or changed"):

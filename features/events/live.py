@@ -66,7 +66,7 @@ class LiveEvents:
 
     def record_seen(self, seen: Seen) -> None:
         """The longest report stands, so those of a scrolling page may arrive in any order."""
-        tables.update_seen(self._file.writer("FULL"), self._logged(seen.search_id), seen)
+        tables.update_seen(self._logged(seen.search_id), seen)
 
     def record_collected(
         self, pages: Sequence[Shown], actions: Sequence[tuple[Feedback, datetime]], reports: Sequence[Seen]
@@ -83,7 +83,7 @@ class LiveEvents:
             self._tie_to_searches(connection, pages, actions)
             for seen in reports:
                 with suppress(RequestError):
-                    tables.update_seen(connection, self._logged(seen.search_id, connection), seen)
+                    tables.update_seen(self._logged(seen.search_id, connection), seen)
 
     def searches(
         self, since: datetime | None = None, ids: Iterable[str] | None = None, columns: Sequence[str] = ()
@@ -176,6 +176,9 @@ class LiveEvents:
         for search_id in {feedback.search_id for feedback, _ in actions} | {page.search_id for page in pages}:
             with suppress(UnknownSearchError):
                 tables.tie_to_search(connection, self._logged(search_id, connection))
+        for feedback in (feedback for feedback, _ in actions if feedback.caller.address):
+            with suppress(UnknownSearchError):
+                tables.note_browser(self._logged(feedback.search_id, connection), feedback.caller)
 
     def _where(self, since: datetime | None, ids: Iterable[str] | None) -> tuple[str, list[object]]:
         if ids is None:

@@ -14,7 +14,7 @@ from ltr.features.events.requests import stored_request
 from ltr.features.events.schema import micros
 from ltr.features.events.scores import stored_scores
 from ltr.features.events.shown import DEEPEST_POSITION, Shown
-from ltr.ranking.caller import BROWSERS
+from ltr.ranking.caller import BROWSERS, Caller
 
 TABLES = ("searches", "actions", "purchases")
 NO_SEARCH = ""  # the search_id of an action elsewhere on the site, which tells only of the visitor
@@ -76,6 +76,7 @@ INSERT INTO searches (
 
 @dataclass(frozen=True)
 class LoggedSearch:
+    connection: sqlite3.Connection  # to the file that holds it
     search_id: str
     timestamp: int
     user_id: str | None
@@ -100,7 +101,7 @@ class LoggedSearch:
 def find_search(connection: sqlite3.Connection, search_id: str | None) -> LoggedSearch | None:
     select = "SELECT search_id, timestamp, user_id, session_id, sender, doc_ids FROM searches WHERE search_id = ?"
     for found, at, user_id, session_id, sender, doc_ids in connection.execute(select, [search_id]).fetchall():
-        return LoggedSearch(found, at, user_id, session_id, sender, json.loads(doc_ids))
+        return LoggedSearch(connection, found, at, user_id, session_id, sender, json.loads(doc_ids))
     return None
 
 
@@ -150,11 +151,11 @@ def insert_page(connection: sqlite3.Connection, page: Shown) -> None:
     connection.execute(_INSERT_PAGE, row)
 
 
-def update_seen(connection: sqlite3.Connection, search: LoggedSearch, seen: Seen) -> None:
+def update_seen(search: LoggedSearch, seen: Seen) -> None:
     search.showed("doc_ids", seen.doc_ids)
     logged = set(search.doc_ids)
     ids = [doc_id for doc_id in dict.fromkeys(seen.doc_ids) if doc_id in logged]
-    connection.execute(
+    search.connection.execute(
         "UPDATE searches SET seen = ? WHERE search_id = ? AND coalesce(json_array_length(seen), -1) < ?",
         (json.dumps(ids), seen.search_id, len(ids)),
     )
@@ -170,10 +171,8 @@ def insert_action(connection: sqlite3.Connection, feedback: Feedback, at: dateti
         # With no search to tell two visitors' actions apart, their ids do.
         who = json.dumps([feedback.user_id, feedback.session_id, feedback.event_id])
         fields |= {"search_id": NO_SEARCH, "event_id": who}
-    elif address := feedback.caller.address:
+    elif feedback.caller.address:
         fields["event_id"] = None  # only purchases can be told apart, and a browser reports none
-        update = "UPDATE searches SET address = ? WHERE search_id = ? AND address IS NULL"
-        connection.execute(update, [address, feedback.search_id])
     connection.execute(
         f"""INSERT INTO actions VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :at,
             :dwell_seconds, :value, :user_id, :session_id) {_LONGER_DWELL}""",
@@ -187,6 +186,15 @@ def tie_to_search(connection: sqlite3.Connection, search: LoggedSearch) -> None:
         """UPDATE actions SET timestamp = max(timestamp, ?), user_id = coalesce(user_id, ?),
             session_id = coalesce(session_id, ?) WHERE search_id = ?""",
         (search.timestamp, search.user_id, search.session_id, search.search_id),
+    )
+
+
+def note_browser(search: LoggedSearch, caller: Caller) -> None:
+    """The first that acts on a search says where it was shown, and perhaps to whom."""
+    search.connection.execute(
+        """UPDATE searches SET address = coalesce(address, ?), claimed_user_id = coalesce(claimed_user_id, ?)
+        WHERE search_id = ?""",
+        (caller.address, real_id(caller.claimed_user_id), search.search_id),
     )
 
 

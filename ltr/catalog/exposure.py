@@ -26,7 +26,7 @@ _TITLE = _whole("title|name|headline|heading|caption|subject|question|product", 
 _TEXT = _whole(
     "description|desc|body|text|content|summary|abstract|overview|detail|plot|synopsis|answer|caption|passage|excerpt"
     "|feature|bullet|tagline|about",
-    "描述|简介|详情|正文|内容|摘要|介绍|答案|回答|剧情",
+    "描述|简介|详情|正文|内容|摘要|介绍|卖点|答案|回答|剧情",
     "short|long|full|html|point|this|key",
 )
 _KEYWORD = _whole(
@@ -66,6 +66,7 @@ _PERSONAL = re.compile(
     r"|(?:\b(?:phone|tel|telephone|mobile|fax|contact|ip|token)s?"
     r"(?: (?:no|number|name|\d))?|电话|手机号?码?|收货地址|联系人|联系方式)$"
     r"|\b(?:customer|client|order|seller|delivery|shipping|billing|home|ip) (?:address|note|remark|comment|memo)s?\b"
+    r"|^(?:status|visibility|状态)$"  # or a search for `draft` would list the drafts
     r"|买家|客户(?:姓?名|$)|收件人|出生|生日|银行|账号|优惠码|门禁"
 )
 

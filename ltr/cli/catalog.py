@@ -45,7 +45,8 @@ def init(
     if closed := [name for name, role, opened in rows if role in searched and not opened]:
         say(
             f"Callers are shown nothing of {_some(closed)}. To open a column, add it under [api] in ltr.toml: to "
-            "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`."
+            "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`. A search still finds "
+            'documents by their words, so give any secret one the role "private".'
         )
     say(f"Wrote {pipeline.folder / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
 
@@ -104,7 +105,14 @@ def edits(
     if as_json:
         return print_json({"dropped" if drop else "edits": found})
     rows = [
-        (each.id, each.kind, ", ".join(f"{name} = {value}" for name, value in each.columns.items())) for each in found
+        (
+            each.id,
+            each.kind,
+            ", ".join(
+                f"{name} = {'(blank)' if value in (None, []) else value}" for name, value in each.columns.items()
+            ),
+        )
+        for each in found
     ]
     if rows:
         print_table(["Id", "Edit", "Columns"], rows)

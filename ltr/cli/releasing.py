@@ -133,3 +133,5 @@ def accept_loss(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         return print_json({"lost": lost})
     say(*(f"Going on without {path}." for path in lost) if lost else ["Nothing is missing."])
+    if any(path.name == "forgotten.json" for path in lost):
+        say_notes(["run `ltr forget` again for each person, or the next ingest of an old export brings them back"])

@@ -48,6 +48,8 @@ def accept_loss(state: Path) -> list[Path]:
 
 
 def loss_of(path: Path) -> str:
+    if path.exists():
+        return f"{path} went missing and was begun afresh; put the old one back if you can, then run `ltr accept-loss`"
     return f"{path} has gone missing; restore it from a backup, or run `ltr accept-loss` to go on without it"
 
 

@@ -7,6 +7,7 @@ from uvicorn.config import HTTP_PROTOCOLS
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALLED_SECONDS = 10  # between looks at a connection
+LEAST_PROGRESS_BYTES = 10_000  # of a body, in that time
 
 
 def configure_uvicorn() -> None:
@@ -18,6 +19,12 @@ def configure_uvicorn() -> None:
 
 class ImpatientProtocol(HttpToolsProtocol):
     """uvicorn waits for ever for a request that never ends, or a reply that is never read."""
+
+    _received = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -40,4 +47,4 @@ class ImpatientProtocol(HttpToolsProtocol):
             return self.cycle, "reading", self.transport.get_write_buffer_size()
         if self.cycle is None or self.cycle.response_complete:
             return self.cycle, "headers"
-        return (self.cycle, "body") if self.cycle.more_body else None
+        return (self.cycle, "body", self._received // LEAST_PROGRESS_BYTES) if self.cycle.more_body else None

@@ -7,7 +7,7 @@ import { sortsOf } from "./view.js";
 
 /** `fallback` is the ranker that last answered for `auto`, once one has. */
 export function drawMasthead(info, fallback) {
-  byId("change-key").hidden = !(info && hasKey());
+  byId("change-key").hidden = !(info && (hasKey() || !info.admin));
   fill(byId("documents"), info && t("documents", whole(info.documents)));
   fill(byId("model"), info && liveModel(info, fallback));
 }

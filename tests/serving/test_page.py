@@ -366,3 +366,10 @@ def test_nothing_is_searched_while_a_word_is_being_composed(visit):
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_contain_text("水壶")
     assert [body["query"] for body in sent] == ["水壶"]
+
+
+def test_the_printed_address_brings_its_key_and_then_drops_it(visit, client):
+    page = visit(key=None, refused=401)
+    page.goto(f"{client.base_url}?q=kettle#key={ADMIN}")
+    expect(page.locator("#bench")).to_be_visible()
+    assert (page.evaluate("sessionStorage.getItem('ltr.key')"), "key" in page.url) == (ADMIN, False)

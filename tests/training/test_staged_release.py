@@ -206,3 +206,13 @@ def test_a_catalog_edit_does_not_load_the_model_again(pipeline):
     catch_up(pipeline.workspace)
     assert searcher.search("zanzibar")["hits"][0]["id"] == "new"
     assert searcher.cascade.trained.scorer is trees
+
+
+def test_an_edit_that_ended_while_an_index_was_staged_does_not_return_with_it(pipeline):
+    (doc_id, *_) = found(pipeline, "kettle")
+    pipeline.index(delete=[doc_id])
+    pipeline.configure(bm25={"k1": 2})
+    assert pipeline.index().staged
+    pipeline.drop_edits([doc_id])
+    pipeline.promote(model_for_the_staged_index(pipeline))
+    assert (live_signature(pipeline).bm25.k1, doc_id in found(pipeline, "kettle", limit=100)) == (2, True)

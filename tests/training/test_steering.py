@@ -28,17 +28,17 @@ def trial(make_workspace):
     """trial(fakes) adds (request, ids shown, id clicked) to 200 honest searches, and returns what training keeps."""
     workspace = make_workspace([f"lamp {number}" for number in IDS])
 
-    def run(fakes):
+    def run(fakes, honest_caller=THROUGH_A_PROXY):
         live = EventLog(workspace.events).live
         honest = [
-            (SearchRequest(query=f"lamp {n % 20}", session_id=f"s{n}").sent_by(THROUGH_A_PROXY), IDS[:10], IDS[n % 3])
+            (SearchRequest(query=f"lamp {n % 20}", session_id=f"s{n}").sent_by(honest_caller), IDS[:10], IDS[n % 3])
             for n in range(200)
         ]
         for number, (request, ids, clicked) in enumerate(honest + fakes):
             at = START + timedelta(seconds=number)
-            click = Feedback(search_id=str(number), doc_id=clicked, action="add_to_cart").sent_by(request.caller)
-            seen = [Seen(search_id=str(number), doc_ids=[clicked])] if number >= len(honest) else []
-            live.record_collected([Shown(str(number), at, request, ids)], [(click, at)], seen)
+            click = Feedback(search_id=str(number), doc_id=clicked or "0", action="add_to_cart").sent_by(request.caller)
+            seen = [Seen(search_id=str(number), doc_ids=[clicked])] if clicked and number >= len(honest) else []
+            live.record_collected([Shown(str(number), at, request, ids)], [(click, at)] if clicked else [], seen)
         cascade = assemble(workspace)
         data = load_dataset(workspace, cascade)
         clicks = dict(data.searches.shown.group_by("doc_id").agg(pl.sum("clicked")).rows())
@@ -54,6 +54,15 @@ def test_a_browsers_own_list_is_no_page_and_fails_no_check(trial, caller):
     rerank = RerankRequest(query="lamp 1", ids=["25", *unknown[1:]]).sent_by(caller)
     clicks, checks = trial([(rerank, rerank.ids, "25")] * 11)
     assert ("25" in clicks, checks["unknown_documents"], checks["steering"]) == (False, "ok", "warning")
+
+
+def test_a_flood_with_no_ids_fails_no_check(trial):
+    _, checks = trial([(SearchRequest(query="lamp 1").sent_by(THROUGH_A_PROXY), IDS[:10], None)] * 1500)
+    assert "failed" not in checks.values()
+
+
+def test_visitors_behind_a_proxy_on_the_internet_all_count(trial):
+    assert sum(trial([], honest_caller=Caller("public", "cdn"))[0].values()) == 200
 
 
 def test_the_shops_own_list_is_a_page(trial):

@@ -11,7 +11,7 @@ from ltr.ranking.retriever import Retriever
 from ltr.training.data.dataset import Dataset
 from ltr.training.data.drift import drift, profile_of
 from ltr.training.data.steering import Suspicion
-from ltr.training.data.traffic import LASTING
+from ltr.training.data.traffic import LASTING, without_crowd
 
 Level = Literal["ok", "warning", "failed"]
 
@@ -55,7 +55,7 @@ def check_data(data: Dataset, retriever: Retriever, live: Model | None, *, needs
     if new.height:
         checks.append(_bots(new.tail(RECENT_SEARCHES)))
     if people.height >= MIN_SEARCHES:
-        recent = people.tail(RECENT_SEARCHES)
+        recent = without_crowd(people).tail(RECENT_SEARCHES)
         before = live.sources.profile if live and live.sources.profile.height else data.summary.profile
         with_pages = recent.filter(~pl.col("click_only"))
         if with_pages.height >= MIN_SEARCHES:

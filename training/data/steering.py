@@ -19,10 +19,10 @@ SUSPICIOUS_CLICKS = 3  # on one result that nobody else chose
 ORIGINS = ("search_id", "address", "first_position", "doc_ids")  # of the live log's searches
 
 _PAIR = ("key", "doc_id")
-_IS_BROWSER = pl.col("sender").is_in(BROWSERS).fill_null(False)
+IS_BROWSER = pl.col("sender").is_in(BROWSERS).fill_null(False)
 _IS_LOCAL = pl.col("address").str.starts_with(LOCAL_ADDRESS)
-_IS_CROWD = _IS_LOCAL & visitors().is_null()  # perhaps one caller, and perhaps every visitor
-IS_OWN_LIST = _IS_BROWSER & pl.col("request").str.contains(f'"{RERANKED}":true', literal=True).fill_null(False)
+IS_CROWD = _IS_LOCAL & visitors().is_null()  # perhaps one caller, and perhaps every visitor
+IS_OWN_LIST = IS_BROWSER & pl.col("request").str.contains(f'"{RERANKED}":true', literal=True).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ def with_sources(impressions: pl.DataFrame, origins: pl.DataFrame) -> pl.DataFra
         "doc_id", "served_at"
     )
     rows = impressions.join(served, ["search_id", "doc_id"], "left", maintain_order="left")
+    if proxy := _public_proxy(rows):
+        rows = rows.with_columns(pl.col("address").replace(proxy, LOCAL_ADDRESS + proxy))
     source = pl.when(_IS_LOCAL).then(pl.concat_str("address", visitors(), separator=" ", ignore_nulls=True))
     # The shop's own search has an address only if it was clicked. Bounding a crowd's would leave the rest unclicked.
-    return rows.with_columns(source=pl.when(_IS_BROWSER | ~_IS_CROWD).then(source.otherwise("address")))
+    return rows.with_columns(source=pl.when(IS_BROWSER | ~IS_CROWD).then(source.otherwise("address")))
 
 
 def within_bounds(shown: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +57,7 @@ def within_bounds(shown: pl.DataFrame) -> pl.DataFrame:
     is_fresh = (earlier_clicks == 0) & (pl.int_range(pl.len()) < MOST_VIEWS)
     is_trusted = pl.col("source").is_null()
     shown = shown.filter(is_trusted | is_fresh.over("source", *_PAIR), ~_is_out_of_the_way(shown) | _is_corroborated())
-    is_crowds_own_page = _IS_CROWD & pl.col("request").is_null()
+    is_crowds_own_page = IS_CROWD & pl.col("request").is_null()
     counted = pl.col("clicked") & ~is_crowds_own_page
     is_within_quota = (counted.cum_sum() - counted).over("source", "doc_id") < MOST_CLICKS_A_DOCUMENT
     return shown.filter(is_trusted | is_crowds_own_page | is_within_quota)
@@ -74,13 +76,21 @@ def suspected_steering(impressions: pl.DataFrame) -> Suspicion | None:
     return Suspicion(repeated["source"].n_unique(), repeated.height, documents.to_list())
 
 
+def _public_proxy(rows: pl.DataFrame) -> str | None:
+    """An address on the internet from which most of the whole log's clicks came."""
+    clicks = rows.filter("clicked")
+    busiest = clicks.filter(~_IS_LOCAL).group_by("address").len().filter(pl.col("len") > clicks.height / 2)
+    return next(iter(busiest["address"]), None)
+
+
 def _is_out_of_the_way(shown: pl.DataFrame) -> pl.Expr:
     """Deeper than most pages go. By the lower quartile, so that a flood of long pages does not move it."""
     pages = shown.filter(~pl.col("click_only").fill_null(False)).group_by("search").agg(pl.max("position"))
     usual_depth = max(pages["position"].quantile(0.25, "lower") or 0, SMALLEST_PAGE)
-    return _IS_BROWSER & (pl.col("served_at") > usual_depth).fill_null(False)
+    return IS_BROWSER & (pl.col("served_at") > usual_depth).fill_null(False)
 
 
 def _is_corroborated() -> pl.Expr:
-    """Someone at another address was shown it too, or the shop itself showed it."""
-    return pl.when(_IS_BROWSER).then("address").n_unique().over(_PAIR) > 1
+    """Someone at another address was shown it too, or another signed-in user, or the shop itself showed it."""
+    witness = pl.when(sender="signed").then("source").when(IS_BROWSER).then("address")
+    return witness.n_unique().over(_PAIR) > 1

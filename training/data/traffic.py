@@ -12,7 +12,7 @@ from ltr.features.events.shown import DEEPEST_POSITION
 from ltr.index.interface import Index
 from ltr.ranking.caller import LOCAL_ADDRESS
 from ltr.runtime.arrays import Ints
-from ltr.training.data.steering import IS_OWN_LIST, Suspicion, suspected_steering, within_bounds
+from ltr.training.data.steering import IS_BROWSER, IS_CROWD, IS_OWN_LIST, Suspicion, suspected_steering, within_bounds
 from ltr.training.labels.click_model import with_slots
 
 # One person repeating a search says little more, and must not be able to vote a document up.
@@ -46,7 +46,9 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     known = pl.col("doc_id").is_in([doc_id for doc_id in impressions["doc_id"].unique() if doc_id in index])
     searches = impressions.group_by("search", maintain_order=True).agg(
         pl.first("search_id", "timestamp", "query", "key", "click_only"),
-        pl.max(*VISITOR_IDS, "address"),
+        pl.max(*VISITOR_IDS),
+        address=pl.when(IS_BROWSER).then("address").max(),
+        crowd=(IS_BROWSER & IS_CROWD).any(),
         results=pl.len(),
         clicks=pl.sum("clicked"),
         unknown=(~known).sum(),
@@ -57,7 +59,7 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     new = pl.lit(pl.Series(~np.isin(fingerprints, learnt))) & (pl.col("timestamp") >= new_from if new_from else True)
     searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(pages) | _floods(searches))
     people = searches.filter(~pl.col("bot"))
-    odd, usual = _odd_stretches(people.filter(~pl.col("click_only")))
+    odd, usual = _odd_stretches(without_crowd(people).filter(~pl.col("click_only")))
     repeats = _repeats(people)
     searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
     kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(repeats.implode()))
@@ -76,6 +78,12 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
         "deep_results": shown.filter(too_deep).height,
     }
     return Traffic(bounded, searches, usual, left_out, steering)
+
+
+def without_crowd(searches: pl.DataFrame) -> pl.DataFrame:
+    """Browsers with no id behind a proxy may all be one, so they say nothing of the log's health if others can."""
+    others = searches.filter(~pl.col("crowd"))
+    return others if others.height >= STRETCH_SEARCHES else searches
 
 
 def _floods(searches: pl.DataFrame) -> pl.Series:

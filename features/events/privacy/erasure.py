@@ -71,7 +71,9 @@ def without_forgotten(
         (page.search_id, page.request.query, page.at, page.request.named_user_id, page.request.session_id)
         for page in pages
     ]
-    rows += [(act.search_id or f"act {n}", "", at, act.user_id, act.session_id) for n, (act, at) in enumerate(actions)]
+    rows += [
+        (act.search_id or f"act {n}", "", at, act.named_user_id, act.session_id) for n, (act, at) in enumerate(actions)
+    ]
     theirs = forgotten.covers(pl.DataFrame(rows, {name: IMPRESSIONS[name] for name in _WHO}, orient="row"))
     return list(compress(pages, ~theirs)), list(compress(actions, ~theirs[len(pages) :]))
 

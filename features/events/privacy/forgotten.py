@@ -32,7 +32,7 @@ class Forgotten(BaseModel, frozen=True):
     @classmethod
     def read(cls, path: Path) -> Self:
         if inventory.is_missing(path):  # or any old export would bring them back
-            raise DamagedError(f"{inventory.loss_of(path)} and forget each person again.")
+            raise DamagedError(f"{inventory.loss_of(path)}.")
         if path.exists():
             inventory.expect(path)
         return read_record(path, cls, "delete it, and run `ltr accept-loss` and `ltr forget` for each person")

@@ -45,9 +45,10 @@ def event_document(event: Feedback | Seen, at: datetime) -> Json:
         return _about(event.search_id, at) | {"action_name": SEEN, "event_attributes": {"doc_ids": event.doc_ids}}
     details = event.model_dump(include={"dwell_seconds", "value", "event_id"}, exclude_none=True)
     if event.caller.address:
-        details["address"] = event.caller.address
+        details |= {"address": event.caller.address, "claimed_user_id": real_id(event.caller.claimed_user_id)}
     return {
         **_about(event.search_id, at, event.user_id, event.session_id),
+        **_claimed(event.caller.claimed_user_id),
         "action_name": event.action,
         "event_attributes": {"object": {"object_id": event.doc_id}, **details},
     }
@@ -73,7 +74,7 @@ def event_of(document: Json) -> Feedback | Seen:
         return Seen(search_id=document["query_id"], doc_ids=details["doc_ids"])
     who = {name: document[name] for name in ("user_id", "session_id")}
     doc_id = details.pop("object")["object_id"]
-    caller = Caller(sender=None, address=details.pop("address", None))
+    caller = Caller(None, details.pop("address", None), claimed_user_id=details.pop("claimed_user_id", None))
     event = Feedback(search_id=document["query_id"], doc_id=doc_id, action=document["action_name"], **who, **details)
     return event.sent_by(caller)
 

@@ -40,7 +40,7 @@ def catch_up(workspace: Folder) -> None:
 def drop_edits(workspace: Folder, ids: Collection[str]) -> None:
     """Each document goes back to its catalog row. The caller holds the index lock."""
     live = _live(workspace)
-    _make_live(workspace, live, *edit_index(workspace, live, dropped=ids, with_queue=False))
+    _make_live(workspace, live, *edit_index(workspace, live, dropped=ids, with_queue=False), earlier_index=live.version)
 
 
 def empty_queue(workspace: Folder) -> None:
@@ -66,11 +66,11 @@ def _live(workspace: Folder) -> EmbeddedIndex:
     return live
 
 
-def _make_live(workspace: Folder, live: EmbeddedIndex, documents: Documents, edits: Edits) -> None:
+def _make_live(workspace: Folder, live: EmbeddedIndex, documents: Documents, edits: Edits, **pointers: str) -> None:
     model = read_release(workspace).model
     new = write_version(workspace, Contents(documents, edits, live.signature, Source.of(live)), [live])
     with going_live(workspace, new, edits, live):
-        release_index(workspace, new.version, model)
+        release_index(workspace, new.version, model, **pointers)
 
 
 def _needing_no_embedding(workspace: Folder, live: EmbeddedIndex) -> list[Change]:

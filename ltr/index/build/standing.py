@@ -46,5 +46,5 @@ def _listed(edits: Edits, ids: Sequence[str]) -> list[StandingEdit]:
 def _described(doc_id: str, edit: Edit) -> StandingEdit:
     if edit.document is None:
         return StandingEdit(id=doc_id, kind="deleted", columns={})
-    columns = {name: edit.document[name] for name in edit.columns}
+    columns = {name: edit.document[name] for name in edit.columns}  # a blank is one that a PUT left out
     return StandingEdit(id=doc_id, kind="added" if edit.catalog_row is None else "changed", columns=columns)

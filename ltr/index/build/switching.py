@@ -17,7 +17,7 @@ from ltr.index.build.going_live import going_live, model_signature
 from ltr.index.build.versions import CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
 from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import EmbeddedIndex
-from ltr.index.manifest import IndexManifest, standing_edits
+from ltr.index.manifest import EDITS, IndexManifest, standing_edits
 from ltr.index.signature import Signature
 from ltr.releases import held_release, read_release, write_release
 from ltr.storage.atomic import scratch_folder
@@ -88,8 +88,10 @@ def _needs_another(workspace: Folder, learnt: Signature) -> bool:
 
 
 def _caught_up(workspace: Folder, staged: EmbeddedIndex, live: EmbeddedIndex) -> tuple[Written, Edits]:
-    if staged.manifest.catalog != live.manifest.catalog:  # its build was cut short, or the live one was undone
-        edits = standing_edits(workspace)
+    edits = standing_edits(workspace)
+    has_ended_edits = Edits.read(staged.folder / EDITS).by_id.keys() - edits.by_id.keys()
+    # The catalogs differ if its build was cut short, or the live one was undone.
+    if has_ended_edits or staged.manifest.catalog != live.manifest.catalog:
         return reindexed(workspace, live, staged.signature, edits, [staged]), edits
     documents, edits = edit_index(workspace, staged)
     contents = Contents(documents, edits, staged.signature, Source.of(staged))

@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import ltr
-from ltr.features.events.feedback import Feedback
+from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.log import EventLog
 from ltr.features.events.shown import Shown
+from ltr.ranking.caller import Caller
 from ltr.ranking.messages import SearchRequest
 
 NOW = datetime.now(UTC)
@@ -76,3 +77,16 @@ def test_no_byte_of_a_forgotten_id_stays_in_any_page(make_workspace):
         assert pipeline.forget(user) > 0
     stored = b"".join(path.read_bytes() for path in pipeline.workspace.state.rglob("*") if path.is_file())
     assert [user for user in users[:13] if user.encode() in stored] == [users[12]]
+
+
+def test_a_browser_that_clicks_on_an_archived_search_is_known_by_its_address_and_its_claim(make_workspace):
+    pipeline = ltr.Pipeline(make_workspace(["lamp"]).root)
+    live = EventLog(pipeline.workspace.events).live
+    live.record_search(Shown("s", NOW - timedelta(5), SearchRequest(query="lamp"), ["0", "1"]))
+    live.files.archive()
+    click = Feedback(search_id="s", doc_id="0", action="click", user_id="ann")
+    live.record_feedback(click.sent_by(Caller("public", "a1")))
+    live.record_seen(Seen(search_id="s", doc_ids=["0"]))
+    assert live.searches().select("address", "user_id", "seen").rows() == [("a1", "ann", ["0"])]
+    assert EventLog(pipeline.workspace.events).visitors.before(datetime.now(UTC), "ann", None) == {}
+    assert pipeline.forget("ann") == 1
