@@ -1,5 +1,6 @@
 """Commands that bring the catalog in."""
 
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -45,8 +46,8 @@ def init(
     if closed := [name for name, role, opened in rows if role in searched and not opened]:
         say(
             f"Callers are shown nothing of {_some(closed)}. To open a column, add it under [api] in ltr.toml: to "
-            "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`. A search still finds "
-            'documents by their words, so give any secret one the role "private".'
+            "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`.",
+            'A search still finds documents by their words, so give any secret column the role "private".',
         )
     say(f"Wrote {pipeline.folder / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
 
@@ -104,16 +105,7 @@ def edits(
     found = pipeline.drop_edits(ids or []) if drop else pipeline.edits(ids or [])
     if as_json:
         return print_json({"dropped" if drop else "edits": found})
-    rows = [
-        (
-            each.id,
-            each.kind,
-            ", ".join(
-                f"{name} = {'(blank)' if value in (None, []) else value}" for name, value in each.columns.items()
-            ),
-        )
-        for each in found
-    ]
+    rows = [(each.id, each.kind, ", ".join(starmap(_assignment, each.columns.items()))) for each in found]
     if rows:
         print_table(["Id", "Edit", "Columns"], rows)
     say(f"Edits {'dropped' if drop else 'standing'}: {len(rows):,}.")
@@ -144,3 +136,7 @@ def print_indexed(report: "IndexReport") -> None:
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _IDS_SHOWN:,} more" if len(names) > _IDS_SHOWN else ""
     return ", ".join(map(repr, names[:_IDS_SHOWN])) + more
+
+
+def _assignment(column: str, value: object) -> str:
+    return f"{column} = {'(blank)' if value in (None, []) else value}"
