@@ -41,6 +41,7 @@ def site(opensearch_home, plain_shop, copy_of, configure, run, environment, free
         "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow_port}",
         "LTR_CLUSTER_USER": "a",
         "LTR_CLUSTER_PASSWORD": PASSWORD,
+        "LTR_ADMIN_KEY": "for-the-team",
     }
 
     @contextmanager
@@ -53,6 +54,7 @@ def site(opensearch_home, plain_shop, copy_of, configure, run, environment, free
             try:
                 assert eventually(lambda: process.poll() is not None or client.get(ready).is_success)
                 assert process.poll() is None
+                client.headers["authorization"] = f"Bearer {variables['LTR_ADMIN_KEY']}"
                 yield client
             finally:
                 family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
