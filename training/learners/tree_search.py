@@ -17,6 +17,8 @@ from ltr.training.learners.lambdamart import LabelledRows, TreeSettings, fit_tre
 
 # Simplest first: a larger one must earn its place.
 PRESETS = (TreeSettings(num_iterations=150, num_leaves=7), TreeSettings(num_iterations=250, num_leaves=31))
+# With this many groups from clicks the larger has nearly always won, so a tie goes to it and nights do not flip.
+MANY_GROUPS = 2000
 VALIDATION_FOLDS = 5
 EARNING_CONFIDENCE = 0.6  # two-sided, so about four to one that it is better
 _WATCHED_GROUPS = 1000
@@ -53,7 +55,9 @@ class TreeSearch:
         """The presets and then, if asked, Optuna's suggestions."""
         if not (self._validation.any() and self._fitting.any()):
             return self.smallest()
-        best, *others = (self._try(settings) for settings in track(PRESETS, "Choosing tree settings"))
+        logged = self._table.rows.filter(source="clicks")["group"].n_unique()
+        presets = PRESETS[::-1] if logged >= MANY_GROUPS else PRESETS
+        best, *others = (self._try(settings) for settings in track(presets, "Choosing tree settings"))
         if tuning.trials:
             others.append(self._tune(tuning.trials, tuning.on_trial))
         for trial in others:
