@@ -1,9 +1,12 @@
 """Filters as users write them, checked and turned into plain data that any index can run."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,6 +20,10 @@ MAX_NUMBERS = 200  # likewise
 
 INSTANT = timedelta(microseconds=1)
 _FLAGS = {True: ("1", "1.0", "true", "t", "yes", "y", "是"), False: ("0", "0.0", "false", "f", "no", "n", "否")}
+_MONTH = re.compile(r"(\d{4})[-/](\d\d?)")
+_EPOCH = re.compile(r"-?\d{9,19}(?:\.\d+)?")
+_MOST_SECONDS = 1e11  # the year 5138
+_DAY_SECONDS = 86_400
 
 Bound = tuple[str, float | datetime]
 
@@ -28,7 +35,7 @@ class Condition:
     column: str
     keywords: tuple[str, ...] | None = None  # in lower case
     ranges: tuple[tuple[Bound, ...], ...] = ()
-    zone: str | None = None  # for dates, whose bounds are times on that zone's zone_name
+    zone: str | None = None  # for dates, whose bounds are times on that zone's clock
 
 
 Filter = tuple[Condition, ...]  # all must hold
@@ -60,16 +67,15 @@ def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition
             raise ValueError("give a value or a list of values")
         return Condition(column, keywords=tuple(each for value in values for each in _spellings(value)))
     zone_name = zone.key if role == "date" else None
-    if isinstance(wanted, dict):
-        if not wanted or not set(wanted) <= set(BOUNDS):
-            raise ValueError(f"a range takes {', '.join(BOUNDS)}")
-        bounds = []
-        for bound, value in wanted.items():
-            first, last = _extent(value, role, zone)
-            bounds.append((bound, last if bound in ("gt", "lte") else first))
-        return Condition(column, ranges=(tuple(bounds),), zone=zone_name)
-    extents = (_extent(value, role, zone) for value in values)
-    return Condition(column, ranges=tuple((("gte", first), ("lte", last)) for first, last in extents), zone=zone_name)
+    return Condition(column, ranges=tuple(_bounds(value, role, zone) for value in values), zone=zone_name)
+
+
+def _bounds(wanted: Any, role: str, zone: ZoneInfo) -> tuple[Bound, ...]:
+    written = wanted if isinstance(wanted, dict) else {"gte": wanted, "lte": wanted}
+    if not written or not set(written) <= set(BOUNDS):
+        raise ValueError(f"a range takes {', '.join(BOUNDS)}")
+    extents = {bound: _extent(value, role, zone) for bound, value in written.items()}
+    return tuple((bound, last if bound in ("gt", "lte") else first) for bound, (first, last) in extents.items())
 
 
 def _spellings(value: str | float) -> tuple[str, ...]:
@@ -77,26 +83,45 @@ def _spellings(value: str | float) -> tuple[str, ...]:
     if isinstance(value, bool):
         return _FLAGS[value]
     if isinstance(value, str) or value % 1:
-        return (str(value).encode().decode().lower(),)
+        text = str(value).encode().decode().lower()
+        # Both, since an attached index has its keywords as they were sent.
+        return tuple(dict.fromkeys([unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))
     if value in (0, 1):
         return _FLAGS[bool(value)][:3]  # the two numerals, and true or false
     return tuple(dict.fromkeys([str(value), str(int(value))]))
 
 
 def _extent(value: Any, role: str, zone: ZoneInfo) -> tuple[Any, Any]:
-    """The first and last value that `value` stands for: a year or a day is all of it."""
+    """The first and last value that `value` stands for: a year, a month or a day is all of it."""
     if role == "number":
-        number = float(value)
-        if not math.isfinite(number):
-            raise ValueError(f"{value!r} is not a number")
-        return number, number
-    text = str(value).removesuffix(".0")
-    if text.isdigit() and len(text) <= 4:
+        with suppress(TypeError, ValueError):
+            if math.isfinite(number := float(value)):
+                return number, number
+        raise ValueError(f"{value!r} is not a number")
+    text = str(value).strip().removesuffix(".0")
+    if text.isdigit() and len(text) <= len("2000"):
         return datetime(int(text), 1, 1), datetime(int(text), 12, 31) + (timedelta(1) - INSTANT)
-    start = datetime.fromisoformat(text)
+    if month := _MONTH.fullmatch(text):
+        start = datetime(int(month[1]), int(month[2]), 1)
+        return start, (start + timedelta(31)).replace(day=1) - INSTANT
+    start = _time_of(text)
     if start.tzinfo:
         start = start.astimezone(zone).replace(tzinfo=None)
-    if len(text) <= len("2000-01-01"):
+    elif len(text) <= len("2000-01-01") or _EPOCH.fullmatch(text):
         return start, start + (timedelta(1) - INSTANT)
     # A time may be stored as the instant after it, to tell it from a day.
     return start, start + INSTANT
+
+
+def _time_of(text: str) -> datetime:
+    if _EPOCH.fullmatch(text):
+        seconds = float(text)
+        while abs(seconds) >= _MOST_SECONDS:  # milliseconds, microseconds or nanoseconds
+            seconds /= 1000
+        moment = datetime.fromtimestamp(seconds, UTC)
+        # As in the catalog, midnight UTC stands for a day.
+        return moment if seconds % _DAY_SECONDS else moment.replace(tzinfo=None)
+    with suppress(ValueError):
+        if len(text) == len("20240131") or not text.isdigit():
+            return datetime.fromisoformat(text)
+    raise ValueError(f"{text[:40]!r} is not a date; write it as 2024, 2024-06, 2024-06-30 or 2024-06-30T18:00Z")

@@ -172,6 +172,9 @@ class QuerySettings(Section):
     synonyms: list[Annotated[list[str], Field(min_length=2)]] = Field(
         [], description='Groups that mean the same, such as [["sofa", "couch"], ["tv", "television"]].'
     )
+    also_finds: dict[str, list[str]] = Field(
+        {}, description='Synonyms that work one way, such as laptop = ["macbook", "chromebook"].'
+    )
 
 
 def _attribute_name(name: str) -> str:

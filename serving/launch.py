@@ -6,8 +6,8 @@ from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
 from ltr.features.model.assembly import open_index
+from ltr.index.build.migration import analysed_release
 from ltr.neural.cache import prepare
-from ltr.releases import read_release
 from ltr.runtime.ports import is_loopback, require_free_port
 from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
@@ -16,7 +16,7 @@ from ltr.workspace import Workspace
 
 
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
-    index = read_release(workspace).index
+    index = analysed_release(workspace).index
     if index is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
     keys = Keys.of(workspace)

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ltr.catalog.queue import Cell, Change, EditQueue, UnknownDocumentError, read_changes
+from ltr.catalog.queue import Change, EditQueue, UnknownDocumentError, read_changes
 from ltr.errors import DamagedIndexError, InputError, LtrError, RequestError
 from ltr.features.events.connection import connect_events
 from ltr.features.events.feedback import Feedback, Seen
@@ -34,7 +34,7 @@ RETRY_SECONDS = 10  # after a release that would not load
 
 logger = logging.getLogger("ltr")
 Request = TypeVar("Request", bound=BaseModel)
-Cells = Mapping[str, Cell]  # by column
+Cells = Mapping[str, Any]  # by column
 
 
 class Searcher:

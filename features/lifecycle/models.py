@@ -8,6 +8,7 @@ from ltr.errors import DamagedError, InputError
 from ltr.features.lifecycle.journal import Journal, Training
 from ltr.features.model.assembly import open_model, untrained_on, with_model
 from ltr.features.model.model import ModelManifest
+from ltr.index.build.migration import analysed_release
 from ltr.releases import read_release
 from ltr.storage.atomic import versions_in
 from ltr.workspace import Workspace
@@ -24,7 +25,7 @@ class ListedModel(BaseModel, frozen=True):
 
 def model_problem(workspace: Workspace, version: str | None = None, index: str | None = None) -> str | None:
     """Why a model cannot serve on an index, if it cannot. By default both are the live ones."""
-    release = read_release(workspace)
+    release = analysed_release(workspace)
     version = version or release.model
     index = index or release.index
     if version is None or index is None:

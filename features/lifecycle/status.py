@@ -15,6 +15,7 @@ from ltr.features.lifecycle.experiments import Experiments, experiment_problem
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import model_problem
 from ltr.features.model.assembly import untrained_on
+from ltr.index.build.migration import analysed_release
 from ltr.index.manifest import IndexManifest, edits_waiting, is_intact, standing_edits
 from ltr.releases import read_release
 from ltr.settings import NightlySettings
@@ -50,7 +51,7 @@ class Status(BaseModel, frozen=True):
 
 
 def read_status(workspace: Workspace) -> Status:
-    release = read_release(workspace)
+    release = analysed_release(workspace)
     events = EventLog(workspace.events)
     journal = Journal.read(workspace)
     nightly = workspace.settings.nightly

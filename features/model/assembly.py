@@ -11,6 +11,7 @@ from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.model import Model
 from ltr.features.model.trees import LambdaMart
+from ltr.index.build.migration import analysed_release, is_outdated
 from ltr.index.cluster.index import ClusterIndex
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.interface import Index
@@ -34,7 +35,7 @@ def assemble(
     workspace: Workspace, earlier: Cascade | None = None, threads: int = CORES, *, serving: bool = False
 ) -> Cascade:
     """The live cascade. What is missing or damaged is left out with its reason; only the index is essential."""
-    release = read_release(workspace)
+    release = analysed_release(workspace)
     if release.index is None:
         raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
     cascade = untrained_on(workspace, release.index, earlier, threads, serving=serving)
@@ -111,6 +112,8 @@ def open_model(workspace: Folder, version: str) -> Model:
 
 def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | None = None) -> Index:
     """Every file is checked, but for those of the segments that `earlier` has open."""
+    if is_outdated(folder):
+        raise DamagedError(f"The index in {folder} was built by an earlier ltr. Run `ltr index` where ltr trains.")
     opened = {each.name for each in earlier.manifest.segments} if isinstance(earlier, EmbeddedIndex) else set()
     files = served_files(folder)
     require_intact(folder, {name: files[name] for name in files if Path(name).parent.name not in opened})

@@ -39,7 +39,7 @@ _ENTITY = r"&(?:[a-zA-Z][a-zA-Z0-9]{1,9}|#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6});"
 
 def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Series:
     if role in ("keyword", "private"):
-        return _keywords(table, column)
+        return composed(_keywords(table, column))
     if role == "vector":
         return _vectors(table, column)
     values = table.text(column)
@@ -61,6 +61,14 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
             f'Write it like {example}, leave it blank, or give the column the role "keyword" in ltr.toml.'
         )
     return parsed
+
+
+def composed(keywords: pl.Series) -> pl.Series:
+    """`é` as one character and as two are one value."""
+    items = keywords.explode()
+    if items.str.normalize("NFC").equals(items):
+        return keywords
+    return keywords.list.eval(pl.element().str.normalize("NFC"))
 
 
 def _dates(table: Table, values: pl.Series, zone: ZoneInfo) -> pl.Series:

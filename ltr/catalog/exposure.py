@@ -4,6 +4,7 @@ Names come in lower case, with spaces between their words.
 """
 
 import re
+from collections.abc import Sequence
 
 
 def hint(english: str, chinese: str) -> re.Pattern[str]:
@@ -19,7 +20,7 @@ def _whole(nouns: str, chinese: str, qualifiers: str = "") -> re.Pattern[str]:
 
 _OF_THE_DOCUMENT = (
     "product|item|variant|listing|doc|document|article|page|movie|film|book|main|primary|sub|parent|original|display"
-    r"|attribute|spec|option|detail|field|value|name|level|path|list|en|zh|cn|\d+"
+    r"|about|attribute|spec|option|detail|field|value|name|level|path|list|en|zh|cn|\d+"
 )
 _OF_THE_DOCUMENT_ZH = "商品|产品|文档|文章|电影|名称|名|主|子|[一二三]级|适用|所属"
 _TITLE = _whole("title|name|headline|heading|caption|subject|question|product", "标题|名称|品名|片名|书名|问题|名")
@@ -58,6 +59,8 @@ _QUALITY = _whole(
     "评分|评价|评论|人气|热度|好评",
     "average|avg|mean|count|num|number|of|total|score|customer|user|imdb|tmdb|数|量|率|平均",
 )
+_PRICE = re.compile(r"price|(?<!评)价", re.IGNORECASE)
+_FORMER_PRICE = re.compile(r"compare|original|was|old|原价|市场", re.IGNORECASE)
 # Searching would confirm a guess at these, so they are stored for rules and keys alone.
 _PERSONAL = re.compile(
     r"\b(?:buyer|purchaser|recipient|patient|employee|birth|birthday|dob|iban|swift|bank|coupon|voucher)s?\b"
@@ -97,3 +100,9 @@ def is_shown_quality(name: str) -> bool:
 
 def is_personal(name: str) -> bool:
     return bool(_PERSONAL.search(name))
+
+
+def price_column(columns: Sequence[str]) -> str | None:
+    """The one that `under $10` is about: the price with the plainest name."""
+    prices = [column for column in columns if _PRICE.search(column) and not _FORMER_PRICE.search(column)]
+    return min(prices, key=len, default=None)

@@ -12,6 +12,7 @@ from ltr.catalog.cells import read_column
 from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits, Row, by_id, rows_of
 from ltr.errors import InputError, RequestError
+from ltr.files.records import flattened
 from ltr.files.tables import Table
 from ltr.settings import CatalogSettings, Role
 from ltr.storage.sqlite import SqliteFile, transaction
@@ -115,7 +116,7 @@ class EditQueue:
 
 
 def read_changes(
-    action: Literal["put", "patch", "merge"], documents: Mapping[str, Mapping[str, Cell]], settings: CatalogSettings
+    action: Literal["put", "patch", "merge"], documents: Mapping[str, Mapping[str, Any]], settings: CatalogSettings
 ) -> Iterator[Change]:
     for doc_id, written in documents.items():
         fields = _read_fields(doc_id, written, settings)
@@ -124,8 +125,12 @@ def read_changes(
         )
 
 
-def _read_fields(doc_id: str, written: Mapping[str, Cell], settings: CatalogSettings) -> Row:
+def _read_fields(doc_id: str, written: Mapping[str, Any], settings: CatalogSettings) -> Row:
     """As the same cells would be read from the catalog."""
+    try:
+        written = flattened(written)
+    except RecursionError:
+        raise RequestError("body", f"is nested too deeply, in {doc_id!r}") from None
     cells = []
     for name, value in written.items():
         if name == settings.id and str(value) != doc_id:

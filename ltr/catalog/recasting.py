@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ltr.catalog.cells import composed
 from ltr.catalog.documents import ID, schema_of
 from ltr.files.values import parse_numbers
 from ltr.settings import Role
@@ -15,6 +16,7 @@ def recast(documents: pl.DataFrame, roles: dict[str, Role]) -> pl.DataFrame:
         documents[name] if documents.schema[name] == kind else _from_text(_as_text(documents[name]), role).cast(kind)
         for (name, role), kind in zip(roles.items(), schema.dtypes()[1:], strict=True)
     ]
+    columns = [composed(column) if column.dtype == pl.List(pl.String) else column for column in columns]
     return pl.DataFrame([documents[ID], *columns])
 
 

@@ -69,6 +69,7 @@ class CatalogGuess:
     public: list[str]  # open to filters
     quality: list[str]  # higher is better
     notes: tuple[str, ...] = ()
+    not_latin: float = 0  # the share of the searched columns' letters
 
 
 def infer_catalog(
@@ -100,6 +101,7 @@ def infer_catalog(
         documents=table.ids(id_column).n_unique(),
         quality=quality or _having_role(roles, "date")[:1],
         notes=tuple(notes.values()),
+        not_latin=_share_not_latin(table, searched),
     )
 
 
@@ -150,6 +152,12 @@ def _is_nearly_unique(values: pl.Series) -> bool:
 def _language(table: Table, searched: list[str]) -> Language:
     chinese = pl.any_horizontal(table.text(column).str.contains(r"\p{Han}") for column in searched)
     return "zh" if pl.select(chinese.sum()).item() >= CHINESE_SHARE * table.frame.height else "en"
+
+
+def _share_not_latin(table: Table, searched: list[str]) -> float:
+    texts = pl.concat(table.text(column).head(1000) for column in searched)
+    letters, latin = (float(texts.str.count_matches(kind).sum()) for kind in (r"\p{L}", r"\p{Latin}"))
+    return 1 - latin / letters if letters else 0
 
 
 def _words(column: str) -> str:

@@ -33,6 +33,7 @@ from ltr.settings import (
 from ltr.storage.atomic import staged_file
 from ltr.workspace import Workspace
 
+UNREAD_SHARE = 0.2
 _RULES = """
 # Business rules follow the model, and can boost, bury, pin or hide. For example:
 # [[rules]]
@@ -91,6 +92,12 @@ def create_from_guess(
     write_settings(root, settings)
     for each in guess.notes:
         note(f"Note: {each}.")
+    unread = guess.not_latin if (language or guess.language) == "en" else 0
+    if unread >= UNREAD_SHARE:
+        note(
+            f"Note: {unread:.0%} of the catalog's letters are not Latin, and the English encoder cannot read them, so "
+            "vector search will be poor. The models of `--language zh` read fifty languages."
+        )
     return Workspace.open(root)
 
 

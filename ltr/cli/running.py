@@ -39,6 +39,10 @@ def search(
         return print_json(reply)
     if reply["corrected_query"]:
         say(f"Searched for: {reply['corrected_query']}")
+    if reply["excluded"]:
+        say(f"Left out: {', '.join(reply['excluded'])}")
+    if reply["query_filters"]:
+        say(f"Filtered by: {json.dumps(reply['query_filters'], ensure_ascii=False)}")
     rows = [(rank, hit["id"], f"{hit['score']:.3f}", _describe(hit)) for rank, hit in enumerate(reply["hits"], start=1)]
     if rows:
         print_table(["", "Id", "Score", "Result"], rows)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -116,6 +116,13 @@ def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) ->
             )
     named = zip(usable_names(list(columns)), columns.values(), strict=True)
     return pl.DataFrame([_series(name, cells + [None] * (count - len(cells))) for name, cells in named])
+
+
+def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Its cells by column, as a file's record has them: `{"size": {"cm": 4}}` is `size.cm`. Raises RecursionError."""
+    cells: dict[str, Any] = {}
+    _flatten(dict(record), "", cells, 0)
+    return cells
 
 
 def _flatten(value: Any, name: str, cells: dict[str, Any], depth: int, listed: bool = False) -> None:

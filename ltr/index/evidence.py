@@ -10,7 +10,7 @@ from ltr.index import bm25
 from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.runtime.lazy import lazy
 from ltr.settings import Bm25Settings
-from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
+from ltr.text.analyzer import FRAGMENT, OVERLAY, VALUE_START, WORD_END, WORD_START
 from ltr.text.identifiers import Phrase
 
 NO_MATCH, INSIDE_A_WORD, EXACT = 0, 1, 2
@@ -62,20 +62,35 @@ class Evidence:
         by_field = self.field_idf * weights
         return bm25.scores(self.counts, self.lengths, self.average_lengths, by_field, settings.k1, settings.b)
 
+    def starts_of(self, terms: Sequence[str]) -> Ints:
+        """Where these terms stand side by side, among the `placed` tokens."""
+        placed = self.placed
+        starts = np.flatnonzero(placed.slot[: max(len(placed.slot) - len(terms) + 1, 0)] == self.slots[terms[0]])
+        for step, term in enumerate(terms[1:], start=1):
+            follows = placed.slot[starts + step] == self.slots[term]
+            starts = starts[follows & (placed.marks[starts + step] & VALUE_START == 0)]
+        return starts
+
+    def fields_with(self, terms: Sequence[str]) -> Flags:
+        """[document, field]: it has these terms side by side."""
+        if len(terms) == 1:
+            return np.asarray(self.counts[..., self.slots[terms[0]]] > 0)
+        found = np.zeros(self.lengths.size, bool)
+        found[self.placed.cell[self.starts_of(terms)]] = True
+        return found.reshape(self.lengths.shape)
+
     def phrase_match(self, phrase: Phrase) -> Ints:
         """[document, field]: EXACT, INSIDE_A_WORD (`rtx-4090` in `rtx-4090d`) or NO_MATCH."""
         placed = self.placed
         length = len(phrase.terms)
-        starts = np.flatnonzero(placed.slot[: max(len(placed.slot) - length + 1, 0)] == self.slots[phrase.terms[0]])
-        for step, term in enumerate(phrase.terms[1:], start=1):
-            follows = placed.slot[starts + step] == self.slots[term]
-            starts = starts[follows & (placed.marks[starts + step] & VALUE_START == 0)]
+        starts = self.starts_of(phrase.terms)
         whole_words = (placed.marks[starts] & WORD_START > 0) & (placed.marks[starts + length - 1] & WORD_END > 0)
         match = np.full(self.lengths.size, NO_MATCH)
         match[placed.cell[starts]] = INSIDE_A_WORD
         match[placed.cell[starts[whole_words]]] = EXACT
         if phrase.whole is not None:
-            standalone = (self.tokens.marks & OVERLAY > 0) | (~self.tokens.marks & (WORD_START | WORD_END) == 0)
+            marks = self.tokens.marks
+            standalone = (marks & (OVERLAY | FRAGMENT) == OVERLAY) | (~marks & (WORD_START | WORD_END) == 0)
             match[self.tokens.cell[(self.tokens.slot == self.slots[phrase.whole]) & standalone]] = EXACT
         return match.reshape(self.lengths.shape)
 

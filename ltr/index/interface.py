@@ -85,6 +85,7 @@ class TermSearch:
     weights: Mapping[str, float]  # by term
     depth: int
     exact: Sequence[Phrase] = ()
+    head: str | None = None  # and the best that have this term, since a product's accessories may fill it too
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ IndexSearch = TermSearch | VectorSearch
 
 @dataclass(frozen=True)
 class QueryWord:
-    """One word of a query. A document has it if it has all the terms of any spelling."""
+    """One word of a query. A document has it if it has the terms of any spelling side by side."""
 
     weight: float
     spellings: tuple[tuple[str, ...], ...]
@@ -114,6 +115,8 @@ class Matches:
     parts: tuple[QueryWord, ...] = ()
     share: float = 1
     ids: tuple[str, ...] = ()
+    needed: tuple[QueryWord, ...] = ()  # by any match
+    barred: tuple[str, ...] = ()  # terms that no match has
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,9 @@ class Index(Protocol):
 
     def near_words(self, word: str, edits: int) -> list[str]:
         """The catalog's closest words within `edits`."""
+
+    def completions(self, beginning: str) -> list[str]:
+        """The commonest of the catalog's longer words that begin so."""
 
     def fields_with(self, term: str) -> set[str]: ...
 

@@ -1,6 +1,7 @@
 """An index's term statistics. With them, any documents' tokens become evidence, wherever the documents are kept."""
 
 import zlib
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from ltr.runtime.kernels import kernel
 from ltr.text.analyzer import SPELLING_LETTERS, whole_term
 
 NEAR_WORDS = 20
+COMPLETIONS = 500  # so that some are left once those of hidden documents are taken out
 SPARE_NUMBERS = 2**16  # for terms that arrived after the statistics were taken
 
 
@@ -30,7 +32,7 @@ class Totals(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Names:
-    """A segment's new terms by number, and its words by length."""
+    """A segment's new terms by number, and its words by length, in order."""
 
     terms: Mapping[str, int]
     words: Mapping[int, list[str]]
@@ -88,6 +90,15 @@ class Lexicon:
             )
         }
         return [found for _, _, found in sorted(near) if self.number(whole_term(found)) >= 0][:NEAR_WORDS]
+
+    def completions(self, beginning: str) -> list[str]:
+        found = set()
+        for names in self._names:
+            for length, words in names.words.items():
+                if length > len(beginning):
+                    found.update(words[bisect_left(words, beginning) : bisect_left(words, beginning + "~")])
+        ranked = sorted((-self.frequency(whole_term(word)), len(word), word) for word in found)
+        return [word for count, _, word in ranked[:COMPLETIONS] if count]
 
     def evidence(self, parts: Sequence[tuple[Analysed, Ints, Ints]], size: int, terms: Sequence[str]) -> Evidence:
         """For `size` documents. Each part is a store, its documents' indices among those, and its rows for them."""

@@ -56,8 +56,8 @@ class IndexManifest(BaseModel, frozen=True):
 
 @contextmanager
 def opening(folder: Path, manifest: IndexManifest) -> Iterator[None]:
-    if manifest.signature.analyzer != ANALYZER_VERSION:
-        raise DamagedError(f"The index in {folder} was built by another version of ltr. Run `ltr index`.")
+    if manifest.signature.analyzer > ANALYZER_VERSION:
+        raise DamagedError(f"The index in {folder} was built by a newer ltr. Upgrade ltr, or run `ltr index`.")
     try:
         yield
     except (OSError, ValueError, EOFError, RuntimeError, pl.exceptions.PolarsError) as error:

@@ -6,7 +6,7 @@ import polars as pl
 
 from ltr.index.signature import Signature
 from ltr.settings import Role
-from ltr.text.analyzer import simplify
+from ltr.text.folding import simplify
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
 _BODY_ROLES: tuple[Role, ...] = ("date", "keyword", "text")

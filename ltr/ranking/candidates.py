@@ -17,6 +17,7 @@ from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.legs.leg import BM25, VECTOR, Leg
+from ltr.ranking.quantity_match import CONTRADICTS, HAS, quantity_matches
 from ltr.ranking.trace import Trace
 from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
@@ -142,10 +143,9 @@ class Candidates:
     def matched(self) -> Flags:
         """[document, field, typed term], in any spelling or synonym."""
         slots = self.evidence.slots
-        present = self.evidence.counts > 0
-        matched = present.copy()
+        matched = self.evidence.counts > 0
         for alternative in self.query.alternatives:
-            found = present[..., [slots[term] for term in alternative.terms]].all(axis=2, keepdims=True)
+            found = self.evidence.fields_with(alternative.terms)[..., None]
             matched[..., [slots[term] for term in alternative.covers]] |= found
         return matched[..., self.typed_slots]
 
@@ -160,6 +160,12 @@ class Candidates:
         return safe_divide(self.has_term @ self.typed_idf, float(self.typed_idf.sum()))
 
     @lazy
+    def title_coverage(self) -> Floats:
+        if self.title_field is None:
+            return np.zeros(len(self))
+        return safe_divide(self.matched[:, self.title_field] @ self.typed_idf, float(self.typed_idf.sum()))
+
+    @lazy
     def has_all_terms(self) -> Flags:
         return self.coverage > WHOLE
 
@@ -168,6 +174,40 @@ class Candidates:
         """[document, field]: how fully the query names the field's best value, such as a title or one actor."""
         shape = self.evidence.lengths.shape
         return _named_share(self.evidence.tokens, self.term_weights > 0, shape[0] * shape[1]).reshape(shape)
+
+    @lazy
+    def quantity_matches(self) -> Ints:
+        """[quantity, document]"""
+        return quantity_matches(self.evidence, self.query.measures)
+
+    @lazy
+    def quantities_matched(self) -> Floats:
+        """The share of the query's."""
+        return self._share_of_quantities(HAS)
+
+    @lazy
+    def quantities_contradicted(self) -> Floats:
+        return self._share_of_quantities(CONTRADICTS)
+
+    def _share_of_quantities(self, verdict: int) -> Floats:
+        if not self.query.measures:
+            return np.zeros(len(self))
+        return np.asarray((self.quantity_matches == verdict).mean(axis=0))
+
+    @lazy
+    def is_product(self) -> Flags:
+        """Its title calls it what the query does: `HP Laptop`, but not `Laptop Sleeve`."""
+        return self._has_role(0)
+
+    @lazy
+    def is_accessory(self) -> Flags:
+        """Its title has the query's head word only after `for`."""
+        return self._has_role(1)
+
+    def _has_role(self, role: int) -> Flags:
+        if self.title_field is None or not self.query.role_terms:
+            return np.zeros(len(self), bool)
+        return np.asarray(self.evidence.fields_with([self.query.role_terms[role]])[:, self.title_field])
 
     @lazy
     def title_field(self) -> int | None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.quantity_match import CONTRADICTS, HAS
 from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.text.identifiers import Phrase, is_distinctive
 
@@ -29,6 +30,7 @@ def protect_exact_matches(candidates: Candidates, scores: Floats) -> Floats:
         return _lifted(scores, candidates.evidence.phrase_match(literal).max(axis=1) == EXACT)
     scores = _lift_rare_word(candidates, scores)
     scores = _lift_rare_code(candidates, scores)
+    scores = _hold_down_other_quantities(candidates, scores)
     return _hold_down_near_misses(candidates, scores)
 
 
@@ -76,6 +78,22 @@ def _hold_down_near_misses(candidates: Candidates, scores: Floats) -> Floats:
         outranked = others[near] @ (1 - others[exact]).T == 0  # [near miss, exact match]
         scores = _held_under(scores, near, np.where(outranked, scores[exact], np.inf).min(axis=1))
     return scores
+
+
+def _hold_down_other_quantities(candidates: Candidates, scores: Floats) -> Floats:
+    """For `2 inch pipe`, a 1/2 in. pipe goes under every 2 in. one that has at least the same words of the query."""
+    if not candidates.query.measures:
+        return scores
+    verdicts = candidates.quantity_matches
+    is_ranked = np.isfinite(scores)
+    exact = (verdicts == HAS).all(axis=0) & is_ranked
+    if not exact.any():
+        return scores
+    other = np.flatnonzero((verdicts == CONTRADICTS).any(axis=0) & is_ranked)
+    is_word = np.isin(candidates.typed_slots, [candidates.evidence.slots[term] for term in candidates.query.product])
+    words = candidates.has_term[:, is_word].astype(np.float32)
+    outranked = words[other] @ (1 - words[exact]).T == 0  # [other, exact]
+    return _held_under(scores, other, np.where(outranked, scores[exact], np.inf).min(axis=1))
 
 
 def hold_down_strangers(candidates: Candidates, scores: Floats) -> Floats:

@@ -9,6 +9,16 @@ from ltr.index.bm25 import boosts_of
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.runtime.arrays import Floats
+from ltr.text.analyzer import CHINESE_WORD
+
+# Added to scores that run from 0 to 1. They were chosen on training queries of four catalogs.
+IN_TITLE = 0.15  # for all of a short query's words
+SHORT_QUERY_WORDS = 6
+WHOLE_WORD = 0.2  # for a Chinese word that is typed alone: 本田, but not 日本田径
+QUANTITY_MATCHED = 0.15
+QUANTITY_CONTRADICTED = -0.05
+PRODUCT = 0.25  # over its accessories
+ACCESSORY = -0.15
 
 
 def reciprocal_rank_fusion(ranks: Mapping[str, Floats], weights: Mapping[str, float], k: int) -> Floats:
@@ -34,6 +44,7 @@ class Blend(BaseModel, frozen=True):
                 scores += weight * self._over_best(candidates, name)
         if self.all_terms_bonus:
             scores += self.all_terms_bonus * candidates.has_all_terms
+        scores += _understanding(candidates)
         return scores
 
     def _weights(self, candidates: Candidates) -> dict[str, float]:
@@ -49,3 +60,19 @@ class Blend(BaseModel, frozen=True):
         fields = candidates.signature.fields
         boosts = boosts_of(settings, fields) * np.array([self.boosts.get(field, 1.0) for field in fields])
         return candidates.over_best(candidates.evidence.bm25(candidates.term_weights, boosts, settings))
+
+
+def _understanding(candidates: Candidates) -> Floats:
+    """What no leg can tell: where the words stand, and what they mean."""
+    query = candidates.query
+    scores: Floats = np.zeros(len(candidates))
+    if query.text.count(" ") < SHORT_QUERY_WORDS:
+        scores += IN_TITLE * candidates.title_coverage
+    if query.lone_term and (word := CHINESE_WORD + query.lone_term) in query.weights:
+        scores += WHOLE_WORD * candidates.evidence.fields_with([word]).any(axis=1)
+    if query.measures:
+        scores += QUANTITY_MATCHED * candidates.quantities_matched
+        scores += QUANTITY_CONTRADICTED * candidates.quantities_contradicted
+    if query.has_accessories:
+        scores += PRODUCT * (candidates.is_product & candidates.has_all_terms) + ACCESSORY * candidates.is_accessory
+    return scores

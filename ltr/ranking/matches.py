@@ -3,24 +3,30 @@
 import random
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from string import ascii_lowercase
 
 import numpy as np
 
-from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope, VectorSearch
+from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope, Similarities, VectorSearch
 from ltr.neural.identity import QueryVector
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.legs.leg import VECTOR
 from ltr.ranking.retriever import Retriever
-from ltr.text.analyzer import HAN, words_of
+from ltr.text.analyzer import CHINESE_WORD, words_of
+from ltr.text.folding import HAN
 from ltr.text.identifiers import FUNCTION_WORDS
 
-COVERAGE_SHARE = 0.75  # of the best in the catalog: a blue kettle is no match for `red kettle` if a red one exists
-COSINE_SHARE = 0.85  # of the best cosine in the catalog
-STRICT_COSINE_SHARE = 0.95  # in its place, where some document has every word
+# These four were chosen on the first 150 queries of a set of captions in which every pair is judged.
+COVERAGE_SHARE = 0.9  # of the best in the catalog: a blue kettle is no match for `red kettle` if a red one exists
+COSINE_SHARE = 0.93  # of the best cosine in the catalog
+MATCHING_COSINE = 0.5  # `couch` is 0.6 from a sofa, and `shampoo` 0.3 from eyebrow gel
+OVER_NONSENSE = 0.25  # a document that the encoder cannot read is near every query that it cannot read either
+
 UNRELATED_COSINE = 0.3  # in a small catalog, unrelated words reach this although nonsense does not
 NONSENSE_QUERIES = 40
 NOISE_DEVIATIONS = 2.5  # past their mean, which about one nonsense query in a hundred exceeds
+_HAN_LETTERS = "".join(map(chr, range(0x4E00, 0x9FA6)))
 
 
 class Matcher:
@@ -46,7 +52,9 @@ class Matcher:
             return False
         if query.alternatives and candidates.has_all_terms.any():  # "csharp", for C#
             return False
-        return not self._near(candidates)
+        if candidates.vector is None or not query.sequence:
+            return True
+        return max(self._nearest(candidates, 1)[1].best_passage, default=0) < self._noise_floor(query.text)
 
     def matches(self, candidates: Candidates) -> Matches | None:
         """None when the query has no words, so that everything matches."""
@@ -59,27 +67,68 @@ class Matcher:
             terms = [term for term in typed if term not in FUNCTION_WORDS] or typed
         pairs = [term for term in query.weights if HAN.match(term) and len(term) == 2]
         pairs = [pair for pair in pairs if candidates.evidence.known[candidates.evidence.slots[pair]]]
+        words = [term for term in query.weights if term.startswith(CHINESE_WORD) and len(term) == len("=本田")]
+        words = [word for word in words if candidates.evidence.known[candidates.evidence.slots[word]]]
 
         def part(term: str) -> QueryWord:
             # A Chinese character counts only within a word of the query, where the catalog has one.
-            own = [(pair,) for pair in pairs if term in pair] or [(term,)]
+            own = (
+                [(word,) for word in words if term in word] or [(pair,) for pair in pairs if term in pair] or [(term,)]
+            )
             synonyms = [alternative.terms for alternative in query.alternatives if term in alternative.covers]
             return QueryWord(
                 float(candidates.evidence.idf[candidates.evidence.slots[term]]), spellings=(*own, *synonyms)
             )
 
-        near = () if query.literal else self._near(candidates)
-        return Matches(weights=query.weights, parts=tuple(map(part, terms)), share=COVERAGE_SHARE, ids=near)
+        near = () if query.literal else self._alike_in_meaning(candidates)
+        parts = tuple(map(part, terms))
+        needed = self._needed(candidates, terms)
+        return Matches(query.weights, parts, COVERAGE_SHARE, near, needed, self._barred(candidates))
 
-    def _near(self, candidates: Candidates) -> tuple[str, ...]:
-        if candidates.vector is None or not candidates.query.sequence:
+    def _needed(self, candidates: Candidates, terms: list[str]) -> tuple[QueryWord, ...]:
+        """Where some document has the whole query, its quantities and other numbers are not to be done without."""
+        query = candidates.query
+        numbers = [term for term in terms if term[0].isdigit()]
+        if not (numbers or query.measures) or not _with_every_word(candidates):
             return ()
+        quantities = [each for each in query.measures.quantities if each.spellings]
+        spelt = [tuple(number + unit for number, unit in each.spellings) for each in quantities]
+        in_others = {term for each in query.alternatives for term in each.covers}
+        in_others |= {term for each in quantities for term in each.typed}
+        spelt += [((number,),) for number in numbers if number not in in_others or query.has_identifier]
+        return tuple(QueryWord(1, spellings) for spellings in spelt)
+
+    def _barred(self, candidates: Candidates) -> tuple[str, ...]:
+        """Where the catalog has the product itself, what is only for it is no match."""
+        query = candidates.query
+        if not query.has_accessories:
+            return ()
+        accessory = query.role_terms[1]
+        groups = [query.product, (*query.product, accessory)]
+        with_words, accessories = candidates.index.joint_frequencies(groups, candidates.scope.visible)
+        return (accessory,) if with_words > accessories else ()
+
+    def _alike_in_meaning(self, candidates: Candidates) -> tuple[str, ...]:
+        """Only where no document has every word, as `couch` in a shop of sofas."""
+        query = candidates.query
+        if candidates.vector is None or not query.sequence or _with_every_word(candidates):
+            return ()
+        ids, similar = self._nearest(candidates, self._retriever.vector_depth)
+        cosines = similar.best_passage
+        nonsense = self._chinese_nonsense if HAN.search(query.text) else self._latin_nonsense
+        is_telling = cosines - similar.vectors @ np.mean([each.values for each in nonsense], axis=0) >= OVER_NONSENSE
+        floor = (
+            max(self._noise_floor(query.text), MATCHING_COSINE)
+            if self._min_similarity is None
+            else self._min_similarity
+        )
+        least = max(floor, COSINE_SHARE * cosines.max(initial=0, where=is_telling))
+        return tuple(compress(ids, is_telling & (cosines >= least)))
+
+    def _nearest(self, candidates: Candidates, depth: int) -> tuple[list[str], Similarities]:
+        assert candidates.vector
         unfiltered = replace(candidates.scope, filter=())
-        ids, cosines = _nearest(candidates.index, candidates.vector, self._retriever.vector_depth, unfiltered)
-        (with_every_word,) = candidates.index.joint_frequencies([candidates.query.sequence], candidates.scope.visible)
-        share = STRICT_COSINE_SHARE if with_every_word else COSINE_SHARE
-        least = max(self._noise_floor(candidates.query.text), share * max(cosines, default=0))
-        return tuple(doc_id for doc_id, cosine in zip(ids, cosines, strict=True) if cosine >= least)
+        return _nearest(candidates.index, candidates.vector, min(depth, self._retriever.vector_depth), unfiltered)
 
     def _noise_floor(self, text: str) -> float:
         """Random letters come nearer to a catalog's odd names than unrelated words do, so they must pass more."""
@@ -95,13 +144,34 @@ class Matcher:
     @cached_property
     def _nonsense(self) -> tuple[float, float]:
         """How near it gets to this catalog, which differs too much by encoder and size to be a constant."""
-        draw = random.Random(0)
-        best: list[float] = []
-        for _ in range(NONSENSE_QUERIES):
-            words = ("".join(draw.choices(ascii_lowercase, k=draw.randint(4, 9))) for _ in range(draw.randint(1, 3)))
-            if encoder := self._retriever.encoder:
-                best += _nearest(self._index.reader(), encoder.encode_query(" ".join(words)), 1, EVERYTHING)[1]
+        found = [_nearest(self._index.reader(), each, 1, EVERYTHING)[1].best_passage for each in self._latin_nonsense]
+        best = [float(cosine) for cosines in found for cosine in cosines]
         return float(np.mean(best or 0)), float(np.std(best or 0))
+
+    @cached_property
+    def _latin_nonsense(self) -> list[QueryVector]:
+        return self._encoded_nonsense(ascii_lowercase, 4, 9)
+
+    @cached_property
+    def _chinese_nonsense(self) -> list[QueryVector]:
+        return self._encoded_nonsense(_HAN_LETTERS, 1, 2)
+
+    def _encoded_nonsense(self, letters: str, shortest: int, longest: int) -> list[QueryVector]:
+        draw = random.Random(0)
+        vectors = []
+        for _ in range(NONSENSE_QUERIES):
+            count = draw.randint(1, 3)
+            words = ["".join(draw.choices(letters, k=draw.randint(shortest, longest))) for _ in range(count)]
+            if encoder := self._retriever.encoder:
+                vectors.append(encoder.encode_query(" ".join(words)))
+        return vectors
+
+
+def _with_every_word(candidates: Candidates) -> bool:
+    """Whether any visible document has them all, if only in another spelling."""
+    if candidates.has_all_terms.any():
+        return True
+    return bool(candidates.index.joint_frequencies([candidates.query.sequence], candidates.scope.visible)[0])
 
 
 def _is_scrap(term: str) -> bool:
@@ -109,6 +179,6 @@ def _is_scrap(term: str) -> bool:
     return len(term) == 1 or (len(term) == 2 and not HAN.match(term))
 
 
-def _nearest(index: Index, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], list[float]]:
+def _nearest(index: Index, vector: QueryVector, depth: int, scope: Scope) -> tuple[list[str], Similarities]:
     ids = index.recall({VECTOR: VectorSearch(vector, depth)}, scope)[VECTOR]
-    return ids, index.similarities(ids, vector).best_passage.tolist()
+    return ids, index.similarities(ids, vector)

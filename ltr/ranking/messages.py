@@ -196,6 +196,8 @@ class SearchReply(BaseModel, frozen=True):
     ranker: ServedRanker = Field(description="The one that made this order.")
     model: str | None
     corrected_query: str | None = Field(description="What was searched for, when a misspelling was corrected.")
+    excluded: list[str] = Field([], description="The words that the query ruled out, by a dash or by saying so.")
+    query_filters: dict[str, dict[str, float]] = Field({}, description="What was understood from `under $10`.")
     hits: list[Hit]
     more: bool = Field(description="Whether there is a next page.")
     total: int | None = Field(None, exclude_if=_is_none, description="How many documents match.")

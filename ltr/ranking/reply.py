@@ -62,6 +62,8 @@ def reply_to(
         ranker=order.ranker,
         model=order.model,
         corrected_query=candidates.query.corrected,
+        excluded=list(candidates.query.excluded_words),
+        query_filters={candidates.scope.filter[-1].column: candidates.query.price} if candidates.query.price else {},
         hits=hits,
         more=end < min(len(order.ids), MAX_RESULTS),
         total=total,

@@ -12,15 +12,17 @@ from typing import Self
 import numpy as np
 from cachetools import TTLCache
 
+from ltr.catalog.exposure import price_column
+from ltr.filters import Condition
 from ltr.index.evidence import Evidence, terms_of
 from ltr.index.interface import EVERYTHING, Index, IndexSearch, Scope, Similarities, TermSearch
 from ltr.neural.encoder import Encoder
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.commands import is_command
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.legs.bm25_leg import Bm25Leg
 from ltr.ranking.legs.leg import BM25, VECTOR, IdList, Leg, ScopedQuery
 from ltr.ranking.legs.vector_leg import VectorLeg
+from ltr.ranking.quantity_match import quantity_terms
 from ltr.ranking.trace import Trace
 from ltr.ranking.visible_words import VisibleWords
 from ltr.settings import Settings
@@ -53,7 +55,16 @@ class Retriever:
         self.encoder = encoder
         self.visits = visits
         self.vector_depth = recall.vector_depth
-        self.parser = QueryParser(settings.queries, index, encoder.knows_word if encoder else lambda word: False)
+        self._open_fields = {*settings.api.fields, settings.api.snippet, *settings.api.filters}
+        self.price_column = price_column(
+            [name for name in settings.api.filters if name in index.signature.named("number")]
+        )
+        self.parser = QueryParser(
+            settings.queries,
+            VisibleWords(index, EVERYTHING, lambda: 0, self._open_fields),
+            encoder.knows_word if encoder else lambda word: False,
+            has_prices=self.price_column is not None,
+        )
         self._own_legs: tuple[Leg, ...] = (
             Bm25Leg(recall.bm25_depth, weight=1 - recall.vector_weight),
             VectorLeg(recall.vector_depth, weight=recall.vector_weight),
@@ -63,7 +74,6 @@ class Retriever:
         self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(recall.cached_queries, index.fresh_seconds)
         self._hidden_counts: TTLCache[Scope, int] = TTLCache(KEPT_SCOPES, index.fresh_seconds)
         self._caching = threading.Lock()
-        self._open_fields = {*settings.api.fields, settings.api.snippet, *settings.api.filters}
 
     def with_legs(self, extra: Iterable[Leg]) -> Self:
         """A cheap copy with a model's legs in place of any earlier model's. It shares the cache."""
@@ -101,7 +111,7 @@ class Retriever:
                 legs=self.legs,
                 leg_ids=by_leg,
                 listing_legs=tuple(admitted),
-                evidence=_without_terms(index.evidence(ids, _evidence_terms(asked.query)), found.hidden_terms, index),
+                evidence=_evidence_for(asked.query, ids, found.hidden_terms, index),
                 similarities=index.similarities(ids, asked.vector) if asked.vector else _no_similarity(len(ids)),
                 measures=index.measures(ids),
                 index=index,
@@ -135,6 +145,12 @@ class Retriever:
                 self._hidden_counts[visible] = count
         return count
 
+    def _most_hidden(self, visible: Scope) -> int:
+        """With no look-up where documents are hidden only by their ids."""
+        if visible.within or not all(each.ids for each in visible.hidden):
+            return self.count_hidden(visible)
+        return sum(len(each.ids) for each in visible.hidden)
+
     def _recall_with_cache(self, index: Index, typed: str, scope: Scope, trace: Trace) -> _Recalled:
         with self._caching:
             cached = self._cache.get((typed, scope))
@@ -154,13 +170,16 @@ class Retriever:
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
             visible = scope.visible
-            words = VisibleWords(index, visible, partial(self.count_hidden, visible), self._open_fields)
+            words = VisibleWords(index, visible, partial(self._most_hidden, visible), self._open_fields)
             if visible.hides_something:
                 words.hidden_among(token.term for token in analyze(typed))  # in one look-up, and not one for each
-            command = is_command(typed, self.index, visible)
-            query = self.parser.with_vocabulary(words).parse(typed, unquote=unquote, command=command)
+            query = self.parser.with_vocabulary(words).parse(typed, unquote=unquote)
         if query.required or query.excluded:
             scope = replace(scope, required=query.required, excluded=query.excluded)
+        if query.price and self.price_column:
+            scope = replace(
+                scope, filter=(*scope.filter, Condition(self.price_column, ranges=(tuple(query.price.items()),)))
+            )
         with trace.timing("encode"):
             vector = self.encoder.encode_query(query.text) if self.encoder and query.text else None
         found = _ask(self.legs.values(), ScopedQuery(typed, query, vector, scope), index, trace)
@@ -238,14 +257,20 @@ def _evidence_terms(query: Query) -> list[str]:
     phrases = list(query.model_numbers)
     if query.literal:
         phrases.append(query.literal)
-    return _distinct(query.weights, terms_of(*phrases))
+    return _distinct(query.weights, terms_of(*phrases), quantity_terms(query.measures), query.role_terms)
 
 
-def _without_terms(evidence: Evidence, terms: frozenset[str], index: Index) -> Evidence:
-    """As if no document had them."""
-    if not terms:
+def _evidence_for(query: Query, ids: list[str], hidden_terms: frozenset[str], index: Index) -> Evidence:
+    """As if no document had the hidden terms, nor any word of a longer synonym apart from the others."""
+    evidence = index.evidence(ids, _evidence_terms(query))
+    for alternative in query.alternatives:
+        if len(alternative.terms) > 1 and alternative.adds:
+            wanted = [each for each in query.alternatives if not set(alternative.adds).isdisjoint(each.terms)]
+            stands = np.any([evidence.fields_with(each.terms) for each in wanted], axis=0)
+            evidence.counts[..., [evidence.slots[term] for term in alternative.adds]] *= stands[..., None]
+    if not hidden_terms:
         return evidence
-    is_hidden = np.array([term in terms for term in evidence.terms])
+    is_hidden = np.array([term in hidden_terms for term in evidence.terms])
     return replace(evidence, known=evidence.known & ~is_hidden, idf=np.where(is_hidden, index.idf(""), evidence.idf))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import regex
 
 from ltr.ranking.messages import Highlight
-from ltr.text.analyzer import HAN
+from ltr.text.folding import HAN
 from ltr.text.identifiers import FUNCTION_WORDS
 from ltr.text.offsets import Finder, Occurrence
 from ltr.text.query import Query
@@ -23,6 +23,8 @@ _TERMS_SEARCHED = 3  # there; the query's rarest
 TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
+_OCCURRENCES_A_TERM = 3  # itself and its overlays
+_CHARACTERS_A_TERM = 60
 _SENTENCE_END = regex.compile(r"(?r)[.!?]\s+|[。！？\n]\s*")
 _WORD_BREAK = regex.compile(r"\s+|\p{Han}\K|\p{P}\K(?=\p{Han})")
 _LAST_WORD_BREAK = regex.compile(r"(?r)\s|(?=\p{Han})")
@@ -36,7 +38,12 @@ class Highlighter:
         in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
         terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
-        self._finder = Finder(self._weights)
+        self._phrases = query.required
+        quoted = {term for phrase in query.required for term in (*phrase.terms, phrase.whole) if term}
+        self._only_in_phrases = {
+            term for term in query.weights if term in quoted or set(term) <= quoted
+        } - query.unquoted
+        self._finder = Finder(self._weights.keys() | quoted)
         self._unread = CHARACTERS_READ
 
     def highlight(self, text: str) -> Highlight:
@@ -75,6 +82,8 @@ class Highlighter:
         read = text[: self._allowance]
         self._unread -= len(read)
         found = sorted(self._finder.occurrences(read)) if self._weights else []
+        if self._phrases:
+            found = self._within_phrases(read, found)
         if read.isascii():
             return found
         # Where the text has a Chinese word of the query, its characters elsewhere are mostly other words.
@@ -82,6 +91,21 @@ class Highlighter:
             character for each in found if len(each.term) == 2 and HAN.match(each.term) for character in each.term
         }
         return [each for each in found if each.term not in in_pairs]
+
+    def _within_phrases(self, text: str, found: list[Occurrence]) -> list[Occurrence]:
+        """A quoted word is marked only where its whole phrase stands."""
+        inside: set[Occurrence] = set()
+        for phrase in self._phrases:
+            for number, first in enumerate(found):
+                if first.term not in (phrase.terms[0], phrase.whole):
+                    continue
+                following = found[number : number + _OCCURRENCES_A_TERM * len(phrase.terms)]
+                ends = (each.end for each in following if each.term in (phrase.terms[-1], phrase.whole))
+                near = (end for end in ends if end - first.start <= _CHARACTERS_A_TERM * len(phrase.terms))
+                if end := next((end for end in near if phrase.is_spelt_by(text[first.start : end])), None):
+                    inside.update(each for each in following if each.end <= end)
+        kept = (each for each in found if each in inside or each.term not in self._only_in_phrases)
+        return [each for each in kept if each.term in self._weights]
 
     def _best_window(self, found: list[Occurrence], size: int) -> Span:
         """The span of the most and rarest distinct terms that fits, and of equals the tightest and first."""

@@ -15,7 +15,8 @@ from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.arrays import Floats, best_first, safe_divide
-from ltr.text.analyzer import analyze, simplify
+from ltr.text.analyzer import analyze
+from ltr.text.folding import simplify
 
 EMBEDDED_CHARACTERS = 400
 EMBEDDING_BUDGETS = 2  # as many of the cross-encoder's; texts that are left keep only their BM25 score

@@ -1,12 +1,14 @@
 """Recognising model numbers, error codes and code names, which must match exactly."""
 
-from dataclasses import dataclass, field
+import operator
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
 import regex
 
-from ltr.text.analyzer import HAN, MIN_CODE_DIGITS, phrase_of, whole_term
+from ltr.text.analyzer import MIN_CODE_DIGITS, OVERLAY, STOP, analyze, phrase_of, whole_term, words_of
+from ltr.text.folding import HAN
 
 _CODE = regex.compile(r"\p{L}.*\d|\d.*\p{L}|_|::|\+\+|#|\p{L}{2}\.\p{L}{2}|\d\.\d+\.\d")
 # Ordinals, decades and "3-way" mix digits and letters, and a title or a dot may sit between two words.
@@ -26,6 +28,9 @@ class Phrase:
     terms: tuple[str, ...]
     whole: str | None = None
     is_code: bool = field(default=False, compare=False)  # it was typed as one word, an identifier
+    forms: tuple[str, ...] = ()  # if it was quoted: each term as it must be spelt
+    stops: tuple[bool, ...] = ()  # and whether it was typed with punctuation after it
+    unless: tuple["Phrase", ...] = ()  # a document with any of these does not count: `sugar free` has no sugar
 
     @classmethod
     def of(cls, words: list[str]) -> Self:
@@ -35,6 +40,25 @@ class Phrase:
         joinable = len(words) == 1 or (is_identifier(joined) and not _NUMBER.fullmatch(joined))
         whole = whole_term(text) if joinable and not HAN.search(text) else None
         return cls(phrase_of(text), whole, is_code=len(words) == 1 and is_identifier(text))
+
+    @classmethod
+    def exactly(cls, text: str) -> Self:
+        """With no stemming, and across no punctuation but its own."""
+        tokens = [token for token in analyze(text) if not token.marks & OVERLAY]
+        forms = tuple(token.form for token in tokens)
+        stops = tuple(bool(token.marks & STOP) for token in tokens)
+        return replace(cls.of(words_of(text)), terms=tuple(token.term for token in tokens), forms=forms, stops=stops)
+
+    def is_spelt_by(self, text: str) -> bool:
+        """Whether the text is just this quoted phrase."""
+        found = Phrase.exactly(text)
+        if found.forms != self.forms:
+            return bool(self.whole) and found.whole_form == self.whole_form
+        return all(map(operator.le, found.stops[:-1], self.stops))
+
+    @property
+    def whole_form(self) -> str:
+        return "".join(self.forms).replace("&", "")
 
 
 def is_identifier(word: str) -> bool:

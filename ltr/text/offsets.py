@@ -3,14 +3,17 @@
 import string
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import regex
 
-from ltr.text.analyzer import HAN, PART, SILENT, WORD, fold_forms, is_worth_caching, openings_of, simplify, tokens_of
+from ltr.text.analyzer import HAS_HUMP, HUMP, PART, WORD, is_worth_caching, openings_of, stem, tokens_of
+from ltr.text.folding import HAN, SILENT, fold_forms, simplify
 
 _CHARACTER = regex.compile(r"(?P<plain>[ -~]+(?!\p{M}))|\X")  # a run of ASCII, or a character with its accents
 _PUNCTUATION = string.punctuation.replace("?", "").encode()  # which stands for all that is not ASCII
+_MAY_BE_SYMBOLS = regex.compile(r"\.|(?:^|\d)ft$|plus$|\din$")
 _MAX_CACHED_LENGTH = 40
 
 
@@ -26,10 +29,12 @@ class Finder:
     def __init__(self, terms: Collection[str]) -> None:
         self._terms = terms
         self._openings = {opening for term in terms for opening in openings_of(term) if opening.isascii()}
+        # `1 1/2` is 1.5, and `S24+` is s24plus, so no opening finds them.
+        self._has_symbols = any(map(_MAY_BE_SYMBOLS.search, terms))
 
     def occurrences(self, text: str) -> Iterator[Occurrence]:
         """No word reaches across a space, so only the pieces that could hold a term are analysed."""
-        if not text.isascii() and HAN.search(text):
+        if self._has_symbols or (not text.isascii() and HAN.search(text)):
             yield from self._among(occurrences_in(text), 0)
             return
         candidates = self._candidate_pieces(text)
@@ -63,7 +68,7 @@ class Finder:
 
 def occurrences_in(text: str) -> list[Occurrence]:
     word = text.rstrip(".,")
-    if word.isascii() and word.isalpha():
+    if word.isascii() and word.isalpha() and not HAS_HUMP.search(word):
         return [Occurrence(0, len(word), tokens_of(word.lower())[0].term)]
     folded, starts, ends = _folded(text)
     found = []
@@ -73,6 +78,8 @@ def occurrences_in(text: str) -> list[Occurrence]:
         spans = _spans(word) if is_worth_caching(word) else _spans.__wrapped__(word)
         for start, end, term in spans:
             found.append(Occurrence(starts[offset + start], ends[offset + end - 1], term))
+    if HAS_HUMP.search(text):
+        found += [Occurrence(hump.start(), hump.end(), stem(hump[0].lower())) for hump in HUMP.finditer(text)]
     return found
 
 
@@ -86,7 +93,7 @@ def _spans(word: str) -> tuple[Occurrence, ...]:
         characters = [Occurrence(i, i + 1, character) for i, character in enumerate(word)]
         pairs = [Occurrence(i, i + 2, word[i : i + 2]) for i in range(len(word) - 1)]
         return (*characters, *pairs)
-    spans = [*(part.span() for part in PART.finditer(word)), (0, len(word))]  # any overlay comes last
+    spans = chain((part.span() for part in PART.finditer(word)), repeat((0, len(word))))  # overlays come last
     return tuple(Occurrence(start, end, token.term) for (start, end), token in zip(spans, tokens, strict=False))
 
 

@@ -1,7 +1,7 @@
 """The routes. Each hands its request to the worker's engine."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Body, Depends, FastAPI, Request
 from fastapi import Path as InPath
@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ltr import __version__
-from ltr.catalog.queue import Cell
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
 from ltr.serving.http.access import as_sent, caller_of, require_admin
@@ -31,7 +30,7 @@ _PAGE_HEADERS = {
     "cache-control": "no-cache",
 }
 
-Fields = Annotated[dict[str, Cell], Body(description="Columns as the catalog names and spells them.")]
+Fields = Annotated[dict[str, Any], Body(description="Columns as the catalog names and spells them.")]
 DocumentId = Annotated[Name, InPath()]
 
 
@@ -40,8 +39,8 @@ class Stored(BaseModel):
 
 
 class Changes(Message):
-    put: dict[Name, dict[str, Cell]] = Field({}, max_length=MAX_CHANGES)
-    patch: dict[Name, dict[str, Cell]] = Field({}, max_length=MAX_CHANGES)
+    put: dict[Name, dict[str, Any]] = Field({}, max_length=MAX_CHANGES)
+    patch: dict[Name, dict[str, Any]] = Field({}, max_length=MAX_CHANGES)
     delete: list[Name] = Field([], max_length=MAX_CHANGES)
 
 

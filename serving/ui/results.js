@@ -22,11 +22,16 @@ export function drawResults(outcome, info, actions) {
   else fill(byId("columns"), found ? lists(outcome, info, actions) : emptyState(view, actions));
 }
 
-function status({ total, corrected_query: corrected }, { query }) {
+const SIGNS = { lt: "<", lte: "≤", gt: ">", gte: "≥" };
+const rangeOf = (column, bounds) => Object.entries(bounds).map(([bound, value]) => `${column} ${SIGNS[bound]} ${value}`).join(", ");
+
+function status({ total, corrected_query: corrected, excluded, query_filters: understood }, { query }) {
   return [
     h("strong", {}, t("matches", whole(total))),
     query && t("matchesFor", corrected ?? query),
     corrected && [" ", h("span.tag", {}, t("corrected", query))],
+    excluded.map((word) => [" ", h("span.tag", {}, t("without", word))]),
+    Object.entries(understood).map(([column, bounds]) => [" ", h("span.tag", {}, rangeOf(column, bounds))]),
   ];
 }
 

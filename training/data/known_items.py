@@ -16,7 +16,8 @@ from ltr.index.interface import Index
 from ltr.index.passages import field_values
 from ltr.ranking.candidates import WHOLE, Candidates
 from ltr.runtime.arrays import Flags
-from ltr.text.analyzer import HAN, phrase_of, words_of
+from ltr.text.analyzer import phrase_of, words_of
+from ltr.text.folding import HAN
 from ltr.text.identifiers import FUNCTION_WORDS
 from ltr.text.query import query_key
 from ltr.training.data.splits import Purpose, Splits

@@ -12,7 +12,8 @@ from ltr.index.passages import field_values
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.runtime.progress import track
-from ltr.text.analyzer import HAN, WORD, normalize, tokens_of, whole_term
+from ltr.text.analyzer import WORD, tokens_of, whole_term
+from ltr.text.folding import HAN, normalize
 from ltr.text.identifiers import is_identifier
 
 ProbeKind = Literal["identifier", "rare term"]

@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from ltr.errors import InputError, LtrError
 from ltr.features.model.assembly import untrained_on, with_model
 from ltr.features.model.model import LEARNT, Model
+from ltr.index.build.migration import analysed_release
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import SearchRequest
-from ltr.releases import read_release
 from ltr.settings import describe
 from ltr.workspace import Workspace
 
@@ -55,7 +55,7 @@ class RegisteredRanker:
 
     def _cascade(self, workspace: Workspace) -> Cascade:
         """On the index that is live now, and with today's settings."""
-        if (index := read_release(workspace).index) is None:
+        if (index := analysed_release(workspace).index) is None:
             raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
         earlier = None
         if self._loaded:

@@ -21,13 +21,14 @@ from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.embedded.lexical import write_frequencies
 from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.embedding import KnownVectors
-from ltr.index.embedded.segments.segment import Segment, write_segment
+from ltr.index.embedded.segments.segment import Segment, reanalyse_segment, write_segment
 from ltr.index.manifest import EDITS, LISTING, MANIFEST, IndexManifest, is_intact
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
 from ltr.runtime.progress import track
 from ltr.storage.atomic import checksum, new_version, staged_folder, write_record
 from ltr.storage.batches import write_parquet
+from ltr.text.analyzer import ANALYZER_VERSION
 from ltr.workspace import Folder
 
 # A new segment takes in the one before it unless that is this many times larger, so a million documents are in
@@ -104,11 +105,31 @@ def write_version(workspace: Folder, contents: Contents, stored: Sequence[Embedd
             tracked = track(chunks, "Indexing", math.ceil(count / rows))
             segment, embedded = write_segment(folder / version, tracked, schema, signature, linked, embedding)
             segments.append(segment)
-        _write_rows(folder, segments, listing, signature)
-        if contents.source.place:
-            write_summary(folder, Rows(folder, segments), listing, signature, contents.source.place)
-        _write_manifest(folder, contents, segments, checksums)
+        _finish(folder, contents, segments, checksums)
     return Written(version, embedded, base)
+
+
+def analysed_again(workspace: Folder, index: EmbeddedIndex) -> Written:
+    """The same segments with today's terms. All their other files are linked, so no encoder is needed."""
+    signature = index.signature.model_copy(update={"analyzer": ANALYZER_VERSION})
+    documents = Documents(signature.document_schema, index.listing)
+    contents = Contents(documents, Edits.read(index.folder / EDITS), signature, Source.of(index))
+    version = new_version()
+    with staged_folder(workspace.indexes / version) as folder:
+        segments: list[Segment] = []
+        for old in track(index.rows.segments, "Analysing"):
+            name = old.manifest.name
+            segments.append(reanalyse_segment(folder / name, index.folder / name, old, signature, segments))
+        _finish(folder, contents, segments, {})
+    return Written(version, 0, None)
+
+
+def _finish(folder: Path, contents: Contents, segments: list[Segment], checksums: dict[str, str]) -> None:
+    listing = contents.documents.listing
+    _write_rows(folder, segments, listing, contents.signature)
+    if contents.source.place:
+        write_summary(folder, Rows(folder, segments), listing, contents.signature, contents.source.place)
+    _write_manifest(folder, contents, segments, checksums)
 
 
 def _holds(index: EmbeddedIndex, contents: Contents) -> bool:

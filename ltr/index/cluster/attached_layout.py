@@ -19,6 +19,7 @@ from ltr.index.cluster.layout import Fetched, any_of, as_numbers
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import safe_divide
 from ltr.settings import Role
+from ltr.text.analyzer import ACCESSORY_FOR, CHINESE_WORD, HEAD
 from ltr.text.identifiers import Phrase
 
 # Each is a clause, of which a cluster allows 1,024.
@@ -143,12 +144,19 @@ class AttachedLayout:
         return Fetched(values, safe_divide(title_and_passage, float(np.linalg.norm(title_and_passage[0]))))
 
     def term(self, term: str, weight: float = 1) -> Json:
+        if term.startswith((ACCESSORY_FOR, HEAD, CHINESE_WORD)):  # only ltr's own analyzer makes these
+            return {"match_none": {}}
         return {"dis_max": {"queries": list(map(self._as_phrase, self._spellings_of(term))), "boost": weight}}
 
     def phrase(self, phrase: Phrase) -> Json:
+        if phrase.forms:  # as exact as its own analyzer allows
+            return any_of([self._as_phrase(" ".join(phrase.forms)), *self._as_one_word(phrase)])
         ways = islice(product(*map(self._spellings_of, phrase.terms)), MAX_PHRASE_SPELLINGS)
-        whole = [self.term(phrase.whole)] if phrase.whole else []
-        return any_of([*(self._as_phrase(" ".join(words)) for words in ways), *whole])
+        return any_of([*(self._as_phrase(" ".join(words)) for words in ways), *self._as_one_word(phrase)])
+
+    def _as_one_word(self, phrase: Phrase) -> list[Json]:
+        is_plain = phrase.forms and len(phrase.terms) == 1 and not phrase.is_code
+        return [self.term(phrase.whole)] if phrase.whole and not is_plain else []
 
     def keywords(self, column: str, keys: tuple[str, ...]) -> Json:
         field = self.facet_field(column)

@@ -122,11 +122,16 @@ class ClusterIndex:
         }
         replies = self._session.search(searches)
         for name in searches:  # one that failed finds nothing, and so reveals nothing
-            counts[int(name.split()[1])] = replies[name]["hits"]["total"]["value"] if name in replies else 0
+            number = int(name.split()[1])
+            found = replies[name]["hits"]["total"]["value"] if name in replies else 0
+            counts[number] = min(counts[number], found)  # an attached index may not tell `-k` from `k`
         return counts
 
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexicon.near_words(word, edits)
+
+    def completions(self, beginning: str) -> list[str]:
+        return self._lexicon.completions(beginning)
 
     def fields_with(self, term: str) -> set[str]:
         return set(compress(self.signature.fields, self._lexicon.frequencies_by_field(term)))

@@ -10,18 +10,19 @@ import numpy as np
 import polars as pl
 
 from ltr.catalog.documents import ID
-from ltr.filters import Bound
+from ltr.filters import INSTANT, Bound
 from ltr.index.bm25 import boosts_of
 from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
-from ltr.index.cluster.layout import Fetched, all_of, any_of, as_numbers
+from ltr.index.cluster.layout import EPOCH, Fetched, all_of, any_of, as_numbers
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.signature import Signature
-from ltr.text.analyzer import OVERLAY, VALUE_START
-from ltr.text.identifiers import Phrase
+from ltr.text.analyzer import OVERLAY, STOP, VALUE_START, analyze, whole_form, words_of
+from ltr.text.identifiers import Phrase, is_identifier
 
 _DAY = 86_400_000_000  # microseconds
 _NEXT_VALUE = "\n"
+_STOP = " |"  # a token that no phrase crosses
 _MAX_REPEATS = 10  # of a boosted field's terms
 
 
@@ -56,6 +57,12 @@ class ManagedLayout:
         return {"term": {"terms": {"value": term, "boost": weight}}}
 
     def phrase(self, phrase: Phrase) -> Json:
+        if phrase.forms:
+            with_stops = [form + _STOP * stop for form, stop in zip(phrase.forms, phrase.stops, strict=True)]
+            ways = {" ".join(phrase.forms), " ".join(with_stops).removesuffix(_STOP)}
+            if phrase.whole:
+                ways.add(phrase.whole_form)
+            return any_of([{"match_phrase": {"forms": way}} for way in sorted(ways)])
         whole = [self.term(phrase.whole)] if phrase.whole else []
         return any_of([{"match_phrase": {"phrases": " ".join(phrase.terms)}}, *whole])
 
@@ -86,6 +93,7 @@ class ManagedLayout:
             "document": {"type": "object", "enabled": False},
             "terms": words | {"index_options": "freqs"},
             "phrases": words | {"norms": False},
+            "forms": words | {"norms": False},
             "days": {"type": "keyword", "doc_values": False},
             "vectors": {"type": "binary", "store": True},
         }
@@ -113,13 +121,29 @@ class ManagedLayout:
         for row, (all_terms, phrases) in zip(documents.iter_rows(named=True), _words(index, ids, terms), strict=True):
             doc_id = row.pop(ID)
             source = {"id": doc_id, "is_document": True, "document": row, "terms": all_terms, "phrases": phrases}
-            source |= self._filter_fields(row)
+            source |= self._filter_fields(row) | {"forms": self._forms(doc_id, row)}
             if signature.encoder:
                 vectors = index.stored_vectors(doc_id)
                 source["vectors"] = base64.b64encode(vectors.astype("<f2").tobytes()).decode()
                 if for_knn:
                     source[knn.PASSAGES] = [{"vector": each} for each in vectors[1:].astype(float).round(5).tolist()]
             yield source
+
+    def _forms(self, doc_id: str, row: dict[str, Any]) -> list[str]:
+        """For quotes: each value's words as they are spelt, and then each word that is written in parts."""
+        signature = self._signature
+        values = [value for name in signature.searched("title", "text") if (value := row[name])]
+        values += [value for name in signature.searched("keyword") for value in row[name] or ()]
+        values += [
+            str((EPOCH + row[name] * INSTANT).year) for name in signature.searched("date") if row[name] is not None
+        ]
+        texts = []
+        wholes = {whole_form(word) for word in words_of(doc_id)[:1] if is_identifier(word)}
+        for tokens in map(analyze, values):
+            placed = (token for token in tokens if not token.marks & OVERLAY)
+            texts.append(" ".join(token.form + _STOP * bool(token.marks & STOP) for token in placed))
+            wholes.update(token.form for token in tokens if token.marks & OVERLAY and token.form)
+        return texts + sorted(wholes)
 
     def _filter_fields(self, row: dict[str, Any]) -> Json:
         fields: Json = {self.sort_field(column): row[column] for column in self._signature.measures}

@@ -9,6 +9,7 @@ from ltr.index.cluster.index_summary import Step
 from ltr.index.cluster.layout import Layout, all_of, among, any_of, worth
 from ltr.index.interface import Matches, QueryWord, Scope, Selection
 from ltr.index.lexicon import Lexicon
+from ltr.text.identifiers import Phrase
 
 MAX_TERMS = 40  # the most telling of a long query's; a cluster allows 1,024 clauses, and a term may take several
 
@@ -21,10 +22,14 @@ class QueryDsl:
 
     def scope(self, scope: Scope) -> Json:
         wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter + scope.within)]
-        unwanted = [*map(self.layout.phrase, scope.excluded), *map(self.selection, scope.hidden)]
+        unwanted = [*map(self._excluded, scope.excluded), *map(self.selection, scope.hidden)]
         if scope.only:
             wanted.append(self.selection(scope.only))
         return {"bool": {"filter": wanted, "must_not": unwanted}}
+
+    def _excluded(self, phrase: Phrase) -> Json:
+        exceptions = list(map(self.layout.phrase, phrase.unless))
+        return {"bool": {"filter": self.layout.phrase(phrase), "must_not": exceptions}}
 
     def selection(self, selection: Selection) -> Json:
         wanted = list(map(self._condition, selection.filter))
@@ -45,12 +50,19 @@ class QueryDsl:
         """Scores each document by the weight of the parts that it has."""
         known = [part for part in parts if any(all(map(self.lexicon.frequency, each)) for each in part.spellings)]
         kept = parts if len(parts) <= MAX_TERMS else sorted(known, key=lambda part: part.weight)[-MAX_TERMS:]
-        return any_of([worth(any_of([*map(self.having, part.spellings)]), part.weight) for part in kept])
+        return any_of([worth(self._word(part), part.weight) for part in kept])
+
+    def _word(self, word: QueryWord) -> Json:
+        layout = self.layout
+        return any_of(
+            [layout.phrase(Phrase(each)) if len(each) > 1 else layout.term(each[0]) for each in word.spellings]
+        )
 
     def matches(self, matches: Matches, best_coverage: float) -> Json:
         least = max(matches.share * best_coverage * (1 - 1e-5), 1e-9)  # the cluster sums in single precision
         covering = {"function_score": {"query": self.coverage(matches.parts), "min_score": least}}
-        return any_of([covering, among(matches.ids)])
+        wanted = [any_of([covering, among(matches.ids)]), *map(self._word, matches.needed)]
+        return {"bool": {"filter": wanted, "must_not": list(map(self.layout.term, matches.barred))}}
 
     def ordered(self, allowed: Json, keys: Sequence[str], weights: Mapping[str, float]) -> Json:
         by_field = [

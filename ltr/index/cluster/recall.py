@@ -73,6 +73,9 @@ class ClusterRecall:
         for number, phrase in enumerate(search.exact, start=1):
             query = {"bool": {"must": bm25, "filter": [allowed, self.queries.layout.phrase(phrase)]}}
             bodies[f"{leg} leg's exact match {number}"] = {"size": min(search.depth, EXACT_DEPTH), "query": query}
+        if search.head:
+            query = {"bool": {"must": bm25, "filter": [allowed, self.queries.layout.term(search.head)]}}
+            bodies[f"{leg} leg's main products"] = {"size": min(search.depth, EXACT_DEPTH), "query": query}
         return _Plan(bodies)
 
     def _plan_vector(self, leg: str, search: VectorSearch, scope: Scope, allowed: Json) -> _Plan:

@@ -24,6 +24,7 @@ from ltr.index.interface import (
     Counts,
     IndexSearch,
     Matches,
+    QueryWord,
     Scope,
     Selection,
     Similarities,
@@ -90,6 +91,9 @@ class EmbeddedIndex:
 
     def near_words(self, word: str, edits: int) -> list[str]:
         return self._lexical.lexicon.near_words(word, edits)
+
+    def completions(self, beginning: str) -> list[str]:
+        return self._lexical.lexicon.completions(beginning)
 
     def fields_with(self, term: str) -> set[str]:
         return set(compress(self.signature.fields, self._lexical.lexicon.frequencies_by_field(term)))
@@ -222,9 +226,11 @@ class EmbeddedIndex:
 
     def _search_terms(self, search: TermSearch, allowed: Flags) -> Ints:
         best = self._best_by_bm25(search.weights, search.depth, allowed)
-        for phrase in search.exact:
-            having = allowed & self._lexical.containing(phrase)
-            more = self._best_by_bm25(search.weights, min(search.depth, EXACT_DEPTH), having)
+        narrowed = list(map(self._lexical.containing, search.exact))
+        if search.head:
+            narrowed.append(self._with_term(search.head))
+        for among in narrowed:
+            more = self._best_by_bm25(search.weights, min(search.depth, EXACT_DEPTH), allowed & among)
             best = np.fromiter(dict.fromkeys(best.tolist() + more.tolist()), np.int64)
         return best
 
@@ -259,7 +265,11 @@ class EmbeddedIndex:
         if matches is None:
             return self._allowed(scope)
         covering = self._lexical.covering(matches.parts, matches.share, self._allowed(scope.visible))
-        return self._allowed(scope) & (covering | self.rows.among(matches.ids))
+        masks = [*map(self._lexical.having, matches.needed), *(~self._with_term(term) for term in matches.barred)]
+        return reduce(np.logical_and, masks, self._allowed(scope) & (covering | self.rows.among(matches.ids)))
+
+    def _with_term(self, term: str) -> Flags:
+        return self._lexical.having(QueryWord(1, ((term,),)))
 
     def _allowed(self, scope: Scope) -> Flags:
         if scope == EVERYTHING:

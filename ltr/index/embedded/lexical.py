@@ -70,15 +70,25 @@ class LexicalIndex:
     def covering(self, parts: Sequence[QueryWord], least_share: float, visible: Flags) -> Flags:
         covered = np.zeros(len(self._rows.live))
         for part in parts:
-            rows = [self._rows_with_all(list(map(self._number, terms))) for terms in part.spellings]
-            covered[np.concatenate(rows)] += part.weight  # a row that is there twice gains once
+            covered[self.having(part)] += part.weight
         return covered >= max(least_share * float(covered.max(initial=0, where=visible)), 1e-9)
+
+    def having(self, word: QueryWord) -> Flags:
+        found = np.zeros(len(self._rows.live), bool)
+        for terms in word.spellings:
+            if len(terms) == 1:
+                found[self._rows_with_all([self._number(terms[0])])] = True
+            else:
+                found |= self.containing(Phrase(terms)) & self._rows.live
+        return found
 
     def containing(self, phrase: Phrase) -> Flags:
         terms = list(map(self._number, phrase.terms))
         found = np.zeros(len(self._rows.live), bool)
         for segment, _, own in self._rows.each(found):
-            own[segment.postings.with_phrase(terms, self._number(phrase.whole or ""))] = True
+            own[segment.postings.with_phrase(phrase, terms, self._number(phrase.whole or ""))] = True
+        for exception in phrase.unless:
+            found &= ~self.containing(exception)
         return found
 
     def evidence(self, rows: Ints, terms: Sequence[str]) -> Evidence:

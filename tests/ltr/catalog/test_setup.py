@@ -76,3 +76,9 @@ def test_a_bulk_export_is_a_catalog(documents):
 def test_a_column_of_vectors_is_recognised(documents, cell):
     first, second = documents(f"id,title,embedding\n1,Oak,{cell}\n2,Ash,")
     assert (first["embedding"], second["embedding"]) == (pytest.approx([0.25, -0.01, 0, 0, 0, 0, 0, 1]), None)
+
+
+def test_init_says_when_the_encoder_cannot_read_the_catalog(tmp_path, capsys):
+    (tmp_path / "catalog.csv").write_text("id,title\n1,Красный чайник\n2,Синяя лампа LED\n", encoding="utf-8")
+    create_workspace(tmp_path, tmp_path / "catalog.csv")
+    assert "88% of the catalog's letters are not Latin" in capsys.readouterr().err

@@ -173,3 +173,29 @@ def test_a_flag_is_found_however_the_catalog_spells_it(make_workspace, cells):
     asked = [True, False, *([1, 0.0] if cells[0] in (1, "1.0") else [])]
     found = [[hit["id"] for hit in searcher.search("lamp", filters={"new": each})["hits"]] for each in asked]
     assert found == [["0"], ["1"]] * (len(asked) // 2)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "ids"),
+    [
+        ({"added": {"gte": 1707091200000}}, "12"),
+        ({"added": 1707091200}, "1"),
+        ({"added": {"lt": "1707130800000000"}}, "01"),
+        ({"added": "2024-02"}, "1"),
+        ({"added": {"gt": "2024-2"}}, "2"),
+        ({"price": [{"lt": 2}, {"gte": 3}]}, "02"),
+        ({"price": [2, {"gt": 2}]}, "12"),
+        ({"brand": "Caf\u00e9"}, "01"),
+        ({"brand": "cafe\u0301"}, "01"),
+    ],
+)
+def test_filters_as_programs_write_them(make_workspace, wanted, ids):
+    cells = [("2023-12-31", "Caf\u00e9"), ("2024-02-05T10:00Z", "Cafe\u0301"), ("2024-03-01", "Other")]
+    rows = [{"title": "lamp", "added": at, "price": n + 1, "brand": brand} for n, (at, brand) in enumerate(cells)]
+    workspace = make_workspace(rows, columns={"title": "title", "added": "date", "price": "number", "brand": "keyword"})
+    searcher = ltr.load(workspace.root)
+    assert "".join(hit["id"] for hit in searcher.search("lamp", filters=wanted)["hits"]) == ids
+    assert searcher.search("lamp", facets=["brand"])["facets"]["brand"][0] == {"value": "Caf\u00e9", "count": 2}
+    for wrong, message in (({"added": 170709}, "is not a date"), ({"price": [[1]]}, "is not a number")):
+        with pytest.raises(ltr.errors.RequestError, match=message):
+            searcher.search("lamp", filters=wrong)

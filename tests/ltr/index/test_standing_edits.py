@@ -127,3 +127,13 @@ def test_the_queue_is_emptied_while_the_catalog_stays_and_an_undo_still_keeps_it
     assert sqlite3.connect(workspace.edit_queue).execute("SELECT count(*) FROM changes").fetchone() == (0,)
     pipeline.undo_index()
     assert served(workspace) == {"0": rows["0"] | {"price": 7}, "2": rows["2"], "3": rows["3"]}
+
+
+def test_an_edit_may_be_nested_as_the_catalog_is(make_workspace):
+    columns = {"title": "title", "offer.price": "number"}
+    workspace = make_workspace(
+        [{"title": "lamp", "offer": {"price": 5}}], columns=columns, api={"fields": list(columns)}
+    )
+    ltr.load(workspace.root).edit(patch={"0": {"offer": {"price": 7}}})
+    catch_up(workspace)
+    assert served(workspace)["0"]["offer.price"] == 7

@@ -45,6 +45,9 @@ class Catalog:
     def document_frequency(self, term):
         return 1
 
+    def joint_frequencies(self, groups):
+        return [1] * len(groups)
+
     def idf(self, term):
         return 5 if term == "titanium" else 1
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ltr.text.analyzer import analyze, normalize, phrase_of
+from ltr.text.analyzer import analyze, phrase_of
+from ltr.text.folding import normalize
 from ltr.text.identifiers import is_identifier
 
 
@@ -36,7 +37,7 @@ def test_an_identifier_gives_its_parts_and_its_whole():
 
 
 def test_chinese_gives_characters_and_pairs_beside_latin():
-    assert terms("iPhone15手机壳") == ["iphon", "15", "iphone15", "手", "机", "手机", "壳", "机壳"]
+    assert terms("iPhone15手机壳") == ["iphon", "15", "iphone15", "手", "机", "手机", "壳", "机壳", "=手机", "phone"]
     assert phrase_of("iPhone15手机壳") == phrase_of("iphone 15 手机 壳")
 
 

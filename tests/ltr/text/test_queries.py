@@ -69,7 +69,7 @@ def test_a_minus_excludes_from_every_ranker(searcher, ranker, query, kept, dropp
 
 def test_a_flag_that_a_document_has_after_the_same_word_excludes_nothing(searcher):
     assert found(searcher, "rm -rf build")[0] == found(searcher, "java -version")[0] == TITLES[12]
-    assert TITLES[12] not in found(searcher, "clean -up") + found(searcher, "build -rf")
+    assert TITLES[12] not in found(searcher, "clean -up") + found(searcher, "java -build")
 
 
 @pytest.mark.parametrize("query", ["kx-4090 router", "sleeping bag -40", "git push --force", "a - b"])

@@ -11,7 +11,8 @@ from ltr.index.embedded.segments.tokens import Forward, load_analysed
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.runtime.kernels import kernel
-from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_END, WORD_START
+from ltr.text.analyzer import ANALYZER_VERSION, FRAGMENT, OVERLAY, STOP, VALUE_START, WORD_END, WORD_START, form_code
+from ltr.text.identifiers import Phrase
 
 _WHOLE_WORD = WORD_START | WORD_END
 
@@ -32,6 +33,8 @@ class Postings:
     def __init__(self, folder: Path, signature: Signature) -> None:
         self.analysed = load_analysed(folder)
         self.frequencies = load_array(folder, "frequencies")  # as `count_documents` gives them
+        if signature.analyzer == ANALYZER_VERSION:  # an older one is opened only to be analysed again
+            self._forms = load_array(folder, "token_forms")
         self._offsets = load_array(folder, "posting_offsets")
         self._rows = load_array(folder, "posting_rows")
         self._counts = load_array(folder, "posting_counts")
@@ -45,10 +48,15 @@ class Postings:
             rows = rows[other[indices] == rows]
         return rows
 
-    def with_phrase(self, terms: Sequence[int], whole: int) -> Ints:
-        """The rows that have `terms` side by side, or the word `whole`."""
+    def with_phrase(self, phrase: Phrase, terms: Sequence[int], whole: int) -> Ints:
+        """The rows that have its `terms` side by side, or the word `whole`."""
         rows = np.concatenate([self.rows_with_all(terms), self._rows_with(whole)])
-        return rows[_has_phrase(self.analysed.forward, rows, np.array(terms), whole)]
+        # -1 takes any form, and a phrase that was not quoted crosses any stop.
+        forms = np.array(
+            [*map(form_code, (*phrase.forms, phrase.whole_form))] if phrase.forms else [-1] * (len(terms) + 1)
+        )
+        stops = np.array(phrase.stops or [True] * len(terms))
+        return rows[_has_phrase(self.analysed.forward, self._forms, rows, np.array([*terms, whole]), forms, stops)]
 
     def best(
         self, terms: Ints, weights: Floats, norm: tuple[float, float], allowed: Flags, depth: int
@@ -188,19 +196,30 @@ def _nth_best(scores: Floats, depth: int) -> float:
 
 
 @kernel
-def _has_phrase(forward: Forward, rows: Ints, phrase: Ints, whole: int) -> Flags:
+def _has_phrase(forward: Forward, spelt: Ints, rows: Ints, phrase: Ints, forms: Ints, stops: Flags) -> Flags:
+    """`phrase` and `forms` end with those of the phrase as one word."""
     offsets, terms, _, marks = forward
+    length = len(phrase) - 1
+
+    def fits(token: int, step: int) -> bool:
+        return bool(terms[token] == phrase[step] and (forms[step] < 0 or spelt[token] == forms[step]))
+
     found = np.zeros(len(rows), np.bool_)
     for number, row in enumerate(rows):
         for start in range(offsets[row], offsets[row + 1]):
-            if terms[start] == whole and (marks[start] & OVERLAY or marks[start] & _WHOLE_WORD == _WHOLE_WORD):
+            if marks[start] & FRAGMENT:
+                continue
+            if fits(start, length) and (marks[start] & OVERLAY or marks[start] & _WHOLE_WORD == _WHOLE_WORD):
                 found[number] = True
-            elif terms[start] == phrase[0] and not marks[start] & OVERLAY:
+            elif fits(start, 0) and not marks[start] & OVERLAY:
                 step = 1
+                last = start
                 for i in range(start + 1, offsets[row + 1]):
                     if not marks[i] & OVERLAY:
-                        if step == len(phrase) or terms[i] != phrase[step] or marks[i] & VALUE_START:
+                        is_cut_off = marks[i] & VALUE_START or (marks[last] & STOP and not stops[step - 1])
+                        if step == length or not fits(i, step) or is_cut_off:
                             break
                         step += 1
-                found[number] |= step == len(phrase)
+                        last = i
+                found[number] |= step == length
     return found

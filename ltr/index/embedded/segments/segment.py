@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from ltr.catalog.documents import ID
 from ltr.index.embedded.segments.doc_store import StoredDocuments, writing_documents
 from ltr.index.embedded.segments.embedding import Embedded, KnownVectors, writing_vectors
 from ltr.index.embedded.segments.keywords import Keywords, writing_keywords
@@ -17,6 +19,8 @@ from ltr.index.manifest import SegmentManifest
 from ltr.index.own_vectors import require_size
 from ltr.index.signature import Signature
 from ltr.neural.encoder import Encoder
+
+_ANALYSED_AT_ONCE = 10_000  # documents
 
 
 class Segment:
@@ -62,3 +66,19 @@ def write_segment(
     write_postings(folder, signature)
     manifest = SegmentManifest(name=folder.name, rows=rows, approximation=embedded.approximation)
     return Segment(folder, manifest, signature, sum(map(len, terms))), embedded.documents
+
+
+def reanalyse_segment(
+    folder: Path, source: Path, old: Segment, signature: Signature, earlier: Sequence[Segment]
+) -> Segment:
+    folder.mkdir()
+    terms = [segment.names.terms for segment in earlier]
+    with writing_tokens(folder, signature, terms) as append:
+        for start in range(0, old.manifest.rows, _ANALYSED_AT_ONCE):
+            rows = np.arange(start, min(start + _ANALYSED_AT_ONCE, old.manifest.rows))
+            append(old.documents.frame(rows, [ID, *signature.fields]))
+    write_postings(folder, signature)
+    for path in source.iterdir():
+        if not (folder / path.name).exists():
+            (folder / path.name).hardlink_to(path)
+    return Segment(folder, old.manifest, signature, sum(map(len, terms)))

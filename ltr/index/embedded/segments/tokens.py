@@ -17,7 +17,20 @@ from ltr.index.signature import Signature
 from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
-from ltr.text.analyzer import OVERLAY, VALUE_START, WORD_START, plain_spelling, tokens_of, whole_term, words_of
+from ltr.text.accessories import roles_in
+from ltr.text.analyzer import (
+    OVERLAY,
+    VALUE_START,
+    WORD_START,
+    Token,
+    analyze_piece,
+    form_code,
+    pieces_of,
+    plain_spelling,
+    whole_form,
+    whole_term,
+    words_of,
+)
 from ltr.text.identifiers import is_identifier
 
 _MAX_CACHED_LENGTH = 40  # words and short values come again; Chinese sentences do not
@@ -25,6 +38,7 @@ _CACHE_SIZE = 500_000
 _FILTER_SIZE = 1024  # a power of two: a term's low bits say at once that most terms are not wanted
 
 Forward = tuple[Ints, Ints, Ints, Ints]  # each document's offset, and each token's term, field and marks
+_Piece = tuple[bytes, bytes, bytes]  # as in `Encoded`
 
 
 class Analysed(NamedTuple):
@@ -38,6 +52,7 @@ class Encoded(NamedTuple):
 
     terms: bytes  # their numbers, as int32
     marks: bytes
+    forms: bytes  # their `form_code`s, as uint16
     sizes: list[int]  # [field]
     title: str
 
@@ -49,50 +64,56 @@ class Analyser:
         """The words that it meets are added to `words` as they are spelt, for correcting queries."""
         self._number_of = number_of
         self._words = words
-        self._pieces: dict[str, tuple[bytes, bytes]] = {}
+        self._pieces: dict[str, _Piece] = {}
         self._cache_size = remembered
         self._title = signature.fields.index(signature.title) if signature.title else None
 
     def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
         """`cells` has the values of each of the signature's fields."""
-        terms, marks = bytearray(), bytearray()
+        terms = bytearray()
+        marks = bytearray()
+        forms = bytearray()
         sizes = []
         for field, values in enumerate(cells):
             before = len(marks)
             for value in values:
-                # No word reaches across a space, so each piece is analysed once.
-                pieces = [
-                    self._pieces.get(each) or self._piece(each) for each in value.replace(" & ", " and ").split(" ")
-                ]
+                pieces = [self._pieces.get(each) or self._piece(each) for each in pieces_of(value)]
+                if field == self._title:
+                    pieces.append(self._encoded(roles_in(value)))
                 start = len(marks)
-                terms += b"".join([piece_terms for piece_terms, _ in pieces])
-                marks += b"".join([piece_marks for _, piece_marks in pieces])
+                terms += b"".join([piece[0] for piece in pieces])
+                marks += b"".join([piece[1] for piece in pieces])
+                forms += b"".join([piece[2] for piece in pieces])
                 if len(marks) > start:
                     marks[start] |= VALUE_START
             # An id that is a code, such as a SKU, finds its document when typed whole.
             if field == (self._title or 0):
                 words = words_of(doc_id)
                 if len(words) == 1 and is_identifier(words[0]):
-                    terms += array("i", [self._number_of(whole_term(words[0]))]).tobytes()
-                    marks.append(OVERLAY | WORD_START)
+                    code = self._encoded([Token(whole_term(words[0]), OVERLAY | WORD_START, whole_form(words[0]))])
+                    terms += code[0]
+                    marks += code[1]
+                    forms += code[2]
             sizes.append(len(marks) - before)
         title = "" if self._title is None else plain_spelling("".join(cells[self._title]))
-        return Encoded(bytes(terms), bytes(marks), sizes, title)
+        return Encoded(bytes(terms), bytes(marks), bytes(forms), sizes, title)
 
-    def _piece(self, piece: str) -> tuple[bytes, bytes]:
-        words = words_of(piece)
+    def _piece(self, piece: str) -> _Piece:
         if self._words is not None:
-            self._words.update(word for word in words if word.isascii() and word.isalpha())
-        tokens = [token for word in words for token in tokens_of(word)]
-        encoded = (
-            array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
-            bytes(token.marks for token in tokens),
-        )
+            self._words.update(word for word in words_of(piece) if word.isascii() and word.isalpha())
+        encoded = self._encoded(analyze_piece(piece))
         if len(piece) <= _MAX_CACHED_LENGTH:
             if len(self._pieces) >= self._cache_size:
                 self._pieces.clear()  # the common ones are soon back
             self._pieces[piece] = encoded
         return encoded
+
+    def _encoded(self, tokens: Sequence[Token]) -> _Piece:
+        return (
+            array("i", [self._number_of(token.term) for token in tokens]).tobytes(),
+            bytes(token.marks for token in tokens),
+            array("H", [form_code(token.form) for token in tokens]).tobytes(),
+        )
 
 
 def joined(documents: Sequence[Encoded], fields: int) -> Analysed:
@@ -131,7 +152,13 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[M
         return new_terms.setdefault(term, first + len(new_terms))
 
     analyser = Analyser(signature, number_of, _CACHE_SIZE, words)
-    kinds = {"token_terms": np.int32, "token_marks": np.uint8, "token_fields": np.uint16, "title_letters": np.uint32}
+    kinds = {
+        "token_terms": np.int32,
+        "token_marks": np.uint8,
+        "token_fields": np.uint16,
+        "token_forms": np.uint16,
+        "title_letters": np.uint32,
+    }
     with ExitStack() as files:
         write = {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
         write |= {
@@ -147,6 +174,7 @@ def writing_tokens(folder: Path, signature: Signature, earlier_terms: Sequence[M
             title_offsets, letters = analysed.titles
             write["token_terms"](terms)
             write["token_marks"](marks)
+            write["token_forms"](np.frombuffer(b"".join([each.forms for each in encoded]), np.uint16))
             write["token_fields"](field_of)
             write["token_offsets"](np.diff(offsets))
             write["lengths"](analysed.lengths)

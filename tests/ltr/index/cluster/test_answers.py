@@ -58,11 +58,12 @@ def first_leg_is(change):
     return meddle
 
 
-@pytest.mark.parametrize("query", ["red lamp", "rtx-4040 lamp", '"red lamp" -green'])
+@pytest.mark.parametrize(("query", "trips"), [("red lamp", 2), ('"red lamp" -green', 2), ("rtx-4040 lamp", 3)])
 @pytest.mark.slow
-def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query):
+def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query, trips):
+    """A word so rare that it may be the hidden document's alone costs a third."""
     reply = search(configure(copy_of(cluster.workspace).root, rules=RULES), query, filters={"colour": ["red", "blue"]})
-    assert (len(reply["hits"]), len(cluster.requests)) == (10, 2)
+    assert (len(reply["hits"]), len(cluster.requests)) == (10, trips)
 
 
 def test_a_sorted_page_is_fetched_together(cluster):

@@ -260,3 +260,13 @@ def test_every_feature_is_as_on_the_embedded_index(workspace, embedded, query):
 def test_a_sample_has_whole_documents(workspace, embedded):
     ours, theirs = (assemble(each).retriever.index.sample(500, 0).sort("_id") for each in (workspace, embedded))
     assert ours.equals(theirs)
+
+
+def test_quotes_are_exact_and_a_flag_or_a_half_typed_word_is_understood(found, searcher, workspace):
+    assert found("ket")[0] in ("k1", "k2", "k3")
+    assert found('"steel kettles"') == ["k3"]
+    assert "k1" not in found("kettle not red")
+    assert searcher.search("kettle under $28", count=True, ranker="blend")["total"] == 1
+    if not workspace.settings.cluster.attach:  # whose own analyzer decides
+        assert (found('"steel kettle"'), found('"card slower"'), found('"card, slower"')) == ([], [], ["7"])
+        assert found("kettle -kettle", ranker="bm25") == ["k3"]

@@ -115,7 +115,7 @@ def test_with_a_weight_it_counts_in_both_fusions(plain):
     )
     before = scores(plain)
     assert scores(cascade) == pytest.approx(
-        {"lamp": 0.5, "tall-lamp": before["tall-lamp"] + 0.25 * 4 / 8, "bulb": 0.25, "shade": 0.25 * 2 / 8}
+        {"lamp": before["lamp"], "tall-lamp": before["tall-lamp"] + 0.25 * 4 / 8, "bulb": 0.25, "shade": 0.25 * 2 / 8}
     )
 
 
