@@ -23,7 +23,7 @@ from ltr.features.model.assembly import assemble
 from ltr.ranking.legs.leg import BM25
 from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.training.nightly import run_nightly
-from ltr.training.train import Trained
+from ltr.training.trained import Trained
 from ltr.workspace import Workspace
 
 SEARCHES = 8000

@@ -101,11 +101,12 @@ def score(entries: Mapping[Entry, tuple[Cascade, Ranker]], test: pl.DataFrame) -
     """nDCG@10 over the catalog and, where irrelevant documents were judged too, over the judged pool."""
     pooled = (test["grade"] == 0).any()
     found: dict[Entry, list[list[float]]] = {entry: [] for entry in entries}
+    # Each model recalls from its own clicks.
+    retrievers = {entry: cascade.retriever_for(ranker) for entry, (cascade, ranker) in entries.items()}
     for number, query in enumerate(track(judged_queries(by_query_key(test)), "Scoring")):
-        retrievers = {cascade.retriever for cascade, _ in entries.values()}  # each model recalls from its own clicks
-        recalled = {retriever: retriever.gather(query.text, list(query.grades)) for retriever in retrievers}
+        recalled = {each: each.gather(query.text, list(query.grades)) for each in set(retrievers.values())}
         for entry, (cascade, ranker) in entries.items():
-            candidates = recalled[cascade.retriever]
+            candidates = recalled[retrievers[entry]]
             if ranker == "cross-encoder" and number >= CROSS_ENCODER_QUERIES:
                 continue
             pools = [None, sorted(query.grades)] if pooled and ranker != "cross-encoder" else [None]

@@ -39,7 +39,8 @@ def back_up(workspace: Workspace, target: Path) -> list[str]:
 def _named_paths(workspace: Workspace) -> list[Path]:
     """Some do not exist, since a model may be named as on the hub, and a module as it is installed."""
     settings = workspace.settings
-    names = [name for name in (settings.models.encoder, settings.models.cross_encoder) if name]
+    models = settings.models
+    names = [name for name in (models.encoder, models.cross_encoder, models.late_interaction, models.sparse) if name]
     for module in settings.training.feature_modules:
         names += [module, f"{module}.py"]
     paths = [workspace.root / name for name in names]

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from ltr import releases
 from ltr.backup import back_up
@@ -45,17 +45,17 @@ from ltr.results import (
 from ltr.serving.experiments.experiment_report import ExperimentReport, report_experiment
 from ltr.serving.order_cache import OrderCache
 from ltr.serving.signing import SignedKey, sign_key
-from ltr.settings import Duplicates, FileSettings, Language, merge_into, validated_settings
+from ltr.settings import Duplicates, FileSettings, Language, Part, merge_into, validated_settings
 from ltr.storage import inventory
 from ltr.storage.atomic import versions_in
 from ltr.training.forgetting import erase_from_models
 from ltr.training.nightly import run_nightly
 from ltr.training.replicas import replicas_of
+from ltr.training.trained import Trained
 from ltr.workspace import Folder, Workspace
 
 if TYPE_CHECKING:
     from ltr.training.evaluation.evaluate import Evaluation
-    from ltr.training.train import Trained
 
 File = str | PathLike[str]
 PAUSED = "automatic promotion is paused until you run `ltr resume`"
@@ -186,13 +186,23 @@ class Pipeline:
 
     # Learning
 
-    def train(self, *, tuning_trials: int = 0) -> "Trained":
+    def train(self, *, tuning_trials: int = 0) -> Trained:
         """Learn from the event log, and promote the model if the gate passes it. A refusal is not an error."""
         workspace = self.workspace
         from ltr.training.train import train
 
         replicas_of(workspace).collect()
         return train(workspace, tuning_trials)
+
+    def finetune(self, part: Part = "query", *, minutes: float = 30) -> Trained:
+        """Tune the encoder's query side, `both` its sides or the `cross-encoder`, and let the gate decide."""
+        workspace = self.workspace
+        if part not in get_args(Part) or minutes <= 0:
+            raise InputError(f"The part to tune is one of {', '.join(get_args(Part))}, and the minutes are above 0.")
+        from ltr.training.finetuning.finetune import finetune
+
+        replicas_of(workspace).collect()
+        return finetune(workspace, part, minutes)
 
     def nightly(self, *, confirm: bool = False) -> NightResult:
         """Index, ingest, train and prune. If any step fails, `NightlyError` is raised once the others have run."""

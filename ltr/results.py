@@ -15,6 +15,7 @@ from ltr.releases import Move
 from ltr.settings import ModelSettings, Role
 from ltr.training.data.checks import Check
 from ltr.training.nightly import NightReport
+from ltr.training.trained import Trained
 
 
 class Initialised(ModelSettings):
@@ -71,6 +72,7 @@ class NightResult(BaseModel, frozen=True):
     checks: list[Check] = []
     notes: list[str] = []
     metrics: dict[str, float] = {}
+    finetuned: Trained | None
     index: IndexReport | None
     ingested: dict[str, Ingested]
     collected_searches: int

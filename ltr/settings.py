@@ -18,6 +18,7 @@ SETTINGS_FILE = "ltr.toml"
 Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
 CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")
 Language = Literal["en", "zh"]
+Part = Literal["query", "both", "cross-encoder"]  # what `ltr finetune` tunes
 DateOrder = Literal["auto", "day-first", "month-first"]
 DecimalMark = Literal["auto", ".", ","]
 Duplicates = Literal["refuse", "first", "last"]
@@ -102,8 +103,10 @@ class ModelSettings(Section):
     encoder: str = Field(
         DEFAULT_MODELS["en"][0], description='A sentence-transformers name or folder; "" turns vectors off.'
     )
-    query_prefix: str = Field("", description='Put before each query; e5 models need "query: ".')
-    document_prefix: str = Field("", description='Put before each passage; e5 models need "passage: ".')
+    query_prefix: str = Field("", description='Replaces the prompt that the encoder stores; e5 models need "query: ".')
+    document_prefix: str = Field("", description='Likewise for passages; e5 models need "passage: ".')
+    late_interaction: str = Field("", description='A model such as "colbert-ir/colbertv2.0", to rerank by MaxSim.')
+    sparse: str = Field("", description="A sentence-transformers SparseEncoder (SPLADE), as a further recall leg.")
     cross_encoder: str = Field(
         DEFAULT_MODELS["en"][1], description='Reranks while there is no trained model; "" turns it off.'
     )
@@ -220,6 +223,7 @@ class NightlySettings(Section):
         [], description='Click logs to ingest: files, folders or patterns such as "logs/*.csv.gz".'
     )
     keep_models: int = Field(5, ge=1, description="The newest models kept, beside the live one and the one before it.")
+    finetune_every_days: int = Field(0, ge=0, le=36_500, description="Run `ltr finetune` this often; 0 never does.")
     retention_days: int = Field(0, ge=0, le=36_500, description="Delete searches older than this; 0 keeps them all.")
     alert_silent_hours: int = Field(
         48, ge=1, le=1_000_000, description="`ltr status --check` fails after this long with no search, click or run."
@@ -282,6 +286,8 @@ class Settings(Section):
     def _known_columns(self) -> Self:
         searched = self.catalog.named("title", "text", "keyword", "date")
         ordered = self.catalog.named("number", "date")
+        if self.cluster.attach and self.models.sparse:
+            raise ValueError("models.sparse must add its terms to the index, and ltr never writes to an attached one")
         for number, rule in enumerate(self.rules):
             if ignored := [column for column in rule.columns if self.catalog.columns.get(column) == "ignored"]:
                 raise ValueError(

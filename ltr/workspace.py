@@ -139,7 +139,8 @@ class Folder:
         except Timeout:
             raise LtrError(f"Another ltr command is changing {self.root}. Try again when it has finished.") from None
         try:
-            sweep(self.models)
+            if lock.lock_counter == 1:  # what an outer block has there is still in use
+                sweep(self.models)
             yield
         finally:
             lock.release()

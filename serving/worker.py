@@ -65,7 +65,8 @@ class Worker:
         arrived = time.perf_counter()
         cascade = self.searcher.cascade
         waits = cascade.retriever.index.is_remote or request.ranker == "cross-encoder" or request.cross_encoder
-        quick = bool(cascade.trained.scorer) and not waits
+        always_by_trees = cascade.trained.scorer and cascade.trained.most_terms is None
+        quick = bool(always_by_trees) and not waits and not cascade.retriever.stages
         reply, trace = await self.in_turn(
             lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
         )

@@ -35,7 +35,16 @@ CLEAN_ENVIRONMENT = dict(os.environ)
 
 
 # A test that needs one of these or a cluster, or that is marked slow, is left out of `make quick`.
-SLOW_FIXTURES = {"training_run", "champion_shop", "shop_with_clicks", "serve", "run", "opensearch_home", "public_data"}
+SLOW_FIXTURES = {
+    "training_run",
+    "champion_shop",
+    "shop_with_clicks",
+    "serve",
+    "run",
+    "opensearch_home",
+    "public_data",
+    "tiny_models",
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -153,6 +162,18 @@ def indexed_shop(shop, tmp_path_factory, built_once):
 
 
 @pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory, worker_id):
+    """A folder of models with random weights, one of each kind."""
+    shared = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+    folder = shared / "tiny-models"
+    with FileLock(shared / "tiny-models.lock"):
+        if not folder.exists():
+            script = Path(__file__).parent / "ltr" / "neural" / "tiny_models.py"
+            subprocess.run([sys.executable, script, folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def copy_of(tmp_path_factory):
     numbers = count()
 
@@ -181,7 +202,8 @@ def shop_with_clicks(indexed_shop, shop_judgments, copy_of):
 
 @pytest.fixture(scope="session")
 def training_run(shop_with_clicks, built_once):
-    from ltr.training.train import Trained, train
+    from ltr.training.train import train
+    from ltr.training.trained import Trained
 
     def build():
         workspace = shop_with_clicks()

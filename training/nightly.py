@@ -1,4 +1,4 @@
-"""`ltr nightly`: index, ingest, train, prune. A step that fails changes nothing, and holds up no other."""
+"""`ltr nightly`: index, ingest, train, tune, prune. A step that fails changes nothing, and holds up no other."""
 
 import logging
 import sqlite3
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from ltr.catalog.past import compact
 from ltr.errors import DamagedError, InputError, LtrError
@@ -14,17 +13,19 @@ from ltr.features.events.ingest.ingest import Ingested
 from ltr.features.events.ingest.sources import ingest_sources
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import erase_before
-from ltr.features.lifecycle.journal import Journal, Night, record, training_inputs
+from ltr.features.lifecycle.journal import Journal, Night, Training, record, training_inputs
 from ltr.features.lifecycle.models import model_problem
 from ltr.features.lifecycle.status import losses
+from ltr.index.build.going_live import model_signature
 from ltr.index.build.update import IndexReport, update_index
 from ltr.releases import read_release
+from ltr.settings import Part
 from ltr.training.pruning import prune_models
 from ltr.training.replicas import replicas_of
+from ltr.training.trained import Trained
 from ltr.workspace import Workspace
 
-if TYPE_CHECKING:
-    from ltr.training.train import Trained
+EARLY_START = timedelta(hours=12)  # the last tuning ended later in its night than this one begins
 
 
 @dataclass
@@ -33,7 +34,8 @@ class NightReport:
     ingested: dict[str, Ingested] = field(default_factory=dict)
     collected_searches: int = 0  # from replicas
     expired_searches: int = 0
-    trained: "Trained | None" = None
+    trained: Trained | None = None
+    finetuned: Trained | None = None
     pruned_models: list[str] = field(default_factory=list)
     failures: list[Exception] = field(default_factory=list)
 
@@ -70,6 +72,9 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
             if problem := model_problem(workspace):
                 raise LtrError(f"Searches are ranked without the live model: {problem}.")
         with _step(night):
+            if part := _part_to_tune(workspace):
+                night.finetuned = _tuned(workspace, part)
+        with _step(night):
             night.pruned_models = prune_models(workspace)
             with workspace.indexing():
                 compact(workspace.past_values, cutoff)
@@ -89,12 +94,38 @@ def _step(night: NightReport) -> Iterator[None]:
             night.failures.append(error)
 
 
+def _tuned(workspace: Workspace, part: Part) -> Trained:
+    from ltr.training.finetuning.finetune import finetune
+
+    try:
+        return finetune(workspace, part)
+    except LtrError as error:  # recorded, or every night would spend the time again
+        failed = Training(
+            passed=False, promoted=False, reason=str(error), model=None, run_id="", inputs="", finetuned=part
+        )
+        record(workspace, failed)
+        raise
+
+
+def _part_to_tune(workspace: Workspace) -> Part | None:
+    """If it is due. An encoder that was tuned on both sides is tuned so again."""
+    days = workspace.settings.nightly.finetune_every_days
+    release = read_release(workspace)
+    signature = model_signature(workspace, release.model)
+    if not (days and signature and signature.encoder) or release.staged_index or release.paused:
+        return None
+    since = datetime.now(UTC) - timedelta(days=days) + EARLY_START
+    if any(each.finetuned in ("query", "both") and each.at > since for each in Journal.read(workspace).trainings):
+        return None
+    return "both" if signature.encoder.tuned_from else "query"
+
+
 def _has_something_to_learn(workspace: Workspace) -> bool:
     release = read_release(workspace)
     log = EventLog(workspace.events)
     if release.index is None:
         return False
-    if trainings := Journal.read(workspace).trainings:
+    if trainings := [each for each in Journal.read(workspace).trainings if not each.finetuned]:
         last = trainings[-1]
         # The same inputs would pass again, which is of use if that model was held back, or has been damaged.
         wanted_again = last.passed and not release.paused and (not last.promoted or model_problem(workspace))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ltr.features.lifecycle.experiments import Experiments
 from ltr.features.lifecycle.journal import Journal
+from ltr.neural.network import GRAPH
 from ltr.releases import held_release
 from ltr.storage.atomic import remove_folder, versions_in
 from ltr.workspace import Workspace
@@ -34,8 +35,11 @@ def _copies_in_mlflow(workspace: Workspace, model: str) -> list[Path]:
 
 
 def _keep_only_trees(copy: Path) -> None:
-    """The click counters are most of a model's size. A tuned blend has none, and stays whole."""
+    """Click counters and neural models are most of a model's size. A tuned blend with neither stays whole."""
     trees = list(copy.glob("*.txt"))
-    if trees:
+    if trees or any(copy.glob(f"*/{GRAPH}")):
         for path in set(copy.iterdir()) - set(trees):
-            path.unlink()
+            if path.is_dir():
+                remove_folder(path)
+            else:
+                path.unlink()

@@ -103,7 +103,13 @@ def _why_unusable(workspace: Workspace, arm: str) -> str | None:
     """An arm must be what its name says, not that ranker's fallback."""
     models = workspace.settings.models
     live = read_release(workspace).model
-    if (arm == "vector" and not models.encoder) or (arm == "cross-encoder" and not models.cross_encoder):
+    needed = {
+        "vector": models.encoder,
+        "sparse": models.sparse,
+        "late-interaction": models.late_interaction,
+        "cross-encoder": models.cross_encoder,
+    }
+    if needed.get(arm) == "":
         return "its model is turned off in ltr.toml"
     if arm == "lambdamart":
         if problem := model_problem(workspace):

@@ -24,6 +24,7 @@ class Training(BaseModel, frozen=True):
     run_id: str
     warnings: list[str] = []
     inputs: str  # equal inputs would give the same outcome
+    finetuned: str | None = None  # the part, in a run of `ltr finetune`
 
 
 class Night(BaseModel, frozen=True):
@@ -42,8 +43,9 @@ class Journal(BaseModel, frozen=True):
 
     @property
     def refusals(self) -> int:
-        """How many of the latest trainings were refused, in a row."""
-        return len(list(takewhile(lambda each: not each.passed, reversed(self.trainings))))
+        """How many of the latest trainings were refused, in a row. A refused tuning is no cause for alarm."""
+        counted = (each for each in reversed(self.trainings) if each.passed or not each.finetuned)
+        return len(list(takewhile(lambda each: not each.passed, counted)))
 
     @property
     def held_back(self) -> int:

@@ -167,4 +167,5 @@ def _alerts(latest: dict[str, datetime | None], journal: Journal, settings: Nigh
             yield f"`ltr nightly` has not finished since {night.at:%Y-%m-%d %H:%M} UTC"
         yield from (f"the last `ltr nightly` failed: {problem}" for problem in night.problems)
     if journal.refusals >= settings.alert_refusals:
-        yield f"the last {journal.refusals} trainings were refused, the latest as {journal.trainings[-1].reason}"
+        refused = [each for each in journal.trainings if not each.finetuned][-1]
+        yield f"the last {journal.refusals} trainings were refused, the latest as {refused.reason}"

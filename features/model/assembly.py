@@ -11,12 +11,14 @@ from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.model import Model
 from ltr.features.model.trees import LambdaMart
+from ltr.features.model.tuned import Tuned
 from ltr.index.build.migration import analysed_release, is_outdated
 from ltr.index.cluster.index import ClusterIndex
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.interface import Index
 from ltr.index.manifest import SUMMARY, require_intact, served_files
 from ltr.index.signature import Signature
+from ltr.neural.document_encoders import document_encoders
 from ltr.neural.encoder import Encoder
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.context import Context
@@ -69,11 +71,19 @@ def untrained_on(
             encoder = None
             problems = (f"vector search is off: {error}",)
 
+    stages = earlier.retriever.stages if earlier else {}
+    if {stage: each.identity for stage, each in stages.items()} != index.signature.stages:
+        try:
+            stages = document_encoders(index.signature.stages, workspace.root)
+        except LtrError as error:
+            stages = {}
+            problems += (f"{' and '.join(index.signature.stages).replace('_', ' ')} scoring is off: {error}",)
+
     if earlier and earlier.settings.models == settings.models:
-        reranker = earlier.reranker
+        reranker = earlier.reranker.stock
     else:
         reranker = Reranker(settings.models, workspace.root, threads)
-    retriever = Retriever(index, encoder, settings, connect_events(workspace).visits)
+    retriever = Retriever(index, encoder, settings, connect_events(workspace).visits, stages)
     min_similarity = settings.recall.min_similarity
     return Cascade(
         retriever=retriever,
@@ -99,11 +109,16 @@ def with_stored_model(workspace: Folder, cascade: Cascade, version: str, earlier
         and earlier.trained.model == version
         and earlier.retriever.index.signature == cascade.retriever.index.signature
         and earlier.settings.recall == cascade.settings.recall
+        and earlier.settings.models == cascade.settings.models
     )
     if earlier and is_loaded:
         retriever = cascade.retriever.with_legs(earlier.retriever.extra_legs)
-        return replace(cascade, retriever=retriever, trained=earlier.trained)
+        return replace(cascade, retriever=retriever, trained=earlier.trained, reranker=earlier.reranker)
     return with_model(cascade, open_model(workspace, version))
+
+
+def live_model(workspace: Folder, serving: Cascade) -> Model | None:
+    return open_model(workspace, serving.trained.model) if serving.trained.model else None
 
 
 def open_model(workspace: Folder, version: str) -> Model:
@@ -123,22 +138,29 @@ def open_index(folder: Path, earlier: Index | None = None, timeout_ms: int | Non
 def with_model(cascade: Cascade, model: Model | None) -> Cascade:
     """The same cascade around another model, or none. Raises DamagedError rather than misfeed one."""
     default = Blend(vector_weight=cascade.settings.recall.vector_weight)
-    cascade = with_history(cascade, model.trees.history if model and model.trees else History())
+    tuned = model.tuned if model else Tuned()
+    cascade = with_history(cascade, model.trees.history if model and model.trees else History(), tuned)
+    cascade = replace(cascade, reranker=tuned.reranker(cascade.reranker.stock, cascade.settings.models))
     if model is None:
         return replace(cascade, trained=TrainedRankers(default))
     signature = cascade.retriever.index.signature
     model.require(signature)
     if signature.encoder and cascade.retriever.encoder is None:
         raise DamagedError(f"model {model.version} needs the encoder")
+    if signature.stages and not cascade.retriever.stages:
+        raise DamagedError(f"model {model.version} needs its late interaction or sparse model")
     for trees in model.parts.values():
         if fault := _feature_fault(cascade, trees, model.manifest.signature):
             raise DamagedError(f"model {model.version} cannot be used: {fault}")
-    return replace(cascade, trained=model.rankers(default))
+    beside_trees = () if tuned.for_trees else tuple(tuned.legs(signature, cascade.settings.recall))
+    return replace(cascade, trained=replace(model.rankers(default), legs_beside_trees=beside_trees))
 
 
-def with_history(cascade: Cascade, history: History) -> Cascade:
-    """The same cascade, recalling from these clicks and judgments in place of any others."""
+def with_history(cascade: Cascade, history: History, tuned: Tuned | None = None) -> Cascade:
+    """The same cascade, recalling from these clicks, judgments and query encoders in place of any others."""
     legs = legs_of(history)
+    if tuned and tuned.for_trees:
+        legs += tuned.legs(cascade.retriever.index.signature, cascade.settings.recall)
     if not (legs or cascade.retriever.extra_legs):
         return cascade
     return replace(cascade, retriever=cascade.retriever.with_legs(legs))

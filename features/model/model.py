@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from ltr.errors import DamagedError, FeatureError
 from ltr.features.feature_set import load_features
 from ltr.features.model.trees import LambdaMart, TreesManifest
+from ltr.features.model.tuned import Tuned
 from ltr.index.signature import Signature
 from ltr.ranking.fusion import Blend
 from ltr.ranking.trained_rankers import TrainedRankers
@@ -35,6 +36,9 @@ class ModelManifest(BaseModel, frozen=True):
     parts: dict[str, TreesManifest] = {}  # for searches and for lists; filled in as the model is written
     blend: Blend | None = None
     no_cross_encoder: str | None = None  # why judgments ruled it out
+    tuned: tuple[str, ...] = ()  # the folders of its neural models; filled in as the model is written
+    stock_cross_encoder: str | None = None  # that its own was tuned from
+    tuned_for_trees: bool = True
     judgments: str | None = None  # the version that it learnt from
     passed: bool = False  # the gate's verdict, and its reason
     reason: str = ""
@@ -82,15 +86,21 @@ class Model:
     trees: LambdaMart | None = None  # for searches
     sources: Sources = field(default_factory=Sources)
     lists: LambdaMart | None = None
+    tuned: Tuned = field(default_factory=Tuned)
 
     def rankers(self, default_blend: Blend) -> TrainedRankers:
         why = "is a tuned blend: there was too little data for LambdaMART to win"
+        no_scorer = f"model {self.version} {why if self.manifest.blend else 'has no trees for searches'}"
+        first_day = self.trees.first_day if self.trees else None
+        if first_day:
+            no_scorer = f"model {self.version} has learnt only from shorter queries"
         return TrainedRankers(
             blend=self.manifest.blend or default_blend,
             model=self.version,
             scorer=self.trees,
             list_scorer=self.lists,
-            no_scorer=f"model {self.version} {why if self.manifest.blend else 'has no trees for searches'}",
+            no_scorer=no_scorer,
+            most_terms=first_day.most_terms if first_day else None,
             no_cross_encoder=self.manifest.no_cross_encoder,
         )
 
@@ -119,10 +129,15 @@ class Model:
         for name, trees in self.parts.items():
             trees.write(folder, name)
         self.sources.write(folder)
+        self.tuned.write(folder)
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
         written = {
             "format": 2,
             "parts": {name: trees.manifest for name, trees in self.parts.items()},
-            "checksums": {path.name: checksum(path) for path in sorted(folder.iterdir())},
+            "tuned": tuple(self.tuned.folders),
+            "stock_cross_encoder": self.tuned.stock_cross_encoder,
+            "tuned_for_trees": self.tuned.for_trees,
+            "checksums": {path.relative_to(folder).as_posix(): checksum(path) for path in files},
         }
         (folder / MANIFEST).write_text(
             self.manifest.model_copy(update=written).model_dump_json(indent=1), encoding="utf-8"
@@ -150,4 +165,6 @@ class Model:
             if not (folder / name).is_file() or checksum(folder / name) != expected:
                 raise DamagedError(f"model {folder.name} is damaged: {name} is missing or changed")
         parts = {name: LambdaMart.read(folder, name, each) for name, each in manifest.parts.items()}
-        return cls(folder.name, manifest, parts.get("searches"), Sources.read(folder), parts.get("lists"))
+        folders = {name: folder / name for name in manifest.tuned}
+        tuned = Tuned(folders, manifest.stock_cross_encoder, manifest.tuned_for_trees)
+        return cls(folder.name, manifest, parts.get("searches"), Sources.read(folder), parts.get("lists"), tuned)

@@ -17,6 +17,7 @@ from ltr.features.matrix import FeatureMatrix, compute_features, has_subject
 from ltr.features.model.forest import Forest
 from ltr.features.registry import Subject, Trend
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.fusion import Blend
 from ltr.ranking.messages import Explanation
 from ltr.ranking.reply import explain_legs
 from ltr.runtime.arrays import Floats, Ints
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import lightgbm
 
 _RECORDS = ("clicks", "judgments", "context_clicks")  # of a `History`
+UNTRAINED_BLEND = "untrained_blend"  # in an explanation
 
 
 class StageManifest(BaseModel, frozen=True):
@@ -33,10 +35,18 @@ class StageManifest(BaseModel, frozen=True):
     versions: dict[str, int] = {}  # of the features whose version is not 1
 
 
+class FirstDay(BaseModel, frozen=True):
+    """Of trees that learnt from the cross-encoder. They are added to the blend, as it is."""
+
+    blend: Blend
+    most_terms: int  # a longer query is unlike those that they learnt, and is left to the cross-encoder
+
+
 class TreesManifest(BaseModel, frozen=True):
     stages: dict[Subject, StageManifest]
     clicks_until: datetime | None  # it learnt from no click at or after this
     feature_modules: tuple[str, ...] = ()  # its own list, so that a change to ltr.toml's does not cost the model
+    first_day: FirstDay | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ class LambdaMart:
     history: History
     adjustments: Mapping[Subject, Stage] = field(default_factory=dict)
     features: FeatureSet = field(default_factory=built_in)
+    first_day: FirstDay | None = None
 
     @property
     def stages(self) -> dict[Subject, Stage]:
@@ -96,6 +107,8 @@ class LambdaMart:
         if not len(candidates):
             return np.zeros(0)
         scores = np.asarray(sum(stage.predict(inputs) for stage, inputs in self.inputs(candidates)))
+        if self.first_day:
+            scores = scores + self.first_day.blend.score(candidates)
         return scores if indices is None else scores[indices]
 
     def explain(self, candidates: Candidates, indices: Sequence[int]) -> list[Explanation]:
@@ -103,10 +116,13 @@ class LambdaMart:
             return []
         stages = [(stage, inputs[list(indices)]) for stage, inputs in self.inputs(candidates)]
         shap_values = [stage.contributions(rows) for stage, rows in stages]
+        blended = self.first_day.blend.score(candidates) if self.first_day else None
         explanations = []
         for hit, i in enumerate(indices):
             values: dict[str, float | None] = {}
             contributions = {"base": 0.0}
+            if blended is not None:
+                values[UNTRAINED_BLEND] = contributions[UNTRAINED_BLEND] = float(blended[i])
             for (stage, rows), shap in zip(stages, shap_values, strict=True):
                 for name, value in zip(stage.features, rows[hit].tolist(), strict=True):
                     values[name] = None if math.isnan(value) else value
@@ -122,7 +138,10 @@ class LambdaMart:
             subject: StageManifest(features=stage.features, weight=stage.weight, versions=dict(stage.versions))
             for subject, stage in self.stages.items()
         }
-        return TreesManifest(stages=stages, clicks_until=self.history.until, feature_modules=self.features.modules)
+        modules = self.features.modules
+        return TreesManifest(
+            stages=stages, clicks_until=self.history.until, feature_modules=modules, first_day=self.first_day
+        )
 
     def without(self, keys: Collection[str]) -> Self:
         history = self.history
@@ -148,7 +167,9 @@ class LambdaMart:
         stems = {kind: folder / f"{name}-{kind}" for kind in _RECORDS}
         records = {kind: PairRecord.load(stem) for kind, stem in stems.items() if stem.with_suffix(".parquet").exists()}
         unloaded = replace(built_in(), modules=tuple(manifest.feature_modules))  # so that it is written as it was
-        return cls(stages.pop("general"), History(manifest.clicks_until, **records), stages, unloaded)
+        return cls(
+            stages.pop("general"), History(manifest.clicks_until, **records), stages, unloaded, manifest.first_day
+        )
 
 
 def stage_matrix(subject: Subject, own: FeatureMatrix, general: FeatureMatrix) -> FeatureMatrix:

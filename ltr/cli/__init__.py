@@ -22,6 +22,7 @@ for command in (
     events.ingest,
     learning.features,
     learning.train,
+    learning.finetune,
     learning.nightly,
     learning.evaluate,
     running.search,

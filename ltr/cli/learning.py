@@ -11,10 +11,11 @@ from ltr.cli.events import print_ingested
 from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 from ltr.errors import InputError
 from ltr.runtime.progress import console
+from ltr.settings import Part
 
 if TYPE_CHECKING:
     from ltr.results import NightResult
-    from ltr.training.train import Trained
+    from ltr.training.trained import Trained
 
 
 def features(
@@ -38,6 +39,19 @@ def train(
 ) -> None:
     """Learn from the event log, record the run in MLflow, and promote the model if the gate passes."""
     trained = pipeline_of(context).train(tuning_trials=trials if tune else 0)
+    if as_json:
+        return print_json(trained)
+    print_trained(trained)
+
+
+def finetune(
+    context: typer.Context,
+    part: Annotated[Part, typer.Option(help="The encoder's query side, both sides, or the cross-encoder.")] = "query",
+    minutes: Annotated[float, typer.Option(help="The most time that the neural model may learn for.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Tune a neural model on the event log, record the run in MLflow, and promote it if the gate passes."""
+    trained = pipeline_of(context).finetune(part, minutes=minutes)
     if as_json:
         return print_json(trained)
     print_trained(trained)
@@ -71,6 +85,9 @@ def _print_night(night: "NightResult", as_json: bool) -> None:
         print_trained(night)
     elif not night.errors:
         say("Nothing new to learn from.")
+    if night.finetuned:
+        say("Then it tuned the encoder.")
+        print_trained(night.finetuned)
     if night.pruned_models:
         say(f"Pruned the models {', '.join(night.pruned_models)}.")
 

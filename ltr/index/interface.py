@@ -9,8 +9,8 @@ import polars as pl
 from ltr.filters import Filter
 from ltr.index.evidence import Evidence
 from ltr.index.signature import Signature
-from ltr.neural.identity import QueryVector
-from ltr.runtime.arrays import Floats
+from ltr.neural.identity import QueryVector, Stage
+from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.lazy import lazy
 from ltr.text.identifiers import Phrase
 
@@ -96,7 +96,15 @@ class VectorSearch:
     depth: int
 
 
-IndexSearch = TermSearch | VectorSearch
+@dataclass(frozen=True)
+class SparseSearch:
+    """The `depth` documents whose learnt term weights have the largest product with the query's."""
+
+    weights: Floats  # for each term of the model's vocabulary
+    depth: int
+
+
+IndexSearch = TermSearch | VectorSearch | SparseSearch
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,9 @@ class Index(Protocol):
 
     def vectors_of(self, ids: Sequence[str]) -> Floats:
         """Unit vectors for comparing documents: the catalog's own, or else the encoder's, or else of no dimensions."""
+
+    def encodings(self, ids: Sequence[str], stage: Stage) -> tuple[Ints, Ints]:
+        """The documents' records under an optional encoder, one document after another, and how many each has."""
 
     def measures(self, ids: Sequence[str]) -> Floats:
         """[document, the signature's `measures`]. A date is in microseconds from 1970, and a blank is NaN."""

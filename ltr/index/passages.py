@@ -29,3 +29,7 @@ def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator
     for title, *row in zip(titles, *cells, strict=True):
         body = ". ".join(", ".join(values[:EMBEDDED_LIST_VALUES]) for values in row if values)
         yield simplify(title or ""), simplify(body)
+
+
+def whole_text(title: str, body: str) -> str:
+    return ". ".join(filter(None, [title, body]))

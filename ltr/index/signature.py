@@ -1,14 +1,16 @@
 """How an index reads its documents."""
 
+import hashlib
 import operator
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel, Field
 
 from ltr.catalog.documents import schema_of
 from ltr.errors import LtrError
-from ltr.neural.identity import EncoderIdentity, QueryVector
+from ltr.neural.identity import EncoderIdentity, QueryVector, Stage
 from ltr.runtime.arrays import Floats
 from ltr.settings import Bm25Settings, Role
 
@@ -32,6 +34,14 @@ class Signature(BaseModel, frozen=True):
     own_vectors: OwnVectors | None = None
     # Stored, filtered and returned, but not searched until a model that has learnt from them goes live.
     unsearched: tuple[str, ...] = Field((), exclude_if=operator.not_)  # a cluster's alias is a digest of the JSON
+    stages: dict[Stage, EncoderIdentity] = Field({}, exclude_if=operator.not_)  # the optional neural ones
+
+    @property
+    def digest(self) -> str:
+        """Equal signatures have the same."""
+        unpinned: Any = {"revision": True, "tuned_from": True}
+        text = self.model_dump_json(exclude={"encoder": unpinned, "stages": {"__all__": unpinned}})
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     @property
     def is_attached(self) -> bool:
@@ -65,7 +75,7 @@ class Signature(BaseModel, frozen=True):
         return schema_of(self.columns)
 
     def checked(self, vector: QueryVector) -> Floats:
-        if self.encoder is None or vars(vector.encoder) != vars(self.encoder):
+        if vector.encoder != self.encoder:
             raise LtrError(
                 f"The index was built with the encoder ({self.encoder}), and cannot be searched with "
                 f"({vector.encoder}). Run `ltr index`."
@@ -82,6 +92,7 @@ class Signature(BaseModel, frozen=True):
             "encoder": self.encoder != usable.encoder,
             "searched columns or roles": (self.columns, self.unsearched) != (usable.columns, usable.unsearched),
             "BM25 settings": self._bm25_over(usable.fields) != usable._bm25_over(usable.fields),
+            "late interaction or sparse model": self.stages != usable.stages,
             "own vectors": self.own_vectors != usable.own_vectors,
         }
         return [name for name, differs in changed.items() if differs]
@@ -107,6 +118,7 @@ class Signature(BaseModel, frozen=True):
             bm25=learnt.bm25,
             own_vectors=own,
             unsearched=tuple(sorted(unsearched)),
+            stages=learnt.stages,
         )
 
     def closed_since(self, learnt: "Signature") -> list[str]:

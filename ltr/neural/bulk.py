@@ -22,14 +22,22 @@ from ltr.runtime.progress import note
 WORTH_STARTING = 500  # texts; loading torch takes as long as embedding these on the CPU
 
 
+def accelerator() -> str:
+    """torch's name for it, or none."""
+    return os.environ.get("LTR_DEVICE", "cuda" if shutil.which("nvidia-smi") else "")
+
+
 @contextmanager
 def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]]:
-    device = os.environ.get("LTR_DEVICE", "cuda" if shutil.which("nvidia-smi") else "")
+    device = "" if encoder.identity.tuned_from else accelerator()  # a tuned encoder is kept only as ONNX
+    source = encoder.prepared.manifest
     with ExitStack() as running:
 
         @cache
         def device_process() -> subprocess.Popen[str]:
-            command = python_running(__name__, encoder.source, device)
+            command = python_running(
+                __name__, source.name, source.revision or "", encoder.identity.document_prefix, device
+            )
             process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
             )
@@ -52,8 +60,7 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
 def _encode_in(process: subprocess.Popen[str], encoder: Encoder, texts: Sequence[str]) -> Floats:
     """A line of JSON goes in, and a line of float32 in hexadecimal comes back."""
     assert process.stdin and process.stdout
-    prefixed = [encoder.identity.document_prefix + text for text in texts]
-    print(json.dumps(prefixed), file=process.stdin, flush=True)
+    print(json.dumps(list(texts)), file=process.stdin, flush=True)
     reply = bytes.fromhex(process.stdout.readline())
     return np.frombuffer(reply, np.float32).reshape(len(texts), encoder.size)
 
@@ -64,7 +71,8 @@ if __name__ == "__main__":
     sys.stdout = sys.stderr  # so that nothing a library prints is taken for a reply
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer(sys.argv[1], device=sys.argv[2])
+    name, revision, prompt, chosen_device = sys.argv[1:]
+    model = SentenceTransformer(name, revision=revision or None, device=chosen_device)
     for line in sys.stdin:
-        vectors = model.encode(json.loads(line), prompt="", batch_size=128, normalize_embeddings=True)
+        vectors = model.encode_document(json.loads(line), prompt=prompt, batch_size=128, normalize_embeddings=True)
         print(np.asarray(vectors, np.float32).tobytes().hex(), file=replies, flush=True)

@@ -51,7 +51,7 @@ class CrossEncoder:
         try:
             query, query_tokens = self.cut(query, MAX_QUERY_TOKENS)
             cut = [[self.cut(text, text_tokens or self.text_tokens) for text in texts] for texts in documents]
-            costs = np.array([sum(tokens + query_tokens for _, tokens in texts) for texts in cut])
+            costs = np.array([sum(tokens + query_tokens for _, tokens in set(texts)) for texts in cut])
             affordable = int((costs.cumsum() <= self._tokens_per_request).sum())
             min_depth = min(MIN_DEPTH, len(cut))
             depth = max(affordable, min_depth)
@@ -59,7 +59,9 @@ class CrossEncoder:
             def score_in_time(i: int) -> list[float]:
                 if time.perf_counter() + 2 * costs[i] * self._seconds_per_token > deadline:
                     return [np.nan] * len(cut[i])
-                return [float(self._model.network.run((query, text))[0]) for text, _ in cut[i]]
+                # A document with only a title has the same text twice.
+                logits = {text: float(self._model.network.run((query, text))[0]) for text, _ in set(cut[i])}
+                return [logits[text] for text, _ in cut[i]]
 
             scores: Floats = np.array(list(self._pool.map(score_in_time, range(depth))))
         except Exception as error:  # onnxruntime raises plain Exceptions, and search must go on

@@ -1,24 +1,26 @@
 """Texts to unit vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
-from ltr.errors import DamagedError, LtrError
-from ltr.neural.cache import PreparedModel, load_earlier_copy, load_model
+from ltr.neural.cache import PreparedModel
 from ltr.neural.identity import EncoderIdentity, QueryVector
+from ltr.neural.network import UNKNOWN_TOKENS
+from ltr.neural.pinning import load_identified
 from ltr.runtime.arrays import Floats
 from ltr.runtime.cores import CORES
 from ltr.runtime.progress import track
-from ltr.settings import ModelSettings
 
 PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole in the next
 LETTERS_A_PIECE = 2.6
 MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
+
+Encoded = TypeVar("Encoded")
 
 
 class Encoder:
@@ -28,62 +30,31 @@ class Encoder:
         self._remembered: dict[str, Floats] = {}
 
     @classmethod
-    def load(cls, models: ModelSettings, root: Path) -> Self:
-        model = load_model(models.encoder, "encoder", root)
-        identity = EncoderIdentity(
-            name=models.encoder,
-            weights=model.manifest.weights,
-            query_prefix=models.query_prefix,
-            document_prefix=models.document_prefix,
-        )
-        return cls(model, identity)
-
-    @classmethod
     def of(cls, wanted: EncoderIdentity, root: Path) -> Self:
         """An index's own encoder, whatever ltr.toml says by now."""
-        prefixes = {"query_prefix": wanted.query_prefix, "document_prefix": wanted.document_prefix}
-        fault: LtrError = DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
-        try:
-            encoder = cls.load(ModelSettings.model_validate({"encoder": wanted.name} | prefixes), root)
-            if encoder.identity == wanted:
-                return encoder
-        except LtrError as error:
-            fault = error
-        if earlier := load_earlier_copy(wanted.name, "encoder", wanted.weights):
-            return cls(earlier, wanted)
-        raise fault
+        return cls(load_identified(wanted, "encoder", root), wanted)
 
     @property
-    def source(self) -> str:
-        """The hub name, or the folder."""
-        return self._model.manifest.name
+    def prepared(self) -> PreparedModel:
+        return self._model
 
     @cached_property
     def size(self) -> int:
-        return len(self._encode(""))
+        return len(self.encode_passage(""))
 
     def encode_query(self, text: str) -> QueryVector:
         known = self._remembered.get(text)
-        return QueryVector(self._encode(self.identity.query_prefix + text) if known is None else known, self.identity)
+        return QueryVector(self._encode_query(text) if known is None else known, self.identity)
 
     def remember_queries(self, texts: Sequence[str]) -> None:
         """Encode on every core now what training will ask for several times."""
-        vectors = self._encode_all([self.identity.query_prefix + text for text in texts], "Embedding")
-        self._remembered = dict(zip(texts, vectors, strict=True))
+        self._remembered = dict(zip(texts, on_every_core(self._encode_query, texts, "Embedding"), strict=True))
 
     def encode_passage(self, text: str) -> Floats:
-        return self._encode(self.identity.document_prefix + text)
+        return _unit(self._model.network.run(text, "document", self.identity.document_prefix))
 
     def encode_passages(self, texts: Sequence[str]) -> Floats:
-        return self._encode_all([self.identity.document_prefix + text for text in texts])
-
-    def _encode_all(self, texts: Sequence[str], progress: str = "") -> Floats:
-        pool = ThreadPoolExecutor(CORES)
-        try:
-            vectors = pool.map(self._encode, texts)
-            return np.array(list(track(vectors, progress, len(texts)) if progress else vectors))
-        finally:
-            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole catalog
+        return np.array(on_every_core(self.encode_passage, texts))
 
     def passages(self, title: str, body: str) -> list[str]:
         """Cut a document into texts that the model reads whole, each led by the title."""
@@ -111,9 +82,22 @@ class Encoder:
     def is_wordlike(self, word: str) -> bool:
         """Whether the vocabulary covers `word` in a few long pieces, as it does rare words and not random letters."""
         pieces = self._model.tokenizer.encode(word, add_special_tokens=False).tokens
-        readable = not {"[UNK]", "<unk>"} & set(pieces)
+        readable = UNKNOWN_TOKENS.isdisjoint(pieces)
         return readable and (not word.isascii() or len(word) > LETTERS_A_PIECE * len(pieces))
 
-    def _encode(self, text: str) -> Floats:
-        vector = self._model.network.run(text).astype(np.float32, copy=False)
-        return vector / max(float(np.sqrt(vector @ vector)), 1e-12)
+    def _encode_query(self, text: str) -> Floats:
+        return _unit(self._model.network.run(text, "query", self.identity.query_prefix))
+
+
+def on_every_core(encode: Callable[[str], Encoded], texts: Sequence[str], progress: str = "") -> list[Encoded]:
+    pool = ThreadPoolExecutor(CORES)
+    try:
+        encoded = pool.map(encode, texts)
+        return list(track(encoded, progress, len(texts)) if progress else encoded)
+    finally:
+        pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole catalog
+
+
+def _unit(vector: Floats) -> Floats:
+    vector = vector.astype(np.float32, copy=False)
+    return vector / max(float(np.sqrt(vector @ vector)), 1e-12)

@@ -4,35 +4,63 @@ int8 output depends on what else is in a batch, so nothing is ever batched: a te
 at indexing, training and serving, and no time goes on padding.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import onnxruntime
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from ltr.runtime.arrays import Floats
+from ltr.runtime.arrays import Floats, Ints
 
-NetworkKind = Literal["encoder", "cross-encoder"]
-Precision = Literal["int8", "int7", "float32", "original"]
+NetworkKind = Literal["encoder", "cross-encoder", "late-interaction", "sparse"]
+Precision = Literal["int8", "int7", "mixed", "float32", "original"]
+Side = Literal["query", "document"]  # a cross-encoder's pair is read as a document is
 Text = str | tuple[str, str]
 
 GRAPH = "model.onnx"
 TOKENIZER = "tokenizer.json"
 MANIFEST = "manifest.json"
+UNKNOWN_TOKENS = frozenset({"[UNK]", "<unk>"})
+
+
+class Reading(BaseModel, frozen=True):
+    """How one side's text becomes tokens."""
+
+    folder: str = "."  # of its graph and tokenizer; some models have separate layers for queries
+    prompt: str = ""  # stored in the model
+    max_tokens: int | None = None  # where it is not the model's
+    special_tokens: bool = True
+    expanded_to: int = 0  # ColBERT fills a query up with `expansion_token`
+    expansion_token: int = 0
+    attends_to_expansion: bool = False
+    skipped_tokens: tuple[int, ...] = ()  # which late interaction gives no vector
 
 
 class NetworkManifest(BaseModel, frozen=True):
     name: str
+    revision: str | None = None  # its commit on the hub
     weights: str  # a digest, so that a model that changed under its name counts as another
     precision: Precision
     agreement: float  # with the original, on the probes
+    fault: str | None = None  # why no ONNX graph stands in for the original
     max_tokens: int
+    query: Reading = Reading()
+    document: Reading = Reading()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / MANIFEST).read_bytes())
+
+    def reading(self, side: Side) -> Reading:
+        return self.query if side == "query" else self.document
 
 
 class Network(Protocol):
-    def run(self, text: Text) -> Floats: ...
+    def run(self, text: Text, side: Side = "document", prompt: str | None = None) -> Floats:
+        """A vector, a vector for each token, or a pair's one logit. The prompt is the model's own unless given."""
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
@@ -43,44 +71,61 @@ def load_tokenizer(folder: Path) -> Tokenizer:
 
 
 def load_network(folder: Path, kind: NetworkKind, manifest: NetworkManifest) -> Network:
-    if manifest.precision == "original":
-        return OriginalNetwork(manifest.name, kind)
-    return OnnxNetwork(folder, manifest.max_tokens)
+    if manifest.precision != "original":
+        return OnnxNetwork(folder, manifest)
+    from ltr.neural.original import OriginalNetwork, load_original  # which loads torch
+
+    return OriginalNetwork(load_original(manifest.name, kind, manifest.revision), kind)
 
 
 class OnnxNetwork:
-    def __init__(self, folder: Path, max_tokens: int) -> None:
-        onnxruntime.disable_telemetry_events()  # a caller may have imported it before ltr
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # callers run texts side by side instead
-        options.log_severity_level = 3
-        # A tenth faster, and the check against the original covers it.
-        options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
-        self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
-        self._takes_types = len(self._session.get_inputs()) > 1
-        self._tokenizer = load_tokenizer(folder)
-        self._tokenizer.enable_truncation(max_tokens)
+    def __init__(self, folder: Path, manifest: NetworkManifest) -> None:
+        self._manifest = manifest
+        self._sessions = {name: _session(folder / name) for name in {manifest.query.folder, manifest.document.folder}}
+        self._input_names = {name: _names(session.get_inputs()) for name, session in self._sessions.items()}
+        self._tokenizers: dict[Side, Tokenizer] = {}
+        side: Side
+        for side in ("query", "document"):
+            reading = manifest.reading(side)
+            self._tokenizers[side] = load_tokenizer(folder / reading.folder)
+            self._tokenizers[side].enable_truncation(reading.max_tokens or manifest.max_tokens)
 
-    def run(self, text: Text) -> Floats:
-        tokens = self._tokenizer.encode(text) if isinstance(text, str) else self._tokenizer.encode(*text)
-        inputs = {"ids": np.array([tokens.ids], np.int64)}
-        if self._takes_types:
-            inputs["types"] = np.array([tokens.type_ids], np.int64)
-        return np.ravel(self._session.run(None, inputs)[0])
+    def run(self, text: Text, side: Side = "document", prompt: str | None = None) -> Floats:
+        reading = self._manifest.reading(side)
+        inputs = self._inputs(text, side, reading.prompt if prompt is None else prompt)
+        wanted = {name: inputs[name] for name in self._input_names[reading.folder]}
+        output: Floats = self._sessions[reading.folder].run(None, wanted)[0][0]
+        if reading.skipped_tokens:
+            output = output[~np.isin(inputs["ids"][0], reading.skipped_tokens)]
+        return np.atleast_1d(output)
+
+    def _inputs(self, text: Text, side: Side, prompt: str) -> dict[str, Ints]:
+        reading = self._manifest.reading(side)
+        tokenizer = self._tokenizers[side]
+        first, second = (text, None) if isinstance(text, str) else text
+        tokens = tokenizer.encode(prompt + first, second, add_special_tokens=reading.special_tokens)
+        ids = tokens.ids
+        expansion = max(reading.expanded_to - len(ids), 0)
+        # A prompt's tokens, but for the closing one, which some models leave out of their pooling.
+        prompt_tokens = len(tokenizer.encode(prompt).ids) - 1 if prompt else 0
+        inputs = {
+            "ids": ids + [reading.expansion_token] * expansion,
+            "types": tokens.type_ids + [0] * expansion,
+            "mask": [1] * len(ids) + [int(reading.attends_to_expansion)] * expansion,
+            "prompt_tokens": [prompt_tokens],
+        }
+        return {name: np.array([values], np.int64) for name, values in inputs.items()}
 
 
-class OriginalNetwork:
-    """sentence-transformers itself, for a model that no ONNX graph reproduces."""
+def _session(folder: Path) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()  # a caller may have imported it before ltr
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # callers run texts side by side instead
+    options.log_severity_level = 3
+    # A tenth faster, and the check against the original covers it.
+    options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
+    return onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
 
-    def __init__(self, name: str, kind: NetworkKind) -> None:
-        import sentence_transformers
-        import torch
 
-        loader = sentence_transformers.SentenceTransformer if kind == "encoder" else sentence_transformers.CrossEncoder
-        self._model: Any = loader(name)
-        self._logits = torch.nn.Identity()
-
-    def run(self, text: Text) -> Floats:
-        if isinstance(text, str):
-            return np.ravel(self._model.encode(text, prompt="", show_progress_bar=False))
-        return np.ravel(self._model.predict([text], activation_fn=self._logits, show_progress_bar=False))
+def _names(inputs: Iterable[Any]) -> list[str]:
+    return [each.name for each in inputs]

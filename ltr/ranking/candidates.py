@@ -16,7 +16,7 @@ from ltr.index.interface import Index, Scope, Similarities
 from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
-from ltr.ranking.legs.leg import BM25, VECTOR, Leg
+from ltr.ranking.legs.leg import BM25, TUNED_VECTOR, VECTOR, Leg
 from ltr.ranking.quantity_match import CONTRADICTS, HAS, quantity_matches
 from ltr.ranking.trace import Trace
 from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide
@@ -74,7 +74,11 @@ class Candidates:
 
     @property
     def leg_weights(self) -> dict[str, float]:
-        return {name: leg.weight for name, leg in self.legs.items()}
+        weights = {name: leg.weight for name, leg in self.legs.items()}
+        return weights | {VECTOR: 0} if TUNED_VECTOR in weights else weights
+
+    def leg_for(self, ranker: str) -> str:
+        return TUNED_VECTOR if ranker == VECTOR and TUNED_VECTOR in self.legs else ranker
 
     @lazy
     def leg_ranks(self) -> dict[str, Floats]:

@@ -62,7 +62,7 @@ class Cascade:
 
     def retriever_for(self, ranker: Ranker) -> Retriever:
         """A leg with no weight recalls for the trees alone, so other rankers answer as they did before training."""
-        extra = self.retriever.extra_legs
+        extra = self.retriever.extra_legs + self.trained.legs_beside_trees
         if ranker in USING_TREES or not extra:
             return self.retriever
         return self.retriever.with_legs(leg for leg in extra if leg.weight or leg.name == ranker)

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from ltr.index.bm25 import boosts_of
 from ltr.ranking.candidates import Candidates, QueryKind
-from ltr.ranking.legs.leg import BM25, VECTOR
-from ltr.runtime.arrays import Floats
+from ltr.ranking.legs.leg import BM25, LATE_INTERACTION, VECTOR
+from ltr.runtime.arrays import Floats, best_first, safe_divide
 from ltr.text.analyzer import CHINESE_WORD
 
 # Added to scores that run from 0 to 1. They were chosen on training queries of four catalogs.
@@ -20,10 +20,24 @@ QUANTITY_CONTRADICTED = -0.05
 PRODUCT = 0.25  # over its accessories
 ACCESSORY = -0.15
 
+LATE_INTERACTION_WEIGHT = 0.3  # chosen on SciFact's training claims
+SCALING_DEPTH = 30
+
 
 def reciprocal_rank_fusion(ranks: Mapping[str, Floats], weights: Mapping[str, float], k: int) -> Floats:
     """Weighted RRF (Cormack, Clarke and Buettcher, 2009), by leg. A leg that missed a document adds nothing."""
     return np.asarray(sum(weights[name] / (k + leg_ranks) for name, leg_ranks in ranks.items()))
+
+
+def with_late_interaction(candidates: Candidates, blended: Floats) -> Floats:
+    """MaxSim is added with the spread that the blend's best have, so that neither scale decides."""
+    best = best_first(candidates.even_blend[: candidates.recalled], SCALING_DEPTH)
+    if not len(best):
+        return blended
+    max_sim = candidates.leg_scores(LATE_INTERACTION)
+    standard = safe_divide(max_sim - max_sim[best].mean(), float(max_sim[best].std()))
+    spread = float(candidates.even_blend[best].std())
+    return (1 - LATE_INTERACTION_WEIGHT) * blended + LATE_INTERACTION_WEIGHT * spread * standard
 
 
 class Blend(BaseModel, frozen=True):
@@ -51,7 +65,7 @@ class Blend(BaseModel, frozen=True):
         vector_weight = self.vector_weight
         if self.vector_weight_by_kind:
             vector_weight = self.vector_weight_by_kind.get(candidates.kind, vector_weight)
-        return candidates.leg_weights | {BM25: 1 - vector_weight, VECTOR: vector_weight}
+        return candidates.leg_weights | {BM25: 1 - vector_weight, candidates.leg_for(VECTOR): vector_weight}
 
     def _over_best(self, candidates: Candidates, leg: str) -> Floats:
         if leg != BM25 or not self.boosts:

@@ -18,7 +18,9 @@ from ltr.ranking.caller import Caller
 from ltr.ranking.context import EngineScores
 from ltr.settings import MAX_ATTRIBUTES
 
-Ranker = Literal["auto", "lambdamart", "cross-encoder", "blend", "rrf", "bm25", "vector", "given"]
+Ranker = Literal[
+    "auto", "lambdamart", "cross-encoder", "late-interaction", "blend", "rrf", "bm25", "vector", "sparse", "given"
+]
 
 ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort"]
 

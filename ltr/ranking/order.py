@@ -34,7 +34,7 @@ class Order(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, ranking: Ranking, candidates: Candidates, model: str | None) -> "Order":
-        uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "blend"))
+        uses_model = ranking.ranker.startswith(("lambdamart", "cross-encoder", "late-interaction", "blend"))
         return cls(
             ranker=ranking.ranker,
             model=model if uses_model else None,

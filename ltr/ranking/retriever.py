@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -16,11 +16,15 @@ from ltr.catalog.exposure import price_column
 from ltr.filters import Condition
 from ltr.index.evidence import Evidence, terms_of
 from ltr.index.interface import EVERYTHING, Index, IndexSearch, Scope, Similarities, TermSearch
+from ltr.neural.document_encoders import DocumentEncoder
 from ltr.neural.encoder import Encoder
+from ltr.neural.identity import Stage
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.legs.bm25_leg import Bm25Leg
-from ltr.ranking.legs.leg import BM25, VECTOR, IdList, Leg, ScopedQuery
+from ltr.ranking.legs.late_interaction_leg import LateInteractionLeg
+from ltr.ranking.legs.leg import BM25, LATE_INTERACTION, VECTOR, IdList, Leg, ScopedQuery
+from ltr.ranking.legs.sparse_leg import SparseLeg
 from ltr.ranking.legs.vector_leg import VectorLeg
 from ltr.ranking.quantity_match import quantity_terms
 from ltr.ranking.trace import Trace
@@ -30,6 +34,10 @@ from ltr.text.analyzer import analyze
 from ltr.text.query import Query, QueryParser
 
 KEPT_SCOPES = 1000
+_STAGE_LEGS: dict[Stage, Callable[[DocumentEncoder], Leg]] = {
+    "late_interaction": LateInteractionLeg,
+    "sparse": SparseLeg,
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,18 @@ class Retriever:
     afresh.
     """
 
-    def __init__(self, index: Index, encoder: Encoder | None, settings: Settings, visits: Visits) -> None:
+    def __init__(
+        self,
+        index: Index,
+        encoder: Encoder | None,
+        settings: Settings,
+        visits: Visits,
+        stages: Mapping[Stage, DocumentEncoder] = {},
+    ) -> None:
         recall = settings.recall
         self.index = index
         self.encoder = encoder
+        self.stages = stages
         self.visits = visits
         self.vector_depth = recall.vector_depth
         self._open_fields = {*settings.api.fields, settings.api.snippet, *settings.api.filters}
@@ -68,6 +84,7 @@ class Retriever:
         self._own_legs: tuple[Leg, ...] = (
             Bm25Leg(recall.bm25_depth, weight=1 - recall.vector_weight),
             VectorLeg(recall.vector_depth, weight=recall.vector_weight),
+            *(_STAGE_LEGS[stage](its_encoder) for stage, its_encoder in stages.items()),
         )
         self.extra_legs: tuple[Leg, ...] = ()
         self.legs = _by_name(self._own_legs)
@@ -118,7 +135,7 @@ class Retriever:
                 trace=trace,
             )
         if asked.query.text:
-            trace.leg_hits = {name: len(by_leg.get(name, ())) for name in self.legs}
+            trace.leg_hits = {name: len(by_leg.get(name, ())) for name in self.legs if name != LATE_INTERACTION}
             trace.best_cosine = float(candidates.best(candidates.cosine)) if by_leg.get(VECTOR) else None
         return candidates
 

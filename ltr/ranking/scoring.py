@@ -10,8 +10,8 @@ from ltr.neural.cross_encoder import UnavailableError
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.diversity import diversified
 from ltr.ranking.exact import hold_down_strangers, literal_scores, protect_exact_matches
-from ltr.ranking.fusion import reciprocal_rank_fusion
-from ltr.ranking.legs.leg import BM25
+from ltr.ranking.fusion import reciprocal_rank_fusion, with_late_interaction
+from ltr.ranking.legs.leg import BM25, LATE_INTERACTION, SPARSE
 from ltr.ranking.matches import Matcher
 from ltr.ranking.messages import Ranker, ServedRanker
 from ltr.ranking.reranker import Reranker
@@ -20,6 +20,7 @@ from ltr.runtime.arrays import Floats, Ints, best_first
 from ltr.settings import Settings
 
 USING_TREES = ("auto", "lambdamart")
+_OPTIONAL = {"sparse": SPARSE, "late-interaction": LATE_INTERACTION}  # rankers, and the legs that they need
 _BLIND_TO_WORDS = ("vector", "given")  # so exact matches are not lifted for them
 
 
@@ -47,7 +48,7 @@ def indices_to_rank(candidates: Candidates, ranker: Ranker, given: Sequence[str]
     if matcher.finds_nothing(candidates):
         return np.zeros(0, np.int64)
     if ranker in candidates.legs:
-        return candidates.found_by(ranker)
+        return candidates.found_by(candidates.leg_for(ranker))
     if candidates.query.literal and ranker != "given":  # what is merely near an identifier is no answer
         return candidates.found_by(BM25, *candidates.listing_legs)
     return np.arange(candidates.recalled)
@@ -80,6 +81,9 @@ class Scoring:
 
     def _suited_to_the_query(self, asked: Ranker) -> Ranker:
         query = self.candidates.query
+        if asked in _OPTIONAL and _OPTIONAL[asked] not in self.candidates.legs:
+            self._step_down("no_stage", f"the index has no {asked} model; name one under [models], and run `ltr index`")
+            return "blend"
         if query.literal and asked not in _BLIND_TO_WORDS:
             return "bm25"
         if not query.text and asked in USING_TREES and not self.trained.list_scorer:
@@ -92,7 +96,7 @@ class Scoring:
         if ranker == BM25 and candidates.query.literal:
             return literal_scores(candidates, candidates.query.literal)
         if ranker in candidates.legs:
-            return candidates.leg_scores(ranker)
+            return candidates.leg_scores(candidates.leg_for(ranker))
         if ranker == "rrf":
             return reciprocal_rank_fusion(candidates.leg_ranks, candidates.leg_weights, self.settings.recall.rrf_k)
         as_given = np.zeros(len(candidates))
@@ -100,12 +104,17 @@ class Scoring:
         return as_given
 
     def _rescored(self, blended: Floats, asked: Ranker) -> tuple[ServedRanker, Floats]:
-        """By LambdaMART, or else by the cross-encoder, or else the blend stands."""
+        """By LambdaMART. Without it, late interaction and then the cross-encoder refine the blend, where they can."""
         by_trees = self._by_trees(blended) if asked in USING_TREES else None
         served: ServedRanker = "blend" if by_trees is None else "lambdamart"
-        scores = self._diversified(blended if by_trees is None else by_trees)
+        scores = blended if by_trees is None else by_trees
+        if served == "blend" and asked != "blend" and LATE_INTERACTION in self.candidates.legs:
+            served = "late-interaction"
+            scores = with_late_interaction(self.candidates, blended)
+        scores = self._diversified(scores)
 
-        wants_cross_encoder = self.extras.cross_encoder or (served == "blend" and asked != "blend")
+        is_fallback = served != "lambdamart" and asked not in ("blend", "late-interaction")
+        wants_cross_encoder = self.extras.cross_encoder or is_fallback
         if wants_cross_encoder and np.isfinite(blended).any():
             reranked = self._by_cross_encoder(scores, asked)
             if reranked is not None:

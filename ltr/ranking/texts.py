@@ -47,7 +47,7 @@ def rank_texts(cascade: Cascade, query: str, texts: Sequence[str], max_tokens: i
     bm25 = _Bm25(corpus, k1=settings.bm25.k1, b=settings.bm25.b) if any(corpus) else None
     idf = {term: bm25.idf[term] for term in terms if term in bm25.idf} if bm25 else {}
     try:
-        cross_encoder = cascade.reranker.require(overloaded=overloaded)
+        cross_encoder = cascade.reranker.stock.require(overloaded=overloaded)  # a tuned one knows only the catalog
         return RankedTexts("cross-encoder", _cross_encoded(cross_encoder, query, texts, idf), [])
     except UnavailableError as reason:
         degraded = [f"ranked by BM25 and vectors: {reason}"]

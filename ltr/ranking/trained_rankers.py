@@ -6,6 +6,7 @@ from typing import Protocol
 
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.fusion import Blend
+from ltr.ranking.legs.leg import Leg
 from ltr.ranking.messages import Explanation
 from ltr.runtime.arrays import Floats, Ints
 
@@ -26,6 +27,10 @@ class TrainedRankers:
     list_scorer: Scorer | None = None  # for requests with no query
     no_scorer: str = "no model has been trained yet"
     no_cross_encoder: str | None = None  # why `auto` must not use it
+    most_terms: int | None = None  # of a query that `scorer` ranks
+    legs_beside_trees: tuple[Leg, ...] = ()  # which serve only the other rankers
 
     def scorer_for(self, candidates: Candidates) -> Scorer | None:
+        if self.most_terms is not None and len(candidates.query.sequence) > self.most_terms:
+            return None
         return self.scorer if candidates.query.text else self.list_scorer

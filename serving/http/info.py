@@ -71,10 +71,12 @@ def _usable_rankers(cascade: Cascade) -> list[Ranker]:
         "auto": True,
         "lambdamart": bool(cascade.trained.scorer),
         "cross-encoder": bool(cascade.reranker.load()),
+        "late-interaction": "late_interaction" in cascade.retriever.stages,
         "blend": True,
         "rrf": bool(cascade.retriever.encoder),
         "bm25": True,
         "vector": bool(cascade.retriever.encoder),
+        "sparse": "sparse" in cascade.retriever.stages,
     }
     return [ranker for ranker in usable if usable[ranker]]
 

@@ -88,7 +88,7 @@ async function load() {
   results.setAttribute("aria-busy", false);
   if (latest.error?.status === 401) return shutOut(latest.error);
   const answerer = latest.columns?.[0].reply.ranker;
-  if (view.ranker === "auto" && ["blend", "cross-encoder"].includes(answerer)) fallback = answerer;
+  if (view.ranker === "auto" && ["blend", "late-interaction", "cross-encoder"].includes(answerer)) fallback = answerer;
   outcome = latest;
   draw();
 }

@@ -83,8 +83,9 @@ def test_the_champion_alias_follows_a_rollback(trained_shop, copy_of):
 
 
 @pytest.mark.parametrize("searches", [30, 1])
-def test_a_handful_of_searches_is_refused(shop_with_clicks, searches):
-    workspace = shop_with_clicks("position", searches)
+def test_a_handful_of_searches_is_refused(shop_with_clicks, configure, searches):
+    # With no click at all, a cross-encoder would teach the trees instead.
+    workspace = configure(shop_with_clicks("position", searches).root, models={"cross_encoder": ""})
     assert f"at least {100 - searches} more are needed" in train(workspace).reason
     assert read_release(workspace).model is None
 

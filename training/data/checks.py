@@ -66,6 +66,10 @@ def check_data(data: Dataset, retriever: Retriever, live: Model | None, *, needs
     return checks
 
 
+def objection_of(checks: list[Check]) -> str:
+    return "; ".join(check.message for check in checks if check.level == "failed")
+
+
 def _volume(searches: int, live: Model | None, lacking: Level) -> Check:
     message = f"{searches:,} searches by people are {'new to the live model' if live else 'in the log'}"
     if searches >= MIN_SEARCHES:

@@ -14,8 +14,11 @@ from ltr.features.events.bots import searches_too_often
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.events.schema import CLOCK_SLACK
 from ltr.features.feature_set import FeatureSet, load_features
-from ltr.features.history import PairRecord
+from ltr.features.history import History, PairRecord
+from ltr.features.model.assembly import with_history
 from ltr.features.model.model import Model, Sources
+from ltr.features.model.tuned import LEARNT_BY_BOTH_SIDES, Tuned, half_of
+from ltr.neural.pinning import TUNED_ENCODER
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.retriever import Retriever
 from ltr.runtime.arrays import Floats
@@ -62,10 +65,20 @@ class Dataset:
     features: FeatureSet
     splits: Splits
     summary: DataSummary
+    tuned: Tuned  # the neural models that any model fitted on it has
+
+    def cascade_with(self, history: History) -> Cascade:
+        """What a model's rows are recalled by. No query meets an encoder that was tuned on it."""
+        return with_history(self.cascade, history, self.tuned.blind)
 
 
-def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = None, least_if_cut: int = 1) -> Dataset:
-    """`live` and `least_if_cut` decide where the held-out period starts, as in `with_periods`."""
+def load_dataset(
+    workspace: Workspace, cascade: Cascade, live: Model | None = None, least_if_cut: int = 1, *, to_tune: bool = False
+) -> Dataset:
+    """`live` and `least_if_cut` decide where the held-out period starts, as in `with_periods`.
+
+    Only data `to_tune` a neural model on has the queries that the index's encoder has learnt.
+    """
     settings = workspace.settings.training
     features = load_features(workspace.root, settings.feature_modules)
     splits = Splits(settings.seed, gate_folds=round(1 / settings.holdout))
@@ -81,8 +94,6 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     impressions, future_searches = _without_the_future(impressions)
     impressions, thinned_clicks = with_counts_spread(impressions, settings.max_searches, settings.seed)
     grades = events.judgments()
-    if impressions.is_empty() and grades.is_empty() and not len(events.search_times()):
-        raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
 
     learnt = live.sources if live else Sources()
     # In a sampled log, the searches that the live model's own sample passed over are not news.
@@ -132,7 +143,12 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
         by_judges = PairRecord.build(count_grades(usable_grades), vectors, spelt=set(usable_grades["key"]))
     search_log = click_log(searches, vectors, by_judges)
     list_log = click_log(shown.filter(key="", click_only=False), {}, None)
+    withheld = set() if to_tune else _tuned_on(cascade.retriever, usable_grades, searches)
+    if withheld:
+        search_log = replace(search_log, shown=search_log.shown.filter(~pl.col("key").is_in(withheld)))
+        judgments = judgments.without(withheld)
     counts = {
+        "tuned_queries": len(withheld),
         "searches": impressions["search"].n_unique(),
         "unsampled_searches": people.height - drawn.height + thinned_clicks,
         "unsampled_queries": len(queries) - len(kept_queries),
@@ -161,7 +177,38 @@ def load_dataset(workspace: Workspace, cascade: Cascade, live: Model | None = No
     clicks_by_document = dict(searches.group_by("doc_id").agg(pl.sum("clicked")).iter_rows())
     asked = {*searches["key"].unique(), *grades["key"], *golden["key"]}
     known_items = draw_known_items(index, clicks_by_document, asked, splits)
-    return Dataset(search_log, list_log, judgments, known_items, cascade, past, features, splits, summary)
+    tuned = _tuned_models(cascade, live)
+    return Dataset(search_log, list_log, judgments, known_items, cascade, past, features, splits, summary, tuned)
+
+
+def _tuned_models(cascade: Cascade, live: Model | None) -> Tuned:
+    """The live model's, where they still serve. A tuned encoder comes with its index even if that model is lost."""
+    encoder = cascade.retriever.encoder
+    tuned = Tuned()
+    if live:
+        same_vectors = live.manifest.signature.encoder == cascade.retriever.index.signature.encoder
+        tuned = live.tuned.still_serving(cascade.settings.models, same_vectors=same_vectors)
+    if encoder and encoder.identity.tuned_from:
+        tuned = tuned.with_folders({TUNED_ENCODER: encoder.prepared.folder})
+    return tuned
+
+
+def require_events(workspace: Workspace) -> None:
+    events = EventLog(workspace.events)
+    if not (len(events.search_times()) or events.judgments().height):
+        raise InputError("There is nothing to learn from. Run `ltr ingest CLICKS` or `ltr ingest --judgments FILE`.")
+
+
+def _tuned_on(retriever: Retriever, *rows: pl.DataFrame) -> set[str]:
+    """The keys that the index's own encoder may have learnt. Their cosines would flatter it to the trees and gate."""
+    if not (retriever.encoder and retriever.encoder.identity.tuned_from):
+        return set()
+    return {key for key, text in _query_texts(retriever, *rows).items() if half_of(text) == LEARNT_BY_BOTH_SIDES}
+
+
+def _query_texts(retriever: Retriever, *rows: pl.DataFrame) -> dict[str, str]:
+    queries = pl.concat(each.select("key", "query") for each in rows).unique("key", keep="first", maintain_order=True)
+    return {key: text for key, typed in queries.iter_rows() if (text := retriever.parser.parse(typed).text)}
 
 
 def _without_the_future(impressions: pl.DataFrame) -> tuple[pl.DataFrame, int]:
@@ -181,7 +228,6 @@ def _seen_until(live: Model | None) -> datetime | None:
 def _query_vectors(retriever: Retriever, *rows: pl.DataFrame) -> dict[str, Floats]:
     if (encoder := retriever.encoder) is None:
         return {}
-    queries = pl.concat(each.select("key", "query") for each in rows).unique("key", keep="first", maintain_order=True)
-    texts = {key: text for key, typed in queries.iter_rows() if (text := retriever.parser.parse(typed).text)}
+    texts = _query_texts(retriever, *rows)
     encoder.remember_queries(list(dict.fromkeys(texts.values())))
     return {key: encoder.encode_query(text).values for key, text in texts.items()}

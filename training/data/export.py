@@ -5,9 +5,9 @@ from pathlib import Path
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.model.assembly import assemble, cascade_to_learn_on
+from ltr.features.model.assembly import assemble, cascade_to_learn_on, live_model
 from ltr.storage.atomic import staged_file
-from ltr.training.data.dataset import load_dataset
+from ltr.training.data.dataset import load_dataset, require_events
 from ltr.training.data.table import build_table
 from ltr.training.labels.labels import make_labels
 from ltr.training.learners.lambdamart import grades_of
@@ -20,7 +20,9 @@ def export_features(workspace: Workspace, path: Path) -> tuple[int, tuple[str, .
     """Return the number of rows, and the features in their order."""
     if path.suffix.lower() not in (".parquet", *LETOR_SUFFIXES):
         raise InputError(f"{path}: end the name in .parquet or, for LETOR text, in {', '.join(LETOR_SUFFIXES)}.")
-    data = load_dataset(workspace, cascade_to_learn_on(workspace, assemble(workspace)))
+    serving = assemble(workspace)
+    require_events(workspace)
+    data = load_dataset(workspace, cascade_to_learn_on(workspace, serving), live_model(workspace, serving))
     table = build_table(data)
     if (table.rows["source"] == "anchor").all():
         raise InputError("No click or relevant grade is on a document of the index, so there is no training table.")

@@ -1,6 +1,8 @@
 """Judgments, grouped by query."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import polars as pl
 
@@ -20,6 +22,13 @@ class Judgments:
     golden: list[JudgedQuery] = field(default_factory=list)  # they only ever judge
     version: str | None = None
     golden_version: str | None = None
+    withheld_keys: tuple[str, ...] = ()  # which a tuned encoder has learnt instead
+
+    def without(self, keys: Collection[str]) -> Self:
+        kept = [query for query in self.to_learn if query.key not in keys]
+        withheld = tuple(query.key for query in self.to_learn if query.key in keys)
+        golden = [query for query in self.golden if query.key not in keys]
+        return replace(self, to_learn=kept, golden=golden, withheld_keys=withheld)
 
 
 def judged_queries(judgments: pl.DataFrame) -> list[JudgedQuery]:

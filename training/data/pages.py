@@ -13,7 +13,6 @@ from ltr.features.events.bots import VISITOR_IDS, somebody
 from ltr.features.events.scores import restored_scores
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features, has_subject
-from ltr.features.model.assembly import with_history
 from ltr.features.model.trees import stage_matrix
 from ltr.features.registry import Subject
 from ltr.ranking.candidates import Candidates
@@ -127,7 +126,7 @@ def _alike(page: LoggedPage) -> tuple[str, str, int, int]:
 
 def _replayed(pages: Sequence[LoggedPage], log: ClickLog, data: Dataset) -> Iterator[Blocks]:
     """Pages that differ only in their visitor and scores share one recall."""
-    cascades = [with_history(data.cascade, history) for history in log.histories]
+    cascades = [data.cascade_with(history) for history in log.histories]
     for _, alike in groupby(pages, _alike):
         while some := list(islice(alike, _PAGES_A_REPLAY)):
             together = replace(some[0].request, shown=[doc_id for page in some for doc_id in page.request.shown])

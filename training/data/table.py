@@ -19,9 +19,8 @@ import polars as pl
 from ltr.errors import InputError
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features
-from ltr.features.model.assembly import with_history
 from ltr.ranking.candidates import Candidates
-from ltr.ranking.legs.leg import BM25
+from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.runtime.arrays import Flags, Floats, Ints, best_first
 from ltr.runtime.progress import track
 from ltr.training.data.click_log import HELD_OUT
@@ -35,7 +34,7 @@ Source = Literal["clicks", "judgments", "anchor"]
 
 # The blend's best. A logged query has what was shown too, and its other rows have only a guess for a label.
 CONTENDERS: dict[Source, int] = {"clicks": 20, "judgments": 50, "anchor": 30}
-LEG_CONTENDERS = 10  # of each leg that lists documents by itself
+LEG_CONTENDERS = 10  # of each leg beyond BM25 and vectors
 STRAGGLERS = 6  # from further down, to show what is hopeless
 MAX_SHOWN = 5000  # rows of a group; LightGBM's limit is 10,000
 # Anchors keep the trees matching words where the log is silent. They are this share of the groups, within these limits.
@@ -88,7 +87,7 @@ class _Group:
 
 def build_table(data: Dataset) -> TrainingTable:
     histories = data.searches.histories
-    cascades = [with_history(data.cascade, history) for history in histories]
+    cascades = [data.cascade_with(history) for history in histories]
     layout = compute_features(cascades[-1].retriever.gather(""), histories[-1], "general", data.features)
     if len(set(layout.names)) < len(layout.names):
         twice = next(name for name in layout.names if layout.names.count(name) > 1)
@@ -165,7 +164,8 @@ def _chosen(candidates: Candidates, group: _Group, random: np.random.Generator) 
     order = best_first(candidates.even_blend[: candidates.recalled])
     contenders = CONTENDERS[group.source]
     stragglers = random.permutation(order[contenders:])[:STRAGGLERS]
-    listed = [doc_id for leg in candidates.listing_legs for doc_id in candidates.leg_ids[leg][:LEG_CONTENDERS]]
+    further = [leg for leg in candidates.leg_ids if leg not in (BM25, VECTOR)]
+    listed = [doc_id for leg in further for doc_id in candidates.leg_ids[leg][:LEG_CONTENDERS]]
     placed = [result.doc_id for result in group.shown if result.is_placed]
     named = np.array([candidates.indices.get(doc_id, -1) for doc_id in listed + placed], np.int64)
     named = named[named >= 0]

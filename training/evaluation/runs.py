@@ -56,7 +56,9 @@ def available_rankers(cascade: Cascade, *, cross_encoder: bool = True) -> list[R
     with_vectors: list[Ranker] = ["vector", "rrf"] if cascade.retriever.encoder else []
     reranking: list[Ranker] = ["cross-encoder"] if cross_encoder and cascade.reranker.load() else []
     learnt: list[Ranker] = ["lambdamart"] if cascade.trained.scorer else []
-    return ["bm25", *with_vectors, "blend", *reranking, *learnt]
+    sparse: list[Ranker] = ["sparse"] if "sparse" in cascade.retriever.stages else []
+    late: list[Ranker] = ["late-interaction"] if "late_interaction" in cascade.retriever.stages else []
+    return ["bm25", *sparse, *with_vectors, "blend", *late, *reranking, *learnt]
 
 
 def run_rankers(
@@ -70,14 +72,17 @@ def run_rankers(
     sampled = set(np.random.default_rng(0).permutation(len(queries))[:cross_encoder_queries].tolist())
     # Its own, so that no query is timed on a cache that earlier work has filled.
     serving = cascade.retriever
-    retriever = Retriever(serving.index, serving.encoder, cascade.settings, serving.visits)
+    retriever = Retriever(serving.index, serving.encoder, cascade.settings, serving.visits, serving.stages)
     for_trees = retriever.with_legs(serving.extra_legs)
+    retriever = replace(cascade, retriever=for_trees).retriever_for("blend")
     outcomes = []
     for number, query in enumerate(track(queries, "Evaluating")):
         started = time.perf_counter()
         candidates = retriever.gather(query.text, list(query.grades))
         recall_seconds = time.perf_counter() - started
-        with_model_legs = for_trees.gather(query.text, list(query.grades)) if serving.extra_legs else candidates
+        with_model_legs = (
+            for_trees.gather(query.text, list(query.grades)) if for_trees.legs != retriever.legs else candidates
+        )
         for ranker in rankers:
             if ranker != "cross-encoder" or number in sampled:
                 own = with_model_legs if ranker in USING_TREES else candidates

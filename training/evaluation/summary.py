@@ -12,7 +12,16 @@ from ltr.ranking.messages import Ranker
 from ltr.training.evaluation.runs import DEPTHS, Band, Outcome
 
 BASELINE: Ranker = "blend"
-SIMPLEST_FIRST: tuple[Ranker, ...] = ("bm25", "vector", "rrf", "blend", "cross-encoder", "lambdamart")
+SIMPLEST_FIRST: tuple[Ranker, ...] = (
+    "bm25",
+    "vector",
+    "sparse",
+    "rrf",
+    "blend",
+    "late-interaction",
+    "cross-encoder",
+    "lambdamart",
+)
 EXAMPLES = 10
 
 

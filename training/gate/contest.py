@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ltr.features.model.assembly import with_model
 from ltr.features.model.model import Model
+from ltr.features.model.tuned import QUERY_ENCODER
 from ltr.measures.statistics import CONFIDENCE
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note, track
@@ -74,6 +75,9 @@ class Incumbent:
     is_outdated: bool = False  # ltr.toml asks for an index that its model did not learn on, so a tie is enough
     has_erased_votes: bool = False
     data: Dataset | None = None  # on its own index, where the challenger has a staged one
+    refitted: Contender | None = None  # for searches, where the challenger differs only in a tuned neural model
+    tolerance: float = TOLERANCE  # of a tie with either of those
+    baseline: Cascade | None = None  # where the challenger's own index already has the tuned model's gain
 
 
 @dataclass(frozen=True)
@@ -96,12 +100,13 @@ def hold_contest(task: Task, data: Dataset, incumbent: Incumbent, tuning: Tuning
 
     rivals = _rivals(task, data, incumbent)
     refitted = _refitted(task, incumbent) if any(rival.name == REFITTED for rival in rivals) else None
+    live = _blinded(incumbent)
     lineups = {}
     for fold in folds:
-        cascades = {task.baseline: data.cascade}
+        cascades = {task.baseline: incumbent.baseline or data.cascade}
         cascades |= {name: with_model(data.cascade, model) for name, model in models[fold].items()}
         if any(rival.name == LIVE for rival in rivals):
-            cascades[LIVE] = incumbent.cascade
+            cascades[LIVE] = live
         if refitted:
             cascades[REFITTED] = with_model(incumbent.cascade, refitted.challenger(fold))
         lineups[fold] = Lineup(cascades, data.past)
@@ -140,6 +145,14 @@ def _probe_failure(name: str, probes: Probed) -> Finding | None:
     return next((each for each in probe_findings(name, SEARCHES.baseline, probes) if each.is_clear_loss), None)
 
 
+def _blinded(incumbent: Incumbent) -> Cascade:
+    """As its challengers are, or its query encoder would win on every query that it has learnt."""
+    model = incumbent.model
+    if model is None or QUERY_ENCODER not in model.tuned.folders:
+        return incumbent.cascade
+    return with_model(incumbent.cascade, replace(model, tuned=model.tuned.blind))
+
+
 def _subjects(model: Model | None) -> set[str]:
     return set(model.trees.adjustments) if model and model.trees else set()
 
@@ -163,15 +176,19 @@ def _rivals(task: Task, data: Dataset, incumbent: Incumbent) -> list[Rival]:
     if not incumbent.is_outdated:
         return [rival, Rival(task.baseline, to_beat=False)]
     rivals = [Rival(task.baseline, to_beat=True), replace(rival, to_beat=False)]
-    if incumbent.data and held_out.height and not rival.learnt_from_clicks:
-        rivals[-1] = replace(rivals[-1], tolerance=TOLERANCE)
-    elif incumbent.data:  # data that the live model has learnt would flatter it
-        rivals.append(Rival(REFITTED, to_beat=False, tolerance=TOLERANCE))
+    if not (incumbent.data or (incumbent.refitted and task.has_queries)):
+        return rivals
+    if held_out.height and not rival.learnt_from_clicks:
+        rivals[-1] = replace(rivals[-1], tolerance=incumbent.tolerance)
+    else:  # data that the live model has learnt would flatter it
+        rivals.append(Rival(REFITTED, to_beat=False, tolerance=incumbent.tolerance))
     return rivals
 
 
 def _refitted(task: Task, incumbent: Incumbent) -> Contender:
     """The live model's kind, on the live index, blind to what the challenger is blind to."""
+    if incumbent.refitted and task.has_queries:
+        return incumbent.refitted
     assert incumbent.data and incumbent.model
     note("Fitting on the live index too, to compare the two indexes")
     contenders = task.contenders(incumbent.data, Tuning())

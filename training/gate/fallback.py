@@ -32,7 +32,10 @@ LOSS_P_VALUE = 0.2  # two-sided: it is slow too, so a probable loss is reason en
 
 
 def serves_cross_encoder(serving: Cascade) -> bool:
-    return not (serving.trained.scorer or serving.trained.no_cross_encoder) and serving.reranker.load() is not None
+    """First-day trees leave long queries to it."""
+    trained = serving.trained
+    is_replaced = trained.scorer and trained.most_terms is None
+    return not (is_replaced or trained.no_cross_encoder) and serving.reranker.load() is not None
 
 
 def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], serving: Cascade, base: HeldOut) -> Verdict:
@@ -46,7 +49,8 @@ def meet_cross_encoder(data: Dataset, challengers: Mapping[int, Cascade], servin
     searches = held_out.unique("search", maintain_order=True)["scoped_key"]
     as_typed = searches.gather(np.random.default_rng(0).permutation(len(searches))).unique(maintain_order=True)
     gate_fold = data.splits.gate_fold
-    judged = {query.key: query for query in data.judgments.to_learn if gate_fold(query.key) in challengers}
+    folds = challengers if serving.reranker is serving.reranker.stock else [0]  # a tuned one has learnt the others
+    judged = {query.key: query for query in data.judgments.to_learn if gate_fold(query.key) in folds}
     shuffled = [judged[key] for key in data.splits.sample(judged, len(judged))]
 
     logged = rank_logged(held_out, as_typed.to_list(), lineup(0))
@@ -91,10 +95,14 @@ def drop_losing_cross_encoder(
 ) -> tuple[Model, Verdict]:
     """Stop using it where judgments show that it loses, even if the model itself is refused."""
     gain = summary.rankers["cross-encoder"].gain if summary and "cross-encoder" in summary.rankers else None
+    if model.tuned.stock_cross_encoder:  # the summary measured the stock one, so the last ruling stands
+        ruling = {"no_cross_encoder": live.manifest.no_cross_encoder if live else None}
+        return replace(model, manifest=model.manifest.model_copy(update=ruling)), verdict
     if not gain or gain.queries < MIN_QUERIES or gain.mean >= 0 or (gain.p_value or 0) > LOSS_P_VALUE:
         return model, verdict
     why = f"the cross-encoder is not used: it probably loses to the blend on this catalog's judgments (nDCG {gain})"
-    in_use = live is None or not (live.trees or live.manifest.no_cross_encoder)
+    is_replaced = live and live.trees and not live.trees.first_day
+    in_use = live is None or not (is_replaced or live.manifest.no_cross_encoder)
     if in_use and not verdict.passed:
         model = live or Model("", model.manifest.model_copy(update={"blend": None}))
         verdict = Verdict(passed=True, reason=f"the blend stays as it is, and {why}", findings=verdict.findings)

@@ -12,6 +12,7 @@ from ltr.catalog.past import CHANGES, PastValues
 from ltr.measures.metrics import FIRST_PAGE, ndcg, ndcg_by_query
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
+from ltr.ranking.legs.leg import LATE_INTERACTION
 from ltr.ranking.messages import Ranker
 from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.progress import track
@@ -47,6 +48,7 @@ class Lineup:
     cascades: Mapping[str, Cascade]
     past: PastValues = field(default_factory=lambda: PastValues(CHANGES.to_frame()))
     with_cross_encoder: bool = False  # for those with no trees, as `auto` would use it; it is slow
+    only_ranker: Ranker | None = None  # in place of what each would serve
 
     def rank(self, name: str, key: str, request: LoggedRequest) -> RankedQuery:
         found = self.candidates(request)
@@ -84,8 +86,12 @@ class Lineup:
         return {candidates.ids[i]: rank for rank, i in enumerate(order.tolist(), start=1)}
 
     def ranker(self, cascade: Cascade, candidates: Candidates) -> Ranker:
-        is_quick = cascade.trained.scorer or not candidates.query.text
-        return "auto" if is_quick or self.with_cross_encoder else "blend"
+        if self.only_ranker:
+            return self.only_ranker
+        is_quick = cascade.trained.scorer_for(candidates) or not candidates.query.text
+        if is_quick or self.with_cross_encoder:
+            return "auto"
+        return "late-interaction" if LATE_INTERACTION in candidates.legs else "blend"
 
 
 def rank_logged(shown: pl.DataFrame, scoped_keys: Iterable[str], lineup: Lineup) -> Iterator[RankedQuery]:

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from ltr.features.history import History
 from ltr.measures.metrics import ndcg
 from ltr.measures.statistics import Estimate
 from ltr.ranking.candidates import Candidates, QueryKind
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.fusion import Blend
 from ltr.runtime.arrays import Flags, Floats, best_first
 from ltr.training.data.dataset import Dataset
@@ -38,7 +40,8 @@ class BlendSearch:
     def __init__(self, data: Dataset) -> None:
         self._start = data.cascade.trained.blend
         self._signature = data.cascade.retriever.index.signature
-        self._cases = [*_judged_cases(data), *_click_cases(data)]
+        cascade = data.cascade_with(History())
+        self._cases = [*_judged_cases(data, cascade), *_click_cases(data, cascade)]
         self._scores: dict[str, Floats] = {}
 
     def best(self, without_fold: int | None = None) -> Blend:
@@ -80,14 +83,14 @@ def _ndcg(case: _Case, blend: Blend) -> float:
     return ndcg([case.candidates.ids[i] for i in top], case.grades)
 
 
-def _judged_cases(data: Dataset) -> Iterator[_Case]:
+def _judged_cases(data: Dataset, cascade: Cascade) -> Iterator[_Case]:
     judged = data.judgments.to_learn
     for query in judged[:: max(len(judged) // MAX_QUERIES, 1)]:
-        candidates = replay(data.cascade, LoggedRequest(query.text), data.past)
+        candidates = replay(cascade, LoggedRequest(query.text), data.past)
         yield _Case(candidates, np.ones(len(candidates), bool), query.grades, data.splits.gate_fold(query.key))
 
 
-def _click_cases(data: Dataset) -> Iterator[_Case]:
+def _click_cases(data: Dataset, cascade: Cascade) -> Iterator[_Case]:
     """Reordering only what was shown. The prior is flat, so that the logged order earns nothing."""
     shown = data.searches.learning.with_columns(key="scoped_key")
     if not shown["clicked"].any():
@@ -99,5 +102,5 @@ def _click_cases(data: Dataset) -> Iterator[_Case]:
     queries = pairs.group_by("key").agg(about, "doc_id", "gain", pl.sum("clicked")).filter(pl.col("clicked") > 0)
     most_clicked = queries.sort("clicked", "key", descending=True).head(MAX_QUERIES)
     for text, scope, ids, gains in most_clicked.select("query", "scope", "doc_id", "gain").iter_rows():
-        candidates = replay(data.cascade, LoggedRequest(text, scope, shown=ids), data.past)
+        candidates = replay(cascade, LoggedRequest(text, scope, shown=ids), data.past)
         yield _Case(candidates, np.isin(candidates.ids, ids), dict(zip(ids, gains, strict=True)), None)

@@ -80,7 +80,7 @@ def list_contenders(data: Dataset, tuning: Tuning) -> dict[str, Contender]:
 class SearchTrees:
     def __init__(self, data: Dataset, table: TrainingTable, tuning: Tuning) -> None:
         self._data = data
-        self._table = table
+        self.table = table
         self.unlabelled_clicks = count_unlabelled_clicks(table, data.searches.shown)
         if data.searches:
             note("Fitting the click model")
@@ -100,23 +100,23 @@ class SearchTrees:
     def final(self) -> Model:
         correction = self.click_model.correction if self.click_model else None
         data = self._data
-        labels = make_labels(self._table, data.searches.shown, data.splits, data.cascade.settings.worth, correction)
-        return self._fit(labels, np.ones(self._table.rows.height, bool), final=True)
+        labels = make_labels(self.table, data.searches.shown, data.splits, data.cascade.settings.worth, correction)
+        return self._fit(labels, np.ones(self.table.rows.height, bool), final=True)
 
     def _rows_without(self, fold: int) -> Flags:
         source = pl.col("source")
         held_out = pl.when(source == "clicks").then(pl.col("period") == HELD_OUT).otherwise(pl.col("fold") == fold)
-        return self._table.rows.select(~held_out | (source == "anchor")).to_series().to_numpy()
+        return self.table.rows.select(~held_out | (source == "anchor")).to_series().to_numpy()
 
     def _fit(self, labels: Labels, rows: Flags, *, final: bool) -> Model:
         data = self._data
-        labelled = LabelledRows(self._table.features, self._table.rows["group"].to_numpy(), labels.gains)
+        labelled = LabelledRows(self.table.features, self.table.rows["group"].to_numpy(), labels.gains)
         booster, _ = fit_trees(labelled, rows, self.chosen.settings, data.splits.seed)
         history = data.searches.histories[-1 if final else HELD_OUT]
-        trees = LambdaMart(Stage.of(booster, self._table.features), history, features=data.features)
+        trees = LambdaMart(Stage.of(booster, self.table.features), history, features=data.features)
         if self._pages:
             trees = self._pages.adjusted(trees, final=final)
-        return _search_model(data, trees=trees)
+        return _search_model(data, trees=trees, final=final)
 
 
 class TunedBlend:
@@ -127,10 +127,10 @@ class TunedBlend:
         self._search = BlendSearch(data)
 
     def challenger(self, fold: int) -> Model:
-        return _search_model(self._data, blend=self._search.best(without_fold=fold))
+        return _search_model(self._data, blend=self._search.best(without_fold=fold), final=False)
 
     def final(self) -> Model:
-        return _search_model(self._data, blend=self._search.best())
+        return _search_model(self._data, blend=self._search.best(), final=True)
 
 
 class ListTrees:
@@ -170,11 +170,11 @@ def _share_moved(shown: pl.DataFrame) -> float:
     return 1 - float(usual["len"].sum()) / shown.height
 
 
-def _search_model(data: Dataset, trees: LambdaMart | None = None, blend: Blend | None = None) -> Model:
+def _search_model(data: Dataset, trees: LambdaMart | None = None, blend: Blend | None = None, *, final: bool) -> Model:
     manifest = _manifest(data).model_copy(update={"blend": blend, "judgments": data.judgments.version})
-    judged_keys = tuple(query.key for query in data.judgments.to_learn)
+    judged_keys = (*(query.key for query in data.judgments.to_learn), *data.judgments.withheld_keys)
     sources = Sources(judged_keys, _fingerprints(data, pl.col("key") != ""), data.summary.profile)
-    return Model("challenger", manifest, trees, sources)
+    return Model("challenger", manifest, trees, sources, tuned=data.tuned if final else data.tuned.blind)
 
 
 def _manifest(data: Dataset) -> ModelManifest:

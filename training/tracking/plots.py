@@ -16,6 +16,8 @@ from ltr.training.labels.click_model import POSITIONS, ClickModel
 COLOURS: dict[Ranker, str] = {
     "bm25": "#8a8f98",
     "vector": "#56b4e9",
+    "sparse": "#d55e00",
+    "late-interaction": "#7b4fb0",
     "rrf": "#009e73",
     "blend": "#e69f00",
     "cross-encoder": "#cc79a7",

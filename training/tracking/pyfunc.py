@@ -35,7 +35,8 @@ class RegisteredRanker:
         hits = []
         for request in requests:
             reply = cascade.search(request)
-            if cascade.trained.scorer and reply.degraded and reply.ranker in ("cross-encoder", "blend"):
+            fell_back = reply.degraded and reply.ranker in ("cross-encoder", "late-interaction", "blend")
+            if fell_back and cascade.trained.scorer and cascade.trained.no_scorer != reply.degraded[0]:
                 # A visitor is better served by a fallback, but here it would pass for this model's ranking.
                 raise LtrError(f"Model {self._folder.name} could not rank {request.query!r}: {reply.degraded[0]}.")
             hits += [(request.query, rank, hit.id, hit.score) for rank, hit in enumerate(reply.hits, start=1)]

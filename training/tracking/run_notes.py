@@ -1,6 +1,7 @@
 """What a training says of its data and its model, in words."""
 
 from ltr.features.model.model import Model
+from ltr.features.model.tuned import BLIND_TO_HALF
 from ltr.features.registry import Subject
 from ltr.training.data.dataset import Dataset
 from ltr.training.learners.contenders import SearchTrees
@@ -8,6 +9,7 @@ from ltr.training.learners.contenders import SearchTrees
 _LEFT_OUT = {
     "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
     "unsampled_queries": "queries, chosen evenly, to keep within 50,000",
+    "tuned_queries": "queries from the trees' rows and the gate, since the encoder was tuned on them",
     "future_searches": "searches that are dated in the future",
     "browsers_lists": "reranks without the admin key, whose lists may never have been shown; send them with it",
     "bounded_results": "results that one browser had met already, or alone; behind a proxy, see FORWARDED_ALLOW_IPS",
@@ -70,6 +72,7 @@ def why_nothing_to_learn(data: Dataset) -> str:
 
 def what_it_uses(model: Model) -> list[str]:
     notes = [model.manifest.no_cross_encoder] if model.manifest.no_cross_encoder else []
+    notes += [f"it has a tuned {name}" for name in model.tuned.folders if name not in BLIND_TO_HALF]
     for part, trees in model.parts.items():
         notes += [f"for {part} it uses {_ADJUSTS_FOR[subject]}" for subject in trees.adjustments]
     return notes

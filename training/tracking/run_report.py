@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -18,6 +18,7 @@ from ltr.training.evaluation.runs import available_rankers, run_rankers
 from ltr.training.evaluation.summary import Summary, summarise
 from ltr.training.gate.combining import Judged
 from ltr.training.gate.contest import LISTS, SEARCHES, ContestResult, Task
+from ltr.training.gate.gate import Verdict
 from ltr.training.labels.click_model import POSITIONS
 from ltr.training.learners.contenders import TREES, SearchTrees
 from ltr.training.learners.tree_search import Trial
@@ -34,6 +35,13 @@ class Fitted:
     outcome: Judged
     results: Mapping[Task, ContestResult] = field(default_factory=dict)
     summary: Summary | None = None
+    notes: list[str] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    data: Dataset | None = None  # where it was fitted on other data than the run began with
+
+    @classmethod
+    def refusal(cls, reason: str) -> Self:
+        return cls(Judged(Verdict(passed=False, reason=reason), None))
 
     @property
     def trees(self) -> SearchTrees | None:
@@ -124,16 +132,26 @@ def _metrics(fitted: Fitted, report: Report) -> dict[str, float]:
     if report.summary:
         for ranker, scores in report.summary.rankers.items():
             metrics |= {f"{metric}/{ranker}": getattr(scores, metric).mean for metric in ("ndcg", "mrr", "recall")}
-    for finding in fitted.outcome.verdict.findings:
-        if finding.gain.low is not None and " on " not in finding.measure:
-            name = f"gate/{finding.measure} over {finding.rival}"
-            metrics |= {name: finding.gain.mean, f"{name} low": finding.gain.low}
+    metrics |= finding_metrics(fitted.outcome.verdict)
     if fitted.trees:
         metrics["data/unlabelled_clicks"] = fitted.trees.unlabelled_clicks
         for correction, fit in (fitted.trees.labels.likelihoods or {}).items():
             metrics[f"correction_log_likelihood/{correction}"] = fit
     for kind, probes in (report.probes or {}).items():
         metrics[f"probes_first/{kind}"] = probes.first
+    return _plainly_named(metrics)
+
+
+def finding_metrics(verdict: Verdict) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for finding in verdict.findings:
+        if finding.gain.low is not None and " on " not in finding.measure:
+            name = f"gate/{finding.measure} over {finding.rival}"
+            metrics |= {name: finding.gain.mean, f"{name} low": finding.gain.low}
+    return _plainly_named(metrics)
+
+
+def _plainly_named(metrics: dict[str, float]) -> dict[str, float]:
     return {re.sub(r"[ -]", "_", name).lower(): value for name, value in metrics.items()}
 
 

@@ -21,7 +21,10 @@ from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import standing_edits
 from ltr.index.own_vectors import describe_own
 from ltr.index.signature import Signature
+from ltr.neural.document_encoders import ENCODERS, document_encoders
 from ltr.neural.encoder import Encoder
+from ltr.neural.identity import EncoderIdentity
+from ltr.neural.pinning import identify
 from ltr.settings import CatalogSettings, Role
 from ltr.storage.batches import digest
 from ltr.text.analyzer import ANALYZER_VERSION
@@ -58,10 +61,10 @@ def plan_indexes(
 ) -> Plan:
     """`latest` is the index that was last built as ltr.toml asked."""
     documents, edits = _with_edits(workspace, catalog, standing_edits(workspace), changes)
-    signature = _signature(workspace, documents, latest.signature if latest else None)
-    wanted = _placed(workspace, Contents(documents, edits, signature, catalog.source))
     learnt = model_signature(workspace, model)
-    if learnt is None or not signature.differences_for(learnt) or not _has_encoder(workspace, learnt):
+    signature = _signature(workspace, documents, latest.signature if latest else None, learnt)
+    wanted = _placed(workspace, Contents(documents, edits, signature, catalog.source))
+    if learnt is None or not signature.differences_for(learnt) or not _has_encoders(workspace, learnt):
         return Plan(wanted)
     held = signature.as_read_by(learnt)
     if held.columns != signature.columns:
@@ -94,17 +97,40 @@ def _with_edits(
     return catalog_source(workspace).edited(catalog.documents, catalog.settings, edits, changes)
 
 
-def _signature(workspace: Workspace, documents: Documents, earlier: Signature | None) -> Signature:
+def _signature(
+    workspace: Workspace, documents: Documents, earlier: Signature | None, learnt: Signature | None
+) -> Signature:
     settings = workspace.settings
-    encoder = Encoder.load(settings.models, workspace.root) if settings.models.encoder else None
+    identity = _encoder_identity(workspace, earlier, learnt)
+    encoder = Encoder.of(identity, workspace.root) if identity else None
+    stages = {
+        stage: identify(name, kind.kind, workspace.root, earlier.stages.get(stage) if earlier else None)
+        for stage, kind in ENCODERS.items()
+        if (name := getattr(settings.models, stage))
+    }
     signature = Signature(
         kind="embedded",
         analyzer=ANALYZER_VERSION,
-        encoder=encoder.identity if encoder else None,
+        encoder=identity,
         columns=settings.catalog.stored,
         bm25=settings.bm25,
+        stages=stages,
     )
     return signature.model_copy(update={"own_vectors": describe_own(documents, signature, encoder, earlier)})
+
+
+def _encoder_identity(
+    workspace: Workspace, earlier: Signature | None, learnt: Signature | None
+) -> EncoderIdentity | None:
+    """The live model's tuned encoder stands for the one that it was tuned from."""
+    models = workspace.settings.models
+    if not models.encoder:
+        return None
+    pinned = earlier.encoder.stock if earlier and earlier.encoder else None
+    stock = identify(models.encoder, "encoder", workspace.root, pinned, (models.query_prefix, models.document_prefix))
+    if learnt and learnt.encoder and learnt.encoder.tuned_from == stock and _has_encoders(workspace, learnt):
+        return learnt.encoder
+    return stock
 
 
 def _placed(workspace: Workspace, contents: Contents) -> Contents:
@@ -115,9 +141,12 @@ def _placed(workspace: Workspace, contents: Contents) -> Contents:
     return replace(contents, signature=signature, source=replace(contents.source, place=place))
 
 
-def _has_encoder(workspace: Workspace, learnt: Signature) -> bool:
-    """Without its encoder the model is lost already, and there is nothing to keep serving."""
+def _has_encoders(workspace: Workspace, learnt: Signature) -> bool:
+    """Without them the model is lost already, and there is nothing to keep serving."""
     try:
-        return learnt.encoder is None or bool(Encoder.of(learnt.encoder, workspace.root))
+        if learnt.encoder:
+            Encoder.of(learnt.encoder, workspace.root)
+        document_encoders(learnt.stages, workspace.root)
     except LtrError:
         return False
+    return True

@@ -1,7 +1,8 @@
 """Getting ready the index that another model needs, with the documents that are live now."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import polars as pl
@@ -13,12 +14,13 @@ from ltr.catalog.recasting import recast
 from ltr.errors import DamagedError
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.editing import edit_index, settings_of
-from ltr.index.build.going_live import going_live, model_signature
-from ltr.index.build.versions import CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
+from ltr.index.build.going_live import going_live, model_signature, prune_indexes
+from ltr.index.build.versions import CHECKPOINTS, CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
 from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import EDITS, IndexManifest, standing_edits
 from ltr.index.signature import Signature
+from ltr.neural.identity import EncoderIdentity
 from ltr.releases import held_release, read_release, write_release
 from ltr.storage.atomic import scratch_folder
 from ltr.workspace import Folder
@@ -27,16 +29,14 @@ from ltr.workspace import Folder
 @contextmanager
 def index_for(workspace: Folder, model: str | None) -> Iterator[str | None]:
     """Yields the index that must go live with `model`, or None if the live one will do. No edit is made meanwhile."""
-    learnt = model_signature(workspace, model)
+    learnt = model_signature(workspace, model) if model else _untuned_signature(workspace)
     if learnt is None or not _needs_another(workspace, learnt):
         yield None
         return
     with workspace.indexing():
         catch_up(workspace)
         release = read_release(workspace)
-        live = sound_index(workspace, release.index)
-        if live is None:
-            raise DamagedError("The index is damaged. Run `ltr index` first.")
+        live = _sound_live_index(workspace)
         staged = sound_index(workspace, release.staged_index)
         standby = sound_index(workspace, release.standby_index)
         edits = standing_edits(workspace)
@@ -56,6 +56,32 @@ def stage(workspace: Folder, new: Written) -> None:
             write_release(workspace, release, staged_index=new.version)
 
 
+def stage_encoder(workspace: Folder, encoder: EncoderIdentity) -> str:
+    """Stage the live documents under another encoder, and return that index."""
+    with workspace.indexing():
+        catch_up(workspace)
+        live = _sound_live_index(workspace)
+        signature = Signature.model_validate(live.signature.model_dump() | {"encoder": encoder})
+        new = reindexed(workspace, live, signature, standing_edits(workspace), [])
+        stage(workspace, new)
+        shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
+    return new.version
+
+
+def unstage_tuned_index(workspace: Folder) -> None:
+    """One that a refused or killed `ltr finetune` left. No other training has its encoder."""
+    release = read_release(workspace)
+    if not (release.staged_index and release.index):
+        return
+    staged = IndexManifest.read(workspace.indexes / release.staged_index).signature
+    live = IndexManifest.read(workspace.indexes / release.index).signature
+    if staged.encoder and staged.encoder.tuned_from and staged.encoder != live.encoder:
+        with workspace.indexing():
+            with held_release(workspace) as release:
+                write_release(workspace, release, staged_index=None)
+            prune_indexes(workspace)
+
+
 def reindexed(
     workspace: Folder, index: EmbeddedIndex, signature: Signature, edits: Edits, stored: list[EmbeddedIndex]
 ) -> Written:
@@ -71,6 +97,22 @@ def reindexed(
     with scratch_folder(workspace.indexes) as scratch:
         documents, _ = Documents.of_parts(parts, settings_of(signature), scratch)
         return write_version(workspace, Contents(documents, edits, signature, source), [*stored, index])
+
+
+def _sound_live_index(workspace: Folder) -> EmbeddedIndex:
+    live = sound_index(workspace, read_release(workspace).index)
+    if live is None:
+        raise DamagedError("The index is damaged. Run `ltr index` first.")
+    return live
+
+
+def _untuned_signature(workspace: Folder) -> Signature | None:
+    """What must serve with no model, if the live index's encoder is kept in one."""
+    with suppress(DamagedError):
+        signature = IndexManifest.read(workspace.indexes / str(read_release(workspace).index)).signature
+        if signature.encoder and signature.encoder.tuned_from:
+            return Signature.model_validate(signature.model_dump() | {"encoder": signature.encoder.stock})
+    return None
 
 
 def _needs_another(workspace: Folder, learnt: Signature) -> bool:

@@ -21,10 +21,13 @@ from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.embedded.lexical import write_frequencies
 from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.embedding import KnownVectors
+from ltr.index.embedded.segments.encodings import KnownEncodings
 from ltr.index.embedded.segments.segment import Segment, reanalyse_segment, write_segment
 from ltr.index.manifest import EDITS, LISTING, MANIFEST, IndexManifest, is_intact
 from ltr.index.signature import Signature
+from ltr.neural.document_encoders import DocumentEncoder, document_encoders
 from ltr.neural.encoder import Encoder
+from ltr.neural.identity import EncoderIdentity, Stage
 from ltr.runtime.progress import track
 from ltr.storage.atomic import checksum, new_version, staged_folder, write_record
 from ltr.storage.batches import write_parquet
@@ -98,12 +101,14 @@ def write_version(workspace: Folder, contents: Contents, stored: Sequence[Embedd
         embedded = 0
         if count := len(taken_in) + len(changed):
             own = signature.own_vectors
-            rows = EMBEDDED_CHUNK_ROWS if signature.encoder and not (own and own.searched) else CHUNK_ROWS
+            is_slow = signature.stages or (signature.encoder and not (own and own.searched))
+            rows = EMBEDDED_CHUNK_ROWS if is_slow else CHUNK_ROWS
             chunks = _chunks(base, taken_in, contents.documents, changed, rows)
             schema = pl.Schema({name: kind for name, kind in signature.document_schema.items() if kind != pl.Float64})
             embedding = _embedding(workspace, signature, stored)
+            encoding = _encoding(workspace, signature, stored)
             tracked = track(chunks, "Indexing", math.ceil(count / rows))
-            segment, embedded = write_segment(folder / version, tracked, schema, signature, linked, embedding)
+            segment, embedded = write_segment(folder / version, tracked, schema, signature, linked, embedding, encoding)
             segments.append(segment)
         _finish(folder, contents, segments, checksums)
     return Written(version, embedded, base)
@@ -135,6 +140,7 @@ def _finish(folder: Path, contents: Contents, segments: list[Segment], checksums
 def _holds(index: EmbeddedIndex, contents: Contents) -> bool:
     return (
         Edits.read(index.folder / EDITS) == contents.edits
+        and index.signature.model_dump() == contents.signature.model_dump()  # with its revisions
         and index.manifest.catalog == contents.source.digest
         and place_of(index.folder) == contents.source.place
         and index.listing.equals(contents.documents.listing)
@@ -199,8 +205,23 @@ def _embedding(
     alike = [index for index in stored if index.signature.encoder == signature.encoder]
     segments = [segment for index in alike for segment in index.rows.segments]
     stores = [store for segment in segments if segment.vectors for store in segment.vectors.stores()]
-    name = hashlib.sha256(signature.encoder.model_dump_json().encode()).hexdigest()[:12]
-    return Encoder.of(signature.encoder, workspace.root), KnownVectors(stores, workspace.indexes / CHECKPOINTS / name)
+    known = KnownVectors(stores, _checkpoints(workspace, signature.encoder))
+    return Encoder.of(signature.encoder, workspace.root), known
+
+
+def _encoding(
+    workspace: Folder, signature: Signature, stored: Sequence[EmbeddedIndex]
+) -> dict[Stage, tuple[DocumentEncoder, KnownEncodings]]:
+    encoding = {}
+    for stage, encoder in document_encoders(signature.stages, workspace.root).items():
+        alike = [index for index in stored if index.signature.stages.get(stage) == encoder.identity]
+        stores = [segment.encodings[stage] for index in alike for segment in index.rows.segments]
+        encoding[stage] = encoder, KnownEncodings(stores, stage, _checkpoints(workspace, encoder.identity) / stage)
+    return encoding
+
+
+def _checkpoints(workspace: Folder, encoder: EncoderIdentity) -> Path:
+    return workspace.indexes / CHECKPOINTS / hashlib.sha256(encoder.model_dump_json().encode()).hexdigest()[:12]
 
 
 def _write_rows(folder: Path, segments: list[Segment], listing: pl.DataFrame, signature: Signature) -> None:

@@ -24,7 +24,7 @@ from ltr.index.cluster.attached_layout import AttachedLayout
 from ltr.index.cluster.client import Cluster, Json
 from ltr.index.cluster.index_summary import IndexSummary
 from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
-from ltr.index.cluster.local import KnownIds, LocalVectors
+from ltr.index.cluster.local import KnownIds, LocalEncodings, LocalVectors
 from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.recall import ClusterRecall
@@ -36,8 +36,8 @@ from ltr.index.interface import EVERYTHING, Counts, IndexSearch, Matches, Scope,
 from ltr.index.lexicon import Lexicon, Names, read_names
 from ltr.index.manifest import SUMMARY, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
-from ltr.neural.identity import QueryVector
-from ltr.runtime.arrays import Floats
+from ltr.neural.identity import QueryVector, Stage
+from ltr.runtime.arrays import Floats, Ints
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
 KEPT_TOKEN_BYTES = 30_000_000  # of the analysis of documents that were candidates
@@ -69,6 +69,7 @@ class ClusterIndex:
             self._local = None
             if self.signature.encoder and not self.place.knn and manifest.segments:
                 self._local = LocalVectors(files, manifest.segments, summary.vector_size)
+            self._encodings = {each: LocalEncodings(files, manifest.segments, each) for each in self.signature.stages}
             layout: Layout = ManagedLayout(self.signature, summary.vector_size)
             if self.place.fields is not None:  # an attached index
                 spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
@@ -189,6 +190,9 @@ class ClusterIndex:
         if own and not own.searched:
             return unit_vectors(self.documents(ids, [own.column]), own)
         return self._compared(ids, np.zeros(self._vector_size, np.float32))[1]
+
+    def encodings(self, ids: Sequence[str], stage: Stage) -> tuple[Ints, Ints]:
+        return self._encodings[stage].of(self._known.indices(ids))
 
     def measures(self, ids: Sequence[str]) -> Floats:
         names = self.signature.measures

@@ -15,6 +15,7 @@ from ltr.index.cluster.attached_layout import keyword_key
 from ltr.index.cluster.place import Place
 from ltr.index.embedded.lexical import totals_of
 from ltr.index.embedded.rows import Rows
+from ltr.index.embedded.segments.encodings import encoding_files
 from ltr.index.embedded.segments.vectors import FILES
 from ltr.index.lexicon import Totals
 from ltr.index.manifest import SUMMARY
@@ -60,6 +61,7 @@ def write_summary(index: Path, rows: Rows, listing: pl.DataFrame, signature: Sig
     segment_files = ["terms.parquet", "words.parquet"]
     if not place.knn:
         segment_files += FILES
+    segment_files += [name for stage in signature.stages for name in encoding_files(stage)]
     linked = [Path("frequencies.npy"), Path("id_ranks.npy")]
     linked += [Path(segment.manifest.name, name) for segment in rows.segments for name in segment_files]
     for name in linked:

@@ -1,4 +1,4 @@
-"""What a server knows of a cluster's documents without asking: their ids, and perhaps their vectors."""
+"""What a server knows of a cluster's documents without asking: their ids, and perhaps their encodings."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ltr.index.embedded.segments.encodings import Encodings, gathered
 from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.embedded.segments.vectors import Vectors
 from ltr.index.manifest import SegmentManifest
+from ltr.neural.identity import Stage
 from ltr.runtime.arrays import Floats, Ints, best_first
 
 
@@ -26,6 +28,19 @@ class KnownIds:
         asked = pl.Series(ids, dtype=pl.String)
         indices = self.ids.search_sorted(asked).to_numpy().clip(max=len(self.ids) - 1).astype(np.int64)
         return np.where((self.ids.gather(indices) == asked).to_numpy(), indices, -1)
+
+
+class LocalEncodings:
+    def __init__(self, folder: Path, segments: Sequence[SegmentManifest], stage: Stage) -> None:
+        self._stores = [Encodings(folder / each.name, stage) for each in segments]
+        self._starts = np.cumsum([0, *(each.rows for each in segments)])
+        self._row_of = load_array(folder, "rows")
+
+    def of(self, indices: Ints) -> tuple[Ints, Ints]:
+        """As `Index.encodings`. An index of -1 has no records."""
+        rows = np.full(len(indices), -1)
+        rows[indices >= 0] = self._row_of[indices[indices >= 0]]
+        return gathered(self._stores, self._starts, rows)
 
 
 class LocalVectors:

@@ -17,6 +17,8 @@ from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import EPOCH, Fetched, all_of, any_of, as_numbers
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.signature import Signature
+from ltr.neural.document_encoders import SPARSE_RECORD
+from ltr.runtime.arrays import Floats
 from ltr.text.analyzer import OVERLAY, STOP, VALUE_START, analyze, whole_form, words_of
 from ltr.text.identifiers import Phrase, is_identifier
 
@@ -101,6 +103,8 @@ class ManagedLayout:
             fields[f"keyword_{number}"] = {"type": "keyword", "doc_values": False}
             fields[self.facet_field(column)] = {"type": "keyword", "index": False}
         fields |= {self.sort_field(column): {"type": "double"} for column in self._signature.measures}
+        if "sparse" in self._signature.stages:
+            fields["sparse"] = {"type": "rank_features"}
         if maker:
             fields[knn.PASSAGES] = knn.vector_mapping(maker, self._vector_size)
         scoring = {"type": "BM25", "k1": self._signature.bm25.k1, "b": self._signature.bm25.b}
@@ -122,6 +126,9 @@ class ManagedLayout:
             doc_id = row.pop(ID)
             source = {"id": doc_id, "is_document": True, "document": row, "terms": all_terms, "phrases": phrases}
             source |= self._filter_fields(row) | {"forms": self._forms(doc_id, row)}
+            if "sparse" in signature.stages:
+                weighted = index.encodings([doc_id], "sparse")[0].view(SPARSE_RECORD).ravel()
+                source["sparse"] = {str(term): weight for term, weight in weighted.tolist()}
             if signature.encoder:
                 vectors = index.stored_vectors(doc_id)
                 source["vectors"] = base64.b64encode(vectors.astype("<f2").tobytes()).decode()
@@ -154,6 +161,13 @@ class ManagedLayout:
             fields[f"keyword_{number}"] = list(first_spelling)
             fields[self.facet_field(column)] = list(first_spelling.values())
         return fields
+
+
+def sparse_query(weights: Floats) -> Json:
+    """The dot product, to the nine bits in which the cluster keeps each weight."""
+    terms = np.flatnonzero(weights > 0).tolist()
+    clauses = [{"field": f"sparse.{term}", "linear": {}, "boost": float(weights[term])} for term in terms]
+    return any_of([{"rank_feature": clause} for clause in clauses])
 
 
 def _words(index: EmbeddedIndex, ids: Sequence[str], terms: pl.Series) -> Iterator[tuple[str, list[str]]]:

@@ -1,7 +1,5 @@
 """Which cluster and index a version was built for, and what that cluster can do."""
 
-import hashlib
-
 import numpy as np
 from pydantic import BaseModel
 
@@ -30,7 +28,7 @@ class Place(BaseModel, frozen=True):
         """An alias for each signature, so that a server which lags behind never meets another layout or encoder."""
         if self.fields is not None:
             return self.index
-        return f"{self.index}-{hashlib.sha256(signature.model_dump_json().encode()).hexdigest()[:8]}"
+        return f"{self.index}-{signature.digest}"
 
 
 def find_place(settings: Settings, signature: Signature) -> Place:

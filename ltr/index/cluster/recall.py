@@ -11,9 +11,10 @@ from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import all_of, among, worth
 from ltr.index.cluster.local import KnownIds, LocalVectors
+from ltr.index.cluster.managed_layout import sparse_query
 from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.session import MAX_HITS, Session
-from ltr.index.interface import EVERYTHING, EXACT_DEPTH, IndexSearch, Scope, TermSearch, VectorSearch
+from ltr.index.interface import EVERYTHING, EXACT_DEPTH, IndexSearch, Scope, SparseSearch, TermSearch, VectorSearch
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import best_first
 
@@ -44,6 +45,9 @@ class ClusterRecall:
         for leg, search in searches.items():
             if isinstance(search, TermSearch):
                 plans[leg] = self._plan_terms(leg, search, allowed)
+            elif isinstance(search, SparseSearch):
+                query = {"bool": {"must": sparse_query(search.weights), "filter": allowed}}
+                plans[leg] = _Plan({f"{leg} leg": {"size": search.depth, "query": query}})
             else:
                 plans[leg] = self._plan_vector(leg, search, scope, allowed)
         only_ids = self.queries.layout.only_ids

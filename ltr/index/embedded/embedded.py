@@ -15,6 +15,7 @@ from ltr.errors import LtrError
 from ltr.index.embedded.columns import Columns
 from ltr.index.embedded.lexical import LexicalIndex
 from ltr.index.embedded.rows import Rows
+from ltr.index.embedded.segments.encodings import gathered
 from ltr.index.embedded.segments.segment import Segment
 from ltr.index.embedded.segments.vectors import Vectors
 from ltr.index.evidence import Evidence
@@ -28,12 +29,13 @@ from ltr.index.interface import (
     Scope,
     Selection,
     Similarities,
+    SparseSearch,
     TermSearch,
     VectorSearch,
 )
 from ltr.index.manifest import LISTING, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
-from ltr.neural.identity import QueryVector
+from ltr.neural.identity import QueryVector, Stage
 from ltr.runtime.arrays import Flags, Floats, Ints
 
 CACHED_MASKS = 64  # rules and popular filters; each takes a byte a document
@@ -105,6 +107,8 @@ class EmbeddedIndex:
         for name, search in searches.items():
             if isinstance(search, TermSearch):
                 rows = self._search_terms(search, allowed)
+            elif isinstance(search, SparseSearch):
+                rows = self._search_sparse(search, allowed)
             else:
                 rows = self._search_vector(search, allowed)
             found[name] = self.rows.ids(rows)
@@ -175,6 +179,10 @@ class EmbeddedIndex:
         """Its title's, then each passage's."""
         segment, row = self.rows.locate(self.rows.find_one(doc_id))
         return _vectors(segment).all_of(row)
+
+    def encodings(self, ids: Sequence[str], stage: Stage) -> tuple[Ints, Ints]:
+        stores = [segment.encodings[stage] for segment in self.rows.segments]
+        return gathered(stores, self.rows.starts, self._rows(ids))
 
     def measures(self, ids: Sequence[str]) -> Floats:
         return self._columns.measures.take(self._rows(ids), axis=0)
@@ -251,6 +259,14 @@ class EmbeddedIndex:
             rows.append(own_rows + start)
             cosines.append(own_cosines)
         return self.rows.best(np.concatenate(rows), np.concatenate(cosines), search.depth)
+
+    def _search_sparse(self, search: SparseSearch, allowed: Flags) -> Ints:
+        scores = np.zeros(len(allowed), np.float32)
+        for segment, start in zip(self.rows.segments, self.rows.starts, strict=False):
+            assert segment.sparse_postings
+            segment.sparse_postings.add_products(search.weights, scores[start:])
+        rows = np.flatnonzero((scores > 0) & allowed)
+        return self.rows.best(rows, scores[rows], search.depth)
 
     def _rows(self, ids: Sequence[str]) -> Ints:
         asked, rows = self._last_found

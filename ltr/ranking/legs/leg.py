@@ -15,6 +15,10 @@ if TYPE_CHECKING:  # candidates hold their legs
 # The legs that every index has, even one with no vectors.
 BM25 = "bm25"
 VECTOR = "vector"
+# Those that settings, or `ltr finetune`, may add.
+SPARSE = "sparse"
+LATE_INTERACTION = "late_interaction"
+TUNED_VECTOR = "tuned_vector"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ltr.errors import LtrError
 from ltr.neural.cache import load_model, prepare
 from ltr.neural.cross_encoder import CrossEncoder, UnavailableError
 from ltr.neural.encoder import Encoder
+from ltr.neural.pinning import identify
 from ltr.settings import ModelSettings
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,7 @@ TEXTS = ["a cheap steel kettle", "noise cancelling headphones for long flights "
 
 @pytest.fixture(scope="module")
 def encoder():
-    return Encoder.load(MODELS, Path())
+    return Encoder.of(identify(MODELS.encoder, "encoder", Path()), Path())
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +32,9 @@ def test_quantised_models_agree_with_sentence_transformers(encoder, reranking_mo
     pairs = [(query, text) for query in ("kettle", "headphones") for text in TEXTS]
     original = f"""
 import numpy
-from ltr.neural.network import OriginalNetwork
-encoder = OriginalNetwork({MODELS.encoder!r}, "encoder")
-judge = OriginalNetwork({MODELS.cross_encoder!r}, "cross-encoder")
-numpy.savez("out", [encoder.run(text) for text in {TEXTS!r}], [judge.run(pair)[0] for pair in {pairs!r}])
+from sentence_transformers import CrossEncoder, SentenceTransformer
+vectors = SentenceTransformer({MODELS.encoder!r}).encode({TEXTS!r})
+numpy.savez("out", vectors, CrossEncoder({MODELS.cross_encoder!r}).predict({pairs!r}))
 """
     subprocess.run([sys.executable, "-c", original], cwd=tmp_path, check=True)
     vectors, scores = np.load(tmp_path / "out.npz").values()

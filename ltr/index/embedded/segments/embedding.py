@@ -149,14 +149,14 @@ def _embed(
     texts: list[list[_Text]], known: KnownVectors, encode: Callable[[Sequence[str]], Floats]
 ) -> tuple[list[list[int]], dict[int, Floats], dict[int, Floats]]:
     """Each document's digests, the vectors of them all, and those of these that are new."""
-    digests = [list(map(_digest, each)) for each in texts]
+    digests = [[text_digest(*text) for text in each] for each in texts]
     by_digest = dict(zip(chain.from_iterable(digests), chain.from_iterable(texts), strict=True))
     found = known.find(list(by_digest))
     missing = {digest: text for digest, text in by_digest.items() if digest not in found}
     encoded = encode([text for text, _ in missing.values()])
     for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
         if title:
-            vector = (1 - TITLE_WEIGHT) * vector + TITLE_WEIGHT * found[_digest((title, ""))]
+            vector = (1 - TITLE_WEIGHT) * vector + TITLE_WEIGHT * found[text_digest(title, "")]
         # Rounded now, so that a vector is the same whether its title was embedded today or stored.
         found[digest] = (vector / max(float(np.linalg.norm(vector)), 1e-12)).astype(np.float16).astype(np.float32)
     made = {digest: found[digest] for digest in missing}
@@ -177,5 +177,5 @@ def _query_like(documents: pl.DataFrame, signature: Signature) -> Iterator[str]:
         yield " ".join(words)[:max_length]
 
 
-def _digest(text: _Text) -> int:
-    return int.from_bytes(hashlib.blake2b("\0".join(text).encode(), digest_size=8).digest())
+def text_digest(*parts: str) -> int:
+    return int.from_bytes(hashlib.blake2b("\0".join(parts).encode(), digest_size=8).digest())

@@ -1,6 +1,6 @@
 """One segment: writing it from a stream of documents, and opening it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,15 +10,19 @@ import polars as pl
 from ltr.catalog.documents import ID
 from ltr.index.embedded.segments.doc_store import StoredDocuments, writing_documents
 from ltr.index.embedded.segments.embedding import Embedded, KnownVectors, writing_vectors
+from ltr.index.embedded.segments.encodings import Encodings, KnownEncodings, writing_encodings
 from ltr.index.embedded.segments.keywords import Keywords, writing_keywords
 from ltr.index.embedded.segments.postings import Postings, write_postings
+from ltr.index.embedded.segments.sparse_postings import SparsePostings, write_sparse_postings
 from ltr.index.embedded.segments.tokens import writing_tokens
 from ltr.index.embedded.segments.vectors import Vectors
 from ltr.index.lexicon import read_names
 from ltr.index.manifest import SegmentManifest
 from ltr.index.own_vectors import require_size
 from ltr.index.signature import Signature
+from ltr.neural.document_encoders import DocumentEncoder
 from ltr.neural.encoder import Encoder
+from ltr.neural.identity import Stage
 
 _ANALYSED_AT_ONCE = 10_000  # documents
 
@@ -32,6 +36,8 @@ class Segment:
         self.postings = Postings(folder, signature)
         self.keywords = {column: Keywords(folder, number) for number, column in enumerate(signature.keywords)}
         self.vectors = Vectors(folder, manifest.approximation) if signature.encoder else None
+        self.encodings = {stage: Encodings(folder, stage) for stage in signature.stages}
+        self.sparse_postings = SparsePostings(folder) if "sparse" in signature.stages else None
 
 
 def write_segment(
@@ -41,6 +47,7 @@ def write_segment(
     signature: Signature,
     earlier: Sequence[Segment],
     embedding: tuple[Encoder, KnownVectors] | None,
+    encoding: Mapping[Stage, tuple[DocumentEncoder, KnownEncodings]],
 ) -> tuple[Segment, int]:
     """Return it, and how many of its documents were embedded."""
     folder.mkdir()
@@ -56,6 +63,7 @@ def write_segment(
         if embedding:
             encoder, known = embedding
             writers.append(writing_vectors(folder, signature, encoder, known, embedded))
+        writers += [writing_encodings(folder, stage, signature, *encoding[stage]) for stage in signature.stages]
         appenders = [stack.enter_context(writer) for writer in writers]
         for chunk in chunks:
             rows += chunk.height
@@ -64,6 +72,8 @@ def write_segment(
             for append in appenders:
                 append(chunk)
     write_postings(folder, signature)
+    if "sparse" in signature.stages:
+        write_sparse_postings(folder)
     manifest = SegmentManifest(name=folder.name, rows=rows, approximation=embedded.approximation)
     return Segment(folder, manifest, signature, sum(map(len, terms))), embedded.documents
 
