@@ -16,7 +16,7 @@ import numpy as np
 from ltr.errors import FeatureError
 from ltr.features import definitions
 from ltr.features.history import History
-from ltr.features.registry import Column, Feature
+from ltr.features.registry import Column, Description, Feature
 from ltr.ranking.candidates import Candidates
 
 
@@ -24,6 +24,9 @@ from ltr.ranking.candidates import Candidates
 class FeatureSet:
     features: tuple[Feature, ...]
     modules: tuple[str, ...] = ()  # the user's, as ltr.toml names them
+
+    def describe(self, name: str) -> Description | None:
+        return next(filter(None, (each.describe(name) for each in self.features)), None)
 
 
 @cache

@@ -1,7 +1,8 @@
 """What a feature is: a function from candidates and history to named columns."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, overload
 
 from ltr.features.history import History
@@ -10,6 +11,7 @@ from ltr.runtime.arrays import Flags, Floats, Ints
 
 # What a request must bring for a feature to run: nothing, attributes, its engine's scores, or a visitor with a past.
 Subject = Literal["general", "context", "engine", "visitor"]
+Group = Literal["words", "meaning", "clicks", "product", "visitor"]
 Trend = Literal[-1, 0, 1]
 RISING: Trend = 1
 FALLING: Trend = -1
@@ -25,15 +27,35 @@ Definition = Callable[[Candidates, History], Iterator[Column]]
 
 
 @dataclass(frozen=True)
+class Description:
+    """For people who ask why a hit ranks where it does."""
+
+    group: Group
+    en: str
+    zh: str
+
+
+About = Mapping[str, Description]  # by a feature's name, in which `{}` stands for a column or the like
+
+
+@dataclass(frozen=True)
 class Feature:
     definition: Definition
     subject: Subject
     version: int  # raised when its values change their meaning, so that no earlier model is fed them
+    about: About = field(default_factory=dict, compare=False)
+
+    def describe(self, name: str) -> Description | None:
+        for pattern, description in self.about.items():
+            if match := re.fullmatch(re.escape(pattern).replace(r"\{\}", "(.+?)"), name, re.DOTALL):
+                texts = (text.format(*match.groups()) for text in (description.en, description.zh))
+                return Description(description.group, *texts)
+        return None
 
 
 @dataclass(frozen=True)
 class _Marker:
-    """Written `@feature`, or `@feature(version=2)`. A feature counts wherever its module is named."""
+    """Written `@feature`, or `@feature(version=2, about=...)`. A feature counts wherever its module is named."""
 
     subject: Subject
 
@@ -41,13 +63,13 @@ class _Marker:
     def __call__(self, definition: Definition, /) -> Feature: ...
 
     @overload
-    def __call__(self, /, *, version: int) -> Callable[[Definition], Feature]: ...
+    def __call__(self, /, *, version: int = 1, about: About | None = None) -> Callable[[Definition], Feature]: ...
 
     def __call__(
-        self, definition: Definition | None = None, /, *, version: int = 1
+        self, definition: Definition | None = None, /, *, version: int = 1, about: About | None = None
     ) -> Feature | Callable[[Definition], Feature]:
         def mark(marked: Definition) -> Feature:
-            return Feature(marked, self.subject, version)
+            return Feature(marked, self.subject, version, about or {})
 
         return mark(definition) if definition else mark
 

@@ -5,15 +5,16 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from ltr.errors import RequestError
 
+ID = "_id"
+ID_NAMES = ("id", ID)  # in a filter, unless the catalog has another column of that name
 FILTERED_ROLES = ("keyword", "private", "number", "date")
-LISTED_ROLES = ("keyword", "private")
 BOUNDS = ("gt", "gte", "lt", "lte")
 MAX_KEYWORDS = 2000  # in one list
 MAX_NUMBERS = 200  # likewise
@@ -30,12 +31,14 @@ Bound = tuple[str, float | datetime]
 
 @dataclass(frozen=True)
 class Condition:
-    """The column has one of `keywords`, or lies within one of `ranges`."""
+    """The column has one of `keywords`, lies within one of `ranges`, or is `blank`. Keywords of `ID` are ids."""
 
     column: str
     keywords: tuple[str, ...] | None = None  # in lower case
     ranges: tuple[tuple[Bound, ...], ...] = ()
     zone: str | None = None  # for dates, whose bounds are times on that zone's clock
+    blank: bool = False
+    negated: bool = False  # it holds for every other document
 
 
 Filter = tuple[Condition, ...]  # all must hold
@@ -47,27 +50,51 @@ def parse_filter(
     allowed = [column for column, role in roles.items() if role in FILTERED_ROLES]
     conditions = []
     for column, wanted in sorted(written.items()):
-        if column not in allowed:
+        role = "id" if column in ID_NAMES and column not in allowed else roles.get(column, "")
+        if role not in (*FILTERED_ROLES, "id"):
             raise RequestError(f"{place}.{column}", f"cannot be filtered; these can: {', '.join(allowed) or 'none'}")
         try:
-            conditions.append(_condition(column, roles[column], wanted, zone))
+            conditions += _conditions(column, role, wanted, zone)
         except (TypeError, ValueError, OverflowError) as error:
             cause = str(error).encode(errors="replace").decode()[:200]
-            raise RequestError(f"{place}.{column}", f"is a {roles[column]} column: {cause}") from None
+            raise RequestError(
+                f"{place}.{column}", f"is {'an' if role == 'id' else 'a'} {role} column: {cause}"
+            ) from None
     return tuple(conditions)
 
 
+def parse_key_filter(written: Mapping[str, Any], roles: Mapping[str, str], zone: ZoneInfo) -> Filter:
+    """A bare blank is most likely a visitor's missing tenant, and would show them every document that has none."""
+    for column, wanted in written.items():
+        if wanted in (None, ""):
+            raise RequestError(f"filter.{column}", "is blank; for the documents that have no value, write [null]")
+    return parse_filter(written, roles, zone, "filter")
+
+
+def _conditions(column: str, role: str, wanted: Any, zone: ZoneInfo) -> list[Condition]:
+    if not (isinstance(wanted, dict) and "not" in wanted):
+        return [_condition(column, role, wanted, zone)]
+    negated = replace(_condition(column, role, wanted["not"], zone), negated=True)
+    bounds = {name: value for name, value in wanted.items() if name != "not"}
+    return [_condition(column, role, bounds, zone), negated] if bounds else [negated]
+
+
 def _condition(column: str, role: str, wanted: Any, zone: ZoneInfo) -> Condition:
-    values = wanted if isinstance(wanted, list) else [wanted]
-    most = MAX_KEYWORDS if role in LISTED_ROLES else MAX_NUMBERS
+    listed = wanted if isinstance(wanted, list) else [wanted]
+    values = [value for value in listed if value not in (None, "")]  # TOML has no null
+    blank = len(values) < len(listed)
+    is_measure = role in ("number", "date")
+    most = MAX_NUMBERS if is_measure else MAX_KEYWORDS
     if len(values) > most:
         raise ValueError(f"a list may have {most:,} values")
-    if role in LISTED_ROLES:
-        if not all(isinstance(value, str | int | float) for value in values):
-            raise ValueError("give a value or a list of values")
-        return Condition(column, keywords=tuple(each for value in values for each in _spellings(value)))
-    zone_name = zone.key if role == "date" else None
-    return Condition(column, ranges=tuple(_bounds(value, role, zone) for value in values), zone=zone_name)
+    if is_measure:
+        ranges = tuple(_bounds(value, role, zone) for value in values)
+        return Condition(column, ranges=ranges, zone=zone.key if role == "date" else None, blank=blank)
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise ValueError('give a value, a list of values, null for a blank, or {"not": ...}')
+    if role == "id":
+        return Condition(ID, keywords=tuple(str(value).encode().decode() for value in values))
+    return Condition(column, keywords=tuple(each for value in values for each in _spellings(value)), blank=blank)
 
 
 def _bounds(wanted: Any, role: str, zone: ZoneInfo) -> tuple[Bound, ...]:

@@ -20,6 +20,7 @@ from ltr.features.events.ingest.sources import read_sources_again, undo_ingest
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy import erasure
 from ltr.features.events.store import Batch
+from ltr.features.insights.report import Insights, read_insights
 from ltr.features.lifecycle.experiments import Experiment, Experiments, Goal, start_experiment, stop_experiment
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import list_models, model_problem
@@ -45,9 +46,10 @@ from ltr.results import (
 from ltr.serving.experiments.experiment_report import ExperimentReport, report_experiment
 from ltr.serving.order_cache import OrderCache
 from ltr.serving.signing import SignedKey, sign_key
-from ltr.settings import Duplicates, FileSettings, Language, Part, merge_into, validated_settings
+from ltr.settings import Duplicates, ExportKind, FileSettings, Language, Layout, Part, merge_into, validated_settings
 from ltr.storage import inventory
 from ltr.storage.atomic import versions_in
+from ltr.training.counting import count_popular
 from ltr.training.forgetting import erase_from_models
 from ltr.training.nightly import run_nightly
 from ltr.training.replicas import replicas_of
@@ -56,6 +58,7 @@ from ltr.workspace import Folder, Workspace
 
 if TYPE_CHECKING:
     from ltr.training.evaluation.evaluate import Evaluation
+    from ltr.training.exporting.export import Exported
 
 File = str | PathLike[str]
 PAUSED = "automatic promotion is paused until you run `ltr resume`"
@@ -152,9 +155,13 @@ class Pipeline:
             raise InputError("--golden and --queries go with --judgments.")
         if skipped and Path(skipped).exists() and any(path.exists() and path.samefile(skipped) for path in paths):
             raise InputError(f"--skipped would overwrite {skipped}, which is being ingested. Name another file.")
-        return ingest(
-            self.workspace, paths, judgments=judgments, golden=golden, queries=_path(queries), skipped_to=_path(skipped)
+        workspace = self.workspace
+        added = ingest(
+            workspace, paths, judgments=judgments, golden=golden, queries=_path(queries), skipped_to=_path(skipped)
         )
+        if not judgments:
+            count_popular(workspace)
+        return added
 
     def batches(self) -> list[Batch]:
         return EventLog(self.workspace.events).store.batches()
@@ -163,6 +170,7 @@ class Pipeline:
         """Take a batch, by default the latest, out of the log."""
         workspace = self.workspace
         undone, later = undo_ingest(workspace, batch)
+        count_popular(workspace)
         notes = []
         if later:
             sources = ", ".join(dict.fromkeys(each.source for each in later))
@@ -179,7 +187,9 @@ class Pipeline:
             searches = erasure.forget(EventLog(workspace.events), user_id, partial(erase_from_models, workspace))
         workspace.exported_features.unlink(missing_ok=True)  # it lists the logged queries
         OrderCache(workspace.order_cache).clear()
+        count_popular(workspace)
         searches = max(searches, replicas_of(workspace).forget(user_id))
+        replicas_of(workspace).tell()
         if lost := [path for path in inventory.lost_files(workspace.state) if path.is_relative_to(workspace.events)]:
             raise LtrError(f"Erased {searches:,} searches, but {inventory.loss_of(lost[0])}. Then run this again.")
         return searches
@@ -192,6 +202,7 @@ class Pipeline:
         from ltr.training.train import train
 
         replicas_of(workspace).collect()
+        count_popular(workspace)
         return train(workspace, tuning_trials)
 
     def finetune(self, part: Part = "query", *, minutes: float = 30) -> Trained:
@@ -246,6 +257,27 @@ class Pipeline:
         path = _path(out) or workspace.exported_features
         rows, names = export_features(workspace, path)
         return ExportedFeatures(path=path, rows=rows, features=list(names))
+
+    # For the search team
+
+    def insights(self, *, days: int = 30, limit: int = 20) -> Insights:
+        """What visitors searched for in the log's last `days`, and what went wrong for them."""
+        workspace = self.workspace
+        if days < 1 or limit < 1:
+            raise InputError("The days and the limit are at least 1.")
+        replicas_of(workspace).collect()
+        return read_insights(workspace, days, limit)
+
+    def export(self, kind: ExportKind, out: File | None = None, *, layout: Layout = "trec") -> "Exported":
+        """Write what was learnt as a file for another engine. `layout` is for judgments."""
+        workspace = self.workspace
+        if kind not in get_args(ExportKind) or layout not in get_args(Layout):
+            kinds, layouts = (", ".join(get_args(each)) for each in (ExportKind, Layout))
+            raise InputError(f"What can be exported is {kinds}; and the layouts of judgments are {layouts}.")
+        from ltr.training.exporting.export import export
+
+        replicas_of(workspace).collect()
+        return export(workspace, kind, layout, _path(out))
 
     # Releases
 

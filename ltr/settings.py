@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping, MutableMapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -15,10 +16,13 @@ from ltr.filters import parse_filter
 
 SETTINGS_FILE = "ltr.toml"
 
-Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "ignored"]
+Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "stored", "ignored"]
 CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")
+Shop = Literal["", "shopify", "woocommerce", "merchant"]
 Language = Literal["en", "zh"]
 Part = Literal["query", "both", "cross-encoder"]  # what `ltr finetune` tunes
+ExportKind = Literal["judgments", "boosts", "synonyms", "suggestions"]
+Layout = Literal["trec", "ranklib", "workbench"]  # of exported judgments
 DateOrder = Literal["auto", "day-first", "month-first"]
 DecimalMark = Literal["auto", ".", ","]
 Duplicates = Literal["refuse", "first", "last"]
@@ -55,12 +59,13 @@ class Section(BaseModel):
 class CatalogSettings(Section):
     path: str = Field(description="The catalog's file or folder, absolute or relative to this folder.")
     id: str = Field(description="The column that identifies a document.")
+    shop: Shop = Field("", description="shopify, woocommerce or merchant: its variant rows are joined into products.")
     timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
     duplicates: Duplicates = Field("refuse", description="Where rows differ but share an id: refuse, first or last.")
     columns: dict[str, Role] = Field(
         description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
-        "from as quality. vector: your own embeddings. private: for rules and keys. ignored: never stored. "
-        "Run `ltr index` and `ltr train` after a change."
+        "from as quality. vector: your own embeddings. stored: only returned. private: for rules and keys. "
+        "ignored: left out. Run `ltr index` and `ltr train` after a change."
     )
 
     @property
@@ -149,6 +154,9 @@ class Rule(Section):
     where: dict[str, Any] = {}
     ids: list[Annotated[str, BeforeValidator(str)]] = []
     queries: list[str] = []
+    page: dict[str, Any] = {}
+    until: date | None = None
+    position: int = Field(1, ge=1, le=100)
     strength: float = Field(0.5, ge=-1, le=1)
     by: str = ""
     most: int = Field(1, ge=1, le=20)
@@ -167,6 +175,8 @@ class Rule(Section):
             raise ValueError("say which documents it is for, with where or ids")
         if self.action != "boost" and self.by:
             raise ValueError("by is for boosts only")
+        if self.action != "pin" and self.position != 1:
+            raise ValueError("position is for pins only")
         return self
 
 
@@ -296,6 +306,7 @@ class Settings(Section):
                 )
             try:
                 parse_filter(rule.where, self.catalog.stored, self.catalog.timezone, f"rules.{number}.where")
+                parse_filter(rule.page, self.catalog.stored, self.catalog.timezone, f"rules.{number}.page")
             except RequestError as error:
                 raise ValueError(str(error)) from None
         for setting, named, allowed in (
@@ -304,7 +315,7 @@ class Settings(Section):
             ("funnel.browse", [key.removeprefix("-") for key in self.funnel.browse], list(self.catalog.columns)),
             ("a rule's by", [rule.by.removeprefix("-") for rule in self.rules if rule.by], ordered),
             ("bm25.boosts", list(self.bm25.boosts), searched),
-            ("api.fields", self.api.fields, searched + self.catalog.named("number")),
+            ("api.fields", self.api.fields, searched + self.catalog.named("number", "stored")),
             ("api.snippet", [self.api.snippet] if self.api.snippet else [], self.catalog.named("title", "text")),
         ):
             for column in named:

@@ -44,6 +44,15 @@ class Folder:
         return self.state / "models"
 
     @property
+    def popular(self) -> Path:
+        return self.state / "popular"
+
+    @property
+    def ui_port(self) -> Path:
+        """That `ltr ui` last listened on."""
+        return self.mlflow / "port"
+
+    @property
     def events(self) -> Path:
         return self.state / "events"
 
@@ -128,6 +137,11 @@ class Folder:
             for folder in (self.indexes, self.past_values):
                 sweep(folder)
             yield
+
+    def counting(self) -> FileLock:
+        """Held while what is popular is replaced, or uploaded."""
+        self.state.mkdir(exist_ok=True)
+        return FileLock(self.state / "popular.lock")
 
     @contextmanager
     def writing(self, *, wait: bool = False) -> Iterator[None]:

@@ -47,6 +47,9 @@ class Metrics:
         self._texts.labels(ranker).inc()
         self._seconds.labels("texts").observe(time.perf_counter() - arrived)
 
+    def observe_suggestion(self, arrived: float) -> None:
+        _labelled(self._seconds, "suggest").observe(time.perf_counter() - arrived)
+
     def observe(self, request: SearchRequest, reply: SearchReply, trace: Trace, arrived: float) -> None:
         _labelled(self._searches, reply.ranker).inc()
         waits = {"queue": trace.started - arrived, "total": time.perf_counter() - arrived}

@@ -20,8 +20,11 @@ from ltr.features.events.connection import connect_events
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.shown import DEEPEST_POSITION, Shown
 from ltr.features.model.assembly import assemble
+from ltr.features.popular import Popular, latest_popular
+from ltr.features.suggestions.suggester import Suggester, SuggestReply, SuggestRequest
+from ltr.ranking.caller import Caller
 from ltr.ranking.cascade import Cascade
-from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
+from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest, SimilarRequest
 from ltr.ranking.rules import Rules
 from ltr.ranking.trace import Trace
 from ltr.runtime.cores import CORES
@@ -48,11 +51,20 @@ class Searcher:
         self._live = self._with_experiment(self._without_deleted(self._assembled), None)
         self.damage: str | None = None  # to the index, since it was opened
         self._orders = OrderCache(self._workspace.order_cache)
+        self._suggester = Suggester()
+        self._popular = Popular()
+        self._popular_stamp: tuple[int, int] | None = None
         self.events = connect_events(self._workspace).recorder
 
     @property
     def cascade(self) -> Cascade:
         return self._live[0]
+
+    @property
+    def sound_cascade(self) -> Cascade:
+        if self.damage:
+            raise DamagedIndexError(self.damage)
+        return self.cascade
 
     @property
     def workspace(self) -> Workspace:
@@ -69,6 +81,22 @@ class Searcher:
         self.refresh()
         request = _parse(RerankRequest, {"query": query, "ids": ids, "log": False} | options)
         return self.answer(request)[0].model_dump(mode="json")
+
+    def similar(self, doc_id: str, **options: Any) -> dict[str, Any]:
+        """As `search`, for POST /similar."""
+        self.refresh()
+        request = _parse(SimilarRequest, {"id": doc_id, "log": False} | options)
+        return self.answer(request)[0].model_dump(mode="json")
+
+    def suggest(self, query: str, **options: Any) -> dict[str, Any]:
+        """The body that POST /suggest answers with."""
+        self.refresh()
+        return self.suggestions(_parse(SuggestRequest, {"query": query} | options)).model_dump(mode="json")
+
+    def document(self, doc_id: str) -> dict[str, Any]:
+        """The body that GET /documents/{id} answers with."""
+        self.refresh()
+        return self.sound_cascade.document(doc_id, Caller()).model_dump(mode="json")
 
     def feedback(self, search_id: str | None, doc_id: str, action: str = "click", **details: Any) -> None:
         """As POST /feedback."""
@@ -124,6 +152,8 @@ class Searcher:
         if self.damage:
             raise DamagedIndexError(self.damage)
         cascade, experiment = self._live
+        if isinstance(request, SimilarRequest):
+            request = cascade.with_similar(request, self._current_popular().clicked_with(request.id))
         at = at or datetime.now(UTC)
         candidates = cascade.gather(request, at)
         kept = self._orders.kept(request) if request.offset else None
@@ -142,8 +172,24 @@ class Searcher:
                     self.events.record_search(_shown(request, reply, at))
             except (sqlite3.Error, OSError, LtrError) as error:  # a full disk must not take search down
                 reply.degraded.append(f"this search was not logged: {error}")
+                reply.degraded_codes.append("not_logged")
                 candidates.trace.fallbacks.append("not_logged")
         return reply, candidates.trace
+
+    def suggestions(self, request: SuggestRequest) -> SuggestReply:
+        return self._suggester.suggest(request, self.sound_cascade, self._current_popular())
+
+    def _current_popular(self) -> Popular:
+        """Read when it is first needed. Without it, suggestions and similar documents come from the catalog alone."""
+        stamp = _stamp(self._workspace.popular)
+        if stamp != self._popular_stamp:
+            try:
+                self._popular = Popular.read(latest_popular(self._workspace))
+            except LtrError as error:
+                logger.warning("What is popular cannot be read until `ltr nightly` counts it again: %s", error)
+                self._popular = Popular()
+            self._popular_stamp = stamp
+        return self._popular
 
     def refresh(self) -> None:
         """Take up a new release, experiment, settings or deletion. Requests under way finish as they began."""

@@ -19,7 +19,7 @@ from ltr.serving.worker import Worker
 from ltr.workspace import Folder
 
 WORKERS = int(os.environ.get("LTR_WORKERS", "1"))
-_SEARCHES = ["/search", "/rerank"]  # they have metrics of their own, and BentoML's would add a twentieth to their cost
+_SEARCHES = ["/search", "/rerank", "/suggest"]  # they have their own metrics; BentoML's add a twentieth to their cost
 
 
 @bentoml.service(

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ltr.errors import InputError
-from ltr.filters import parse_filter
+from ltr.filters import parse_key_filter
 from ltr.runtime.progress import note
 from ltr.serving.http.keys import ADMIN_KEY, PUBLIC_KEY, STRONG_KEY_CHARACTERS, Keys
 from ltr.settings import describe
@@ -26,7 +26,7 @@ def sign_key(
     workspace: Workspace, visible: dict[str, Any], user_id: str | None, expires: str | timedelta | datetime
 ) -> SignedKey:
     catalog = workspace.settings.catalog
-    parse_filter(visible, catalog.stored, catalog.timezone, "filter")
+    parse_key_filter(visible, catalog.stored, catalog.timezone)
     moment = _moment(expires)
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=catalog.timezone)

@@ -18,7 +18,9 @@ from filelock import FileLock, Timeout
 
 from ltr.errors import ClusterError, DamagedError, LtrError
 from ltr.features.events.shipping.spool import Spool
+from ltr.features.insights.report import Insights, read_insights
 from ltr.features.model.model import ModelManifest
+from ltr.features.suggestions.suggester import SuggestReply, SuggestRequest
 from ltr.filters import parse_filter
 from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
@@ -49,6 +51,7 @@ class Worker:
         # Quick searches would only take the core, and its caches, from each other. They must not wait for slow ones.
         self._quick_pool = ThreadPoolExecutor(min(threads, concurrency))
         self._slow_pool = ThreadPoolExecutor(concurrency)
+        self._reading_log = threading.Lock()
         self.metrics = Metrics()
         self._follow_releases()
         with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
@@ -72,6 +75,20 @@ class Worker:
         )
         self.metrics.observe(request, reply, trace, arrived)
         return reply, trace
+
+    async def suggest(self, request: SuggestRequest) -> SuggestReply:
+        arrived = time.perf_counter()
+        reply = await self.in_turn(lambda _: self.searcher.suggestions(request))
+        self.metrics.observe_suggestion(arrived)
+        return reply
+
+    def insights(self, days: int, limit: int) -> Insights:
+        """One reading of the log at a time, since each takes seconds and much memory."""
+        workspace = self.searcher.workspace
+        if workspace.is_replica:
+            raise RefusedError(404, None, "a replica has no log to read; ask where ltr trains")
+        with self._reading_log:
+            return read_insights(workspace, days, limit, self.searcher.cascade.retriever.index)
 
     async def in_turn(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
         """`work` is told whether the worker is overloaded."""

@@ -25,6 +25,7 @@ from ltr.demo.visitors import BEHAVIOURS, START, Visitors, simulate
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.model.assembly import assemble
 from ltr.index.build.update import update_index
+from ltr.pipeline import Pipeline
 from ltr.ranking.messages import SearchRequest
 from ltr.settings import Settings
 from ltr.workspace import Workspace
@@ -302,3 +303,22 @@ def public_data():
     if not (folder := os.environ.get("LTR_DATA")):
         pytest.skip("LTR_DATA does not name the public data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def ingest_searches():
+    """ingest_searches(workspace, (visitor, query, ids shown, id clicked), ...), a minute apart from `day` on."""
+    numbers = count()
+
+    def ingest_them(workspace, *searches, day=0):
+        pages, clicks = [], []
+        for minute, (visitor, query, shown, clicked) in enumerate(searches):
+            at = START + timedelta(days=day, minutes=minute)
+            search = {"search_id": f"s{next(numbers)}", "timestamp": at.isoformat(), "user_id": visitor}
+            pages.append(search | {"action": "search", "query": query, "doc_ids": list(shown)})
+            clicks += [search | {"action": "click", "doc_id": clicked}] if clicked else []
+        path = workspace.root / "searches.jsonl"
+        path.write_text("\n".join(map(json.dumps, pages + clicks)))
+        return Pipeline(workspace.root).ingest(path)
+
+    return ingest_them

@@ -70,7 +70,7 @@ def test_every_command_in_an_example_is_one_that_ltr_takes():
 
 
 def test_every_example_of_settings_is_valid():
-    columns = {"title": "title", "stock": "number", "margin": "number"}
+    columns = {"title": "title", "stock": "number", "margin": "number", "category": "keyword"}
     for block in blocks("toml"):
         given = tomllib.loads(block)
         catalog = {"path": "catalog.csv", "id": "id", "columns": columns} | given.get("catalog", {})

@@ -11,7 +11,6 @@ from ltr.features.lifecycle.journal import Journal
 from ltr.features.model.model import Model
 from ltr.runtime.arrays import Ints
 from ltr.storage.atomic import replaced_folder, scratch_folder, versions_in
-from ltr.training.replicas import replicas_of
 from ltr.workspace import Workspace
 
 
@@ -33,7 +32,6 @@ def erase_from_models(workspace: Workspace, erased: Erased) -> None:
             copy = tracker.download_model(registered, scratch)
             if copy and _erase_from(copy, keys, fingerprints):
                 tracker.replace_model(registered, copy)
-    replicas_of(workspace).tell()
 
 
 def _counter_keys(erased: Erased) -> set[str]:

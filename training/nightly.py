@@ -20,6 +20,7 @@ from ltr.index.build.going_live import model_signature
 from ltr.index.build.update import IndexReport, update_index
 from ltr.releases import read_release
 from ltr.settings import Part
+from ltr.training.counting import count_popular
 from ltr.training.pruning import prune_models
 from ltr.training.replicas import replicas_of
 from ltr.training.trained import Trained
@@ -64,6 +65,9 @@ def run_nightly(workspace: Workspace, *, confirmed: bool = False) -> NightReport
             with log.store.lock():
                 log.live.files.archive()
             night.failures += map(DamagedError, losses(workspace))
+        with _step(night):
+            count_popular(workspace)
+            replicas.tell()
         with _step(night):
             if _has_something_to_learn(workspace):
                 from ltr.training.train import train  # MLflow alone takes seconds to import

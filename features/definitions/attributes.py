@@ -6,7 +6,7 @@ import numpy as np
 
 from ltr.features.counters import keyword_values
 from ltr.features.history import History, Tally
-from ltr.features.registry import RISING, Column, context_feature
+from ltr.features.registry import RISING, Column, Description, context_feature
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats, sums_by
 from ltr.text.query import query_key
@@ -14,14 +14,26 @@ from ltr.text.query import query_key
 PRIOR_CLICKS = 5  # added to both sides of a lift, so that a handful of clicks moves it little
 
 
-@context_feature
+@context_feature(
+    about={
+        "context.{}": Description("visitor", "The request has {}", "请求带有 {}"),
+    }
+)
 def attributes(candidates: Candidates, history: History) -> Iterator[Column]:
     """A feature for each value, such as `context.device=phone`. For a request with another value it is unknown."""
     for name, value in sorted(candidates.context.attributes.items()):
         yield Column(f"context.{name}={value}", 1.0)
 
 
-@context_feature
+@context_feature(
+    about={
+        "lift.{}.{}": Description("visitor", "Visitors with this {} favour its {}", "该 {} 的访客偏好其 {}"),
+        "lift.{}": Description("visitor", "Visitors with this {} favour it", "该 {} 的访客偏好此文档"),
+        "query_lift.{}": Description(
+            "visitor", "Visitors with this {} favour it for this query", "该 {} 的访客在此查询下偏好此文档"
+        ),
+    }
+)
 def attribute_lifts(candidates: Candidates, history: History) -> Iterator[Column]:
     """The keys are those of `count_by_context`."""
     record = history.context_clicks

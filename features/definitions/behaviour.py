@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ltr.features.history import History, PairRecord, Reading, Tally
-from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.features.registry import FALLING, RISING, Column, Description, feature
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats
 from ltr.runtime.kernels import kernel
@@ -24,7 +24,30 @@ APPROVING_RATE = 0.5  # a query speaks for a document that has more than this ra
 EVIDENCE_AGAINST = 1  # the expected clicks that it takes for a lower rate to speak against it
 
 
-@feature
+@feature(
+    about={
+        "query_document_click_rate": Description("clicks", "Clicked for this very query", "在此查询下的点击率"),
+        "document_click_rate": Description("clicks", "Clicked for other queries", "在其他查询下的点击率"),
+        "similar_queries_click_rate": Description(
+            "clicks", "Clicked for very similar queries", "在十分相似的查询下的点击率"
+        ),
+        "similar_queries_click_wide": Description(
+            "clicks", "Clicked for loosely similar queries", "在大致相似的查询下的点击率"
+        ),
+        "similar_queries_click_hits": Description(
+            "clicks", "Its share of similar queries' clicks", "在相似查询的点击中所占份额"
+        ),
+        "nearest_click_for": Description(
+            "clicks", "How alike the nearest query is that chose it", "点击过它的最近查询有多相似"
+        ),
+        "nearest_click_against": Description(
+            "clicks", "How alike the nearest query is that passed it over", "跳过它的最近查询有多相似"
+        ),
+        "query_nearest_click": Description(
+            "clicks", "How near the query is to a logged one", "查询与日志中的查询有多接近"
+        ),
+    }
+)
 def clicks(candidates: Candidates, history: History) -> Iterator[Column]:
     if history.clicks:
         reading = _read(history.clicks, candidates)
@@ -32,7 +55,29 @@ def clicks(candidates: Candidates, history: History) -> Iterator[Column]:
         yield from _from_other_queries("click", reading)
 
 
-@feature
+@feature(
+    about={
+        "document_judged_rate": Description("clicks", "Judged relevant for other queries", "在其他查询下被标注为相关"),
+        "similar_queries_judged_rate": Description(
+            "clicks", "Judged relevant for very similar queries", "在十分相似的查询下被标注为相关"
+        ),
+        "similar_queries_judged_wide": Description(
+            "clicks", "Judged relevant for loosely similar queries", "在大致相似的查询下被标注为相关"
+        ),
+        "similar_queries_judged_hits": Description(
+            "clicks", "Its share of similar queries' grades", "在相似查询的标注中所占份额"
+        ),
+        "nearest_judged_for": Description(
+            "clicks", "How alike the nearest query is that judged it relevant", "判其相关的最近查询有多相似"
+        ),
+        "nearest_judged_against": Description(
+            "clicks", "How alike the nearest query is that judged it irrelevant", "判其无关的最近查询有多相似"
+        ),
+        "query_nearest_judged": Description(
+            "clicks", "How near the query is to a judged one", "查询与已标注的查询有多接近"
+        ),
+    }
+)
 def judgments(candidates: Candidates, history: History) -> Iterator[Column]:
     """A query's own judgments are its labels, so they are never a feature."""
     if history.judgments:

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from ltr.features.history import History
-from ltr.features.registry import Column, engine_feature
+from ltr.features.registry import Column, Description, engine_feature
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import safe_divide
 
 
-@engine_feature
+@engine_feature(
+    about={
+        "engine.{}": Description("words", "Your engine's {} score", "您的引擎的 {} 得分"),
+        "engine_below_best.{}": Description(
+            "words", "How far its {} score is below the best", "其 {} 得分比最高分低多少"
+        ),
+    }
+)
 def engine_scores(candidates: Candidates, history: History) -> Iterator[Column]:
     """They have no trend, since a distance is a score too."""
     scores = candidates.context.scores

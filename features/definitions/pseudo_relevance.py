@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ltr.features.history import History
-from ltr.features.registry import RISING, Column, feature
+from ltr.features.registry import RISING, Column, Description, feature
 from ltr.index.evidence import Tokens
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats, Ints, best_first, safe_divide
@@ -22,7 +22,32 @@ _PLACES_A_TOKEN = 4  # in that table, so that few terms collide
 _HASH_MULTIPLIER = 40503  # 2**16 over the golden ratio, as in Fibonacci hashing
 
 
-@feature
+@feature(
+    about={
+        "leading_score": Description(
+            "words", "Words and meaning together, against the best matches", "词语与语义的综合得分（相对于最佳匹配）"
+        ),
+        "leaders_cosine": Description("meaning", "Close in meaning to the best matches", "与几个最佳匹配语义相近"),
+        "leader_cosine": Description("meaning", "Close in meaning to the very best match", "与最佳匹配语义相近"),
+        "leaders_title_cosine": Description(
+            "meaning", "Its title is close in meaning to the best matches'", "标题与几个最佳匹配的标题语义相近"
+        ),
+        "leader_title_cosine": Description(
+            "meaning", "Its title is close in meaning to the very best match's", "标题与最佳匹配的标题语义相近"
+        ),
+        "leaders_terms": Description(
+            "words", "Has the query words that the best matches have", "含有最佳匹配都有的查询词"
+        ),
+        "leaders_title_terms": Description(
+            "words", "Its title has the query words of the best matches' titles", "标题含有最佳匹配标题中的查询词"
+        ),
+        "leaders_title_terms_anywhere": Description(
+            "words", "Has the query words of the best matches' titles", "含有最佳匹配标题中的查询词"
+        ),
+        "leaders_words": Description("words", "Shares words with the best matches", "与最佳匹配有相同的词"),
+        "leaders_words.{}": Description("words", "Its {} is like the best matches'", "其 {} 与最佳匹配的相似"),
+    }
+)
 def pseudo_relevance(candidates: Candidates, history: History) -> Iterator[Column]:
     scores = candidates.even_blend
     if (title := candidates.title_field) is not None:

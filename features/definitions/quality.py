@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ltr.features.history import History
-from ltr.features.registry import Column, feature
+from ltr.features.registry import Column, Description, feature
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats, Ints, best_first
 from ltr.runtime.kernels import kernel
@@ -14,7 +14,12 @@ RIVALS = 10  # the query's best matches, among which a value has its standing
 _YEAR = 31_556_952e6  # microseconds
 
 
-@feature
+@feature(
+    about={
+        "value.{}": Description("product", "Its {}", "其 {}"),
+        "standing.{}": Description("product", "Its {}, among the good matches", "其 {} 在较佳匹配中的高低"),
+    }
+)
 def numbers_and_dates(candidates: Candidates, history: History) -> Iterator[Column]:
     """Each value, and its standing among the query's best matches: a cheap laptop costs more than a dear cable."""
     rivals = best_first(candidates.even_blend[: candidates.recalled])[:RIVALS]

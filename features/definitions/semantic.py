@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ltr.features.history import History
-from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.features.registry import FALLING, RISING, Column, Description, feature
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.fusion import reciprocal_rank_fusion
 from ltr.ranking.legs.leg import BM25, VECTOR
@@ -14,7 +14,19 @@ RRF_K = 60
 EVEN_WEIGHTS = {BM25: 0.5, VECTOR: 0.5}
 
 
-@feature
+@feature(
+    about={
+        "cosine": Description("meaning", "Close in meaning to the query", "与查询语义相近"),
+        "cosine_over_best": Description(
+            "meaning", "Close in meaning, against the closest", "语义相近程度（相对于最接近者）"
+        ),
+        "query_best_cosine": Description("meaning", "How close the closest document is", "最接近的文档有多接近"),
+        "title_cosine": Description("meaning", "Its title is close in meaning to the query", "标题与查询语义相近"),
+        "title_cosine_over_best": Description(
+            "meaning", "Its title's meaning, against the closest title's", "标题的语义相近程度（相对于最接近者）"
+        ),
+    }
+)
 def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
     if candidates.signature.encoder is None:
         return
@@ -26,7 +38,18 @@ def cosines(candidates: Candidates, history: History) -> Iterator[Column]:
         yield Column("title_cosine_over_best", candidates.over_best(candidates.similarities.title), RISING)
 
 
-@feature
+@feature(
+    about={
+        "bm25_rank": Description("words", "Its rank by words alone", "仅按词语的名次"),
+        "vector_rank": Description("meaning", "Its rank by meaning alone", "仅按语义的名次"),
+        "rrf": Description("words", "Its ranks by words and by meaning, fused", "词语与语义名次的融合得分"),
+        "rrf_rank": Description("words", "Its place when those ranks are fused", "名次融合后的位置"),
+        "blend": Description("words", "Words and meaning, in equal parts", "词语与语义各占一半的得分"),
+        "blend_rank": Description(
+            "words", "Its rank by words and meaning in equal parts", "词语与语义各占一半时的名次"
+        ),
+    }
+)
 def fused(candidates: Candidates, history: History) -> Iterator[Column]:
     """Of BM25 and vectors alone, so that a further leg does not change what these mean."""
     blend = candidates.even_blend

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ltr.features.history import History
-from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.features.registry import FALLING, RISING, Column, Description, feature
 from ltr.index.evidence import Tokens
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats, Ints, safe_divide
@@ -16,7 +16,23 @@ from ltr.text.analyzer import OVERLAY, VALUE_START
 MOST_FULL_MATCHES = 50  # counted; beyond that the count would mostly follow recall's depth
 
 
-@feature
+@feature(
+    about={
+        "bm25": Description("words", "Matches the query's words (BM25)", "与查询词的匹配程度（BM25）"),
+        "bm25_over_best": Description(
+            "words", "Matches the words, against the best match", "词语匹配程度（相对于最佳者）"
+        ),
+        "coverage": Description("words", "The share of the query that it has", "所含查询词的比例"),
+        "coverage_over_best": Description(
+            "words", "Its share of the query, against the best", "所含查询词的比例（相对于最佳者）"
+        ),
+        "all_terms": Description("words", "Has every word of the query", "含有全部查询词"),
+        "rarest_missing_term": Description(
+            "words", "How telling the query word is that it lacks", "所缺查询词的重要程度"
+        ),
+        "length": Description("product", "The length of its text", "文本长度"),
+    }
+)
 def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
     found = candidates.has_term
     yield Column("bm25", candidates.bm25, RISING)
@@ -28,7 +44,16 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("length", candidates.evidence.lengths.sum(axis=1))
 
 
-@feature
+@feature(
+    about={
+        "coverage.{}": Description("words", "The share of the query in its {}", "其 {} 所含查询词的比例"),
+        "bm25.{}": Description("words", "Its {} matches the words", "其 {} 与查询词的匹配程度"),
+        "bm25_over_best.{}": Description(
+            "words", "Its {} matches the words, against the best", "其 {} 的匹配程度（相对于最佳者）"
+        ),
+        "named.{}": Description("words", "The query names its {} in full", "查询完整说出了其 {}"),
+    }
+)
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
     bm25 = candidates.field_bm25
     over_best = candidates.over_best(bm25)
@@ -43,7 +68,15 @@ def each_field(candidates: Candidates, history: History) -> Iterator[Column]:
             yield Column(f"named.{field}", candidates.named_share[:, number], RISING)
 
 
-@feature
+@feature(
+    about={
+        "pairs": Description("words", "Has the words side by side, as typed", "查询词按输入顺序相邻出现"),
+        "pairs_over_best": Description(
+            "words", "Words side by side, against the best", "查询词相邻出现的程度（相对于最佳者）"
+        ),
+        "title_pairs": Description("words", "Its title has the words side by side", "查询词在标题中相邻出现"),
+    }
+)
 def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
     """The share of the query's neighbouring terms that are neighbours in the document too."""
     evidence = candidates.evidence
@@ -59,7 +92,16 @@ def word_order(candidates: Candidates, history: History) -> Iterator[Column]:
         yield Column("title_pairs", in_title, RISING)
 
 
-@feature
+@feature(
+    about={
+        "query_terms": Description("words", "The length of the query", "查询的长度"),
+        "query_unknown_terms": Description("words", "Query words that no document has", "任何文档都没有的查询词数"),
+        "query_best_coverage": Description(
+            "words", "The most of the query that any document has", "文档所含查询词的最高比例"
+        ),
+        "query_full_matches": Description("words", "How many candidates have every word", "含有全部查询词的候选数"),
+    }
+)
 def query_shape(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("query_terms", len(candidates.query.sequence))
     yield Column("query_unknown_terms", float((~candidates.evidence.known[candidates.typed_slots]).sum()))

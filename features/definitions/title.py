@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ltr.features.history import History
-from ltr.features.registry import FALLING, RISING, Column, feature
+from ltr.features.registry import FALLING, RISING, Column, Description, feature
 from ltr.index.evidence import Tokens
 from ltr.ranking.candidates import Candidates
 from ltr.runtime.arrays import Floats, Ints
@@ -18,7 +18,19 @@ _TRIGRAM_MASK = 2 ** (3 * _LETTER_BITS) - 1
 _TABLED_LETTERS = 127  # lower code points are looked up in a table, and the rest are searched for
 
 
-@feature
+@feature(
+    about={
+        "title_length": Description("product", "The length of its title", "标题长度"),
+        "title_unasked_weight": Description("words", "Title words that were not asked for", "标题中未被查询的词"),
+        "title_asked_over_best": Description(
+            "words", "Title words that were asked for, against the best", "标题中被查询的词（相对于最佳者）"
+        ),
+        "query_best_title_named": Description(
+            "words", "How fully the query names any title", "查询说出某个标题的完整程度"
+        ),
+        "title_first_term_asked": Description("words", "Its title begins with a query word", "标题以查询词开头"),
+    }
+)
 def title_terms(candidates: Candidates, history: History) -> Iterator[Column]:
     if (field := candidates.title_field) is None:
         return
@@ -32,7 +44,17 @@ def title_terms(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("title_first_term_asked", first_asked, RISING)
 
 
-@feature
+@feature(
+    about={
+        "title_trigrams": Description("words", "Its title is spelt like the query", "标题与查询拼写相近"),
+        "title_trigrams_over_best": Description(
+            "words", "Its title's spelling, against the likest title's", "标题的拼写相近程度（相对于最接近者）"
+        ),
+        "title_edit_similarity": Description(
+            "words", "Its title has the query's letters in order", "标题按顺序含有查询的字符"
+        ),
+    }
+)
 def title_spelling(candidates: Candidates, history: History) -> Iterator[Column]:
     if candidates.signature.title is None:
         return

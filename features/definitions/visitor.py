@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ltr.features.history import History
-from ltr.features.registry import RISING, Column, visitor_feature
+from ltr.features.registry import RISING, Column, Description, visitor_feature
 from ltr.index.evidence import Evidence
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Visitor
@@ -17,7 +17,20 @@ HALF_LIFE_SECONDS = 1800  # of a click, as a sign of what the visitor wants righ
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
 
 
-@visitor_feature
+@visitor_feature(
+    about={
+        "visitor_clicked_it": Description("visitor", "This visitor has clicked it", "该访客点击过它"),
+        "visitor_skipped_it": Description("visitor", "This visitor has passed it over", "该访客跳过了它"),
+        "visitor_bought_it": Description("visitor", "This visitor has bought it", "该访客购买过它"),
+        "visitor_clicked_it_seconds_ago": Description(
+            "visitor", "Seconds since this visitor clicked it", "距该访客点击它的秒数"
+        ),
+        "visitor_clicks": Description("visitor", "This visitor's earlier clicks", "该访客此前的点击数"),
+        "visitor_clicks_in_session": Description(
+            "visitor", "This visitor's clicks in this session", "该访客本次会话的点击数"
+        ),
+    }
+)
 def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
     visitor = candidates.context.known_visitor
     index_of = {doc_id: row for row, doc_id in enumerate(visitor.ids)}
@@ -30,7 +43,22 @@ def met_before(candidates: Candidates, history: History) -> Iterator[Column]:
     yield Column("visitor_clicks_in_session", float(visitor.in_session.sum()))
 
 
-@visitor_feature
+@visitor_feature(
+    about={
+        "like_clicked.{}": Description(
+            "visitor", "Its {} is like what this visitor clicked", "其 {} 与该访客点击过的相似"
+        ),
+        "like_clicked_over_shown.{}": Description(
+            "visitor", "Its {} is more like their clicks than what they were shown", "其 {} 更像该访客点击的而非看到的"
+        ),
+        "like_latest_clicks.{}": Description(
+            "visitor", "Its {} is like their latest clicks", "其 {} 与该访客最近的点击相似"
+        ),
+        "like_nearest_click.{}": Description(
+            "visitor", "Its {} is like one of their clicks", "其 {} 与该访客的某次点击相似"
+        ),
+    }
+)
 def shared_values(candidates: Candidates, history: History) -> Iterator[Column]:
     """For each keyword field, the cosine between two documents' values, rare ones counting most; for titles, words."""
     visitor = candidates.context.known_visitor
@@ -48,7 +76,16 @@ def shared_values(candidates: Candidates, history: History) -> Iterator[Column]:
         yield from _against_clicks(signature.fields[number], cosines[:, number], visitor)
 
 
-@visitor_feature
+@visitor_feature(
+    about={
+        "like_clicked": Description("visitor", "Like what this visitor clicked", "与该访客点击过的相似"),
+        "like_clicked_over_shown": Description(
+            "visitor", "More like their clicks than what they were shown", "更像该访客点击的而非看到的"
+        ),
+        "like_latest_clicks": Description("visitor", "Like their latest clicks", "与该访客最近的点击相似"),
+        "like_nearest_click": Description("visitor", "Like one of their clicks", "与该访客的某次点击相似"),
+    }
+)
 def near_vectors(candidates: Candidates, history: History) -> Iterator[Column]:
     if candidates.signature.encoder or candidates.signature.own_vectors:
         visitor = candidates.context.known_visitor

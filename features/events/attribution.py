@@ -7,7 +7,7 @@ import polars as pl
 from ltr.features.events.bots import VISITOR_IDS, somebody
 from ltr.features.events.schema import IMPRESSIONS
 
-CREDIT_DAYS = 30  # how long after its search a click can earn a purchase
+CREDIT_DAYS = 30  # how long after its search a click can earn a cart or a purchase
 
 
 def live_impressions(searches: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
@@ -47,25 +47,37 @@ def distinct_purchases(purchases: pl.DataFrame) -> pl.DataFrame:
     return purchases.filter(gap.is_null() | (pl.col("event_id").is_null() & (gap > timedelta(days=1))))
 
 
+def credit_carts(shown: pl.DataFrame, carts: pl.DataFrame) -> pl.DataFrame:
+    if carts.is_empty():
+        return shown
+    rows = _last_clicks(shown, carts)["row"]
+    return shown.with_columns(pl.col("carted") | pl.row_index().is_in(rows.implode()))
+
+
 def credit_purchases(shown: pl.DataFrame, purchases: pl.DataFrame) -> pl.DataFrame:
-    """Give each purchase to its visitor's last click on the product."""
     if purchases.is_empty():
         return shown
-    shown = shown.with_row_index("row")
-    bought = distinct_purchases(purchases).with_row_index("purchase")
-    matches = pl.concat(
-        bought.select("purchase", "doc_id", somebody(visitor), bought_at="timestamp", paid="value")
-        .join(shown.filter("clicked"), [visitor, "doc_id"])
-        .select("purchase", "bought_at", "paid", "row", "timestamp", at=pl.coalesce("acted_at", "timestamp"))
-        for visitor in VISITOR_IDS
-    )
-    in_time = (pl.col("bought_at") - pl.col("timestamp")).is_between(timedelta(0), timedelta(days=CREDIT_DAYS))
-    # A click that was reported after the purchase counts only if no other came before it.
-    last = matches.filter(in_time).sort(pl.col("at") <= pl.col("bought_at"), "at", "row").group_by("purchase").last()
+    last = _last_clicks(shown, distinct_purchases(purchases))
     credits = last.group_by("row").agg(paid=pl.when(pl.count("paid") > 0).then(pl.sum("paid")), credited=True)
     # The same purchase may have been reported with its search too, so the larger sum stands.
     return (
-        shown.join(credits, "row", "left", maintain_order="left")
+        shown.with_row_index("row")
+        .join(credits, "row", "left", maintain_order="left")
         .with_columns(pl.col("converted") | pl.col("credited").is_not_null(), value=pl.max_horizontal("value", "paid"))
         .drop("row", "paid", "credited")
     )
+
+
+def _last_clicks(shown: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """For each event that came with no search, the `row` of its visitor's last click on the product."""
+    clicks = shown.with_row_index("row").filter("clicked")
+    events = events.with_row_index("event")
+    matches = pl.concat(
+        events.select("event", "doc_id", somebody(visitor), done_at="timestamp", paid="value")
+        .join(clicks, [visitor, "doc_id"])
+        .select("event", "done_at", "paid", "row", "timestamp", at=pl.coalesce("acted_at", "timestamp"))
+        for visitor in VISITOR_IDS
+    )
+    in_time = (pl.col("done_at") - pl.col("timestamp")).is_between(timedelta(0), timedelta(days=CREDIT_DAYS))
+    # A click that was reported after the event counts only if no other came before it.
+    return matches.filter(in_time).sort(pl.col("at") <= pl.col("done_at"), "at", "row").group_by("event").last()

@@ -5,11 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from ltr.errors import RequestError
-from ltr.ranking.messages import MAX_IDS, Message, Name, VisitorMessage
+from ltr.ranking.messages import MAX_IDS, Message, Name, VisitorMessage, with_example
 
 
 class Feedback(VisitorMessage):
-    search_id: Name | None = Field(None, description="A purchase may give user_id or session_id instead.")
+    model_config = with_example(doc_id="42", action="add_to_cart", session_id="s1")
+
+    search_id: Name | None = Field(None, description="A cart or a purchase may give user_id or session_id instead.")
     doc_id: Name
     action: Literal["click", "add_to_cart", "purchase"]
     dwell_seconds: float | None = Field(None, ge=0, le=1e9)
@@ -17,8 +19,10 @@ class Feedback(VisitorMessage):
     event_id: Name | None = Field(None, description="Tells two purchases of one result from one sent twice.")
 
     def require_someone(self) -> None:
-        if self.search_id is None and (self.action != "purchase" or not (self.user_id or self.session_id)):
-            raise RequestError("search_id", "needed, except for a purchase that has a user_id or session_id")
+        if self.search_id is None and (self.action == "click" or not (self.user_id or self.session_id)):
+            raise RequestError(
+                "search_id", "needed, but for a cart or purchase with a session_id or a vouched-for user_id"
+            )
 
 
 class Seen(Message):

@@ -128,6 +128,11 @@ class LiveEvents:
             self.files.select(PURCHASES, select, [micros(since)], since).unique(maintain_order=True).sort("timestamp")
         )
 
+    def carts(self, since: datetime | None = None) -> pl.DataFrame:
+        """Those that came with no search."""
+        select = f"SELECT {', '.join(PURCHASES)} FROM actions WHERE search_id = '' AND action = 'add_to_cart'"
+        return self.files.select(PURCHASES, f"{select} AND timestamp >= ?", [micros(since)], since)
+
     def acting_visitors(self) -> pl.DataFrame:
         """Who did anything, and when; with no search too."""
         schema = pl.Schema({name: PURCHASES[name] for name in (*VISITOR_IDS, "timestamp")})

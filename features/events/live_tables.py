@@ -168,8 +168,9 @@ def insert_action(connection: sqlite3.Connection, feedback: Feedback, at: dateti
         if feedback.action == "purchase":
             insert = "INSERT OR IGNORE INTO purchases VALUES (:user_id, :session_id, :doc_id, :event_id, :at, :value)"
             connection.execute(insert, fields)
-        # With no search to tell two visitors' actions apart, their ids do.
-        who = json.dumps([feedback.user_id, feedback.session_id, feedback.event_id])
+        # With no search to tell two visitors' actions apart, their ids do. A cart on another day is another cart.
+        event = str(at.date()) if feedback.action == "add_to_cart" else feedback.event_id
+        who = json.dumps([feedback.user_id, feedback.session_id, event])
         fields |= {"search_id": NO_SEARCH, "event_id": who}
     elif feedback.caller.address:
         fields["event_id"] = None  # only purchases can be told apart, and a browser reports none

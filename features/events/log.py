@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from ltr.features.events.attribution import credit_purchases, live_impressions
+from ltr.features.events.attribution import credit_carts, credit_purchases, live_impressions
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.live import LiveEvents, Totals
 from ltr.features.events.privacy.forgotten import Forgotten
-from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS, JUDGMENTS
+from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS, JUDGMENTS, NO_RESULT
 from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, merged_requests, with_starts
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.features.events.visitor_history import VisitorHistory
@@ -64,13 +64,14 @@ class EventLog:
             wanted &= pl.col("search_id").is_in(ids.implode())
         live = live_impressions(self.live.searches(since, ids), self.live.actions(since, ids))
         rows = with_starts(pl.concat([self.store.read("clicks", IMPRESSIONS, wanted), live]))
+        rows = rows.filter(pl.col("doc_id") != NO_RESULT)
         if only is not None:  # by time and query too, since ids are reused
             rows = rows.join(only.rename({"timestamp": "started"}), SEARCH, "semi")
         shown = merged(rows).with_columns(timestamp="started")
         if shown["click_only"].any():  # a page that came in a later file did not show these
             shown = shown.filter(~pl.col("click_only") | pl.col("click_only").all().over(SEARCH))
         shown = shown.sort("timestamp", "search_id", "query", "position", "doc_id")
-        shown = credit_purchases(shown, self.live.purchases(since))
+        shown = credit_purchases(credit_carts(shown, self.live.carts(since)), self.live.purchases(since))
         return shown.with_columns(search=pl.struct(SEARCH).rle_id()).drop("started")
 
     def searches(self, since: datetime | None = None) -> pl.DataFrame:
@@ -103,14 +104,15 @@ class EventLog:
     def search_times(self) -> pl.Series:
         return self.searches()["timestamp"]
 
-    def window_start(self, days: int, searches: int) -> datetime | None:
-        """`days` before the log's end, or earlier if that leaves fewer than `searches`. None is the whole log."""
+    def window_start(self, days: int, searches: int = 1, most: int | None = None) -> datetime | None:
+        """`days` before the log's end, moved to leave at least `searches`, and about `most` at most. None is all."""
         times = self.search_times()
-        if len(times) <= searches:
-            return None
-        strays = min(STRAY_SEARCHES, len(times) // 100)  # at most 1% of a small log
-        end = times[-1 - strays]
-        start: datetime = min(end - timedelta(days=days), times[-searches])
+        start: datetime | None = None
+        if len(times) > searches:
+            strays = min(STRAY_SEARCHES, len(times) // 100)  # at most 1% of a small log
+            start = min(times[-1 - strays] - timedelta(days=days), times[-searches])
+        if most and len(times) > most:
+            start = max(start or times[0], times[-most])
         return start
 
     def stamp(self) -> str:

@@ -18,8 +18,9 @@ from ltr.settings import EVENT_COLUMNS, Settings
 FILTERS_EXAMPLE = '{"price": {"lt": 80}}'
 _FLAGS = {"true": True, "false": False}
 _Value = str | bool | int | float
-_Values = _Value | list[_Value] | None
-_FILTERS = TypeAdapter(dict[str, _Values | dict[str, _Values]])
+_Range = dict[str, _Value | None]
+_Wanted = _Value | _Range | list[_Value | _Range | None] | None
+_FILTERS = TypeAdapter(dict[str, _Wanted | dict[str, _Wanted]])
 
 
 class FilterPart(NamedTuple):
@@ -90,7 +91,7 @@ class RequestFields:
         """A column's own name may have dots, as `size.width` has."""
         columns = {header_key(column): column for column in self._catalog.columns}
         parent, _, last = name.rpartition(".")
-        bound = header_key(last) if parent and header_key(last) in BOUNDS else None
+        bound = header_key(last) if parent and header_key(last) in (*BOUNDS, "not") else None
         column = parent if bound else name
         if column not in self._catalog.columns:
             column = columns.get(header_key(column), column)

@@ -22,9 +22,11 @@ _FLAG_NUMBERS = ("0", "1")  # as numbers they also match `false` and `true`, whi
 def stored_request(request: SearchRequest) -> str | None:
     """JSON that is equal for equal requests, or None for a plain search."""
     fields = {name: getattr(request, name) for name in _STORED_FIELDS}
-    fields = {name: value for name, value in fields.items() if value not in (_DEFAULTS[name], {})}
+    fields = {name: value for name, value in fields.items() if value not in (_DEFAULTS[name], {}, [])}
     if filters := {**request.caller.visible, **(request.filters or {})}:
         fields["filters"] = {column: _canonical(wanted) for column, wanted in filters.items()}
+    if request.sort and len(request.sort) == 1:
+        fields["sort"] = request.sort[0]
     if request.attributes:
         fields["context"] = request.attributes
     if request.given is not None:
@@ -36,6 +38,8 @@ def restored_request(query: str, stored: str | None) -> SearchRequest:
     """Not validated again: a file's query may be longer than the service would take."""
     fields = json.loads(stored) if stored else {}
     fields.pop(RERANKED, None)
+    if isinstance(fields.get("sort"), str):
+        fields["sort"] = [fields["sort"]]
     return SearchRequest.model_construct(query=query, **fields)
 
 

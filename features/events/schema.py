@@ -7,6 +7,8 @@ import polars as pl
 TIME = pl.Datetime("us", "UTC")
 CLOCK_SLACK = timedelta(days=1)  # covers a log written in another time zone
 
+NO_RESULT = ""  # the doc_id of the one row that a file's search has if it found nothing
+
 # One row for each result shown, or for each one clicked where no more is known.
 IMPRESSIONS = pl.Schema(
     {

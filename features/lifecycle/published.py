@@ -26,7 +26,7 @@ from mlflow.exceptions import MlflowException
 
 __all__ = ["ModelVersion", "mlflow"]  # import them from here, so that the settings above hold
 
-ReleasePart = Literal["model", "index", "release"]
+ReleasePart = Literal["model", "index", "popular", "release"]
 CHAMPION = "champion"
 DIGEST = "ltr_digest"  # a tag; Unity Catalog allows no dot in its key
 RELEASE_FILE = "release.json"
@@ -43,7 +43,7 @@ _STORE_PACKAGES = {
 
 
 class Upload(BaseModel, frozen=True):
-    """A model's or an index's folder, among the artifacts of a run."""
+    """The folder of a model, an index or what is popular, among the artifacts of a run."""
 
     part: ReleasePart
     version: str = Field(pattern=r"^\w[\w-]*$")  # it becomes a folder's name
@@ -63,6 +63,7 @@ class PublishedRelease(BaseModel, frozen=True):
     settings: str  # the text of ltr.toml
     experiments: str  # and of experiments.json
     arms: tuple[Upload, ...]  # the models in the running experiment
+    popular: Upload | None = None
 
     @property
     def digest(self) -> str:

@@ -15,7 +15,7 @@ from ltr.features.feature_set import FeatureSet, built_in
 from ltr.features.history import History, PairRecord
 from ltr.features.matrix import FeatureMatrix, compute_features, has_subject
 from ltr.features.model.forest import Forest
-from ltr.features.registry import Subject, Trend
+from ltr.features.registry import Description, Subject, Trend
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.fusion import Blend
 from ltr.ranking.messages import Explanation
@@ -92,6 +92,16 @@ class LambdaMart:
     @property
     def stages(self) -> dict[Subject, Stage]:
         return {"general": self.general, **self.adjustments}
+
+    @cached_property
+    def descriptions(self) -> dict[str, Description]:
+        names = dict.fromkeys(name for stage in self.stages.values() for name in stage.features)
+        found = {name: self.features.describe(name) for name in names}
+        if self.first_day:
+            found[UNTRAINED_BLEND] = Description(
+                "words", "Words and meaning, before any training", "训练前的词语与语义综合得分"
+            )
+        return {name: description for name, description in found.items() if description}
 
     def inputs(self, candidates: Candidates) -> Iterator[tuple[Stage, Floats]]:
         general = compute_features(candidates, self.history, "general", self.features)

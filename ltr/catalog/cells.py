@@ -4,7 +4,9 @@ import csv
 import html
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -20,6 +22,8 @@ _NULLS = ["NULL", "\\N"]  # as databases write them; `None` may be a real answer
 _ITEM = r"""(?:"(?:[^"\\\n\r]|\\.)*"|[^"{},\\\n\r]+)"""
 _POSTGRES_LIST = rf"^\{{(?:{_ITEM}(?:, ?{_ITEM})*)?\}}$"
 _LIST_OF_TEXTS = r"""(?s)^\[\s*(["'].*["']\s*)?\]$"""
+_LISTS_BY_COMMAS = re.compile(r"(?i)(?:tags|keywords|labels|genres|categories|collections)$|标签|关键词")
+_COMMA = re.compile(r"(?<!\\)(?!(?<=\d),\d{3}\b)[,，、]")
 _GUID = re.compile(r"\{[\da-fA-F-]{36}\}")
 _INLINE = (
     "a|abbr|acronym|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|"
@@ -43,6 +47,8 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
     if role == "vector":
         return _vectors(table, column)
     values = table.text(column)
+    if role == "stored":
+        return _as_stored(table.frame[column]) if table.frame.schema.get(column) == pl.List else values
     if role in ("title", "text"):
         return _without_html(rewrite(values, _LIST_OF_TEXTS, lambda cell: ", ".join(items_of(cell))))
     values = without_placeholders(values)
@@ -61,6 +67,19 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
             f'Write it like {example}, leave it blank, or give the column the role "keyword" in ltr.toml.'
         )
     return parsed
+
+
+def _as_stored(lists: pl.Series) -> pl.Series:
+    cells = [json.dumps(items, ensure_ascii=False) if items else None for items in lists.to_list()]
+    return pl.Series(lists.name, cells, pl.String)
+
+
+def restored(cell: str | None) -> Any:
+    """A stored column's text, or the list that it spells in JSON."""
+    if cell and cell.startswith("["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(json.dumps(json.loads(cell), ensure_ascii=False, allow_nan=False).encode())
+    return cell
 
 
 def composed(keywords: pl.Series) -> pl.Series:
@@ -105,6 +124,8 @@ def _vectors(table: Table, column: str) -> pl.Series:
 def _keywords(table: Table, column: str) -> pl.Series:
     if table.frame.schema.get(column) == pl.String:
         values = rewrite(table.frame[column].replace(_NULLS, None), _POSTGRES_LIST, _as_json)
+        if is_split_by_commas(column):
+            values = rewrite(values, r"^[^\[|]*[,，、][^|]*$", lambda cell: json.dumps(comma_list(cell)))
         table = replace(table, frame=values.to_frame())
     lists = table.lists(column)
     items = lists.explode().drop_nulls()
@@ -112,6 +133,16 @@ def _keywords(table: Table, column: str) -> pl.Series:
     if html_items.is_empty():
         return lists
     return lists.list.eval(pl.element().replace(html_items, _without_html(html_items)).drop_nulls())
+
+
+def is_split_by_commas(column: str) -> bool:
+    return bool(_LISTS_BY_COMMAS.search(column))
+
+
+def comma_list(cell: str) -> list[str]:
+    """A comma after a backslash, or inside a number such as 1,000, separates nothing."""
+    items = (item.strip().replace("\\,", ",") for item in _COMMA.split(cell))
+    return [item for item in items if item]
 
 
 def database_list(cell: str) -> list[str]:

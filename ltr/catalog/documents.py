@@ -9,14 +9,16 @@ import polars as pl
 from ltr.catalog.cells import read_column
 from ltr.catalog.items import read_catalog
 from ltr.errors import InputError
+from ltr.filters import ID as ID
+from ltr.runtime.progress import note
 from ltr.settings import CatalogSettings, Duplicates, FileSettings, Role
 
-ID = "_id"
 CONTENT = "_content"
 
 _TYPES: dict[Role, pl.DataType] = {
     "title": pl.String(),
     "text": pl.String(),
+    "stored": pl.String(),
     "keyword": pl.List(pl.String),
     "private": pl.List(pl.String),
     "number": pl.Float64(),
@@ -61,8 +63,10 @@ def read_in_parts(
                 "Add what is missing, or change [catalog] in ltr.toml to match the file."
             )
 
-    tables, _ = read_catalog(path, [catalog.id, *catalog.columns], files)
-    for table in tables:
+    rows = read_catalog(path, [catalog.id, *catalog.columns], files, catalog.shop)
+    if rows.unpublished:
+        note(f"Note: left out what the shop has hidden or not published: {len(rows.unpublished):,} of its products.")
+    for table in rows.tables:
         found |= dict.fromkeys(table.frame.columns)
         require([catalog.id])
         ids = table.ids(catalog.id).alias(ID)

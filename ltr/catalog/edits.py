@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 import polars as pl
 from pydantic import BaseModel
 
-from ltr.catalog.cells import database_list
+from ltr.catalog.cells import comma_list, database_list
 from ltr.catalog.documents import ID, document_schema, read_documents
 from ltr.settings import CatalogSettings, Role
 from ltr.storage.atomic import read_record
@@ -117,12 +117,14 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _is_unchanged(stored: Any, now: Any, role: Role) -> bool:
-    """0.1.0 stored a database's list as one keyword, and a time that falls on midnight UTC as a day."""
+    """Earlier versions stored some lists as one keyword, and a time that falls on midnight UTC as a day."""
     if _is_same(stored, now) or not stored:
         return _is_same(stored, now)
     if role == "date":
         return bool(now and stored == now.replace(".000001+", "+"))
-    return role in ("keyword", "private") and len(stored) == 1 and database_list(stored[0]) == now
+    return (
+        role in ("keyword", "private") and len(stored) == 1 and now in (database_list(stored[0]), comma_list(stored[0]))
+    )
 
 
 def rows_of(documents: pl.DataFrame) -> list[Row]:

@@ -1,10 +1,14 @@
 """Which columns `ltr init` opens to callers: those whose name has only words that visitors see.
 
-Names come in lower case, with spaces between their words.
+A `name` is as `words_in` gives it.
 """
 
 import re
 from collections.abc import Sequence
+
+
+def words_in(column: str) -> str:
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).strip().lower()
 
 
 def hint(english: str, chinese: str) -> re.Pattern[str]:
@@ -59,6 +63,8 @@ _QUALITY = _whole(
     "评分|评价|评论|人气|热度|好评",
     "average|avg|mean|count|num|number|of|total|score|customer|user|imdb|tmdb|数|量|率|平均",
 )
+_IMAGE = _whole("image|img|thumbnail|thumb|picture|photo|poster|cover", "图片|主图|封面|海报", "url|link|src|链接|地址")
+_LINK = _whole("link|url|permalink", "链接|网址", "canonical")
 _PRICE = re.compile(r"price|(?<!评)价", re.IGNORECASE)
 _FORMER_PRICE = re.compile(r"compare|original|was|old|原价|市场", re.IGNORECASE)
 # Searching would confirm a guess at these, so they are stored for rules and keys alone.
@@ -96,6 +102,14 @@ def is_shown_number(name: str) -> bool:
 
 def is_shown_quality(name: str) -> bool:
     return bool(_QUALITY.fullmatch(name))
+
+
+def image_column(columns: Sequence[str]) -> str | None:
+    return next((column for column in columns if _IMAGE.fullmatch(words_in(column))), None)
+
+
+def link_column(columns: Sequence[str]) -> str | None:
+    return next((column for column in columns if _LINK.fullmatch(words_in(column))), None)
 
 
 def is_personal(name: str) -> bool:

@@ -1,6 +1,5 @@
-"""The catalog that Metarank's item events describe."""
+"""A catalog's rows: as the file has them, or as a shop's variants or Metarank's item events add up to."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -8,9 +7,12 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from ltr.catalog.rows import CatalogRows
+from ltr.catalog.shops import SHOPS
 from ltr.errors import InputError
+from ltr.files.headers import header_key
 from ltr.files.tables import Table, read_tables, stacked
-from ltr.settings import FileSettings
+from ltr.settings import FileSettings, Shop
 
 ITEM = "item"
 CATALOG_PART_ROWS = 25_000
@@ -27,17 +29,29 @@ def is_metarank(table: Table) -> bool:
     return {"event", "timestamp"} <= set(table.frame.columns) and kinds.sum() > len(kinds) / 2
 
 
-def read_catalog(path: Path, expect: list[str], settings: FileSettings) -> tuple[Iterator[Table], bool]:
-    """Parts with a row for each document, and whether they came from events."""
-    rest = read_tables(path, expect, settings, CATALOG_PART_ROWS)
+def shop_of(path: Path, id_column: str | None, settings: FileSettings) -> Shop:
+    """Whose export it is. An id other than the product's own says that each row is to be a document."""
+    first = next(read_tables(path, [id_column] if id_column else [], settings, CATALOG_PART_ROWS))
+    for name, shop in SHOPS.items():
+        if shop.fits(first) and header_key(id_column or shop.id_column) == header_key(shop.id_column):
+            return name
+    return ""
+
+
+def read_catalog(path: Path, expect: list[str], settings: FileSettings, shop: Shop = "") -> CatalogRows:
+    rest = read_tables(path, [] if shop else expect, settings, CATALOG_PART_ROWS)
     first = next(rest)
     tables = chain([first], rest)
+    if shop and SHOPS[shop].fits(first):
+        return SHOPS[shop].read(stacked(path, list(tables))).as_rows(expect)
+    if shop:  # such as a list of prices
+        return read_catalog(path, expect, settings)
     if not is_metarank(first):
-        return tables, False
+        return CatalogRows(tables)
     about_items = [
         table.filter(table.text(ITEM).is_not_null() & event_kinds(table).ne_missing("interaction")) for table in tables
     ]
-    return iter([_latest_items(stacked(path, about_items))]), True
+    return CatalogRows(iter([_latest_items(stacked(path, about_items))]), ITEM)
 
 
 def _latest_items(events: Table) -> Table:

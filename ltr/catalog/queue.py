@@ -1,5 +1,6 @@
 """Edits that the service has acknowledged, in order, until an index holds them."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,7 +129,8 @@ def read_changes(
 def _read_fields(doc_id: str, written: Mapping[str, Any], settings: CatalogSettings) -> Row:
     """As the same cells would be read from the catalog."""
     try:
-        written = flattened(written)
+        lists = {name: written[name] for name in settings.named("stored") if isinstance(written.get(name), list)}
+        written = flattened({**written, **{name: json.dumps(each, ensure_ascii=False) for name, each in lists.items()}})
     except RecursionError:
         raise RequestError("body", f"is nested too deeply, in {doc_id!r}") from None
     cells = []

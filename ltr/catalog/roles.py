@@ -13,13 +13,13 @@ import polars as pl
 from ltr.catalog import exposure
 from ltr.catalog.cells import read_column
 from ltr.catalog.documents import CONTENT, ID, distinct_rows, refuse_duplicate
-from ltr.catalog.exposure import hint
-from ltr.catalog.items import ITEM, read_catalog
+from ltr.catalog.exposure import hint, words_in
+from ltr.catalog.items import read_catalog, shop_of
 from ltr.errors import AmbiguousError, InputError
 from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table
 from ltr.files.values import without_placeholders
-from ltr.settings import Duplicates, FileSettings, Language, Role
+from ltr.settings import Duplicates, FileSettings, Language, Role, Shop
 
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
@@ -69,35 +69,43 @@ class CatalogGuess:
     public: list[str]  # open to filters
     quality: list[str]  # higher is better
     notes: tuple[str, ...] = ()
+    shop: Shop = ""
     not_latin: float = 0  # the share of the searched columns' letters
 
 
 def infer_catalog(
     path: Path, id_column: str | None, files: FileSettings = FileSettings(), duplicates: Duplicates = "refuse"
 ) -> CatalogGuess:
-    parts, from_events = read_catalog(path, [id_column] if id_column else [], files)
-    table = next(parts)  # of a large catalog, the first part is enough
+    shop = shop_of(path, id_column, files)
+    catalog = read_catalog(path, [id_column] if id_column else [], files, shop)
+    table = next(catalog.tables)  # of a large catalog, the first part is enough
     if table.frame.is_empty():
         raise InputError(f"{path} has a header and no documents. Export it again.")
-    id_column = _choose_id(table, id_column or (ITEM if from_events else None), duplicates)
-    roles = {column: _role(table, column) for column in table.frame.columns if column != id_column}
+    id_column = _choose_id(table, id_column or catalog.id_column, duplicates)
+    columns = [column for column in table.frame.columns if column != id_column and column not in catalog.unwanted]
+    roles = {column: catalog.roles.get(column) or _role(table, column) for column in columns}
+    roles |= dict.fromkeys(_addresses(table, roles), "stored")
     vectors = _having_role(roles, "vector")
     roles |= dict.fromkeys(vectors[1:], "ignored")
     searched = _having_role(roles, "text", "keyword")
     if not searched:
         raise InputError(f"{path} has no text to search beside its id, {id_column!r}. Add a title or a description.")
-    if title := _choose_title(table, roles, searched):
+    if not _having_role(roles, "title") and (title := _choose_title(table, roles, searched)):
         roles[title] = "title"
     language = _language(table, searched)
     quality = _quality_numbers(roles)
     notes = {column: note for column in _having_role(roles, "keyword") if (note := _note_on_odd_cells(table, column))}
+    public = _public_columns(roles, quality, with_odd_cells=notes.keys())
+    public = [column for column in roles if column in public or column in catalog.options]
+    price = exposure.price_column([column for column in public if roles[column] == "number"])
     return CatalogGuess(
         id=id_column,
         columns=roles,
         language=language,
         snippet=_choose_snippet(table, roles),
-        public=_public_columns(roles, quality, with_odd_cells=notes.keys()),
-        fields=_shown_title(roles),
+        public=public,
+        fields=[*_shown_title(roles), *([price] if price else []), *_having_role(roles, "stored")],
+        shop=shop,
         documents=table.ids(id_column).n_unique(),
         quality=quality or _having_role(roles, "date")[:1],
         notes=tuple(notes.values()),
@@ -109,16 +117,28 @@ def _having_role(roles: dict[str, Role], *wanted: Role) -> list[str]:
     return [column for column, role in roles.items() if role in wanted]
 
 
+def _addresses(table: Table, roles: dict[str, Role]) -> list[str]:
+    """The document's image and link, which a results page shows and nobody searches."""
+
+    def holds_addresses(column: str) -> bool:
+        cells = table.text(column).drop_nulls()
+        return cells.str.contains(f"{_LINK}|^/[^/\\s]\\S*$|^\\[.https?://").sum() > len(cells) / 2
+
+    columns = [column for column in roles if exposure.image_column([column]) or exposure.link_column([column])]
+    columns = list(filter(holds_addresses, columns))
+    return list(filter(None, [exposure.image_column(columns), exposure.link_column(columns)]))
+
+
 def _choose_snippet(table: Table, roles: dict[str, Role]) -> str:
     """The longest text that is named like a description, or else the only column that there is to search."""
     texts = _having_role(roles, "text")
     if len(_having_role(roles, "title", "text", "keyword")) > 1:
-        texts = [column for column in texts if exposure.is_shown_text(_words(column))]
+        texts = [column for column in texts if exposure.is_shown_text(words_in(column))]
     return max(texts, key=lambda column: int(table.text(column).str.len_chars().sum()), default="")
 
 
 def _quality_numbers(roles: dict[str, Role]) -> list[str]:
-    names = {column: _words(column) for column in _having_role(roles, "number")}
+    names = {column: words_in(column) for column in _having_role(roles, "number")}
     return [
         column
         for column, name in names.items()
@@ -128,7 +148,7 @@ def _quality_numbers(roles: dict[str, Role]) -> list[str]:
 
 def _public_columns(roles: dict[str, Role], quality: list[str], with_odd_cells: Collection[str]) -> list[str]:
     def is_public(column: str) -> bool:
-        name = _words(column)
+        name = words_in(column)
         if roles[column] == "number" or column in with_odd_cells:  # one odd cell makes numbers no less secret
             return exposure.is_shown_number(name) or (column in quality and exposure.is_shown_quality(name))
         if roles[column] == "keyword":
@@ -142,7 +162,7 @@ def _shown_title(roles: dict[str, Role]) -> list[str]:
     """One that was chosen for its shape is shown only if there is nothing else to search."""
     titles = _having_role(roles, "title")
     is_alone = not _having_role(roles, "text", "keyword")
-    return [title for title in titles if is_alone or exposure.is_shown_title(_words(title))]
+    return [title for title in titles if is_alone or exposure.is_shown_title(words_in(title))]
 
 
 def _is_nearly_unique(values: pl.Series) -> bool:
@@ -160,12 +180,8 @@ def _share_not_latin(table: Table, searched: list[str]) -> float:
     return 1 - latin / letters if letters else 0
 
 
-def _words(column: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).strip().lower()
-
-
 def _named(patterns: list[str], columns: list[str]) -> list[str]:
-    return [column for pattern in patterns for column in columns if re.fullmatch(pattern, _words(column))]
+    return [column for pattern in patterns for column in columns if re.fullmatch(pattern, words_in(column))]
 
 
 def _mean_words(values: pl.Series) -> float:
@@ -219,7 +235,7 @@ def _role(table: Table, column: str) -> Role:
     if table.frame[column].dtype == VECTORS:
         sizes = table.frame[column].list.len().replace(0, None).drop_nulls()
         return "vector" if sizes.n_unique() == 1 else "ignored"
-    name = _words(column)
+    name = words_in(column)
     values = without_placeholders(table.text(column)).drop_nulls()
     lists = read_column(table, column, "keyword", ZoneInfo("UTC"))
     items = lists.explode().drop_nulls()
@@ -250,7 +266,7 @@ def _role(table: Table, column: str) -> Role:
 
 def _number_or_date(table: Table, column: str, values: pl.Series) -> Role | None:
     """If every value reads as one and the column is not a code."""
-    name = _words(column)
+    name = words_in(column)
     is_flag = _FLAG.search(name) and _share(values, "^[01]$") == 1
     if is_flag or _CODE.search(name.rpartition(" ")[2]):
         return None
@@ -322,7 +338,7 @@ def _choose_title(table: Table, roles: dict[str, Role], searched: list[str]) -> 
         return None  # the catalog has a column for titles, and no titles
     for column in single:
         values = table.text(column)
-        name = _words(column)
+        name = words_in(column)
         distinct = values.drop_nulls().n_unique() > DISTINCT_TITLES_SHARE * len(values)
         hinted = any(hint.search(name) for hint in (_PROSE, _LABEL, _CODE))
         if distinct and not hinted and 1 < _mean_words(values) <= TITLE_WORDS:

@@ -75,6 +75,7 @@ def create_from_guess(
         catalog=CatalogSettings(
             path=path,
             id=guess.id,
+            shop=guess.shop,
             duplicates=duplicates,
             columns=guess.columns,
         ),

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ltr.cli import catalog, events, experimenting, learning, releasing, running
+from ltr.cli import catalog, events, experimenting, learning, releasing, running, team
 from ltr.errors import InputError, LtrError
 from ltr.runtime.progress import console
 
@@ -25,6 +25,8 @@ for command in (
     learning.finetune,
     learning.nightly,
     learning.evaluate,
+    team.insights,
+    team.export,
     running.search,
     running.serve,
     running.key,

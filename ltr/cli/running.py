@@ -65,7 +65,8 @@ def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool)
 
 
 def _describe(hit: dict[str, Any]) -> str:
-    lines = [" · ".join(str(value) for value in hit["fields"].values() if value is not None) or hit["snippet"]]
+    values = [value for value in hit["fields"].values() if value is not None and not _is_for_a_page(value)]
+    lines = [" · ".join(map(str, values)) or hit["snippet"]]
     if (why := hit.get("explain")) and why["rules"]:
         lines.append(f"  rules: {', '.join(why['rules'])} (rank {why['rank_before_rules'] or '-'} without them)")
     if why and why["bm25"] is not None:
@@ -75,6 +76,11 @@ def _describe(hit: dict[str, Any]) -> str:
         if parts:
             lines.append("  " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts))
     return "\n".join(lines)
+
+
+def _is_for_a_page(value: object) -> bool:
+    """A link, an image or variants."""
+    return str(value).startswith(("http://", "https://", "/", "[{"))
 
 
 def serve(

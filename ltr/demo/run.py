@@ -17,6 +17,7 @@ from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker, SearchRequest
 from ltr.runtime.progress import note
 from ltr.settings import SETTINGS_FILE, Language, QuerySettings
+from ltr.training.counting import count_popular
 from ltr.training.data.judged import judged_queries
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.runs import available_rankers, run_rankers
@@ -60,6 +61,7 @@ def run_demo(folder: Path, language: Language) -> DemoResult:
         log = simulate([old_search], shop.judgments.filter(~held_out), SEARCHES, BEHAVIOURS["shoppers"])
         log.write_csv(folder / CLICKS)
         ingest(workspace, [folder / CLICKS])
+        count_popular(workspace)
         note("Learning from the simulated clicks (ltr train)")
         trained = train(workspace)
         verdict = f"{'Promoted' if trained.promoted else 'Not promoted'}, {trained.reason}."
@@ -87,7 +89,7 @@ def _open_shop(folder: Path, shop: Shop) -> Workspace:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / CATALOG).write_bytes(catalog)
     inferred = create_workspace(folder, folder / CATALOG).settings
-    api = inferred.api.model_copy(update={"fields": [*inferred.api.fields, "price", "rating", "stock"]})
+    api = inferred.api.model_copy(update={"fields": [*inferred.api.fields, "rating", "stock"]})
     write_settings(folder, inferred.model_copy(update={"queries": QuerySettings(synonyms=shop.synonyms), "api": api}))
     return Workspace.open(folder)
 

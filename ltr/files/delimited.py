@@ -1,9 +1,10 @@
 """CSV and its relatives. The csv module reads them because it knows each row's line, and polars does not."""
 
 import csv
+import math
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ltr.files.headers import SAMPLE_ROWS, column_names, find_header, header_key
 
 BATCH_ROWS = 500  # short-lived batches keep the garbage collector from rescanning rows
 _SAMPLE_LINES = 1000 * SAMPLE_ROWS  # a quoted cell may span many lines
+_ESCAPE = re.compile(r'\\(["\\])')
 
 
 def read_delimited(
@@ -36,8 +38,10 @@ def read_delimited(
     separator = max(headers, key=lambda separator: headers[separator].score)
     title_rows = headers[separator].title_rows
     quoted = separator != "\t" or _is_quoted(islice(lines(), title_rows, None))
+    escaped = quoted and _escapes_quotes(list(islice(lines(), title_rows, _SAMPLE_LINES)), separator)
+    source = map(_with_doubled_quotes, lines()) if escaped else lines()
     try:
-        for frame, numbers in _read_rows(path, lines(), separator, title_rows, part_rows, quoted=quoted):
+        for frame, numbers in _read_rows(path, source, separator, title_rows, part_rows, quoted=quoted):
             yield frame, numbers, separator
     except csv.Error as error:
         raise InputError(str(error)) from None
@@ -45,11 +49,28 @@ def read_delimited(
 
 def _is_quoted(lines: Iterator[str]) -> bool:
     """Databases write tab-separated text with no quoting at all."""
-    try:
-        deque(csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True), maxlen=0)
-    except csv.Error:
+    return _sound_lines(lines, "\t") == math.inf
+
+
+def _escapes_quotes(lines: list[str], separator: str) -> bool:
+    """Spark and MySQL write a quote inside a cell after a backslash. A path that ends in one reads well as it is."""
+    if not any('\\"' in line for line in lines):
         return False
-    return True
+    return _sound_lines(map(_with_doubled_quotes, lines), separator) > _sound_lines(lines, separator)
+
+
+def _with_doubled_quotes(line: str) -> str:
+    return _ESCAPE.sub(lambda match: '""' if match[1] == '"' else "\\", line) if "\\" in line else line
+
+
+def _sound_lines(lines: Iterable[str], separator: str) -> float:
+    """How far they read before a fault in their quoting."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        deque(reader, maxlen=0)
+    except csv.Error:
+        return reader.line_num
+    return math.inf
 
 
 def _read_rows(

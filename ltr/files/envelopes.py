@@ -45,6 +45,26 @@ def _record(value: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
+def workbench_ratings(value: dict[str, Any]) -> list[Any] | None:
+    """A record for each rating in a judgment list of OpenSearch's Workbench, also as a search for it returns it."""
+    match value:
+        case {"hits": {"hits": [{"_source": dict(source)}]}} | {"_source": dict(source)}:
+            return workbench_ratings(source)
+        case {"judgmentRatings": list(queries)}:
+            return [rating for query in queries for rating in _ratings_of(query)]
+    return None
+
+
+def _ratings_of(query: Any) -> Iterator[Any]:
+    match query:
+        case {"query": text, "ratings": list(ratings)} if all(isinstance(each, dict) for each in ratings):
+            yield from ({"query": text, "doc_id": each.get("docId"), "grade": each.get("rating")} for each in ratings)
+        case {"query": text, "ratings": dict(by_id)}:
+            yield from ({"query": text, "doc_id": doc_id, "grade": grade} for doc_id, grade in by_id.items())
+        case _:
+            yield query
+
+
 def named_values(items: list[Any]) -> dict[str, Any] | None:
     """`[{"name": "colour", "value": "red"}]` as `{"colour": "red"}`; None for any other list."""
     if not all(isinstance(item, dict) and item.keys() == {"name", "value"} and item["name"] for item in items):

@@ -15,6 +15,7 @@ from ltr.errors import InputError
 MAX_COLUMNS = 5000
 SAMPLE_ROWS = 60
 
+_TWICE_IN_WOOCOMMERCE = "交叉销售"  # its Chinese export has this for both upsells and cross-sells
 _DAY = re.compile(r"\d[-/.]\d\d?[-/.]\d")
 
 
@@ -56,7 +57,7 @@ def _first_wide_row(rows: list[list[str]], filled: list[int]) -> int:
 
 
 def column_names(path: Path, where: str, header: Sequence[str]) -> list[str]:
-    names = usable_names(header)
+    names = usable_names(["" if name == _TWICE_IN_WOOCOMMERCE else name for name in header])
     check_width(path, len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{path}, {where}: two columns are named {repeated[0]!r}. Rename or remove one.")

@@ -22,9 +22,10 @@ from ltr.files.contents import (
     stream_lines,
 )
 from ltr.files.delimited import read_delimited
+from ltr.files.feeds import feed_items, is_xml
 from ltr.files.parquet import read_parquet
 from ltr.files.qrels import layout_of, read_qrels
-from ltr.files.records import is_json_lines, read_json, read_json_lines
+from ltr.files.records import columns_of, is_json_lines, read_json, read_json_lines
 from ltr.files.workbooks import read_workbook
 
 # Comments and code fences above JSON are not allowed, but should be reported as JSON's mistake and not as CSV's.
@@ -72,7 +73,7 @@ def _read_large_text(path: Path, encoding: str, start: str, expect: Collection[s
     if is_json_lines(start):
         for frame, lines in read_json_lines(path, open_lines(), rows):
             yield Part(frame, lines)
-    elif _JSON.match(start) or layout_of(start):
+    elif _JSON.match(start) or is_xml(start) or layout_of(start):
         yield from _read_text(path, decode(path, read_bytes(path)), expect)
     else:
         for frame, lines, separator in read_delimited(path, open_lines, expect, rows):
@@ -83,6 +84,9 @@ def _read_text(path: Path, text: str, expect: Collection[str]) -> Iterator[Part]
     if _JSON.match(text):
         frame, lines = read_json(path, text, expect)
         yield Part(frame, range(1, frame.height + 1), "row") if lines is None else Part(frame, lines)
+    elif is_xml(text):
+        frame = columns_of(path, feed_items(path, text), "item", [])
+        yield Part(frame, range(1, frame.height + 1), "item")
     elif layout := layout_of(text):
         yield Part(*read_qrels(path, text, layout))
     elif text and not text.isspace():

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.files.envelopes import named_values, unwrapped
+from ltr.files.envelopes import named_values, unwrapped, workbench_ratings
 from ltr.files.ga4_nesting import is_ga4_record
 from ltr.files.headers import check_width, header_key, usable_names
 
@@ -32,9 +32,9 @@ def read_json(path: Path, text: str, expect: Collection[str]) -> tuple[pl.DataFr
         first = next(values)
         second = next(values, None)
         if len(lines) == 1 and (array := _array(first, expect)) is not None:
-            return _columns(path, unwrapped(array), "row", []), None
+            return columns_of(path, unwrapped(array), "row", []), None
         peeked = [first, second] if len(lines) > 1 else [first]
-        return _columns(path, unwrapped(chain(peeked, values)), "line", lines), lines
+        return columns_of(path, unwrapped(chain(peeked, values)), "line", lines), lines
     except RecursionError:
         raise _too_deep(path, lines[-1]) from None
 
@@ -51,7 +51,7 @@ def read_json_lines(path: Path, text: Iterable[str], rows: int) -> Iterator[tupl
     )
     try:
         while True:
-            frame = _columns(path, islice(records, rows), "line", lines)
+            frame = columns_of(path, islice(records, rows), "line", lines)
             if not lines:
                 return
             yield frame, lines.copy()
@@ -86,12 +86,14 @@ def _array(value: Any, expect: Collection[str]) -> list[Any] | None:
         return value if isinstance(value, list) else None
     if is_ga4_record(value):
         return None
+    if (ratings := workbench_ratings(value)) is not None:
+        return ratings
     keys = set(map(header_key, value))
     arrays = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     return arrays[0] if len(arrays) == 1 and keys.isdisjoint({"id", "sku", *map(header_key, expect)}) else None
 
 
-def _columns(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
+def columns_of(path: Path, records: Iterable[Any], unit: str, lines: list[int]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
     count = filled = 0
     for row, record in enumerate(records):

@@ -16,7 +16,10 @@ _PLACEHOLDER = (
     r"|面议|电议|询价|待定|poa|(price )?on request"
     r"|#(div/0|value|ref|num|name)[!?])$"
 )
-_CURRENCY = r"(?:(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|PLN|\bkr\b\.?|zł|元|円)"
+_CURRENCY = (
+    r"(?:(?:US|HK|NT|AU|CA|[RAC])?\p{Sc}|\bkr\b\.?|zł|元|円|USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|INR|SEK|NOK|DKK|PLN|CZK"
+    "|HUF|RON|TRY|NZD|HKD|SGD|TWD|MYR|KRW|THB|VND|IDR|PHP|BRL|MXN|ZAR|AED|SAR|ILS|UAH)"
+)
 _POINT = r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$"
 _FLAGS = {
@@ -57,6 +60,10 @@ def _row(row: int) -> str:
 def without_placeholders(values: pl.Series) -> pl.Series:
     """`N/A`, `-` and the like as null. Not for text, where `null` may be what somebody searched for."""
     return values.set(values.str.contains(_PLACEHOLDER).fill_null(False), None)
+
+
+def is_yes(cell: str) -> bool:
+    return _FLAGS.get(cell.lower().removesuffix(".0"), False)
 
 
 def parse_numbers(

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import polars as pl
 
-from ltr.filters import Filter
+from ltr.filters import Condition, Filter
 from ltr.index.evidence import Evidence
 from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector, Stage
@@ -127,10 +127,14 @@ class Matches:
     barred: tuple[str, ...] = ()  # terms that no match has
 
 
+Extent = tuple[float, float]  # the least and the greatest, as `Index.measures` gives them
+
+
 @dataclass(frozen=True)
 class Counts:
     total: int
-    facets: dict[str, list[tuple[str, int]]]
+    facets: dict[str, list[tuple[str, int]]]  # for keyword columns
+    extents: dict[str, Extent | None]  # for numbers and dates
     matching: set[str]  # of the ids that were asked about
 
 
@@ -198,12 +202,17 @@ class Index(Protocol):
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         """Those of `ids` that exist and are in scope."""
 
-    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
-        """The first matches by the sum of their catalog ranks under `keys`, such as `-rating`. None matches all."""
+    def select(
+        self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int, *, in_turn: bool = False
+    ) -> list[str]:
+        """The first matches by `keys` such as `-rating`: `in_turn`, or by the sum of their ranks. None matches all."""
 
     def count(
         self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
     ) -> Counts: ...
+
+    def range_counts(self, matches: Matches | None, scope: Scope, ranges: Sequence[Condition]) -> list[int]:
+        """How many of the matches are in each."""
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence: ...
 
@@ -219,7 +228,7 @@ class Index(Protocol):
         """[document, the signature's `measures`]. A date is in microseconds from 1970, and a blank is NaN."""
 
     def keywords(self, ids: Sequence[str], column: str) -> list[list[str]]:
-        """Each document's, in lower case."""
+        """Each document's, in lower case, with the categories above them."""
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         """Those of the columns that it stores. For a few documents this is far quicker than `documents`."""

@@ -1,25 +1,28 @@
 """The funnel, top to bottom. Serving, the command line and evaluation all rank with this object."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
 
+from ltr.catalog.queue import UnknownDocumentError
 from ltr.errors import LtrError
+from ltr.index.interface import Index, Scope
 from ltr.ranking.caller import Caller
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Context, Visitor
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import Ranker, SearchReply, SearchRequest
+from ltr.ranking.messages import Document, Ranker, SearchReply, SearchRequest, ServedRanker, SimilarRequest
 from ltr.ranking.order import Order, browse_keys, completed
-from ltr.ranking.reply import reply_to
+from ltr.ranking.reply import reply_to, returned_fields
 from ltr.ranking.reranker import Reranker
 from ltr.ranking.retriever import Retriever
 from ltr.ranking.rules import Rules
-from ltr.ranking.scope import require_open, scope_of
+from ltr.ranking.scope import open_fields, require_open, scope_of
 from ltr.ranking.scoring import NO_EXTRAS, USING_TREES, Extras, Ranking, Scoring, indices_to_rank
+from ltr.ranking.similar import similar_ids
 from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.settings import Settings
 
@@ -53,6 +56,11 @@ class Cascade:
             require_open(request, self.settings, signature)
         scope = scope_of(request, self.settings, signature, self.rules)
         candidates = self.retriever_for(request.ranker).gather(request.query, request.given or (), scope, shown or ())
+        if candidates.query.corrected and (hidden := self.rules.for_candidates(candidates).hidden) != scope.hidden:
+            scope = replace(scope, hidden=hidden)  # what is hidden for `kettle` is hidden for `ketle`
+            candidates = self.retriever_for(request.ranker).gather(
+                request.query, request.given or (), scope, shown or ()
+            )
         if _is_browsing(request, candidates) and not (request.sort or shown):
             depth = self.settings.recall.bm25_depth + self.settings.recall.vector_depth
             best = candidates.index.select(None, candidates.scope, browse_keys(self.settings, signature), depth)
@@ -72,12 +80,14 @@ class Cascade:
         if request.sort:
             return Order(ranker="sort")
         extras = Extras(request.diversity, request.cross_encoder, overloaded)
-        if not _is_browsing(request, candidates):
+        if isinstance(request, SimilarRequest):
+            ranking = _as_gathered(candidates, "similar")
+        elif not _is_browsing(request, candidates):
             ranking = self.rank(candidates, request.ranker, request.given, extras)
         elif self.trained.list_scorer and request.ranker in USING_TREES:
             ranking = self.rank(candidates, request.ranker, candidates.ids, extras)
         else:
-            ranking = _as_gathered(candidates)
+            ranking = _as_gathered(candidates, "quality")
         order = Order.of(ranking, candidates, self.trained.model)
         if not self.rules or request.ranker == "given":
             return order
@@ -108,8 +118,31 @@ class Cascade:
 
     def visible_documents(self, caller: Caller) -> int:
         index = self.retriever.index
-        scope = scope_of(SearchRequest(query="").sent_by(caller), self.settings, index.signature, self.rules)
-        return len(index) - self.retriever.count_hidden(scope)
+        return len(index) - self.retriever.count_hidden(self.scope_for(caller))
+
+    def scope_for(self, caller: Caller) -> Scope:
+        """All that it may see."""
+        request = SearchRequest(query="").sent_by(caller)
+        return scope_of(request, self.settings, self.retriever.index.signature, self.rules)
+
+    def document(self, doc_id: str, caller: Caller) -> Document:
+        index = self._reader_with(doc_id, caller)
+        names = open_fields(self.settings, index.signature)
+        return Document(id=doc_id, fields=returned_fields(index.fields(doc_id, names), names, index.signature))
+
+    def with_similar(self, request: SimilarRequest, clicked_with: Mapping[str, float]) -> SimilarRequest:
+        """From here on it is as a request that brings its own candidates."""
+        signature = self.retriever.index.signature
+        require_open(request, self.settings, signature)
+        index = self._reader_with(request.id, request.caller)
+        scope = scope_of(request, self.settings, signature, self.rules)
+        return request.among(similar_ids(request.id, index, scope, clicked_with))
+
+    def _reader_with(self, doc_id: str, caller: Caller) -> Index:
+        index = self.retriever.index.reader()
+        if not index.fetch([], [doc_id], self.scope_for(caller))[1]:
+            raise UnknownDocumentError("id", f"no document has the id {doc_id!r}")
+        return index
 
     def _visitor(self, request: SearchRequest, at: datetime, candidates: Candidates) -> Visitor | None:
         if not self.settings.training.personalise:
@@ -126,7 +159,7 @@ def _is_browsing(request: SearchRequest, candidates: Candidates) -> bool:
     return not candidates.query.text and request.given is None
 
 
-def _as_gathered(candidates: Candidates) -> Ranking:
+def _as_gathered(candidates: Candidates, ranker: ServedRanker) -> Ranking:
     """When browsing, that is by the columns of `funnel.browse`."""
     indices = np.arange(len(candidates))
-    return Ranking("quality", scores=1 - indices / max(len(indices), 1), order=indices, degraded=[])
+    return Ranking(ranker, scores=1 - indices / max(len(indices), 1), order=indices, degraded=[])

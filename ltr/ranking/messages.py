@@ -22,11 +22,12 @@ Ranker = Literal[
     "auto", "lambdamart", "cross-encoder", "late-interaction", "blend", "rrf", "bm25", "vector", "sparse", "given"
 ]
 
-ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort"]
+ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort", "similar"]
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_RESULTS = 10_000  # how deep paging goes
 MAX_IDS = 2000  # in one request or reply
+MAX_SORT_KEYS = 5
 MAX_SCORES = 20  # kinds of score that a caller may bring
 MAX_ATTRIBUTE_CHARACTERS = 200
 
@@ -41,6 +42,10 @@ def attribute_value(value: object) -> object:
     return str(value).strip().lower() if isinstance(value, str | int | float) else value
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 def _is_none(value: object) -> bool:
     return value is None
 
@@ -48,9 +53,17 @@ def _is_none(value: object) -> bool:
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]
 Score = Annotated[float, Field(ge=-1e30, le=1e30)]
 QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable)]
+SortKeys = Annotated[
+    list[Name], Field(max_length=MAX_SORT_KEYS), BeforeValidator(_listed, json_schema_input_type=list[str] | str)
+]
 AttributeValue = Annotated[
     str, BeforeValidator(attribute_value), Field(max_length=MAX_ATTRIBUTE_CHARACTERS), AfterValidator(storable)
 ]
+
+
+def with_example(**fields: Any) -> ConfigDict:
+    """For /docs, which would otherwise fill every field with a placeholder that is refused."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 class Message(BaseModel):
@@ -84,15 +97,22 @@ class VisitorMessage(Message):
 
 
 class SearchRequest(VisitorMessage):
+    model_config = with_example(query="red kettle", limit=5)
+
     query: QueryText
     limit: int = Field(10, ge=1, le=MAX_IDS)
     offset: int = Field(0, ge=0, le=MAX_RESULTS - 1)
     continues: Name | None = Field(None, description="For a later page: the first page's search_id.")
-    filters: dict[Name, Any] | None = Field(None, description="A value, a list or a range for each field.")
-    facets: list[Name] = Field([], max_length=20, description="Keyword fields whose values to count.")
+    filters: dict[Name, Any] | None = Field(
+        None, description='For each field a value, range, null, list or {"not": ...}.'
+    )
+    facets: list[Name] = Field([], max_length=20, description="Fields whose values, or ranges, to count.")
     multi_select: bool = Field(False, description="Count each facet as if its own filter were not set.")
     count: bool = Field(False, description="Give `total` even with no facets.")
-    sort: Name | None = Field(None, description="A number or date field; `-price` is from high to low.")
+    sort: SortKeys | None = Field(
+        None, description="A number or date field, or several in turn; `-price` is from high to low."
+    )
+    fields: list[Name] | None = Field(None, max_length=100, description="Those to return, in place of api.fields.")
     collapse: str | None = Field(None, max_length=512, description='One hit for each value of this field; "" for all.')
     diversity: float | None = Field(None, ge=0, le=0.9, description="Push near-duplicates down; 0 is off.")
     ranker: Ranker = "auto"
@@ -118,7 +138,26 @@ class SearchRequest(VisitorMessage):
         return EngineScores()
 
 
+class SimilarRequest(SearchRequest):
+    model_config = with_example(id="42", limit=5)
+
+    id: Name = Field(description="Of the document that the hits are to be like.")
+    query: Literal[""] = ""
+    _found: list[str] = PrivateAttr([])
+
+    @property
+    def given(self) -> list[str]:
+        return self._found
+
+    def among(self, found: list[str]) -> Self:
+        request = self.model_copy()
+        request._found = found
+        return request
+
+
 class RerankRequest(SearchRequest):
+    model_config = with_example(query="red kettle", ids=["42", "7"])
+
     query: QueryText = ""
     limit: int = Field(MAX_IDS, ge=1, le=MAX_IDS)
     ids: list[Name] = Field(max_length=MAX_IDS, description="The caller's candidates, in the caller's order.")
@@ -171,6 +210,18 @@ class Highlight(BaseModel, frozen=True):
 class FacetValue(BaseModel, frozen=True):
     value: str
     count: int
+    parent: str | None = Field(None, exclude_if=_is_none, description="The category above it.")
+    range: dict[str, float | str] | None = Field(None, exclude_if=_is_none, description="A bucket's own filter.")
+
+
+class FacetStats(BaseModel, frozen=True):
+    min: float | str
+    max: float | str
+
+
+class Document(BaseModel, frozen=True):
+    id: str
+    fields: dict[str, Any]
 
 
 class Hit(BaseModel, frozen=True):
@@ -204,6 +255,8 @@ class SearchReply(BaseModel, frozen=True):
     more: bool = Field(description="Whether there is a next page.")
     total: int | None = Field(None, exclude_if=_is_none, description="How many documents match.")
     facets: dict[str, list[FacetValue]] | None = Field(None, exclude_if=_is_none)
+    facet_stats: dict[str, FacetStats] | None = Field(None, exclude_if=_is_none, description="For numbers and dates.")
     degraded: list[str] = Field(description="Why a better ranker did not answer.")
+    degraded_codes: list[str] = Field([], description="The same, as fixed words.")
     took_ms: float
     experiment: Enrolment | None = Field(None, exclude_if=_is_none)

@@ -79,7 +79,9 @@ def completed(
     given = request.given
     if given is not None:
         if request.sort:
-            sorted_ids = index.select(Matches(ids=tuple(given)), candidates.scope, [request.sort], len(given))
+            sorted_ids = index.select(
+                Matches(ids=tuple(given)), candidates.scope, request.sort, len(given), in_turn=True
+            )
             order = order.with_ids(sorted_ids)
         ids = collapsed(order.ids)
         return order.with_ids(
@@ -96,14 +98,14 @@ def completed(
         return order.with_ids(collapsed(order.ids))
 
     if request.sort:
-        keys = [request.sort]
+        keys = request.sort
     elif candidates.query.text:
         keys = []
     else:
         keys = browse_keys(settings, index.signature)
-    burying = () if request.sort else rules.in_force(request.query).buried
+    burying = () if request.sort else rules.for_candidates(candidates).buried
     count = MAX_RESULTS if collapse or burying else len(order.ids) + page_end + KEPT_AHEAD
-    matching = index.select(matcher.matches(candidates), candidates.scope, keys, count)
+    matching = index.select(matcher.matches(candidates), candidates.scope, keys, count, in_turn=bool(request.sort))
     listed = set(order.ids)
     rest = [doc_id for doc_id in matching if doc_id not in listed]
     unburied = index.admit(rest, Scope(hidden=burying)) if burying else rest

@@ -3,18 +3,20 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
+from ltr.catalog.cells import restored
 from ltr.filters import INSTANT
-from ltr.index.interface import Counts, Matches
+from ltr.index.interface import Matches
+from ltr.index.signature import Signature
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.facets import count_matches
 from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import MAX_RESULTS, Explanation, FacetValue, Hit, LegExplanation, SearchReply, SearchRequest
+from ltr.ranking.messages import MAX_RESULTS, Explanation, Hit, LegExplanation, SearchReply, SearchRequest
 from ltr.ranking.order import Order
 from ltr.ranking.snippets import Highlighter
 from ltr.settings import ApiSettings, Settings
@@ -41,19 +43,15 @@ def reply_to(
     page = [doc_id for doc_id in ordered if doc_id in in_scope or (given and doc_id not in index)]
     with trace.timing("snippets"):
         explained = _explanations(page, candidates, order, explain) if request.explain else {}
-        hits = _hits(page, in_scope, candidates, order, settings.api, explained)
+        api = settings.api if request.fields is None else settings.api.model_copy(update={"fields": request.fields})
+        hits = _hits(page, in_scope, candidates, order, api, explained)
 
-    total = None
-    facets = None
+    counted = None
     if request.count or request.facets:
         with trace.timing("facets"):
-            counts = _counts(request, candidates, page, matcher, settings.api.facet_values)
-        total = counts.total
-        facets = {
-            name: [FacetValue(value=value, count=count) for value, count in values]
-            for name, values in counts.facets.items()
-        }
-        hits = [hit.model_copy(update={"related": hit.id not in counts.matching}) for hit in hits]
+            matches = matcher.matches(candidates) if given is None else Matches(ids=tuple(given))
+            counted = count_matches(request, index, matches, candidates.scope, page, settings)
+        hits = [hit.model_copy(update={"related": hit.id not in counted.matching}) for hit in hits]
 
     if index.shortfalls:
         trace.fallbacks.append("partial_index")
@@ -66,25 +64,14 @@ def reply_to(
         query_filters={candidates.scope.filter[-1].column: candidates.query.price} if candidates.query.price else {},
         hits=hits,
         more=end < min(len(order.ids), MAX_RESULTS),
-        total=total,
-        facets=facets or None,
+        total=counted.total if counted else None,
+        facets=counted.facets if counted and counted.facets else None,
+        facet_stats=counted.stats if counted and counted.stats else None,
         degraded=[*problems, *index.shortfalls, *order.degraded],
+        degraded_codes=list(trace.fallbacks),
         took_ms=round((time.perf_counter() - trace.started) * 1000, 2),
         experiment=order.with_ids(page).experiment if order.experiment else None,
     )
-
-
-def _counts(request: SearchRequest, candidates: Candidates, page: list[str], matcher: Matcher, values: int) -> Counts:
-    index = candidates.index
-    scope = candidates.scope
-    given = request.given
-    matches = matcher.matches(candidates) if given is None else Matches(ids=tuple(given))
-    counts = index.count(matches, scope, request.facets, values, page)
-    if request.multi_select:
-        for name in set(request.facets) & set(request.filters or ()):
-            others = tuple(condition for condition in scope.filter if condition.column != name)
-            counts.facets[name] = index.count(matches, replace(scope, filter=others), [name], values, ()).facets[name]
-    return counts
 
 
 def _hits(
@@ -108,7 +95,7 @@ def _hits(
         return Hit(
             id=doc_id,
             score=scores[doc_id],
-            fields={name: _plain(row.get(name)) for name in api.fields},
+            fields=returned_fields(row, api.fields, index.signature),
             highlights={name: highlighter.highlight(row[name]) for name in searched if row[name]},
             snippet=snippet,
             snippet_highlight=marks,
@@ -145,6 +132,11 @@ def explain_legs(candidates: Candidates, i: int) -> Explanation:
         vector_rank=legs[VECTOR].rank,
         legs=legs,
     )
+
+
+def returned_fields(row: dict[str, Any], names: Sequence[str], signature: Signature) -> dict[str, Any]:
+    roles = signature.columns
+    return {name: restored(row[name]) if roles.get(name) == "stored" else _plain(row.get(name)) for name in names}
 
 
 def _plain(value: Any) -> Any:

@@ -149,6 +149,14 @@ class Retriever:
         indexed = index.fetch([], list(met), EVERYTHING)[1]
         return visitor_with({doc_id: met[doc_id] for doc_id in indexed}, index) if indexed else None
 
+    def words_in(self, scope: Scope, index: Index) -> VisibleWords:
+        """`index` is the request's reader."""
+        visible = scope.visible
+        return VisibleWords(index, visible, partial(self._most_hidden, visible), self._open_fields)
+
+    def parse(self, typed: str, scope: Scope, index: Index) -> Query:
+        return self.parser.with_vocabulary(self.words_in(scope, index)).parse(typed)
+
     def count_hidden(self, scope: Scope) -> int:
         visible = scope.visible
         if not visible.hides_something:
@@ -187,7 +195,7 @@ class Retriever:
     def _recall(self, index: Index, typed: str, scope: Scope, trace: Trace, *, unquote: bool = False) -> _Recalled:
         with trace.timing("parse"):
             visible = scope.visible
-            words = VisibleWords(index, visible, partial(self._most_hidden, visible), self._open_fields)
+            words = self.words_in(scope, index)
             if visible.hides_something:
                 words.hidden_among(token.term for token in analyze(typed))  # in one look-up, and not one for each
             query = self.parser.with_vocabulary(words).parse(typed, unquote=unquote)

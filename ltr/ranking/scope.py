@@ -1,7 +1,7 @@
 """What a request may ask about. A column that ltr.toml has not opened is treated as if it did not exist."""
 
 from ltr.errors import RequestError
-from ltr.filters import parse_filter
+from ltr.filters import FILTERED_ROLES, ID_NAMES, parse_filter, parse_key_filter
 from ltr.index.interface import Scope
 from ltr.index.signature import Signature
 from ltr.ranking.messages import SearchRequest
@@ -15,22 +15,29 @@ def open_columns(settings: Settings, signature: Signature, *roles: Role) -> list
     return [column for column in listed if signature.columns.get(column) in roles]
 
 
+def open_fields(settings: Settings, signature: Signature) -> list[str]:
+    """A column that can be filtered by has no secret values."""
+    return list(dict.fromkeys([*settings.api.fields, *open_columns(settings, signature, "keyword", "number", "date")]))
+
+
 def require_open(request: SearchRequest, settings: Settings, signature: Signature) -> None:
     if request.given is None and request.ranker == "given":
         raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
-    if not (request.filters or request.facets or request.collapse or request.sort or request.context):
+    if not (request.filters or request.facets or request.collapse or request.sort or request.context or request.fields):
         return
     keywords = open_columns(settings, signature, "keyword")
     measures = open_columns(settings, signature, "number", "date")
     for field, named, allowed in (
-        ("facets", request.facets, keywords),
+        ("facets", request.facets, keywords + measures),
+        ("fields", request.fields or [], open_fields(settings, signature)),
         ("collapse", [request.collapse] if request.collapse else [], keywords),
-        ("sort", [request.sort.removeprefix("-")] if request.sort else [], measures),
+        ("sort", [key.removeprefix("-") for key in request.sort or ()], measures),
     ):
         if unknown := [column for column in named if column not in allowed]:
             raise RequestError(field, f"{unknown[0]!r} cannot be used; these can: {_listed(allowed)}")
     for column in sorted(request.filters or ()):
-        if column not in keywords + measures:
+        is_id = column in ID_NAMES and signature.columns.get(column) not in FILTERED_ROLES
+        if column not in keywords + measures and not is_id:
             raise RequestError(f"filters.{column}", f"cannot be filtered; these can: {_listed(keywords + measures)}")
     declared = settings.context.attributes
     for name in request.context or ():
@@ -41,11 +48,11 @@ def require_open(request: SearchRequest, settings: Settings, signature: Signatur
 def scope_of(request: SearchRequest, settings: Settings, signature: Signature, rules: Rules) -> Scope:
     zone = settings.catalog.timezone
     try:
-        within = parse_filter(request.caller.visible, signature.columns, zone)
+        within = parse_key_filter(request.caller.visible, signature.columns, zone)
     except RequestError as error:  # its message names private columns
         raise RequestError("key", f"its filter does not fit the index, at {error.field}") from None
     filters = parse_filter(request.filters or {}, signature.columns, zone)
-    return Scope(filters, hidden=rules.in_force(request.query).hidden, within=within)
+    return Scope(filters, hidden=rules.in_force(request.query, None, filters).hidden, within=within)
 
 
 def keeps_unknown_ids(request: SearchRequest, scope: Scope) -> bool:

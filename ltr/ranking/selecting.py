@@ -32,11 +32,16 @@ class Selector:
         by_value: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         ranges: dict[tuple[str, str | None], list[tuple[float, float, int]]] = defaultdict(list)
         owners: list[int] = []
+        negated: list[bool] = []
+        self._blanks: dict[str, list[int]] = defaultdict(list)
         for owner, selection in enumerate(selections):
             conditions = [*selection.filter, *([Condition(ID, selection.ids)] if selection.ids else [])]
             for condition in conditions:
                 number = len(owners)
                 owners.append(owner)
+                negated.append(condition.negated)
+                if condition.blank:
+                    self._blanks[condition.column].append(number)
                 for value in condition.keywords or ():
                     by_value[condition.column][value].append(number)
                 for bounds in condition.ranges:
@@ -47,6 +52,7 @@ class Selector:
         }
         self._ranges = {key: _Ranges(*map(np.array, zip(*each, strict=True))) for key, each in ranges.items()}
         self._owners = np.array(owners, np.int64)
+        self._negated = np.array(negated, bool)[:, None]
         self._count = len(selections)
 
     def selected(self, ids: list[str], measures: Floats, index: Index) -> Flags:
@@ -64,9 +70,17 @@ class Selector:
                 numbers = _local_microseconds(numbers, zone)
             within = (numbers >= ranges.least[:, None]) & (numbers <= ranges.greatest[:, None])
             _add_rows(met, ranges.condition, within)
+        for column, numbers_of_blanks in self._blanks.items():
+            met[numbers_of_blanks] |= _blank(column, ids, measures, index)
         failed = np.zeros((self._count, len(ids)), bool)
-        _add_rows(failed, self._owners, ~met)
+        _add_rows(failed, self._owners, met == self._negated)
         return ~failed
+
+
+def _blank(column: str, ids: list[str], measures: Floats, index: Index) -> Flags:
+    if column in index.signature.measures:
+        return np.isnan(measures[:, index.signature.measures.index(column)])
+    return np.array([not own for own in index.keywords(ids, column)], bool)
 
 
 def _add_rows(into: Flags, targets: Ints, rows: Flags) -> None:

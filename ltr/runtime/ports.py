@@ -11,14 +11,24 @@ RELEASE_SECONDS = 1  # for the workers of a service that was just killed
 
 
 def require_free_port(host: str, port: int) -> None:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with suppress(OSError):
-        return socket.create_server((host, port), family=family).close()
+    if is_free(host, port):
+        return
     time.sleep(RELEASE_SECONDS)
     try:
-        socket.create_server((host, port), family=family).close()
+        _listen_briefly(host, port)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port.") from None
+
+
+def is_free(host: str, port: int) -> bool:
+    with suppress(OSError):
+        _listen_briefly(host, port)
+        return True
+    return False
+
+
+def _listen_briefly(host: str, port: int) -> None:
+    socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
 
 
 def is_loopback(host: str) -> bool:

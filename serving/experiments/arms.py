@@ -11,7 +11,7 @@ from ltr.features.model.assembly import with_stored_model
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.interleaving import team_draft
-from ltr.ranking.messages import Enrolment, Ranker, SearchRequest
+from ltr.ranking.messages import Enrolment, Ranker, SearchRequest, SimilarRequest
 from ltr.ranking.order import Order
 from ltr.text.query import query_key
 from ltr.workspace import Workspace
@@ -60,7 +60,7 @@ class RunningExperiment:
         return order_of(arm).model_copy(update={"experiment": Enrolment(name=experiment.name, arm=arm)})
 
     def _is_eligible(self, request: SearchRequest, candidates: Candidates) -> bool:
-        if request.ranker != "auto" or not request.log or request.sort:
+        if request.ranker != "auto" or not request.log or request.sort or isinstance(request, SimilarRequest):
             return False
         if request.given is not None:
             return True

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Literal, TypeVar
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, State
+from starlette.datastructures import Headers, MutableHeaders, QueryParams, State
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -22,7 +22,8 @@ Sent = TypeVar("Sent", bound=VisitorMessage)
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
-_PUBLIC_PATHS = ("/search", "/rerank", "/feedback", "/seen", "/info")
+_PUBLIC_PATHS = ("/search", "/rerank", "/similar", "/suggest", "/feedback", "/seen", "/info")
+_BEACON_PATHS = ("/feedback", "/seen")
 _KEYLESS_FOLDERS = ("/v1/", "/v2/", "/metarank/")
 _NEEDS_ADMIN = f"needs the admin key, which is {ADMIN_KEY} or else the one that `ltr serve` printed"
 
@@ -66,6 +67,13 @@ class AuthMiddleware:
         keys: Keys = self._state.keys
         headers = Headers(scope=scope)
         access, claims = _access_of(_offered_key(headers, scope["path"]), keys)
+        if scope["path"] in _BEACON_PATHS and "authorization" not in headers and scope["query_string"]:
+            access, claims = _access_of(QueryParams(scope["query_string"]).get("key", "").encode(), keys)
+            access = "nobody" if access == "admin" else access  # an address ends up in proxies' logs
+        if scope["path"] in _BEACON_PATHS and headers.get("content-type", "").startswith("text/plain"):
+            MutableHeaders(scope=scope)["content-type"] = (
+                "application/json"  # a beacon to another site can only be text
+            )
         scope["ltr.access"] = access
         scope["ltr.caller"] = _caller(scope, access, claims, keys)
         app = _refusal(scope, headers, access) or self._app
@@ -108,7 +116,8 @@ def _refusal(scope: Scope, headers: Headers, access: Access) -> ASGIApp | None:
         return None
     if access == "nobody":
         return refusal(401, None, "send a key that has not expired, as `Authorization: Bearer KEY`")
-    if path in _PUBLIC_PATHS or (access == "keyless" and path.startswith(_KEYLESS_FOLDERS)):
+    reads_a_document = scope["method"] == "GET" and path.startswith("/documents/")
+    if path in _PUBLIC_PATHS or reads_a_document or (access == "keyless" and path.startswith(_KEYLESS_FOLDERS)):
         return None
     return refusal(403, None, f"this route {_NEEDS_ADMIN}")
 

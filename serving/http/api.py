@@ -1,23 +1,35 @@
 """The routes. Each hands its request to the worker's engine."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import Body, Depends, FastAPI, Request
+from fastapi import Body, Depends, FastAPI, Query, Request
 from fastapi import Path as InPath
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import Field
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ltr import __version__
-from ltr.features.events.feedback import Feedback, Seen
-from ltr.ranking.messages import Message, Name, RerankRequest, SearchReply, SearchRequest
-from ltr.serving.http.access import as_sent, caller_of, require_admin
+from ltr.features.insights.report import Insights
+from ltr.features.suggestions.suggester import SuggestReply, SuggestRequest
+from ltr.ranking.messages import (
+    Document,
+    Message,
+    Name,
+    RerankRequest,
+    SearchReply,
+    SearchRequest,
+    SimilarRequest,
+    with_example,
+)
+from ltr.serving.http import tracking
+from ltr.serving.http.access import caller_of
 from ltr.serving.http.info import Info, info_of
 from ltr.serving.http.refusals import RESPONSES, RefusedError, explain_refusals
-from ltr.serving.http.searching import answer
+from ltr.serving.http.searching import answer, complete
+from ltr.serving.http.tracking import Stored
 from ltr.serving.protocols import cohere, metarank
 from ltr.serving.worker import worker_of
 
@@ -25,7 +37,8 @@ MAX_BODY_BYTES = 2_000_000
 MAX_CHANGES = 1000
 PAGE = Path(__file__).parent.parent / "ui"
 _PAGE_HEADERS = {
-    "content-security-policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
+    "content-security-policy": "default-src 'self'; img-src * data:; frame-ancestors 'none'; base-uri 'none'",
+    "referrer-policy": "no-referrer",  # the address holds a query, and images come from the shop's hosts
     "x-content-type-options": "nosniff",
     "cache-control": "no-cache",
 }
@@ -34,11 +47,9 @@ Fields = Annotated[dict[str, Any], Body(description="Columns as the catalog name
 DocumentId = Annotated[Name, InPath()]
 
 
-class Stored(BaseModel):
-    stored: Literal[True] = True
-
-
 class Changes(Message):
+    model_config = with_example(delete=["no-longer-sold"])
+
     put: dict[Name, dict[str, Any]] = Field({}, max_length=MAX_CHANGES)
     patch: dict[Name, dict[str, Any]] = Field({}, max_length=MAX_CHANGES)
     delete: list[Name] = Field([], max_length=MAX_CHANGES)
@@ -68,24 +79,23 @@ async def rerank(request: RerankRequest, http: Request) -> SearchReply:
     return await answer(request, http.scope, worker_of(http))
 
 
-@app.post("/feedback")
-def feedback(event: Feedback, http: Request) -> Stored:
-    """Report what a visitor did with a result. Answers once the event is on disk."""
-    if event.action == "purchase":
-        require_admin(http.scope, "action")
-    elif event.value is not None:
-        require_admin(http.scope, "value")
+@app.post("/similar")
+async def similar(request: SimilarRequest, http: Request) -> SearchReply:
+    """The documents that are like one, by their content and by what the same visitors clicked."""
+    return await answer(request, http.scope, worker_of(http))
+
+
+@app.post("/suggest")
+async def suggest(request: SuggestRequest, http: Request) -> SuggestReply:
+    """Complete what is being typed. It leaves no event."""
+    return await complete(request, http.scope, worker_of(http))
+
+
+@app.get("/documents/{id:path}")
+async def get_document(id: DocumentId, http: Request) -> Document:
+    """One document's open fields."""
     worker = worker_of(http)
-    worker.searcher.events.record_feedback(as_sent(event, http.scope))
-    worker.metrics.feedback.labels(event.action).inc()
-    return Stored()
-
-
-@app.post("/seen")
-def seen(report: Seen, http: Request) -> Stored:
-    """Say which hits were displayed, so that the rest are not taken for skipped."""
-    worker_of(http).searcher.events.record_seen(report)
-    return Stored()
+    return await worker.in_turn(lambda _: worker.searcher.sound_cascade.document(id, caller_of(http.scope)))
 
 
 @app.put("/documents/{id:path}")
@@ -122,6 +132,14 @@ def info(http: Request) -> Info:
     return info_of(worker_of(http), caller_of(http.scope))
 
 
+@app.get("/insights")
+def insights(
+    http: Request, days: Annotated[int, Query(ge=1, le=3650)] = 30, limit: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> Insights:
+    """What visitors search for, and what goes wrong for them."""
+    return worker_of(http).insights(days, limit)
+
+
 @app.get("/", include_in_schema=False)
 @app.get("/page/{name}", include_in_schema=False)
 def page(name: str = "index.html") -> Response:
@@ -143,5 +161,6 @@ def docs() -> Response:
     )
 
 
+app.include_router(tracking.router)
 app.include_router(cohere.router)
 app.include_router(metarank.router)

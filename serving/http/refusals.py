@@ -15,6 +15,7 @@ from ltr.errors import ClusterError, DamagedIndexError, LtrError, RequestError
 from ltr.features.events.feedback import UnknownSearchError
 from ltr.serving.searcher import logger
 
+UNION_TAG = "kind:"  # leads the name of a body's alternative, which is no field of the caller's
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
@@ -57,7 +58,7 @@ def explain_refusals(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
         problem = error.errors()[0]
-        field = ".".join(map(str, problem["loc"][1:]))
+        field = ".".join(part for part in map(str, problem["loc"][1:]) if not part.startswith(UNION_TAG))
         if not field or problem["type"] == "json_invalid":
             return refusal(422, "body", "body: send one JSON object, with the content type application/json")
         return refusal(422, field, f"{field}: {problem['msg']}")

@@ -1,4 +1,4 @@
-"""Answering /search and /rerank."""
+"""Answering searches and suggestions."""
 
 from pydantic import ValidationError
 from starlette.datastructures import State
@@ -6,12 +6,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ltr.features.suggestions.suggester import SuggestReply, SuggestRequest
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest
 from ltr.serving.http.access import as_sent, caller_of, require_admin, require_operator
 from ltr.serving.http.refusals import EXPLAINED, refusal_of
 from ltr.serving.worker import Worker
 
-_REQUESTS: dict[str, type[SearchRequest]] = {"/search": SearchRequest, "/rerank": RerankRequest}
+_REQUESTS: dict[str, type[SearchRequest | SuggestRequest]] = {
+    "/search": SearchRequest,
+    "/rerank": RerankRequest,
+    "/suggest": SuggestRequest,
+}
 _SHORTCUT_BYTES = 100_000
 
 
@@ -32,6 +37,10 @@ async def answer(request: SearchRequest, scope: Scope, worker: Worker) -> Search
     return reply.model_copy(update={"degraded": reasons})
 
 
+async def complete(request: SuggestRequest, scope: Scope, worker: Worker) -> SuggestReply:
+    return await worker.suggest(as_sent(request, scope))
+
+
 class Shortcut:
     """Answers a well-formed search before the routers, which would add a tenth to its cost. Any other goes on."""
 
@@ -47,7 +56,12 @@ class Shortcut:
         try:
             body = await Request(scope, receive).body()
             request = kind.model_validate_json(body)
-            reply = await answer(request, scope, self._state.worker)
+            worker = self._state.worker
+            reply = await (
+                answer(request, scope, worker)
+                if isinstance(request, SearchRequest)
+                else complete(request, scope, worker)
+            )
             response = Response(reply.model_dump_json(), media_type="application/json")
         except ClientDisconnect:
             return None

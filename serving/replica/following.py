@@ -50,8 +50,11 @@ class Follower:
         if self._switching.exists():  # it was cut short, and finishing needs no MLflow
             self._switch(PublishedRelease.model_validate_json(self._switching.read_bytes()))
         release = self._latest()
-        if release == self._serving:
-            return
+        if release != self._serving:
+            self._follow_ranking(release, patience)
+        self._follow_popular(release.popular)  # last, since it must not hold back a rollback
+
+    def _follow_ranking(self, release: PublishedRelease, patience: float | None) -> None:
         for model in filter(None, [release.model, *release.arms]):
             self._copy(model)
         if not self._has(release.index):
@@ -64,6 +67,13 @@ class Follower:
             raise LtrError(f"The published release cannot serve on this host: {problem}.")
         write_record(self._switching, release)
         self._switch(release)
+
+    def _follow_popular(self, popular: Upload | None) -> None:
+        if popular:
+            self._copy(popular)
+        for folder in versions_in(self._folder.popular):
+            if popular is None or folder.name != popular.version:
+                remove_folder(folder)
 
     def _latest(self) -> PublishedRelease:
         champion = champion_of(self._client, releases_name(self._name))
@@ -142,7 +152,10 @@ class Follower:
         write_record(self._folder.release, Release(index=index, moves=(move,)))
 
     def _place_of(self, upload: Upload) -> Path:
-        return (self._folder.models if upload.part == "model" else self._folder.indexes) / upload.version
+        folder = self._folder
+        return {"model": folder.models, "index": folder.indexes, "popular": folder.popular}[
+            upload.part
+        ] / upload.version
 
     def _has(self, upload: Upload) -> bool:
         return upload in self._checked and self._place_of(upload).is_dir()

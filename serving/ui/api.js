@@ -1,7 +1,6 @@
-// Calls to the service. The key and the session's id last as long as the tab does.
+// Calls to the service. The key lasts as long as the tab does.
 
 const KEY = "ltr.key";
-const SESSION = "ltr.session";
 
 /** The service said no. */
 export class Refusal extends Error {
@@ -11,7 +10,8 @@ export class Refusal extends Error {
   }
 }
 
-export const hasKey = () => Boolean(sessionStorage.getItem(KEY));
+export const getKey = () => sessionStorage.getItem(KEY) ?? "";
+export const hasKey = () => Boolean(getKey());
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
 
 /** `ltr serve` prints the page's address with its key after the #, which a browser sends to no server. */
@@ -23,20 +23,11 @@ export function takeKeyFromAddress() {
   return true;
 }
 
-export function sessionId() {
-  if (!sessionStorage.getItem(SESSION)) {
-    // Not randomUUID, which is missing when the page comes over plain HTTP from another machine.
-    const words = Array.from(crypto.getRandomValues(new Uint32Array(3)), (word) => word.toString(36));
-    sessionStorage.setItem(SESSION, `page-${words.join("")}`);
-  }
-  return sessionStorage.getItem(SESSION);
-}
-
 /** A GET, or with a body a POST. */
 export async function call(path, body, signal) {
   const headers = new Headers(body && { "content-type": "application/json" });
   try {
-    if (hasKey()) headers.set("authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
+    if (hasKey()) headers.set("authorization", `Bearer ${getKey()}`);
   } catch {
     throw new Refusal(401, ""); // no header can carry it, so it is no key
   }

@@ -8,6 +8,7 @@ import { sortsOf } from "./view.js";
 /** `fallback` is the ranker that last answered for `auto`, once one has. */
 export function drawMasthead(info, fallback) {
   byId("change-key").hidden = !(info && (hasKey() || !info.admin));
+  byId("insights-link").hidden = !info?.admin;
   fill(byId("documents"), info && t("documents", whole(info.documents)));
   fill(byId("model"), info && liveModel(info, fallback));
 }
@@ -22,9 +23,12 @@ function liveModel({ admin, model, rankers }, fallback) {
     h("span.lamp", {}, t("liveModel")),
     h("code", { title: model.reason }, model.name),
     h("span.quiet", {}, `${rankerName(model.kind)} · ${t("trained", moment(model.trained))}`),
-    model.run_url && h("a", { href: model.run_url, target: "_blank", rel: "noreferrer" }, t("run")),
+    model.run_url && runLink(model),
   ];
 }
+
+const runLink = ({ run_url: href, run_is_served: isServed }) =>
+  isServed ? h("a", { href, target: "_blank", rel: "noreferrer" }, t("run")) : h("span.quiet", {}, t("startUi"));
 
 export function drawControls(info, view) {
   const rankers = info.admin ? info.rankers.map((ranker) => [ranker, rankerName(ranker)]) : [];

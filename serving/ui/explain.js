@@ -1,25 +1,23 @@
-// "Why this rank": each recall leg's say, the model's contributions as diverging bars, and the rules.
+// "Why this rank": each recall leg's say, what raised and lowered the score in a few groups that open, and the rules.
 
 import { h } from "./dom.js";
-import { brief, t } from "./language.js";
+import { brief, inLanguage, t } from "./language.js";
 
-const BARS = 7;
+const LEAST_SHOWN = 0.0005; // less rounds to nothing
+const GROUPS = ["words", "meaning", "clicks", "product", "visitor", "own"];
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(3)}`;
 
-/** On a phone, a long name breaks between its words. */
-const featureName = (name) => h("code", {}, name.split(/(?=[._])/).map((word) => [word, h("wbr")]));
-
 export function explanation(hit, ranker, info) {
   const { explain } = hit;
   // With no query, or with a sort, the legs' scores had no part in the order.
-  const note = { quality: "byQuality", sort: "bySort" }[ranker] ?? (explain.bm25 == null && "beyond");
+  const note = { quality: "byQuality", sort: "bySort", similar: "bySimilarity" }[ranker] ?? (explain.bm25 == null && "beyond");
   return h(
     "div.explanation",
     {},
     note ? h("p.quiet", {}, t(note)) : legs(hit, info),
-    chart(explain),
+    chart(explain, info.model?.features ?? {}),
     rules(explain),
   );
 }
@@ -37,38 +35,37 @@ function legs({ score, explain }, info) {
   );
 }
 
-/** A table, so that a screen reader gets the numbers that the bars draw. */
-function chart({ contributions, features }) {
+/** A feature with no description is one of the user's own. */
+function chart({ contributions, features }, described) {
   const { base = 0, ...shares } = contributions ?? {};
-  const largestFirst = Object.entries(shares).sort(([, a], [, b]) => Math.abs(b) - Math.abs(a));
-  if (!largestFirst.length) return null;
-  const shown = largestFirst.slice(0, BARS).filter(([, share]) => share);
-  const rest = largestFirst.slice(shown.length).map(([, share]) => share);
-  const bar = barScale(shown.map(([, share]) => share));
-  const row = (name, value, share, drawn) =>
+  const used = Object.entries(shares).filter(([, share]) => share);
+  if (!used.length) return null;
+  const groups = GROUPS.map((group) => [group, used.filter(([name]) => (described[name]?.group ?? "own") === group)]);
+  const filled = groups.filter(([, members]) => members.length);
+  const total = (members) => sum(members.map(([, share]) => share));
+  const bar = barScale([...filled.map(([, members]) => total(members)), ...used.map(([, share]) => share)]);
+  const row = (tag, label, value, share, drawn) =>
+    h(tag, {}, label, h("span.value", {}, value), h("span.plot", {}, drawn), h("span.share", {}, signed(share)));
+  const feature = ([name, share]) => {
+    const label = h("span.label", { title: name }, described[name] ? inLanguage(described[name]) : name);
+    return row("div.row.feature", label, features[name] == null ? t("missing") : brief(features[name]), share, bar(share));
+  };
+  const side = (heading, members) =>
+    members.length > 0 && [h("h4", {}, t(heading)), members.sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).map(feature)];
+  const group = ([name, members]) =>
     h(
-      "tr",
+      "details.group",
       {},
-      h("th", { scope: "row" }, name),
-      h("td.value", {}, value),
-      h("td.plot", {}, drawn),
-      h("td.share", {}, signed(share)),
+      row("summary.row", h("span.label", {}, t("groups")[name]), "", total(members), bar(total(members))),
+      side("lowered", members.filter(([, share]) => share <= -LEAST_SHOWN)),
+      side("raised", members.filter(([, share]) => share >= LEAST_SHOWN)),
     );
-  const valueOf = (name) => (features?.[name] == null ? t("missing") : brief(features[name]));
-  const heading = (name, colspan) => h("th", { scope: "col", colspan }, t(name));
   return h(
-    "table.chart",
+    "div.chart",
     {},
-    h("thead", {}, h("tr", {}, heading("feature"), heading("value"), heading("contribution", 2))),
-    h("tbody", {}, shown.map(([name, share]) => row(featureName(name), valueOf(name), share, bar(share)))),
-    // These get no bars, which would dwarf those of single features.
-    h(
-      "tfoot",
-      {},
-      rest.length > 0 && row(t("otherFeatures", rest.length), "", sum(rest)),
-      row(t("base"), "", base),
-      row(t("modelScore"), "", base + sum(Object.values(shares))),
-    ),
+    filled.map(group),
+    row("div.row.quiet", h("span.label", {}, t("base")), "", base),
+    row("div.row.total", h("span.label", {}, t("modelScore")), "", base + total(used)),
   );
 }
 

@@ -1,62 +1,113 @@
-// Facet lists, and the chips of the filters in force. A field takes one value, since its counts follow the filter.
+// Facet lists, trees and ranges, and the chips of the filters in force.
 
 import { h } from "./dom.js";
 import { t, whole } from "./language.js";
 
 const FOLDED_LENGTH = 6;
+const SIGNS = { lt: "<", lte: "≤", gt: ">", gte: "≥" };
 const unfolded = new Set(); // fields; it outlasts a redraw
 
-function toggled(filters, field, value) {
-  const changed = new Map(filters);
-  if (filters.get(field) === value) changed.delete(field);
-  else changed.set(field, value);
+const same = (first, second) => first.toLowerCase() === second.toLowerCase();
+const isUnder = (value, parent) =>
+  same(value.slice(0, parent.length), parent) && /^ ?>/.test(value.slice(parent.length));
+
+export const rangeText = (field, bounds) =>
+  Object.entries(bounds).map(([bound, value]) => `${field} ${SIGNS[bound]} ${value}`).join(", ");
+
+function withFilter(filters, field, wanted) {
+  const changed = new Map(filters).set(field, wanted);
+  if (!Object.keys(wanted).length) changed.delete(field);
   return { filters: changed };
 }
 
-export function facetLists(facets, view, actions) {
-  const filled = Object.entries(facets ?? {}).filter(([, values]) => values.length);
-  if (!filled.length) return h("p.quiet", {}, t("noFacets"));
-  return filled.map(([field, values]) => facetList(field, values, view, actions));
+/** Ticking a category unticks those above and below it, which would only repeat it or undo it. */
+function toggled(filters, field, value) {
+  const ticked = filters.get(field) ?? [];
+  const others = ticked.filter((each) => !same(each, value) && !isUnder(each, value) && !isUnder(value, each));
+  return withFilter(filters, field, ticked.some((each) => same(each, value)) ? others : [...others, value]);
 }
 
-function facetList(field, values, view, { go, redraw }) {
-  const folds = values.length > FOLDED_LENGTH + 1; // a button that hides one value saves no room
+export function facetLists(reply, info, view, actions) {
+  const names = Object.keys(reply?.facets ?? {});
+  const useful = names.filter((field) => view.filters.has(field) || narrows(reply.facets[field], reply.total));
+  if (!useful.length) return h("p.quiet", {}, t("noFacets"));
+  return useful.map((field) => {
+    const draw = info.sorts.includes(field) ? rangeFacet : keywordFacet;
+    const content = draw(field, reply.facets[field], view, actions, reply.facet_stats?.[field], info);
+    return h("div.facet", { role: "group", "aria-label": field }, h("h2", {}, field), content);
+  });
+}
+
+const narrows = (values, total) => values.length > 1 || (values.length === 1 && (values[0].count < total || total === 1));
+
+function option(field, value, label, count, pressed, onclick) {
+  const attributes = { "aria-pressed": pressed, "data-focus": JSON.stringify([field, value]), onclick };
+  return h("button.option", attributes, h("span", {}, label), h("span.count", {}, whole(count)));
+}
+
+function keywordFacet(field, values, view, { go, redraw }) {
+  const ticked = view.filters.get(field) ?? [];
+  const isTicked = (value) => ticked.some((each) => same(each, value));
+  const isChosen = (value) => isTicked(value) || ticked.some((each) => isUnder(each, value));
+  const roots = values.filter(({ parent }) => !parent);
+  const branch = ({ value, count, parent }) => {
+    const label = parent ? value.slice(parent.length).replace(/^ ?> ?/, "") : value;
+    const opens = isChosen(value) || (!parent && roots.length <= FOLDED_LENGTH / 2);
+    const children = values.filter((each) => opens && each.parent && same(each.parent, value));
+    return [
+      option(field, value, label, count, isTicked(value), () => go(toggled(view.filters, field, value))),
+      children.length > 0 && h("div.children", {}, children.map(branch)),
+    ];
+  };
+  const folds = roots.length > FOLDED_LENGTH + 1; // a button that hides one value saves no room
   const open = unfolded.has(field);
-  const option = ({ value, count }) =>
-    h(
-      "button.option",
-      {
-        "aria-pressed": view.filters.get(field) === value,
-        "data-focus": JSON.stringify([field, value]),
-        onclick: () => go(toggled(view.filters, field, value)),
-      },
-      h("span", {}, value),
-      h("span.count", {}, whole(count)),
-    );
+  const shown = roots.filter(({ value }, place) => !folds || open || place < FOLDED_LENGTH || isChosen(value));
   const fold = () => {
     if (!unfolded.delete(field)) unfolded.add(field);
     redraw();
   };
-  return h(
-    "div.facet",
-    { role: "group", "aria-label": field },
-    h("h2", {}, field),
-    (folds && !open ? values.slice(0, FOLDED_LENGTH) : values).map(option),
+  return [
+    shown.map(branch),
     folds &&
       h(
         "button.plain",
         { "aria-expanded": open, "data-focus": `fold ${field}`, onclick: fold },
-        open ? t("showFewer") : t("showMore", values.length - FOLDED_LENGTH),
+        open ? t("showFewer") : t("showMore", roots.length - shown.length),
       ),
-  );
+  ];
+}
+
+function rangeFacet(field, buckets, view, { go }, stats, info) {
+  const bounds = view.filters.get(field) ?? {};
+  const isDate = info.dates.includes(field);
+  const box = (name, value, placeholder) =>
+    h("input", {
+      type: isDate ? "text" : "number",
+      step: "any",
+      value,
+      placeholder,
+      "aria-label": t(name, field),
+      "data-focus": `${name} ${field}`,
+    });
+  const [from, to] = [box("from", bounds.gte, stats?.min), box("to", bounds.lte ?? bounds.lt, stats?.max)];
+  const submit = (event) => {
+    event.preventDefault();
+    const typed = Object.entries({ gte: from.value, lte: to.value }).filter(([, value]) => value);
+    go(withFilter(view.filters, field, Object.fromEntries(typed)));
+  };
+  const bucket = ({ value, count, range }) => {
+    const pressed = rangeText(field, range) === rangeText(field, bounds);
+    return option(field, value, value, count, pressed, () => go(withFilter(view.filters, field, pressed ? {} : range)));
+  };
+  const apply = h("button.secondary", { "data-focus": `apply ${field}`, "aria-label": t("applyRange", field) }, "→");
+  return [h("form.range", { onsubmit: submit }, from, "–", to, apply), buckets.map(bucket)];
 }
 
 export function filterChips(view, { go }) {
-  return Array.from(view.filters, ([field, value]) =>
-    h(
-      "button.chip",
-      { "aria-label": t("removeFilter", `${field}: ${value}`), onclick: () => go(toggled(view.filters, field, value)) },
-      `${field}: ${value}`,
-    ),
+  const chip = (text, change) => h("button.chip", { "aria-label": t("removeFilter", text), onclick: () => go(change) }, text);
+  return Array.from(view.filters, ([field, wanted]) =>
+    Array.isArray(wanted)
+      ? wanted.map((value) => chip(`${field}: ${value}`, toggled(view.filters, field, value)))
+      : chip(rangeText(field, wanted), withFilter(view.filters, field, {})),
   );
 }

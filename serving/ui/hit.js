@@ -1,34 +1,33 @@
-// One result: its title, snippet and fields, and its explanation when that is open.
+// One result: its image, title, price, snippet, variants and fields, and its explanation when that is open.
 
 import { h, marked } from "./dom.js";
 import { explanation } from "./explain.js";
-import { t } from "./language.js";
+import { money, t } from "./language.js";
 
+const OPTION_VALUES = 8;
 const textOf = (value) => (Array.isArray(value) ? value.join(", ") : String(value ?? ""));
+
+/** Only what a browser would fetch from a host: no script, and no path, which would be this service's. */
+const webAddress = (value) => [value].flat().find((each) => /^(https?:)?\/\//i.test(each ?? ""));
 
 // What has been done to a hit of the current reply, so that a redraw does not undo it.
 const opened = new WeakSet();
-const clicks = new WeakMap();
+export const clicks = new WeakMap();
 
-/** `report` sends a click, and is null when clicks do not count. */
-export function hitItem(hit, { rank, badge, ranker, info, report }) {
-  const field = (name) => marked(textOf(hit.fields[name]), hit.highlights[name]?.offsets);
-  const titleText = info.title === null ? "" : textOf(hit.fields[info.title]);
-  const title = titleText ? field(info.title) : hit.id;
-  const others = info.fields.filter((name) => name !== info.title && textOf(hit.fields[name]));
+export const titleOf = ({ id, fields }, info) => textOf(fields[info.title]) || id;
 
-  const receipt = h("span.receipt", { role: "status" });
-  const showReceipt = () => {
-    receipt.textContent = clicks.has(hit) ? t(clicks.get(hit) ? "clickRecorded" : "clickLost") : "";
-    receipt.classList.toggle("problem", clicks.get(hit) === false);
-  };
-  const click = async () => {
-    clicks.set(hit, await report(hit));
-    showReceipt();
-  };
-  showReceipt();
+/** With `counts`, its title takes clicks for the tracker. */
+export function hitItem(hit, { rank, badge, ranker, info, counts, go }) {
+  const { fields } = hit;
+  const field = (name) => marked(textOf(fields[name]), hit.highlights[name]?.offsets);
+  const title = textOf(fields[info.title]) ? field(info.title) : hit.id;
+  const special = [info.title, info.image, info.link, info.price, info.variants];
+  const others = info.fields.filter((name) => !special.includes(name) && textOf(fields[name]));
+  const [image, link] = [webAddress(fields[info.image]), webAddress(fields[info.link])];
+  const variants = Array.isArray(fields[info.variants]) ? fields[info.variants] : [];
 
-  const [why, panel] = hit.explain ? disclosure(hit, titleText || hit.id, () => explanation(hit, ranker, info)) : [];
+  const [why, panel] = hit.explain ? disclosure(hit, titleOf(hit, info), () => explanation(hit, ranker, info)) : [];
+  const findSimilar = () => go({ like: hit.id, query: "", filters: new Map(), sort: "" });
   return h(
     "li.hit",
     { "data-id": hit.id },
@@ -36,19 +35,54 @@ export function hitItem(hit, { rank, badge, ranker, info, report }) {
     h(
       "div.summary",
       {},
-      h("h3", {}, report ? h("button.title", { onclick: click }, title) : title),
-      hit.snippet && h("p.snippet", {}, marked(hit.snippet, hit.snippet_highlight.offsets)),
+      image && h("img", { src: image, alt: "", loading: "lazy", onerror: ({ target }) => target.classList.add("lost") }),
       h(
-        "div.facts",
+        "div.text",
         {},
-        hit.related && h("span.tag", { title: t("relatedHelp") }, t("related")),
-        others.map((name) => h("span.fact", {}, h("span.quiet", {}, name), " ", field(name))),
-        receipt,
-        why,
+        h("div.heading", {}, h("h3", {}, clickable(title, link, counts)), price(fields[info.price], variants)),
+        hit.snippet && h("p.snippet", {}, marked(hit.snippet, hit.snippet_highlight.offsets)),
+        h(
+          "div.facts",
+          {},
+          h("code.id", {}, hit.id),
+          hit.related && h("span.tag", { title: t("relatedHelp") }, t("relatedTag")),
+          options(variants).map(([name, values]) => fact(name, values)),
+          others.map((name) => fact(name, field(name))),
+          receipt(hit),
+          h("span.actions", {}, h("button.plain", { onclick: findSimilar }, t("similar")), why),
+        ),
       ),
     ),
     panel,
   );
+}
+
+const fact = (name, value) => h("span.fact", {}, h("span.quiet", {}, name), " ", value);
+
+function clickable(title, link, counts) {
+  if (link) return h("a.title", { href: link, target: "_blank", rel: "noreferrer" }, title);
+  return counts ? h("button.title", { "data-click": "" }, title) : title;
+}
+
+function price(least, variants) {
+  if (typeof least !== "number") return null;
+  const varies = variants.some((variant) => variant?.price > least);
+  return h("span.price", {}, varies ? t("priceFrom", money(least)) : money(least));
+}
+
+/** Each option with the values that it comes in. */
+function options(variants) {
+  const chosen = variants.flatMap((variant) => Object.entries(variant?.options ?? {}));
+  return [...new Set(chosen.map(([name]) => name))].map((name) => {
+    const values = [...new Set(chosen.filter(([each]) => each === name).map(([, value]) => value))];
+    return [name, values.slice(0, OPTION_VALUES).join(", ") + (values.length > OPTION_VALUES ? ", …" : "")];
+  });
+}
+
+export function receipt(hit, element = h("span.receipt", { role: "status" })) {
+  element.textContent = clicks.has(hit) ? t(clicks.get(hit) ? "clickRecorded" : "clickLost") : "";
+  element.classList.toggle("problem", clicks.get(hit) === false);
+  return element;
 }
 
 /** A button, and the panel that it opens. The content is made only when it is wanted. */

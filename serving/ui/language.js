@@ -15,8 +15,13 @@ export function t(name, ...values) {
   return typeof text === "function" ? text(...values) : text;
 }
 
+export const inLanguage = (texts) => texts[language];
 export const rankerName = (ranker) => t("rankers")[ranker] ?? ranker;
 export const whole = (number) => Math.round(number).toLocaleString(TAGS[language]);
+export const money = (number) =>
+  number.toLocaleString(TAGS[language], { minimumFractionDigits: Number.isInteger(number) ? 0 : 2 });
+export const percent = (share) =>
+  share == null ? "–" : share.toLocaleString(TAGS[language], { style: "percent", maximumFractionDigits: 1 });
 export const moment = (time) =>
   new Date(time).toLocaleString(TAGS[language], { dateStyle: "medium", timeStyle: "short" });
 

@@ -1,16 +1,23 @@
 // Holds the page's state, and joins the controls to the address bar and the service.
 
-import { call, hasKey, sessionId, setKey, takeKeyFromAddress } from "./api.js";
+import { call, getKey, hasKey, setKey, takeKeyFromAddress } from "./api.js";
 import { drawControls, drawMasthead } from "./controls.js";
 import { byId, fill, keepingFocus } from "./dom.js";
+import { clicks, receipt } from "./hit.js";
+import { drawInsights } from "./insights.js";
 import { switchLanguage, t, translatePage } from "./language.js";
 import { lightTwins } from "./moves.js";
 import { drawResults, errorState } from "./results.js";
 import { search } from "./search.js";
-import { readView, writeView } from "./view.js";
+import { suggestUnder } from "./suggest.js";
+import { tracker } from "./track.js";
+import { readView, rememberLogged, writeView } from "./view.js";
 
 const [query, results, feedback] = ["query", "results", "feedback"].map(byId);
 
+const tracking = tracker({ key: getKey, beacon: false });
+
+let insights = null;
 let info = null; // null until the service lets us in
 let barrier = null; // why it has not
 let outcome = null; // of the latest search to finish
@@ -27,26 +34,53 @@ const actions = {
     results.focus({ preventScroll: true });
     scrollTo(0, 0);
   },
-  report(reply, hit) {
-    const click = { search_id: reply.search_id, doc_id: hit.id, action: "click", session_id: sessionId() };
-    return call("/feedback", click).then(
-      () => true,
-      () => false,
-    );
-  },
 };
 
 function draw() {
   const locked = barrier?.status === 401;
   translatePage();
   drawMasthead(info, fallback);
-  byId("bench").hidden = !info;
+  const showsInsights = Boolean(info && readView(info).insights);
+  byId("bench").hidden = !info || showsInsights;
+  byId("insights").hidden = !showsInsights;
   byId("gate").hidden = !locked;
   fill(byId("key-problem"), locked && hasKey() && t("wrongKey"));
   fill(byId("outage"), barrier && !locked && errorState(barrier, connect));
   if (!info) return;
   drawControls(info, readView(info));
+  if (showsInsights && insights) drawInsights(byId("insights"), insights);
   if (outcome) keepingFocus(() => drawResults(outcome, info, actions), results);
+  track();
+}
+
+function track() {
+  tracking.stop();
+  if (!(outcome?.logged && feedback.checked)) return;
+  const { hits } = outcome.columns[0];
+  tracking.watch(byId("columns"), outcome.logged, (id, stored) => {
+    const hit = hits.find((each) => each.id === id);
+    clicks.set(hit, stored);
+    const element = byId("columns").querySelector(`[data-id="${CSS.escape(id)}"] .receipt`);
+    if (element) receipt(hit, element);
+  });
+}
+
+/** The live model may have changed, or `ltr ui` have been started. */
+async function refreshHeader() {
+  const latest = info && (await call("/info").catch(() => null));
+  if (!info || latest?.admin !== info.admin) return;
+  info = latest;
+  drawMasthead(info, fallback);
+}
+
+async function loadInsights() {
+  fill(byId("insights"), t("reading"));
+  try {
+    insights = await call("/insights");
+    draw();
+  } catch (error) {
+    fill(byId("insights"), errorState(error, loadInsights));
+  }
 }
 
 function shutOut(error) {
@@ -68,7 +102,7 @@ async function connect() {
 
 function followAddress() {
   query.value = readView(info).query;
-  return load();
+  return readView(info).insights ? loadInsights() : load();
 }
 
 /** Any change but a turn of the page starts again from the first. */
@@ -85,8 +119,11 @@ async function load() {
   results.setAttribute("aria-busy", true);
   const latest = await search(view, info, { feedback: feedback.checked, signal }).catch((error) => ({ view, error }));
   if (signal.aborted) return; // a later search has taken over
-  results.setAttribute("aria-busy", false);
   if (latest.error?.status === 401) return shutOut(latest.error);
+  if (latest.logged) rememberLogged(latest.logged);
+  if (info.admin && latest.columns && latest.columns[0].reply.model !== (info.model?.name ?? null)) await refreshHeader();
+  if (signal.aborted) return;
+  results.setAttribute("aria-busy", false);
   const answerer = latest.columns?.[0].reply.ranker;
   if (view.ranker === "auto" && ["blend", "late-interaction", "cross-encoder"].includes(answerer)) fallback = answerer;
   outcome = latest;
@@ -103,8 +140,9 @@ query.addEventListener("keydown", (event) => {
 });
 byId("search").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (!composing) go({ query: query.value.trim() });
+  if (!composing) go({ query: query.value.trim(), like: "" });
 });
+suggestUnder(query, byId("suggestions"), (text) => go({ query: text, like: "" }));
 
 for (const name of ["ranker", "versus", "sort"]) {
   byId(name).addEventListener("change", ({ target }) => go({ [name]: target.value, query: query.value.trim() }));
@@ -132,6 +170,7 @@ byId("skip").addEventListener("click", (event) => {
   results.focus();
 });
 
+addEventListener("focus", refreshHeader);
 addEventListener("popstate", () => info && followAddress());
 addEventListener("keydown", (event) => {
   const typing = event.target === query || event.target === byId("key");

@@ -17,6 +17,12 @@ export function moveBadge(hit, columns) {
   return badge("same", "=", t("same", ranker));
 }
 
+/** The second ranker's own hits for the documents that it moved down off this page. */
+export function fallen([first, second], offset) {
+  const wasShown = (hit) => first.hits.some(({ id }) => id === hit.id);
+  return second.reply.hits.slice(offset + second.hits.length).filter(wasShown);
+}
+
 export function moveSummary(columns) {
   const gains = columns[1].hits.map((hit) => gain(hit, columns));
   const kinds = [(places) => places > 0, (places) => places < 0, (places) => places === null];

@@ -1,4 +1,7 @@
+from dataclasses import replace
+from functools import partial
 from math import log
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,6 +13,9 @@ from ltr.features.definitions.title import edit_similarity, trigram_similarity
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.assembly import assemble
+from ltr.features.registry import Subject
+from ltr.ranking.context import Context, EngineScores
+from ltr.ranking.retriever import visitor_with
 
 ROWS = [
     {"title": "Iron Man", "cast": ["Robert Downey", "Jeff Bridges"], "year": 2008, "votes": 900},
@@ -73,3 +79,17 @@ def test_spelling_is_compared_as_rapidfuzz_and_a_set_of_trigrams_would(query, ti
     ours, theirs = ([f" {text} "[n : n + 3] for n in range(len(text))] for text in (query, title))
     dice = 2 * len(set(ours) & set(theirs)) / (len(set(ours)) + len(theirs) or 1)
     assert trigram_similarity(letters, titles)[0] == pytest.approx(dice)
+
+
+def test_every_feature_is_described_in_both_languages(trained_shop):
+    cascade = assemble(trained_shop)
+    trees = cascade.trained.scorer
+    blank = cascade.retriever.gather("kettle")
+    context = Context(partial(visitor_with, {}, blank.index), EngineScores.of({"es": {"1": 1}}), {"device": "phone"})
+    history = replace(trees.history, judgments=trees.history.clicks, context_clicks=trees.history.clicks)
+    names = [
+        n for each in get_args(Subject) for n in compute_features(replace(blank, context=context), history, each).names
+    ]
+    described = {name: trees.features.describe(name) for name in names}
+    assert [name for name, each in described.items() if not each or each.zh.isascii() or "{" in each.en + each.zh] == []
+    assert described["bm25.title"].en == "Its title matches the words"

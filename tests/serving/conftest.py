@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +29,9 @@ def serve(ltr_command, environment, free_port, eventually):
     """The real BentoML service, with two workers. MLflow is down throughout."""
 
     @contextmanager
-    def running(workspace, *, as_admin=True, **variables):
+    def running(workspace, *, as_admin=True, workers=2, **variables):
         port = free_port()
-        command = [ltr_command, "serve", "--port", str(port), "--workers", "2"]
+        command = [ltr_command, "serve", "--port", str(port), "--workers", str(workers)]
         variables |= environment | {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
         # A connection for each request, so that both workers get some.
         headers = {"connection": "close"}
@@ -46,3 +48,14 @@ def serve(ltr_command, environment, free_port, eventually):
                 process.terminate()
 
     return running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None)
+    if chromium is None:
+        pytest.skip("Chromium is not installed")
+    quiet = ["background-networking", "component-update", "sync", "quic"]
+    options = [*(f"--disable-{each}" for each in quiet), "--no-first-run"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=options) as browser:
+        yield browser

@@ -3,31 +3,21 @@
 import html
 import json
 import re
-import shutil
 from contextlib import ExitStack
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ltr.features.events.log import EventLog
 
 PUBLIC, ADMIN = "for-the-storefront", "for-the-team"
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None)
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--disable-quic",
-]
 MARKUP = {
     "title": '🎉🎉 <img src=x onerror="alert(1)"> Zeppelin &amp; <b>bold</b>',
     "description": "🎈 <script>alert(2)</script> A zeppelin </p><h1>" + "wide" * 30,
     "brand": "<i onclick=alert(3)>Acme</i>",
 }
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
 expect.set_options(timeout=30_000)
 
 
@@ -48,12 +38,6 @@ def client(serve, workspace, eventually):
         # Many times running, so that both workers have it.
         assert eventually(lambda: all(ids(client, "zeppelin") == ["markup"] for _ in range(30)))
         yield client
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET) as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -103,7 +87,7 @@ def search(page, query):
 
 
 def shown(page, column=0):
-    hits = settled(page).locator(".column").nth(column).locator(".hit")
+    hits = settled(page).locator(".column").nth(column).locator(".served .hit")
     return hits.evaluate_all("hits => hits.map(hit => hit.dataset.id)")
 
 
@@ -130,8 +114,20 @@ def test_the_page_opens_on_results_and_names_the_live_model(visit, client):
     expect(page.get_by_role("link", name="View its run")).to_have_attribute("href", model["run_url"])
 
 
+def test_the_header_follows_a_promotion_and_says_when_no_run_can_be_shown(visit, client):
+    page, info = visit(), client.get("/info").json()
+    info["model"] |= {"name": "the-next-model", "run_is_served": False}
+    page.route("**/info", lambda route: route.fulfill(json=info))
+    page.route("**/search", lambda route: route.fulfill(json=route.fetch().json() | {"model": "the-next-model"}))
+    search(page, "kettle")
+    expect(page.locator("#model")).to_contain_text(re.compile("the-next-model.*Start “ltr ui”"))
+
+
 def test_with_no_model_and_no_title_the_page_names_what_serves_and_shows_ids(visit, client):
-    page, info = visit(), client.get("/info").json() | {"model": None, "title": None, "fields": ["price"]}
+    page, info = (
+        visit(),
+        client.get("/info").json() | {"model": None, "title": None, "price": None, "fields": ["price"]},
+    )
     page.route("**/info", lambda route: route.fulfill(json=info))
     page.reload()
     expect(page.locator("#model")).to_contain_text("Blend serves instead")
@@ -185,7 +181,7 @@ def test_later_pages_continue_the_first(visit, client):
         page.get_by_role("button", name="Next").click()
         seen += shown(page)
     assert seen == ids(client, "black", limit=30)
-    assert [body["continues"] for body in sent] == [first.value.json()["search_id"]] * 2
+    assert [body["continues"] for body in sent if "facets" in body] == [first.value.json()["search_id"]] * 2
     expect(page.locator(".rank").first).to_have_text("21")
 
 
@@ -203,29 +199,51 @@ def test_two_rankers_stand_side_by_side_with_what_moved(visit, client):
 
     moves = [move(*each) for each in enumerate(after)]
     assert set(moves) != {"="}
-    expect(page.locator(".move")).to_have_text(moves)
+    expect(page.locator(".served .move")).to_have_text(moves)
+    deeper = ids(client, "quiet fan", ranker="lambdamart", limit=50)[10:]
+    fell = page.locator(".column > ol .hit")
+    assert fell.evaluate_all("hits => hits.map(hit => hit.dataset.id)") == [
+        each for each in deeper if each in before[:10]
+    ]
+    expect(fell.locator(".move:not(.down)")).to_have_count(0)
 
 
-def test_the_chart_draws_the_largest_contributions(visit, client):
+def test_a_few_groups_add_up_to_the_score_and_open_on_plain_words(visit, client):
     page, explain = visit(q="quiet fan"), ask(client, "quiet fan", explain=True)["hits"][0]["explain"]
+    described = client.get("/info").json()["model"]["features"]
     page.get_by_role("button", name="Why this rank").first.click()
-    shares = {name: share for name, share in explain["contributions"].items() if name != "base" and share}
-    largest = sorted(shares, key=lambda name: -abs(shares[name]))[:7]
-    expect(page.locator(".chart code")).to_have_text(largest)
     expect(page.locator(".legs")).to_contain_text(f"rank {explain['bm25_rank']}")
-    zero = page.locator(".axis").first.bounding_box()["x"]
-    boxes = [bar.bounding_box() for bar in page.locator(".bar").all()[: len(largest)]]
+    leading = [float(each.replace("−", "-")) for each in page.locator(".row:not(.feature) .share").all_inner_texts()]
+    assert len(leading) <= 7 and sum(leading[:-1]) == pytest.approx(leading[-1], abs=0.005)
+    assert leading[-1] == pytest.approx(sum(explain["contributions"].values()), abs=0.001)
+
+    page.get_by_text("Words", exact=True).click()
+    words = {name: share for name, share in explain["contributions"].items() if abs(share) >= 5e-4 and name != "base"}
+    words = {name: share for name, share in words.items() if described[name]["group"] == "words"}
+    order = sorted(words, key=lambda name: (words[name] > 0, -abs(words[name])))
+    group = page.locator(".group[open]")
+    expect(group.locator(".feature .label")).to_have_text([described[name]["en"] for name in order])
+    expect(group.locator("h4")).to_have_text(["Lowered it", "Raised it"])
+    zero = group.locator(".axis").first.bounding_box()["x"]
+    boxes = [bar.bounding_box() for bar in group.locator(".feature .bar").all()]
     lengths = [2 * (box["x"] - zero) + box["width"] for box in boxes]  # negative to the left of the axis
-    scale = lengths[0] / shares[largest[0]]
-    assert scale > 0
-    assert lengths == pytest.approx([scale * shares[name] for name in largest], abs=1)
+    scale = max(lengths) / max(words.values())
+    assert lengths == pytest.approx([scale * words[name] for name in order], abs=1.5)
 
 
 def test_a_hit_that_a_rule_placed_names_the_rule(visit):
     pinned = visit(q="toaster", ranker="bm25").locator(".hit").first
     pinned.get_by_role("button", name="Why this rank").click()
     expect(pinned.locator(".rules")).to_contain_text("Airship week")
-    expect(pinned.get_by_text("related", exact=True)).to_be_visible()
+
+
+def test_related_results_stand_under_their_own_heading(visit, client):
+    page, reply = visit(), ask(client, "kettle", count=True)
+    reply |= {"total": 0, "hits": [hit | {"related": True} for hit in reply["hits"]]}
+    page.route("**/search", lambda route: route.fulfill(json=reply))
+    search(page, "kettle")
+    expect(page.locator("#status")).to_have_text("No exact match for “kettle”")
+    expect(page.locator("h2.apart + ol .hit")).to_have_count(10)
 
 
 def test_a_click_reaches_the_event_log_only_while_the_switch_is_on(visit, workspace):
@@ -242,14 +260,80 @@ def test_a_click_reaches_the_event_log_only_while_the_switch_is_on(visit, worksp
     page.locator(".hit h3").nth(1).get_by_role("button").click()
     expect(page.get_by_text("Click recorded")).to_be_visible()
     rows = log.impressions().filter(search_id=logged.value.json()["search_id"])
-    assert rows.select("doc_id", "clicked").rows() == [(doc_id, doc_id == hits[1]) for doc_id in hits]
+    assert 2 < rows.height < len(hits)  # those below the fold were not seen
+    assert rows.select("doc_id", "clicked").rows() == [(doc_id, doc_id == hits[1]) for doc_id in hits[: rows.height]]
     assert rows["session_id"].null_count() == 0
 
     switch.uncheck()
     title.click()
     search(page, "lamp")
-    assert [body.get("action") or body["log"] for body in sent] == [True, "click", False]
+    assert [body["log"] for body in sent if "log" in body] == [True, False]
     assert len(log.live.searches()) == before + 1
+
+
+def test_back_logs_no_second_search_and_its_clicks_go_to_the_first(visit, workspace):
+    page, log = visit(q="kettle"), EventLog(workspace.events)
+    with page.expect_response("**/search") as first:
+        page.get_by_role("switch").check()
+    search(settled(page), "lamp")
+    before = len(log.live.searches())
+    page.go_back()
+    expect(page.locator("#status")).to_contain_text("kettle")
+    page.locator(".hit h3 button").first.click()
+    expect(page.get_by_text("Click recorded")).to_be_visible()
+    assert len(log.live.searches()) == before
+    assert log.impressions().filter(search_id=first.value.json()["search_id"])["clicked"][0]
+
+
+def test_the_box_suggests_by_keyboard_and_by_mouse(visit, client):
+    page = visit()
+    offered = [
+        each["text"] for each in client.post("/suggest", json={"query": "ket", "limit": 8}).json()["suggestions"]
+    ]
+    page.get_by_role("searchbox").fill("ket")
+    expect(page.locator("#suggestions").get_by_role("option")).to_have_text(offered)
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#status")).to_contain_text(f"“{offered[1]}”")
+    page.get_by_role("searchbox").fill("ket")
+    page.get_by_role("option", name=offered[0], exact=True).click()
+    expect(page.locator("#status")).to_contain_text(f"“{offered[0]}”")
+    expect(page.locator("#suggestions")).to_be_hidden()
+
+
+def test_two_brands_and_a_price_range_filter_together(visit, client):
+    page = visit(q="kettle")
+    brands = [each["value"] for each in ask(client, "kettle", facets=["brand"])["facets"]["brand"][:2]]
+    for brand in brands:
+        settled(page).get_by_role("group", name="brand").get_by_role("button", name=brand).click()
+    assert shown(page) == ids(client, "kettle", filters={"brand": brands})
+    page.get_by_label("price to").fill("40")
+    page.keyboard.press("Enter")
+    page.reload()
+    assert shown(page) == ids(client, "kettle", filters={"brand": brands, "price": {"lte": 40}})
+    expect(page.locator(".chip")).to_have_text([*(f"brand: {brand}" for brand in brands), "price ≤ 40"])
+
+
+def test_a_hit_leads_to_similar_ones(visit, client):
+    page = visit(q="kettle")
+    first = shown(page)[0]
+    page.get_by_role("button", name="Similar").first.click()
+    expect(page.locator("#status")).to_contain_text("Similar to")
+    assert shown(page) == [
+        hit["id"] for hit in client.post("/similar", json={"id": first, "log": False}).json()["hits"]
+    ]
+
+
+def test_insights_link_each_query_to_its_results_for_the_admin_alone(visit, client):
+    query = "<xqzvwk>"
+    ask(client, query, log=True)
+    page = visit()
+    page.get_by_role("link", name="Insights").click()
+    expect(page.locator(".days").first.locator(".released")).to_have_count(1)
+    page.get_by_role("region", name="Found nothing").get_by_role("link", name=query).click()
+    expect(page.get_by_role("searchbox")).to_have_value(query)
+    expect(visit(key=PUBLIC, insights="").get_by_role("link", name="Insights")).to_have_count(0)
+    assert client.get("/insights", headers={"authorization": f"Bearer {PUBLIC}"}).status_code == 403
 
 
 def test_a_comparison_is_never_logged(visit):
@@ -296,7 +380,9 @@ def test_a_refusal_and_a_degraded_reply_say_why(visit, client):
     degraded = ask(client, "kettle", ranker="cross-encoder", count=True)
     page.route("**/search", lambda route: route.fulfill(json=degraded), times=1)
     page.get_by_role("button", name="Try again").click()
-    expect(page.locator(".warning")).to_contain_text(degraded["degraded"])
+    expect(page.locator(".warning")).to_have_text(
+        f"The cross-encoder could not answer, so a simpler ranker did.{degraded['degraded'][0]}"
+    )
 
 
 def test_the_page_asks_for_a_key_and_hides_what_the_public_one_cannot_do(visit, client):
@@ -351,7 +437,8 @@ def test_a_chinese_browser_gets_chinese_and_may_switch(visit):
     expect(page.locator("html")).to_have_attribute("lang", "en")
     english, chinese = page.evaluate(
         """import("/page/strings.js").then(({ STRINGS }) =>
-            [STRINGS.en, STRINGS.zh].map((each) => Object.keys({ ...each, ...each.rankers })))"""
+            [STRINGS.en, STRINGS.zh].map((each) =>
+                Object.keys({ ...each, ...each.rankers, ...each.reasons, ...each.groups })))"""
     )
     assert english == chinese
 
@@ -365,7 +452,7 @@ def test_nothing_is_searched_while_a_word_is_being_composed(visit):
     page.keyboard.insert_text("水壶")
     page.keyboard.press("Enter")
     expect(page.locator("#status")).to_contain_text("水壶")
-    assert [body["query"] for body in sent] == ["水壶"]
+    assert [body["query"] for body in sent if "facets" in body] == ["水壶"]
 
 
 def test_the_printed_address_brings_its_key_and_then_drops_it(visit, client):

@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import ltr
-from ltr.features.events.log import EventLog
+from ltr.features.events.log import EventLog, with_query_keys
+from ltr.training.data.steering import ORIGINS, with_sources
+from ltr.training.data.traffic import usable_traffic
 
 ROOT = Path(__file__).parents[2]
 
@@ -162,3 +165,43 @@ def test_a_caller_says_what_was_seen_and_reports_a_purchase_with_no_search(clien
         client.post(route, json=body).raise_for_status()
     rows = EventLog(workspace.events).impressions().filter(**search)
     assert rows.select("doc_id", "position", "value").rows() == [(ids[0], 1, None), (ids[2], 2, 30)]
+
+
+def test_a_batch_stores_what_it_can_and_names_the_rest(client, workspace):
+    reply = client.post("/search", json={"query": "kettle", "limit": 3}).json()
+    first, second, _ = (hit["id"] for hit in reply["hits"])
+    events = [
+        {"search_id": "unknown", "doc_id": first, "action": "click"},
+        {"search_id": reply["search_id"], "doc_ids": [first, second]},
+        {"search_id": reply["search_id"], "doc_id": second, "action": "click"},
+    ]
+    assert [each["index"] for each in client.post("/feedback", json=events).json()["refused"]] == [0]
+    rows = EventLog(workspace.events).impressions().filter(search_id=reply["search_id"])
+    assert rows.select("doc_id", "clicked").rows() == [(first, False), (second, True)]
+    assert client.post("/feedback", json=[events[0] | {"action": "hover"}]).json()["field"] == "0.action"
+    assert client.post("/feedback", json=events * 40).status_code == 422
+
+
+def test_the_examples_in_the_openapi_page_are_accepted(client):
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    routes = {
+        "SearchRequest": "/search",
+        "RerankRequest": "/rerank",
+        "SuggestRequest": "/suggest",
+        "Feedback": "/feedback",
+    }
+    for name, path in routes.items():
+        assert client.post(path, json=schemas[name]["examples"][0]).status_code == 200, name
+
+
+def test_a_similar_list_takes_clicks_and_teaches_no_ranking(client, workspace):
+    original = client.post("/search", json={"query": "kettle", "log": False}).json()["hits"][0]["id"]
+    reply = client.post("/similar", json={"id": original}).json()
+    assert "kettle" in reply["hits"][0]["fields"]["title"].lower()
+    click = {"search_id": reply["search_id"], "doc_id": reply["hits"][0]["id"], "action": "click"}
+    assert client.post("/feedback", json=click).status_code == 200
+    rows = with_query_keys(EventLog(workspace.events).impressions()).filter(search_id=reply["search_id"])
+    sourced = with_sources(rows, EventLog(workspace.events).live.searches(columns=ORIGINS))
+    traffic = usable_traffic(sourced, ltr.load(workspace.root).cascade.retriever.index, np.zeros(0))
+    assert (traffic.shown.height, traffic.left_out["similar_lists"]) == (0, 1)
+    assert client.post("/similar", json={"id": "none"}).status_code == client.get("/documents/none").status_code == 404

@@ -22,7 +22,8 @@ _PAIR = ("key", "doc_id")
 IS_BROWSER = pl.col("sender").is_in(BROWSERS).fill_null(False)
 _IS_LOCAL = pl.col("address").str.starts_with(LOCAL_ADDRESS)
 IS_CROWD = _IS_LOCAL & visitors().is_null()  # perhaps one caller, and perhaps every visitor
-IS_OWN_LIST = IS_BROWSER & pl.col("request").str.contains(f'"{RERANKED}":true', literal=True).fill_null(False)
+# A browser chose the documents, by reranking them or by a filter on their ids.
+IS_OWN_LIST = IS_BROWSER & pl.col("request").str.contains(f'"{RERANKED}":true|"_?id":').fill_null(False)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class Traffic:
 
 def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_from: datetime | None = None) -> Traffic:
     """`impressions` come `with_sources`. A search is `new` unless it is before `new_from`, or has been `learnt`."""
+    similar_lists = impressions.filter(ranker="similar")["search"].n_unique()
+    impressions = impressions.filter(pl.col("ranker").ne_missing("similar"))
     steering = suspected_steering(impressions)
     own_lists = impressions.filter(IS_OWN_LIST)["search"].n_unique()
     impressions = impressions.filter(~IS_OWN_LIST)
@@ -69,6 +71,7 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     bounded = within_bounds(usable)
     left_out = {
         "browsers_lists": own_lists,
+        "similar_lists": similar_lists,
         "bounded_results": usable.height - bounded.height,
         "sorted_searches": sorted_searches,
         "bot_searches": int(searches["bot"].sum()),

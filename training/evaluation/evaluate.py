@@ -96,7 +96,7 @@ def evaluate(workspace: Workspace, cascade: Cascade, question: Question) -> Repo
         judgments=file.name if file else "golden judgments",
         judgments_version=judgments_version(judgments),
         notes=notes,
-        summary=summarise(run_rankers(cascade, queries, rankers, bands, question.cross_encoder_queries)),
+        summary=summarise(run_rankers(cascade, queries, rankers, bands, question.cross_encoder_queries), index),
         rules=rule_costs(cascade, queries),
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.trained.scorer else "blend"),
     )

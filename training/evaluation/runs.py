@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from ltr.index.interface import EVERYTHING, Index
 from ltr.measures import metrics
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
@@ -21,7 +22,6 @@ Band = Literal["head", "tail", "unseen"]
 
 CUTOFF = 10
 DEPTHS = (5, 10, 20, 30, 50, 75, 100, 150, 200, 300, 500, 1000)
-SHOWN_RESULTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class Outcome:
     candidates: int
     ms: float
     fell_back: bool
-    leading: list[str]  # the first few results, as people read them
+    first_page: list[str]  # ids
+    ranks: dict[str, int | None]  # of the relevant documents that are not on it; None where recall missed one
+    grades: Mapping[str, float]
 
 
 def traffic_bands(searches: pl.DataFrame) -> dict[str, Band]:
@@ -106,6 +108,7 @@ def outcome_of(
     pool = ranked
     if min(grades.values()) <= 0:
         pool = [candidates.ids[i] for i in cascade.rank(candidates, ranker, sorted(grades)).order]
+    rank_of = {doc_id: rank for rank, doc_id in enumerate(ranked, start=1)}
     return Outcome(
         query=query.text,
         kind=candidates.kind,
@@ -121,19 +124,17 @@ def outcome_of(
         candidates=len(ranked),
         ms=seconds * 1000,
         fell_back=bool(ranking.degraded),
-        leading=[
-            f"{label_of(candidates, i)} [{_grade(grades.get(candidates.ids[i]))}]"
-            for i in ranking.order[:SHOWN_RESULTS].tolist()
-        ],
+        first_page=ranked[:CUTOFF],
+        ranks={
+            doc_id: rank_of.get(doc_id) for doc_id in grades if grades[doc_id] > 0 and doc_id not in ranked[:CUTOFF]
+        },
+        grades=grades,
     )
 
 
-def label_of(candidates: Candidates, i: int) -> str:
-    """The title, or else the start of the text."""
-    columns = [*candidates.signature.named("title"), *candidates.signature.named("text")]
-    texts = (candidates.documents[column][i] for column in columns)
-    return str(next(filter(None, texts), candidates.ids[i]))[:100]
-
-
-def _grade(grade: float | None) -> str:
-    return "?" if grade is None else f"{grade:g}"
+def labels_of(ids: Sequence[str], index: Index) -> dict[str, str]:
+    """For those that are in the index: the title, or else the start of the text."""
+    reader = index.reader()
+    columns = [*reader.signature.named("title"), *reader.signature.named("text")]
+    documents = reader.documents(reader.fetch([], list(dict.fromkeys(ids)), EVERYTHING)[1], columns)
+    return {doc_id: next(filter(None, texts), "")[:100] for doc_id, *texts in documents.iter_rows()}

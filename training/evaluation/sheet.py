@@ -14,7 +14,7 @@ from ltr.ranking.messages import Ranker
 from ltr.ranking.snippets import Highlighter
 from ltr.runtime.progress import track
 from ltr.storage.atomic import staged_file
-from ltr.training.evaluation.runs import CUTOFF, label_of
+from ltr.training.evaluation.runs import CUTOFF, labels_of
 
 _QUERIES_READ = 10  # for each one wanted, so that rare kinds turn up
 _COLUMNS = ["query", "kind", "doc_id", "title", "text", "grade"]
@@ -34,7 +34,7 @@ def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) ->
     for key, text in track(shuffled.select("key", "query").head(queries * _QUERIES_READ).rows(), "Sampling"):
         candidates = cascade.retriever.gather(text)
         rows: list[tuple[str, ...]] = [
-            (text, candidates.kind, candidates.ids[i], label_of(candidates, i), _excerpt(cascade, candidates, i))
+            (text, candidates.kind, candidates.ids[i], _label(candidates, i), _excerpt(cascade, candidates, i))
             for i in _pool(cascade, candidates)
             if (key, candidates.ids[i]) not in judged
         ]
@@ -59,6 +59,11 @@ def _pool(cascade: Cascade, candidates: Candidates) -> list[int]:
     for ranker, depth in depths.items():
         pooled.update(cascade.rank(candidates, ranker).order[:depth].tolist())
     return sorted(pooled, key=lambda i: candidates.ids[i])  # not by rank, which would sway the labels
+
+
+def _label(candidates: Candidates, i: int) -> str:
+    doc_id = candidates.ids[i]
+    return labels_of([doc_id], candidates.index)[doc_id] or doc_id
 
 
 def _excerpt(cascade: Cascade, candidates: Candidates, row: int) -> str:

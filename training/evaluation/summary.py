@@ -1,15 +1,17 @@
 """Per-query outcomes to the figures of a report."""
 
+import math
 from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
 from pydantic import BaseModel
 
+from ltr.index.interface import Index
 from ltr.measures.statistics import Estimate
 from ltr.ranking.candidates import QueryKind
 from ltr.ranking.messages import Ranker
-from ltr.training.evaluation.runs import DEPTHS, Band, Outcome
+from ltr.training.evaluation.runs import DEPTHS, Band, Outcome, labels_of
 
 BASELINE: Ranker = "blend"
 SIMPLEST_FIRST: tuple[Ranker, ...] = (
@@ -23,6 +25,7 @@ SIMPLEST_FIRST: tuple[Ranker, ...] = (
     "lambdamart",
 )
 EXAMPLES = 10
+MISSED_SHOWN = 10
 
 
 class Scores(BaseModel, frozen=True):
@@ -46,6 +49,7 @@ class Example(BaseModel, frozen=True):
     gain: float
     before: list[str]
     after: list[str]
+    missed: list[str]  # the relevant documents that `after` lacks, the best first
 
 
 class Summary(BaseModel, frozen=True):
@@ -64,11 +68,16 @@ class Summary(BaseModel, frozen=True):
         return dict([*self.by_kind.items(), *self.by_traffic.items()])
 
 
-def summarise(outcomes: Sequence[Outcome]) -> Summary:
+def summarise(outcomes: Sequence[Outcome], index: Index | None = None) -> Summary:
+    """With an `index`, the examples have each document's title beside its id."""
     rankers = _by_ranker(outcomes)
     after = list(rankers)[-1]
     before: Ranker = "bm25" if after == BASELINE and "bm25" in rankers else BASELINE
-    examples = _examples_by_gain(rankers[before], rankers[after])
+    earlier = {outcome.query: outcome for outcome in rankers[before]}
+    pairs = sorted(
+        ((earlier[each.query], each) for each in rankers[after]), key=lambda pair: pair[1].ndcg - pair[0].ndcg
+    )
+    worst = sorted(pairs, key=lambda pair: pair[1].ndcg)
     kinds = {kind: [outcome for outcome in outcomes if outcome.kind == kind] for kind in get_args(QueryKind)}
     bands = {band: [outcome for outcome in outcomes if outcome.band == band] for band in get_args(Band)}
     return Summary(
@@ -78,26 +87,35 @@ def summarise(outcomes: Sequence[Outcome]) -> Summary:
         by_traffic={band: _scores_by_ranker(group) for band, group in bands.items() if group},
         recall_by_depth={name: _recall_curve(group) for name, group in rankers.items() if name != "cross-encoder"},
         compared=(before, after),
-        wins=[example for example in examples[::-1][:EXAMPLES] if example.gain > 0],
-        losses=[example for example in examples[:EXAMPLES] if example.gain < 0],
-        worst=[example for example in sorted(examples, key=lambda e: e.ndcg)[:EXAMPLES] if example.ndcg < 1],
+        wins=[_example(old, new, index) for old, new in pairs[::-1][:EXAMPLES] if new.ndcg > old.ndcg],
+        losses=[_example(old, new, index) for old, new in pairs[:EXAMPLES] if new.ndcg < old.ndcg],
+        worst=[_example(old, new, index) for old, new in worst[:EXAMPLES] if new.ndcg < 1],
     )
 
 
-def _examples_by_gain(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[Example]:
-    earlier = {outcome.query: outcome for outcome in before}
-    examples = [
-        Example(
-            query=outcome.query,
-            kind=outcome.kind,
-            ndcg=outcome.ndcg,
-            gain=outcome.ndcg - earlier[outcome.query].ndcg,
-            before=earlier[outcome.query].leading,
-            after=outcome.leading,
-        )
-        for outcome in after
-    ]
-    return sorted(examples, key=lambda example: example.gain)
+def _example(before: Outcome, after: Outcome, index: Index | None) -> Example:
+    grades = after.grades
+    missed = sorted(after.ranks, key=lambda doc_id: (-grades[doc_id], after.ranks[doc_id] or math.inf))[:MISSED_SHOWN]
+    labels = {} if index is None else labels_of([*before.first_page, *after.first_page, *missed], index)
+
+    def line(doc_id: str) -> str:
+        grade = f"{grades[doc_id]:g}" if doc_id in grades else "?"
+        return f"{doc_id}: {labels[doc_id]} [{grade}]" if labels.get(doc_id) else f"{doc_id} [{grade}]"
+
+    def fate(doc_id: str) -> str:
+        if after.ranks[doc_id]:
+            return f"at rank {after.ranks[doc_id]}"
+        return "not recalled" if index is None or doc_id in labels else "not in the index"
+
+    return Example(
+        query=after.query,
+        kind=after.kind,
+        ndcg=after.ndcg,
+        gain=after.ndcg - before.ndcg,
+        before=list(map(line, before.first_page)),
+        after=list(map(line, after.first_page)),
+        missed=[f"{line(doc_id)}, {fate(doc_id)}" for doc_id in missed],
+    )
 
 
 def _by_ranker(outcomes: Sequence[Outcome]) -> dict[Ranker, list[Outcome]]:

@@ -24,6 +24,7 @@ def open_ui(workspace: Workspace, port: int) -> None:
     require_free_port("127.0.0.1", port)
     print(f"The runs will be at http://127.0.0.1:{port}{page} in a few seconds. Ctrl-C stops it.", flush=True)
     workspace.mlflow.mkdir(parents=True, exist_ok=True)
+    workspace.ui_port.write_text(str(port), encoding="utf-8")  # for the search page's link
     os.chdir(workspace.mlflow)  # the server imports from its folder, and makes its own files there
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": tracker.uri,  # not an argument, where a password would show in `ps`

@@ -33,6 +33,7 @@ from ltr.features.lifecycle.published import (
     releases_name,
 )
 from ltr.features.model.model import Model, ModelManifest
+from ltr.features.popular import latest_popular
 from ltr.index.manifest import MANIFEST, SUMMARY, IndexManifest
 from ltr.index.signature import Signature
 from ltr.releases import read_release
@@ -127,10 +128,11 @@ class Publisher:
                 "model": model,
                 "experiments": experiments.model_dump_json(indent=1),
                 "arms": tuple(arms),
+                "popular": self._upload_popular(afresh=afresh),
             }
             champion = champion_of(self._client, self._releases)
 
-            index = self._find_index(live.index)
+            index = self._find("index", live.index)
             if index and (signature := self._signature_of(index)):
                 self._send(self._with_settings(index, signature, ranking), champion, afresh=afresh)
                 return True
@@ -201,11 +203,11 @@ class Publisher:
         self._finish_run(run_id, registered.tags[DIGEST])
         return registered
 
-    def _find_index(self, version: str | None) -> Upload | None:
-        for run in self._runs_of("index"):
+    def _find(self, part: ReleasePart, version: str | None) -> Upload | None:
+        for run in self._runs_of(part):
             tags = run.data.tags
             if tags[_VERSION_TAG] == version and DIGEST in tags:
-                return Upload(part="index", version=tags[_VERSION_TAG], run_id=run.info.run_id, digest=tags[DIGEST])
+                return Upload(part=part, version=tags[_VERSION_TAG], run_id=run.info.run_id, digest=tags[DIGEST])
         return None
 
     def _signature_of(self, index: Upload) -> Signature | None:
@@ -218,13 +220,21 @@ class Publisher:
         sweep(self._workspace.state, "index")
         with scratch_folder(self._workspace.state, "index") as folder:
             version = _link_live_index(self._workspace, folder)
-            index = None if afresh else self._find_index(version)
-            if index is None:
-                run_id = self._start_run("index", version)
-                index = Upload(part="index", version=version, run_id=run_id, digest=digest_of(folder))
-                self._tracker.upload(run_id, folder, index.path)
-                self._finish_run(run_id, index.digest)
-            return index, IndexManifest.read(folder).signature
+            return self._upload("index", version, folder, afresh=afresh), IndexManifest.read(folder).signature
+
+    def _upload_popular(self, *, afresh: bool) -> Upload | None:
+        with self._workspace.counting():
+            folder = latest_popular(self._workspace)
+            return self._upload("popular", folder.name, folder, afresh=afresh) if folder else None
+
+    def _upload(self, part: ReleasePart, version: str, folder: Path, *, afresh: bool) -> Upload:
+        if not afresh and (found := self._find(part, version)):
+            return found
+        run_id = self._start_run(part, version)
+        upload = Upload(part=part, version=version, run_id=run_id, digest=digest_of(folder))
+        self._tracker.upload(run_id, folder, upload.path)
+        self._finish_run(run_id, upload.digest)
+        return upload
 
     def _prune(self) -> None:
         """An index that is being uploaded is the newest, and so is safe."""
@@ -232,14 +242,16 @@ class Publisher:
         if champion is None:
             return
         # A rollback may go back to an old index.
-        needed = {champion.run_id, download_release(self._client, champion).index.run_id}
-        if live := self._find_index(read_release(self._workspace).index):
+        published = download_release(self._client, champion)
+        needed = {champion.run_id, published.index.run_id, published.popular and published.popular.run_id}
+        if live := self._find("index", read_release(self._workspace).index):
             needed.add(live.run_id)
         for old in self._tracker.versions(self._releases)[KEPT_RELEASES:]:
             if old.run_id not in needed:
                 with mlflow_errors():
                     self._client.delete_model_version(self._releases, old.version)
-        for run in [*self._runs_of("release")[KEPT_RELEASES:], *self._runs_of("index")[KEPT_RELEASES:]]:
+        older = [*self._runs_of("release")[KEPT_RELEASES:], *self._runs_of("index")[KEPT_RELEASES:]]
+        for run in older + self._runs_of("popular")[1:]:
             if run.info.run_id in needed:
                 continue
             if DIGEST in run.data.tags:

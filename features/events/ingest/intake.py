@@ -23,7 +23,7 @@ from ltr.features.events.ingest.formats.joining import join_events
 from ltr.features.events.ingest.formats.skipped import AS_CLICK_ONLY, Listener, Skipped
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.forgotten import Forgotten
-from ltr.features.events.schema import IMPRESSIONS
+from ltr.features.events.schema import IMPRESSIONS, NO_RESULT
 from ltr.features.events.search_identity import LONGEST_PAUSE, RESULT, SEARCH, merged, with_starts
 from ltr.settings import Settings
 from ltr.storage.batches import read_batch, write_parquet
@@ -117,7 +117,8 @@ class Intake:
             news, added = self._log.news_in(rows, known, forgotten)
             counts.update(vars(added))
             if self._indexed is not None:
-                counts["unknown_documents"] += int((~rows["doc_id"].is_in(self._indexed.implode())).sum())
+                shown = rows.filter(pl.col("doc_id") != NO_RESULT)["doc_id"]
+                counts["unknown_documents"] += int((~shown.is_in(self._indexed.implode())).sum())
             if news.height:
                 parts.append(next(self._paths))
                 write_parquet(parts[-1], news)
@@ -208,7 +209,7 @@ def _without(rows: pl.DataFrame, undone: pl.DataFrame) -> pl.DataFrame:
 
 def _doubts(rows: pl.DataFrame, known: pl.DataFrame, files: Sequence[StagedFile]) -> Counter[tuple[str, str]]:
     """Counts of each file's searches, by what might show that it has been misread."""
-    rows = rows.filter(pl.col("click_only").ne_missing(True))
+    rows = rows.filter(pl.col("click_only").ne_missing(True), pl.col("doc_id") != NO_RESULT)
     every = pl.concat([rows, known], how="diagonal").select("search_id", "doc_id", "clicked", "file")
     searches = every.group_by("search_id").agg(paged=(~pl.col("clicked") | pl.col("file").is_null()).any())
     own = (

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from ltr.features.events.bots import real_id, visitor_of
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.requests import RERANKED, stored_request
+from ltr.features.events.requests import RERANKED, restored_request, stored_request
 from ltr.features.events.shown import Shown
 from ltr.index.cluster.client import Json
 from ltr.ranking.caller import Caller
@@ -91,13 +91,13 @@ def time_of(document: Json) -> datetime:
 def _request_of(document: Json) -> SearchRequest:
     """The replica has validated it. A document from 0.2.0 has no `request`, but only a rerank had scores."""
     about = document["query_attributes"]
-    fields = json.loads(about.get("request") or "{}")
-    fields["query"] = document["user_query"]
+    stored = about.get("request")
+    fields = dict(restored_request(document["user_query"], stored))
     fields["user_id"] = document["user_id"]
     fields["session_id"] = document["session_id"]
     fields["offset"] = about["first_position"] - 1
     by_name = about["scores"]["by_name"]
-    if not (fields.pop(RERANKED, False) or by_name):
+    if not (RERANKED in json.loads(stored or "{}") or by_name):
         return SearchRequest.model_construct(**fields)
     ids = sorted(set(document["query_response_hit_ids"]).union(*by_name.values()))
     scores = {name: [by_id.get(doc_id) for doc_id in ids] for name, by_id in by_name.items()}

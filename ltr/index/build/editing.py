@@ -1,6 +1,6 @@
 """Making edits in a catalog, of which only the rows that they touch are read."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,30 +11,51 @@ from ltr.catalog.edits import Edits, by_id, read_again
 from ltr.catalog.items import read_catalog
 from ltr.catalog.listing import Documents
 from ltr.catalog.queue import Change, EditQueue, Queued, outcomes_of
+from ltr.catalog.rows import CatalogRows
 from ltr.errors import InputError
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import standing_edits
 from ltr.index.signature import Signature
 from ltr.runtime.progress import note
-from ltr.settings import CatalogSettings, Settings
-from ltr.workspace import Folder
+from ltr.settings import CatalogSettings
+from ltr.workspace import Folder, Workspace
 
 
-def read_edits(file: Path, settings: Settings, live: EmbeddedIndex | None) -> list[Change]:
+def read_edits(file: Path, workspace: Workspace, live: EmbeddedIndex | None) -> list[Change]:
     """A column that the file lacks keeps its value, so a price list changes only prices."""
+    settings = workspace.settings
     catalog = settings.catalog
     rows = by_id(read_documents(file, catalog, settings.files, partial=True))
-    tables = read_catalog(file, [catalog.id, *catalog.columns], settings.files)[0]
-    given = {column for table in tables for column in table.frame.columns}
+    read = read_catalog(file, [catalog.id, *catalog.columns], settings.files, catalog.shop)
+    given = {column for table in read.tables for column in table.frame.columns}
+    if catalog.shop:
+        _require_whole_products(file, read, given, rows, workspace)
     if given.isdisjoint(catalog.named("title", "text") or catalog.named("keyword")):
         if live is None:
             raise InputError(f"{file} has no text, so it can only change what is indexed. Run `ltr index` first.")
         if unknown := [doc_id for doc_id in rows if doc_id not in live]:
             raise InputError(f"{file} has no text, so it cannot add {unknown[0]!r}. Remove that row, or give its text.")
-    if strangers := sorted(given - {catalog.id, *catalog.columns}):
+    if strangers := sorted(given - {catalog.id, *catalog.columns, *read.unwanted}):
         note(f"Note: left out the columns {', '.join(strangers[:20])}, which catalog.columns does not have.")
     roles = {name: role for name, role in catalog.stored.items() if name in given}
-    return [Change(doc_id=doc_id, action="merge", fields=row, roles=roles) for doc_id, row in rows.items()]
+    withdrawn = [Change(doc_id=doc_id, action="delete") for doc_id in read.unpublished if live and doc_id in live]
+    return [Change(doc_id=doc_id, action="merge", fields=row, roles=roles) for doc_id, row in rows.items()] + withdrawn
+
+
+def _require_whole_products(
+    file: Path, read: CatalogRows, given: set[str], ids: Iterable[str], workspace: Workspace
+) -> None:
+    """Variant rows with some of the export's columns would blank the others, and publish drafts."""
+    catalog = workspace.settings.catalog
+    export = read_catalog(workspace.catalog, [catalog.id, *catalog.columns], workspace.settings.files, catalog.shop)
+    advice = f"Export these products whole, or give a row for each, with {catalog.id} and columns of catalog.columns."
+    if read.sources:
+        if lacking := [column for name, column in export.sources.items() if name not in read.sources]:
+            raise InputError(f"{file} has variant rows, but not the catalog's {', '.join(lacking[:10])}. {advice}")
+    elif unread := sorted(given.intersection(export.sources.values()) - {catalog.id, *catalog.columns}):
+        raise InputError(f"{file} has {', '.join(unread)}, which only a whole export can change. {advice}")
+    elif drafts := sorted(set(export.unpublished).intersection(ids)):
+        raise InputError(f"{file} names {drafts[0]!r}, which the shop has not published. Remove that row.")
 
 
 def edit_catalog(

@@ -61,7 +61,7 @@ def update_index(
         stored = [each for each in (live, staged) if each]
         edited = standing_edits(workspace)
         by_service = set(EditQueue(workspace.edit_queue).after(edited.applied).ids)
-        changes = read_edits(file, workspace.settings, live) if file else []
+        changes = read_edits(file, workspace, live) if file else []
         changes += [Change(doc_id=doc_id, action="delete") for doc_id in delete]
         refusal = None
         pointers: dict[str, str | None] = {}

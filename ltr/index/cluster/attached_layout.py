@@ -1,5 +1,6 @@
 """The layout of a user's own index, which ltr only reads. Each term is asked for as the index's documents spell it."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -87,7 +88,9 @@ def values_of(hit: Json, roles: Mapping[str, Role]) -> dict[str, Any]:
         )
         if role in ("keyword", "private"):
             return [str(each).lower() if isinstance(each, bool) else str(each) for each in found]
-        if role in ("title", "text"):
+        if role == "stored" and len(found) > 1:
+            return json.dumps(found, ensure_ascii=False)
+        if role in ("title", "text", "stored"):
             return ", ".join(map(str, found)) or None
         if role == "vector":
             return found or None
@@ -115,7 +118,7 @@ def _values_at(source: Any, path: str) -> Iterator[Any]:
 
 class AttachedLayout:
     def __init__(self, signature: Signature, fields: Mapping[str, Field], spellings: Mapping[str, list[str]]) -> None:
-        """`spellings` has those of terms, and those of keywords whose capitals are not ASCII."""
+        """`spellings` has those of terms, of keywords whose capitals are not ASCII, and of each category's children."""
         self._signature = signature
         self._fields = fields
         self._spellings = spellings

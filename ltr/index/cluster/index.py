@@ -20,6 +20,7 @@ import polars as pl
 from cachetools import LRUCache
 
 from ltr.catalog.documents import ID
+from ltr.filters import Condition
 from ltr.index.cluster.attached_layout import AttachedLayout
 from ltr.index.cluster.client import Cluster, Json
 from ltr.index.cluster.index_summary import IndexSummary
@@ -32,12 +33,13 @@ from ltr.index.cluster.session import MAX_HITS, Link, Session
 from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.embedded.segments.tokens import Analyser, Encoded, joined
 from ltr.index.evidence import Evidence
-from ltr.index.interface import EVERYTHING, Counts, IndexSearch, Matches, Scope, Similarities
+from ltr.index.interface import EVERYTHING, Counts, Extent, IndexSearch, Matches, Scope, Similarities
 from ltr.index.lexicon import Lexicon, Names, read_names
 from ltr.index.manifest import SUMMARY, IndexManifest, opening
 from ltr.index.own_vectors import unit_vectors
 from ltr.neural.identity import QueryVector, Stage
 from ltr.runtime.arrays import Floats, Ints
+from ltr.text.categories import with_ancestors
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
 KEPT_TOKEN_BYTES = 30_000_000  # of the analysis of documents that were candidates
@@ -148,10 +150,13 @@ class ClusterIndex:
     def admit(self, ids: Sequence[str], scope: Scope) -> list[str]:
         return self._session.admit(ids, scope)
 
-    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+    def select(
+        self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int, *, in_turn: bool = False
+    ) -> list[str]:
         session = self._session
         weights = matches.weights if matches else {}
-        body = self._queries.ordered(self._matching(matches, scope), keys, weights) | self._queries.layout.only_ids
+        body = self._queries.ordered(self._matching(matches, scope), keys, weights, in_turn=in_turn)
+        body |= self._queries.layout.only_ids
         return session.ids_in(session.search({"ordering": body | {"size": min(count, MAX_HITS)}})["ordering"])
 
     def count(
@@ -160,19 +165,30 @@ class ClusterIndex:
         session = self._session
         layout = self._queries.layout
         buckets = 3 * values + 20  # more than are wanted, since spellings that differ in case are one value
-        tallies: dict[str, Json] = {
-            str(number): {"terms": {"field": layout.facet_field(name), "size": buckets}}
-            for number, name in enumerate(facets)
-        }
+        measures = self.signature.measures
+        tallies: dict[str, Json] = {}
+        for number, name in enumerate(facets):
+            if name in measures:
+                tallies[str(number)] = {"stats": {"field": layout.sort_field(name)}}
+            else:
+                tallies[str(number)] = {"terms": {"field": layout.facet_field(name), "size": buckets}}
         tallies["all"] = {"filter": {"match_all": {}}}
         body = {"query": self._matching(matches, scope), "aggs": tallies, "post_filter": among(ids), "size": len(ids)}
         reply = session.search({"count": body | layout.only_ids})["count"]
         found = reply["aggregations"]
+        by_name = {name: found[str(number)] for number, name in enumerate(facets)}
         return Counts(
             total=found["all"]["doc_count"],
-            facets={name: _commonest(found[str(number)]["buckets"], values) for number, name in enumerate(facets)},
+            facets={name: self._commonest(by_name[name]["buckets"], values) for name in facets if name not in measures},
+            extents={name: self._extent(name, by_name[name]) for name in facets if name in measures},
             matching=set(session.ids_in(reply)),
         )
+
+    def range_counts(self, matches: Matches | None, scope: Scope, ranges: Sequence[Condition]) -> list[int]:
+        tallies = {str(number): {"filter": self._queries.condition(each)} for number, each in enumerate(ranges)}
+        body = {"query": self._matching(matches, scope), "aggs": tallies, "size": 0}
+        found = self._session.search({"ranges": body})["ranges"]["aggregations"]
+        return [found[name]["doc_count"] for name in tallies]
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
         store = joined(list(map(self._encoded, ids, self._fetched(ids))), len(self.signature.fields))
@@ -200,7 +216,7 @@ class ClusterIndex:
         return np.array(rows, np.float64).reshape(len(ids), len(names))
 
     def keywords(self, ids: Sequence[str], column: str) -> list[list[str]]:
-        return [[value.lower() for value in self._cell(document, column)] for document in self._fetched(ids)]
+        return [with_ancestors(map(str.lower, self._cell(document, column))) for document in self._fetched(ids)]
 
     def fields(self, doc_id: str, columns: Sequence[str]) -> dict[str, Any]:
         (document,) = self._fetched([doc_id])
@@ -218,6 +234,22 @@ class ClusterIndex:
         indices = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
         reader = self.reader()
         return reader.documents(reader.fetch([], self._known.ids.gather(indices).to_list(), EVERYTHING)[1])
+
+    def _commonest(self, buckets: list[Json], limit: int) -> list[tuple[str, int]]:
+        """An attached index has no buckets for the categories above, so those add up the ones below."""
+        counts = Counter[str]()
+        spelling: dict[str, str] = {}
+        for bucket in buckets:  # the commonest first
+            value = str(bucket.get("key_as_string", bucket["key"]))
+            for each in with_ancestors([value]) if self.signature.is_attached else [value]:
+                counts[each.lower()] += bucket["doc_count"]
+                spelling.setdefault(each.lower(), each)
+        return [(spelling[key], counts[key]) for key in sorted(counts, key=lambda key: (-counts[key], key))[:limit]]
+
+    def _extent(self, column: str, stats: Json) -> Extent | None:
+        in_milliseconds = self.signature.is_attached and self.signature.columns[column] == "date"
+        scale = 1000 if in_milliseconds else 1
+        return (scale * stats["min"], scale * stats["max"]) if stats["count"] else None
 
     def _fetch(self, session: Session, ids: Sequence[str], scope: Scope) -> None:
         if self._local:  # only a document that is newer than the local vectors brings its own
@@ -288,13 +320,3 @@ def _searched_texts(cell: Any) -> tuple[str, ...]:
     if isinstance(cell, list):
         return tuple(cell)
     return (cell if isinstance(cell, str) else str(cell.year),)
-
-
-def _commonest(buckets: list[Json], limit: int) -> list[tuple[str, int]]:
-    counts = Counter[str]()
-    spelling: dict[str, str] = {}
-    for bucket in buckets:  # the commonest first
-        value = str(bucket.get("key_as_string", bucket["key"]))
-        counts[value.lower()] += bucket["doc_count"]
-        spelling.setdefault(value.lower(), value)
-    return [(spelling[key], counts[key]) for key in sorted(counts, key=lambda key: (-counts[key], key))[:limit]]

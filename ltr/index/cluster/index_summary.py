@@ -22,6 +22,7 @@ from ltr.index.manifest import SUMMARY
 from ltr.index.signature import Signature
 from ltr.storage.atomic import write_record
 from ltr.storage.batches import write_parquet
+from ltr.text.categories import ancestors_of
 from ltr.text.offsets import occurrences_in
 
 STEPS = 40  # of each number's ranks, for browsing by several
@@ -97,6 +98,9 @@ def _spellings(rows: Rows, signature: Signature) -> pl.DataFrame:
             if column.dtype == pl.List:
                 for value in values.filter(values.str.contains(r"[\p{Lu}--A-Z]")).unique():
                     keywords[keyword_key(value.lower())].add(value)
+                for value in values.filter(values.str.contains(">", literal=True)).unique():
+                    for ancestor in ancestors_of(value):
+                        keywords[keyword_key(ancestor.lower())].add(value)
             if signature.columns[column.name] != "private":
                 counts = values.str.split(" ").explode().alias("piece").value_counts()
                 pieces.update(dict(counts.iter_rows()))

@@ -63,6 +63,10 @@ def all_of(queries: list[Json]) -> Json:
     return {"bool": {"filter": queries}}
 
 
+def none_of(query: Json) -> Json:
+    return {"bool": {"must_not": query}}
+
+
 def worth(query: Json, score: float) -> Json:
     return {"constant_score": {"filter": query, "boost": score}}
 

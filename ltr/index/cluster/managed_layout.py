@@ -20,6 +20,7 @@ from ltr.index.signature import Signature
 from ltr.neural.document_encoders import SPARSE_RECORD
 from ltr.runtime.arrays import Floats
 from ltr.text.analyzer import OVERLAY, STOP, VALUE_START, analyze, whole_form, words_of
+from ltr.text.categories import with_ancestors
 from ltr.text.identifiers import Phrase, is_identifier
 
 _DAY = 86_400_000_000  # microseconds
@@ -157,7 +158,7 @@ class ManagedLayout:
         dates = (column for column in self._signature.named("date") if row[column] is not None)
         fields["days"] = [self.sort_field(column) for column in dates if row[column] % _DAY == 0]
         for number, column in enumerate(self._signature.keywords):
-            first_spelling = {value.lower(): value for value in reversed(row[column] or ())}
+            first_spelling = {value.lower(): value for value in reversed(with_ancestors(row[column] or ()))}
             fields[f"keyword_{number}"] = list(first_spelling)
             fields[self.facet_field(column)] = list(first_spelling.values())
         return fields

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ltr.filters import Condition
+from ltr.filters import ID, Condition
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.index_summary import Step
-from ltr.index.cluster.layout import Layout, all_of, among, any_of, worth
+from ltr.index.cluster.layout import Layout, all_of, among, any_of, none_of, worth
 from ltr.index.interface import Matches, QueryWord, Scope, Selection
 from ltr.index.lexicon import Lexicon
 from ltr.text.identifiers import Phrase
@@ -21,7 +21,7 @@ class QueryDsl:
     steps: Mapping[str, list[Step]]
 
     def scope(self, scope: Scope) -> Json:
-        wanted = [*map(self.layout.phrase, scope.required), *map(self._condition, scope.filter + scope.within)]
+        wanted = [*map(self.layout.phrase, scope.required), *map(self.condition, scope.filter + scope.within)]
         unwanted = [*map(self._excluded, scope.excluded), *map(self.selection, scope.hidden)]
         if scope.only:
             wanted.append(self.selection(scope.only))
@@ -32,7 +32,7 @@ class QueryDsl:
         return {"bool": {"filter": self.layout.phrase(phrase), "must_not": exceptions}}
 
     def selection(self, selection: Selection) -> Json:
-        wanted = list(map(self._condition, selection.filter))
+        wanted = list(map(self.condition, selection.filter))
         if selection.ids:
             wanted.append(among(selection.ids))
         return all_of(wanted)
@@ -64,11 +64,11 @@ class QueryDsl:
         wanted = [any_of([covering, among(matches.ids)]), *map(self._word, matches.needed)]
         return {"bool": {"filter": wanted, "must_not": list(map(self.layout.term, matches.barred))}}
 
-    def ordered(self, allowed: Json, keys: Sequence[str], weights: Mapping[str, float]) -> Json:
+    def ordered(self, allowed: Json, keys: Sequence[str], weights: Mapping[str, float], *, in_turn: bool) -> Json:
         by_field = [
             {self.layout.sort_field(key.removeprefix("-")): "desc" if key.startswith("-") else "asc"} for key in keys
         ]
-        if len(keys) > 1:
+        if len(keys) > 1 and not in_turn:
             should = [step for key in keys for step in self._standing(key)]
             sort = ["_score", *by_field]
         else:
@@ -91,7 +91,15 @@ class QueryDsl:
                 reached = rank
         return queries
 
-    def _condition(self, condition: Condition) -> Json:
-        if condition.keywords is not None:
-            return self.layout.keywords(condition.column, condition.keywords)
-        return any_of([self.layout.within(condition.column, bounds, condition.zone) for bounds in condition.ranges])
+    def condition(self, condition: Condition) -> Json:
+        layout = self.layout
+        column = condition.column
+        if condition.keywords is None:
+            ways = [layout.within(column, bounds, condition.zone) for bounds in condition.ranges]
+        else:
+            ways = [among(condition.keywords) if column == ID else layout.keywords(column, condition.keywords)]
+        if condition.blank:
+            field = layout.sort_field(column) if condition.keywords is None else layout.facet_field(column)
+            ways.append(none_of({"exists": {"field": field}}))
+        met = ways[0] if len(ways) == 1 else any_of(ways)
+        return none_of(met) if condition.negated else met

@@ -2,15 +2,17 @@
 
 import operator
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from cachetools import LRUCache
 
-from ltr.filters import Condition, Filter
+from ltr.filters import ID, Condition, Filter
 from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.mapped_arrays import load_array
+from ltr.index.interface import Extent
 from ltr.index.local_times import local_times
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Flags, Floats
@@ -24,19 +26,36 @@ class Columns:
         self._rows = rows
         self._signature = signature
         self.measures: Floats = load_array(folder, "measures")  # NaN for a blank, and for a dead row
-        self._standings: LRUCache[tuple[str, ...], Floats] = LRUCache(CACHED_ORDERS)
+        self._standings: LRUCache[tuple[tuple[str, ...], bool], Floats] = LRUCache(CACHED_ORDERS)
         self._caching = threading.Lock()
 
     def passing(self, conditions: Filter) -> Flags:
         mask = self._rows.live.copy()
         for condition in conditions:
-            if condition.keywords is None:
-                within = _within(self._series(condition.column), condition).fill_null(False)
-                mask &= pl.select(within).to_series().to_numpy()
-                continue
-            for segment, _, own in self._rows.each(mask):
-                own &= segment.keywords[condition.column].having(condition.keywords)
+            mask &= self._meeting(condition) != condition.negated
         return mask
+
+    def _meeting(self, condition: Condition) -> Flags:
+        if condition.keywords is None:
+            return _within(self._series(condition.column), condition)
+        if condition.column == ID:
+            return self._rows.among(condition.keywords)
+        mask = np.zeros(len(self.measures), bool)
+        for segment, _, own in self._rows.each(mask):
+            keywords = segment.keywords[condition.column]
+            own |= keywords.having(condition.keywords)
+            if condition.blank:
+                own |= keywords.blank()
+        return mask
+
+    def extent(self, column: str, mask: Flags) -> Extent | None:
+        values = self.measures[mask, self._signature.measures.index(column)]
+        values = values[~np.isnan(values)]
+        return (float(values.min()), float(values.max())) if len(values) else None
+
+    def range_counts(self, ranges: Sequence[Condition], mask: Flags) -> list[int]:
+        values = {column: self._series(column).filter(mask) for column in {each.column for each in ranges}}
+        return [int(_within(values[each.column], each).sum()) for each in ranges]
 
     def value_counts(self, column: str, mask: Flags, limit: int) -> list[tuple[str, int]]:
         """Commonest first, each in its commonest spelling."""
@@ -53,17 +72,21 @@ class Columns:
         )
         return _commonest(named, limit).select("value", "count").rows()
 
-    def standing(self, keys: tuple[str, ...]) -> Floats:
-        """Higher is first: the sum of a row's ranks under each key, such as `price` or `-rating`. Blanks are last."""
+    def standing(self, keys: tuple[str, ...], *, in_turn: bool) -> Floats:
+        """Higher is first, from a row's ranks under each key, such as `price` or `-rating`. Blanks are last."""
         with self._caching:
-            total: Floats | None = self._standings.get(keys)
+            total: Floats | None = self._standings.get((keys, in_turn))
         if total is None:
             total = np.zeros(len(self.measures))
-            for key in keys:
+            for number, key in enumerate(keys):
+                if in_turn and number:  # so that this key can only break ties
+                    total = pl.Series(total).rank("dense").to_numpy() * (len(total) + 1.0)
                 ranks = self._series(key.removeprefix("-")).rank(descending=not key.startswith("-"))
                 total += ranks.fill_null(0).to_numpy()
+            if in_turn and len(keys) > 1:  # small again, or BM25's fraction would be lost in rounding
+                total = pl.Series(total).rank("dense").to_numpy().astype(np.float64)
             with self._caching:
-                self._standings[keys] = total
+                self._standings[keys, in_turn] = total
         return total
 
     def _series(self, column: str) -> pl.Series:
@@ -77,8 +100,8 @@ def _commonest(counts: pl.DataFrame, limit: int) -> pl.DataFrame:
     return counts.sort("count", "key", descending=[True, False]).head(limit)
 
 
-def _within(values: pl.Series, condition: Condition) -> pl.Expr:
+def _within(values: pl.Series, condition: Condition) -> Flags:
     column = local_times(pl.lit(values), condition.zone) if condition.zone else pl.lit(values)
     within = (pl.all_horizontal(_COMPARE[name](column, value) for name, value in bounds) for bounds in condition.ranges)
-    no_row = column.is_null() & False  # keeps the column's length when there are no ranges
-    return pl.any_horizontal(no_row, *within)
+    met = pl.any_horizontal(column.is_null() & condition.blank, *within).fill_null(False)
+    return pl.select(met).to_series().to_numpy()

@@ -12,6 +12,7 @@ import polars as pl
 
 from ltr.catalog.documents import ID
 from ltr.errors import LtrError
+from ltr.filters import Condition
 from ltr.index.embedded.columns import Columns
 from ltr.index.embedded.lexical import LexicalIndex
 from ltr.index.embedded.rows import Rows
@@ -125,10 +126,12 @@ class EmbeddedIndex:
             doc_id for doc_id, row in zip(ids, self.rows.find(ids).tolist(), strict=True) if row >= 0 and allowed[row]
         ]
 
-    def select(self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int) -> list[str]:
+    def select(
+        self, matches: Matches | None, scope: Scope, keys: Sequence[str], count: int, *, in_turn: bool = False
+    ) -> list[str]:
         mask = self._matching(matches, scope)
         rows = np.flatnonzero(mask)
-        standing = self._columns.standing(tuple(keys))
+        standing = self._columns.standing(tuple(keys), in_turn=in_turn)
         if keys and len(rows) > count > 0:  # only those that can be among the first need their ties broken
             mask = mask & (standing >= np.partition(standing[rows], -count)[-count])
             rows = np.flatnonzero(mask)
@@ -142,11 +145,18 @@ class EmbeddedIndex:
         self, matches: Matches | None, scope: Scope, facets: Sequence[str], values: int, ids: Sequence[str]
     ) -> Counts:
         mask = self._matching(matches, scope)
+        measures = [column for column in facets if column in self.signature.measures]
         return Counts(
             total=int(np.count_nonzero(mask)),
-            facets={column: self._columns.value_counts(column, mask, values) for column in facets},
+            facets={
+                column: self._columns.value_counts(column, mask, values) for column in facets if column not in measures
+            },
+            extents={column: self._columns.extent(column, mask) for column in measures},
             matching={doc_id for doc_id, row in zip(ids, self.rows.find(ids), strict=True) if row >= 0 and mask[row]},
         )
+
+    def range_counts(self, matches: Matches | None, scope: Scope, ranges: Sequence[Condition]) -> list[int]:
+        return self._columns.range_counts(ranges, self._matching(matches, scope))
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
         return self._lexical.evidence(self._rows(ids), terms)

@@ -62,3 +62,12 @@ def test_guests_do_not_share_their_purchases(workspace):
     searcher.feedback(searcher.search("lamp", user_id="guest", session_id="one", log=True)["search_id"], "1")
     searcher.feedback(None, "1", "purchase", user_id="guest", session_id="another")
     assert bought(workspace) == []
+
+
+def test_a_cart_with_no_search_goes_to_the_visitors_last_click(make_workspace):
+    workspace = make_workspace(["red lamp"])
+    searcher = ltr.load(workspace.root)
+    for session in ("mine", "mine", "theirs"):
+        searcher.feedback(searcher.search("lamp", session_id=session, log=True)["search_id"], "0")
+    searcher.feedback(None, "0", "add_to_cart", session_id="mine")
+    assert EventLog(workspace.events).impressions()["carted"].to_list() == [False, True, False]

@@ -114,3 +114,16 @@ def test_a_public_ranklib_list_is_read_whole(public_data):
     lines = [line for line in path.read_text().splitlines() if line[:1].isdigit()]
     read = read_judgments(path, SETTINGS)
     assert (read.skipped.used, read.skipped.counts, read.rows.row(0)) == (len(lines), {}, ("rambo", "7555", 4))
+
+
+def test_a_quepid_book_has_a_column_for_each_judge(read):
+    result = read("fan,a,3,2", "fan,b,,1", "fan,c,,", header="query,docid,Ann Lee,anonymous")
+    assert (result.rows.rows(), result.skipped.counts) == ([("fan", "a", 2.5), ("fan", "b", 1)], {"unlabelled": 1})
+    assert read("3,a,fan,loud,2", header="Ann Lee,docid,query,Remarks,Bo").rows.rows() == [("fan", "a", 2.5)]
+
+
+@pytest.mark.parametrize("wrapping", ["%s", '{"hits": {"hits": [{"_id": "x", "_source": %s}]}}'])
+def test_a_workbench_judgment_list(read, wrapping):
+    ratings = '[{"docId": "007", "rating": "3.000"}, {"docId": "b", "rating": 0.5}]'
+    listed = '{"name": "x", "judgmentRatings": [{"query": "fan", "ratings": ' + ratings + "}]}"
+    assert read(header=wrapping % listed).rows.rows() == [("fan", "007", 3), ("fan", "b", 0.5)]

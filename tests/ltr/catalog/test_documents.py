@@ -48,7 +48,8 @@ def test_columns_are_typed_in_the_order_of_the_settings(read):
         ("{6F9619FF-8B86-D011-B42D-00C04FC964FF}", ["{6F9619FF-8B86-D011-B42D-00C04FC964FF}"]),
         ("[new] lamps", ["[new] lamps"]),
         ("[2 pack]", ["[2 pack]"]),
-        ("Smith, John", ["Smith, John"]),
+        ("oak, pine", ["oak", "pine"]),
+        ("oak, pine|ash", ["oak, pine", "ash"]),
         (["Home &amp; Garden", " "], ["Home & Garden"]),
     ],
 )

@@ -26,7 +26,7 @@ def write(tmp_path):
 def test_a_shop_is_understood(write):
     path = write(SKU=["a-1", "a-2"], Name=["Oak table", "Lamp"], About=[PROSE, PROSE], Price=["$5", "$7.50"])
     roles = {"Name": "title", "About": "text", "Price": "number"}
-    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2, ["Name"], ["Price"], [])
+    assert infer_catalog(path, None) == CatalogGuess("SKU", roles, "en", "About", 2, ["Name", "Price"], ["Price"], [])
 
 
 def test_only_numbers_that_shoppers_see_are_opened_to_filters(write):
@@ -86,8 +86,9 @@ def test_a_column_that_one_odd_cell_makes_a_keyword_is_named_and_stays_as_closed
         ("first_sold", ["2024-01-31", "-"], "date"),
         ("createdAt", [1706711400, 1706711500], "date"),
         ("released", [45322, 44000], "date"),
-        ("link", ["https://example.com/a", None], "ignored"),
-        ("photos", [["a.jpg", "b.png"], []], "ignored"),
+        ("link", ["https://example.com/a", None], "stored"),
+        ("edit_link", ["https://example.com/a", None], "ignored"),
+        ("photos", [["a.jpg", "b.png"], []], "stored"),
         ("blank", ["", None], "ignored"),
         ("embedding", [[0.1, -0.2], [1.0, 0.3]], "ignored"),
         ("Unit Cost", [1, 2], "ignored"),

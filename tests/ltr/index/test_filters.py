@@ -43,7 +43,7 @@ def test_filters_apply_inside_each_leg(searcher, ranker, filters, ids):
 
 
 @pytest.mark.parametrize(
-    "filters", [{"cost": 1}, {"price": "cheap"}, {"price": {"over": 1}}, {"tags": {"gte": 1}}, {"sold": None}]
+    "filters", [{"cost": 1}, {"price": "cheap"}, {"price": {"over": 1}}, {"tags": {"gte": 1}}, {"sold": "soon"}]
 )
 def test_a_bad_filter_names_its_field(searcher, filters):
     with pytest.raises(RequestError) as error:

@@ -79,8 +79,8 @@ def test_contributions_add_up_to_the_score(trained_shop):
         assert sum(hit["explain"]["contributions"].values()) == pytest.approx(hit["score"])
 
 
-def test_only_the_title_leaves_by_default(trained_shop):
-    assert list(ltr.load(trained_shop.root).search("kettle")["hits"][0]["fields"]) == ["title"]
+def test_only_the_title_and_the_price_leave_by_default(trained_shop):
+    assert list(ltr.load(trained_shop.root).search("kettle")["hits"][0]["fields"]) == ["title", "price"]
 
 
 def test_the_cross_encoder_can_be_asked_for_on_top_of_the_trees(trained_shop, copy_of, configure):

@@ -1,8 +1,12 @@
+from datetime import datetime
+from types import SimpleNamespace
+
 import pytest
 
 import ltr
 from ltr.errors import InputError
 from ltr.features.model.assembly import assemble
+from ltr.ranking import rules
 from ltr.training.data.judged import JudgedQuery
 from ltr.training.evaluation.rule_costs import rule_costs
 
@@ -19,7 +23,7 @@ BURY = {"action": "bury", "where": {"stock": 0}, "name": "sold out"}
 @pytest.fixture
 def ruled(make_workspace):
     columns = {"title": "title", "stock": "number", "margin": "number"}
-    return lambda *rules: make_workspace(ROWS, columns=columns, rules=list(rules))
+    return lambda *given: make_workspace(ROWS, columns=columns, rules=list(given))
 
 
 def ids(workspace, query="steel kettle", **options):
@@ -110,3 +114,51 @@ def test_a_rule_on_an_ignored_column_is_refused_and_then_says_that_it_awaits_the
         configure(root, rules=rules)
     configure(root, rules=rules, catalog={"columns": {"title": "title", "maker": "private"}})
     assert "is off until" in ltr.load(root).search("lamp")["degraded"][0]
+
+
+def test_a_rule_for_a_query_holds_for_its_plural_and_its_misspelling(ruled):
+    workspace = ruled(
+        {"action": "pin", "ids": ["RTX-4070"], "queries": ["kettle"]},
+        {"action": "hide", "ids": ["close"], "queries": ["kettle"]},
+    )
+    assert [ids(workspace, query) for query in ("kettle", "Kettles", "ketle")] == [["RTX-4070", "best"]] * 3
+    assert ids(workspace, "steel kettle")[:2] == ["best", "close"]
+
+
+def test_pins_take_their_positions_and_scores_still_fall(ruled):
+    workspace = ruled(
+        {"action": "pin", "ids": ["RTX-4070", "far4"], "position": 2},
+        {"action": "pin", "ids": ["far3"], "position": 99},
+        BURY,
+    )
+    hits = ltr.load(workspace.root).search("steel kettle")["hits"]
+    assert [hit["id"] for hit in hits[:3] + hits[-2:]] == ["close", "RTX-4070", "far4", "far3", "best"]
+    assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)
+
+
+def test_a_rule_for_a_category_page_holds_there_alone(make_workspace):
+    rows = [{"title": "pan", "category": "Home > Kitchen", "price": price} for price in (1, 2, 3)]
+    rule = {"action": "pin", "ids": ["2"], "page": {"category": "Home"}}
+    workspace = make_workspace(rows, columns={"title": "title", "category": "keyword", "price": "number"}, rules=[rule])
+    assert ids(workspace, "", filters={"category": ["home"], "price": {"gt": 1}}) == ["2", "1"]
+    assert ids(workspace, "")[0] == ids(workspace, "pan", filters={"category": "Home"})[0] == "0"
+
+
+def test_a_rule_ends_after_its_last_day_with_no_restart(ruled, monkeypatch):
+    searcher = ltr.load(ruled({"action": "pin", "ids": ["far4"], "until": "2030-06-01"}).root)
+    for day, first in ((1, "far4"), (2, "best")):
+        monkeypatch.setattr(rules, "datetime", SimpleNamespace(now=lambda zone, day=day: datetime(2030, 6, day, 23)))
+        assert searcher.search("steel kettle")["hits"][0]["id"] == first
+
+
+def test_a_quoted_query_has_no_other_forms_and_an_exclusion_is_another_query(ruled):
+    workspace = ruled({"action": "pin", "ids": ["far0"], "queries": ['"kettles"', "kettle set"]})
+    firsts = [ids(workspace, query)[0] for query in ("Kettles", "kettle sets", "kettle", "kettle -set")]
+    assert firsts == ["far0", "far0", "best", "best"]
+
+
+def test_a_rule_may_name_a_cell_of_tags_as_the_catalog_writes_it(make_workspace):
+    rows = [{"id": tags, "title": "kettle", "tags": tags} for tags in ("sale, recalled", "sale", "recalled")]
+    hide = {"action": "hide", "where": {"tags": "sale, recalled"}}
+    workspace = make_workspace(rows, columns={"title": "title", "tags": "keyword"}, rules=[hide])
+    assert sorted(ids(workspace, "kettle")) == ["recalled", "sale"]

@@ -26,6 +26,7 @@ from ltr.features.events.ingest.formats.positions import MAX_POSITION, starts_at
 from ltr.features.events.ingest.formats.request_columns import RowRequests, read_requests
 from ltr.features.events.ingest.formats.skipped import Skipped
 from ltr.features.events.ingest.formats.ubi import from_ubi, is_ubi
+from ltr.features.events.schema import NO_RESULT
 from ltr.files.envelopes import ITEM_SCORES
 from ltr.files.tables import ROUNDED, Table
 from ltr.files.values import parse_numbers
@@ -167,4 +168,6 @@ def _listed(table: Table, searches: pl.DataFrame) -> pl.DataFrame:
     if table.frame.schema.get(ITEM_SCORES) == ids.dtype:
         lists["scores"] = table.lists(ITEM_SCORES)
     rows = searches.with_columns(**lists).explode(*lists, empty_as_null=True)
+    if ids.list.len().max():  # where no search has a list, the results are events
+        rows = rows.with_columns(pl.col("doc_id").fill_null(NO_RESULT))
     return rows.cast(searches.schema).with_columns(pl.col("scores").replace("{}", None))

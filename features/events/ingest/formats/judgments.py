@@ -1,5 +1,6 @@
 """Judgments: a grade for each query and document."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from ltr.features.events.schema import JUDGMENTS
 from ltr.files.queries import read_queries
 from ltr.files.tables import Table, stacked
 from ltr.files.values import without_placeholders
-from ltr.settings import Settings
+from ltr.settings import EVENT_COLUMNS, Settings
 
 # Labelling sheets guard such cells with an apostrophe, or a spreadsheet would run them as formulas.
 _GUARDED = r"^'([=+\-@])"
+_NO_JUDGE = re.compile("(?i)rating|score|rank|price|star|click|relevan|label|评分|分数|排名")
 # By the columns that give each away: a `rating` or `score` beside anything else may be a product's.
 _DIALECTS = [
     {"query": "query", "doc_id": "doc_id", "rating": "grade"},  # Quepid
@@ -37,6 +39,8 @@ def read_judgments(
     for names in _DIALECTS:
         if set(table.frame.columns) == set(names):
             table = replace(table, frame=table.frame.rename(names))
+    if judges := _judges(table):
+        table = _by_judge(table, judges)
     if "query_id" in table.frame.columns and (queries or not table.text("query").count()):
         table = replace(table, frame=table.frame.with_columns(query=_texts(table, queries)))
     advice = "For a click log, leave out --judgments." if "clicked" in table.frame.columns else MAP_THEM
@@ -56,6 +60,29 @@ def read_judgments(
     rows = pl.DataFrame([texts, ids, grades]).filter(skipped.sift(table, faults))
     skipped.require_mostly_good()
     return JudgmentFile(rows.group_by("query", "doc_id", maintain_order=True).mean(), skipped)
+
+
+def _judges(table: Table) -> list[str]:
+    """Quepid's export of a book has a column for each."""
+    others = [name for name in table.frame.columns if name not in ("query", "doc_id")]
+    if len(others) + 2 != table.frame.width or any(name in EVENT_COLUMNS or _NO_JUDGE.search(name) for name in others):
+        return []
+
+    def holds_grades(name: str) -> bool:
+        grades = without_placeholders(table.text(name)).drop_nulls()
+        return grades.str.contains(r"^-?(10|\d)([.,]\d+)?$").sum() > len(grades) / 2
+
+    return list(filter(holds_grades, others))
+
+
+def _by_judge(table: Table, judges: list[str]) -> Table:
+    """A row for each grade, or one with none for a pair that nobody judged."""
+    grades = pl.concat_list(map(table.text, judges)).list.drop_nulls()
+    rows = (
+        table.frame.select("query", "doc_id", grade=grades).with_row_index("row").explode("grade", empty_as_null=True)
+    )
+    parts = None if table.parts is None else table.parts[rows["row"]]
+    return replace(table, frame=rows.drop("row"), lines=table.lines[rows["row"]], parts=parts)
 
 
 def _texts(table: Table, queries: Path | None) -> pl.Series:

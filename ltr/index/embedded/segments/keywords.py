@@ -12,6 +12,7 @@ from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, gro
 from ltr.runtime.arrays import Flags, Ints, spans
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
+from ltr.text.categories import with_ancestors
 
 
 @contextmanager
@@ -25,6 +26,8 @@ def writing_keywords(folder: Path, columns: list[str]) -> Iterator[Append]:
         def append(documents: pl.DataFrame) -> None:
             for column, known, add_values, add_sizes in zip(columns, numbers, values, sizes, strict=True):
                 lists = documents[column].list.drop_nulls()
+                if lists.explode().str.contains(">", literal=True).any():
+                    lists = pl.Series([with_ancestors(own or ()) for own in lists.to_list()], dtype=lists.dtype)
                 add_values([known.setdefault(value, len(known)) for value in lists.explode().drop_nulls().to_list()])
                 add_sizes(lists.list.len().fill_null(0).to_numpy())
 
@@ -46,6 +49,9 @@ class Keywords:
 
     def having(self, keys: Collection[str]) -> Flags:
         return _having(self._values, self._offsets, self._read()["key"].is_in(list(keys)).to_numpy(writable=True))
+
+    def blank(self) -> Flags:
+        return np.asarray(np.diff(self._offsets) == 0)
 
     def keys_of(self, rows: Ints) -> list[list[str]]:
         keys = self._keys

@@ -83,10 +83,13 @@ def reanalyse_segment(
 ) -> Segment:
     folder.mkdir()
     terms = [segment.names.terms for segment in earlier]
-    with writing_tokens(folder, signature, terms) as append:
+    columns = list(dict.fromkeys([ID, *signature.fields, *signature.keywords]))
+    with writing_tokens(folder, signature, terms) as add_tokens, writing_keywords(folder, signature.keywords) as add:
         for start in range(0, old.manifest.rows, _ANALYSED_AT_ONCE):
             rows = np.arange(start, min(start + _ANALYSED_AT_ONCE, old.manifest.rows))
-            append(old.documents.frame(rows, [ID, *signature.fields]))
+            documents = old.documents.frame(rows, columns)
+            add_tokens(documents)
+            add(documents)
     write_postings(folder, signature)
     for path in source.iterdir():
         if not (folder / path.name).exists():

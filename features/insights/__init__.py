@@ -1,0 +1,1 @@
+"""What visitors search for, and what goes wrong for them."""

@@ -1,0 +1,1 @@
+"""Completing what is typed in a search box."""

@@ -1,0 +1,1 @@
+"""`ltr export`: what was learnt, as files for another engine."""
