@@ -8,7 +8,7 @@ from fastapi import Path as InPath
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, Response
 from fastapi.security import HTTPBearer
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from ltr import __version__
@@ -27,10 +27,10 @@ from ltr.ranking.messages import (
 from ltr.serving.http import tracking
 from ltr.serving.http.access import caller_of
 from ltr.serving.http.info import Info, info_of
-from ltr.serving.http.refusals import RESPONSES, RefusedError, explain_refusals
+from ltr.serving.http.refusals import RESPONSES, UNION_TAG, RefusedError, explain_refusals
 from ltr.serving.http.searching import answer, complete
 from ltr.serving.http.tracking import Stored
-from ltr.serving.protocols import cohere, metarank
+from ltr.serving.protocols import cohere, metarank, tei
 from ltr.serving.worker import worker_of
 
 MAX_BODY_BYTES = 2_000_000
@@ -55,6 +55,14 @@ class Changes(Message):
     delete: list[Name] = Field([], max_length=MAX_CHANGES)
 
 
+def _kind_of_rerank(body: Any) -> str:
+    return f"{UNION_TAG}texts" if tei.is_tei_body(body) else f"{UNION_TAG}ids"
+
+
+_RerankIds = Annotated[RerankRequest, Tag(f"{UNION_TAG}ids")]
+_RerankTexts = Annotated[tei.TeiRerank, Tag(f"{UNION_TAG}texts")]
+_Rerank = Annotated[_RerankIds | _RerankTexts, Discriminator(_kind_of_rerank)]
+
 app = FastAPI(
     title="ltr",
     version=__version__,
@@ -74,8 +82,12 @@ async def search(request: SearchRequest, http: Request) -> SearchReply:
 
 
 @app.post("/rerank")
-async def rerank(request: RerankRequest, http: Request) -> SearchReply:
-    """Order candidates from the caller's own engine."""
+async def rerank(
+    request: Annotated[_Rerank, Body()], http: Request, response: Response
+) -> SearchReply | list[tei.TeiResult]:
+    """Order `ids` from the caller's own engine or, as Text Embeddings Inference does, `texts` that are in no index."""
+    if isinstance(request, tei.TeiRerank):
+        return await tei.rerank(request, http, response)
     return await answer(request, http.scope, worker_of(http))
 
 

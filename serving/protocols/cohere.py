@@ -1,42 +1,40 @@
-"""Cohere's rerank routes, which Jina's clients speak too."""
+"""Cohere's rerank routes. Jina's is at the first one's path, so a reply has the keys of both."""
 
-import time
 import uuid
-from typing import Annotated, Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from ltr.errors import RequestError
-from ltr.ranking.messages import QueryText, storable
-from ltr.ranking.texts import rank_texts
-from ltr.runtime.arrays import best_first
-from ltr.serving.worker import worker_of
+from ltr.serving.protocols.text_ranking import DEFAULT_TOKENS_PER_TEXT, MAX_TEXTS, Text, TextsRequest, rerank_texts
 
-MAX_DOCUMENTS = 10_000
-DEFAULT_TOKENS_PER_DOCUMENT = 4096
-
-Text = Annotated[str, AfterValidator(storable)]
-router = APIRouter(tags=["Cohere"])
+router = APIRouter(tags=["Cohere and Jina"])
 
 
-class _Rerank(BaseModel):
-    model: str | None = Field(None, description="Ignored: the workspace's cross-encoder answers.")
-    query: QueryText = Field(min_length=1)
+class _Rerank(TextsRequest):
+    model: str | None = Field(None, description="Chooses no model: the workspace's cross-encoder answers.")
     top_n: int | None = Field(None, ge=1)
     max_tokens_per_doc: int | None = Field(None, ge=1)
 
 
 class RerankV2(_Rerank):
-    documents: list[Text] = Field(max_length=MAX_DOCUMENTS)
+    documents: list[Text] = Field(max_length=MAX_TEXTS)
 
 
 class RerankV1(_Rerank):
-    documents: list[Text | dict[Text, Any]] = Field(max_length=MAX_DOCUMENTS)
+    documents: list[Text | dict[Text, Any]] = Field(max_length=MAX_TEXTS)
     rank_fields: list[str] | None = Field(
         None, max_length=100, description="Of documents that are objects; `text` by default."
     )
-    return_documents: bool | None = None
+    return_documents: bool | None = Field(None, description="By default, only if `model` starts with `jina`.")
+
+    @property
+    def wants_documents(self) -> bool:
+        """Jina returns them by default and Cohere does not. Only the model's name tells their clients apart."""
+        if self.return_documents is None:
+            return (self.model or "").startswith("jina")
+        return self.return_documents
 
 
 class Document(BaseModel):
@@ -54,8 +52,15 @@ class Meta(BaseModel):
     warnings: list[str] = Field(description="Why the cross-encoder did not answer.")
 
 
+class Usage(BaseModel):
+    total_tokens: int = Field(description="In the query and the documents.")
+
+
 class Reranked(BaseModel):
     id: str
+    object: Literal["list"] = "list"
+    model: str = Field(description="What made the order: `cross-encoder` or `blend`, or `given` with no documents.")
+    usage: Usage
     results: list[Result]
     meta: Meta
 
@@ -64,7 +69,7 @@ class Reranked(BaseModel):
 async def rerank_v1(request: RerankV1, http: Request) -> Reranked:
     """Order texts that are in no index."""
     texts = [_text_of(each, number, request.rank_fields or ["text"]) for number, each in enumerate(request.documents)]
-    return await _rerank(request, texts, http, "1", with_texts=bool(request.return_documents))
+    return await _rerank(request, texts, http, "1", with_texts=request.wants_documents)
 
 
 @router.post("/v2/rerank", response_model_exclude_none=True)
@@ -74,23 +79,17 @@ async def rerank_v2(request: RerankV2, http: Request) -> Reranked:
 
 
 async def _rerank(request: _Rerank, texts: list[str], http: Request, version: str, with_texts: bool) -> Reranked:
-    worker = worker_of(http)
+    order = await rerank_texts(http, request.query, texts, request.max_tokens_per_doc or DEFAULT_TOKENS_PER_TEXT)
     results = []
-    warnings = []
-    if texts:
-        cascade = worker.searcher.cascade
-        max_tokens = request.max_tokens_per_doc or DEFAULT_TOKENS_PER_DOCUMENT
-        arrived = time.perf_counter()
-        ranked = await worker.in_turn(
-            lambda overloaded: rank_texts(cascade, request.query, texts, max_tokens, overloaded=overloaded)
-        )
-        worker.metrics.observe_texts(ranked.ranker, arrived)
-        warnings = ranked.degraded
-        for index in best_first(ranked.scores)[: request.top_n].tolist():
-            document = Document(text=texts[index]) if with_texts else None
-            results.append(Result(index=index, relevance_score=ranked.scores[index], document=document))
+    for each in order.results[: request.top_n]:
+        document = Document(text=texts[each.index]) if with_texts else None
+        results.append(Result(index=each.index, relevance_score=each.score, document=document))
     return Reranked(
-        id=str(uuid.uuid4()), results=results, meta=Meta(api_version={"version": version}, warnings=warnings)
+        id=str(uuid.uuid4()),
+        model=order.ranker,
+        usage=Usage(total_tokens=order.tokens),
+        results=results,
+        meta=Meta(api_version={"version": version}, warnings=order.warnings),
     )
 
 

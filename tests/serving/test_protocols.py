@@ -1,6 +1,7 @@
-"""Cohere's and Metarank's routes on the real service."""
+"""Cohere's, Jina's, TEI's and Metarank's routes on the real service."""
 
 import json
+import math
 
 import cohere
 import httpx
@@ -76,6 +77,96 @@ def test_past_the_budget_words_and_vectors_rank(address):
         True,
     )
     assert "BM25 and vectors" in reply.meta.warnings[0]
+
+
+def post(address, path, key=KEY, **body):
+    return httpx.post(
+        address + path, json=body, headers={"authorization": f"Bearer {key}"}, trust_env=False, timeout=60
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "document"),
+    [
+        ({"model": "jina-reranker-v2-base-multilingual"}, {"text": TEXTS[1]}),
+        ({"model": "jina-reranker-v2-base-multilingual", "return_documents": False}, None),
+        ({"model": "rerank-v3.5"}, None),
+    ],
+)
+def test_documents_come_back_by_default_for_jina_alone(address, options, document):
+    documents = [TEXTS[0], {"text": TEXTS[1]}]
+    reply = post(address, "/v1/rerank", query=QUESTION, documents=documents, top_n=1, **options).json()
+    assert (reply["model"], reply["object"]) == ("cross-encoder", "list")
+    assert [(each["index"], each.get("document")) for each in reply["results"]] == [(1, document)]
+
+
+@pytest.mark.parametrize(
+    ("options", "tokens"),
+    [
+        ({"documents": ["A loud drill", "A silent desk fan"], "top_n": 1}, 2 + 3 + 4),
+        ({"documents": ["A fan, unplugged.", ""]}, 2 + len(["a", "fan", ",", "un", "##pl", "##ug", "##ged", "."])),
+        ({"documents": ["fan " * 100], "max_tokens_per_doc": 10}, 2 + 10),
+        ({"documents": ["fan " * 100] * 500}, 2 + 100 * 500),  # too many for the cross-encoder
+        ({"documents": []}, 0),
+    ],
+)
+def test_usage_counts_the_tokens_of_the_query_and_the_texts(address, options, tokens):
+    assert post(address, "/v2/rerank", query="quiet fan", **options).json()["usage"] == {"total_tokens": tokens}
+
+
+def test_teis_request_gets_a_bare_list_with_coheres_scores(address):
+    wanted = post(address, "/v2/rerank", query=QUESTION, documents=TEXTS).json()
+    reply = post(address, "/rerank", query=QUESTION, texts=TEXTS, truncate=True, model="any")
+    assert reply.json() == [{"index": each["index"], "score": each["relevance_score"]} for each in wanted["results"]]
+    assert reply.headers["ltr-ranker"] == "cross-encoder"
+    assert int(reply.headers["x-compute-tokens"]) == wanted["usage"]["total_tokens"]
+    raw = post(address, "/rerank", query=QUESTION, texts=TEXTS, raw_scores=True, return_text=True).json()
+    assert raw[0]["text"] == TEXTS[1]
+    assert [1 / (1 + math.exp(-each["score"])) for each in raw] == pytest.approx(
+        [each["score"] for each in reply.json()]
+    )
+
+
+def test_the_blends_raw_scores_are_finite(address):
+    reply = post(address, "/rerank", query="fan", texts=["fan", *["drill " * 100] * 500], raw_scores=True)
+    assert reply.headers["ltr-ranker"] == "blend"
+    assert all(math.isfinite(each["score"]) for each in reply.json())
+
+
+@pytest.mark.parametrize(("direction", "first"), [("Right", 0), ("Left", 1), ("left", 1)])
+def test_teis_truncation_direction_says_which_end_is_lost(address, direction, first):
+    filler = " Bananas grow in bunches. " * 700
+    texts = [TEXTS[1] + filler, filler + TEXTS[1]]
+    reply = post(address, "/rerank", query=QUESTION, texts=texts, truncation_direction=direction, return_text=True)
+    assert (reply.json()[0]["index"], reply.json()[0]["text"]) == (first, texts[first])
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"texts": ["a"]}, "query"),
+        ({"query": "a", "texts": "a"}, "texts"),
+        ({"query": "a", "texts": ["a"], "truncation_direction": "up"}, "truncation_direction"),
+        ({"query": "a", "texts": ["a"], "ids": ["0"]}, "texts"),
+        ({"query": "a"}, "ids"),
+    ],
+)
+def test_a_bad_rerank_names_its_field(address, body, field):
+    reply = post(address, "/rerank", **body)
+    assert (reply.status_code, reply.json()["field"]) == (422, field)
+
+
+def test_the_public_key_reranks_ids_but_not_texts(address):
+    assert post(address, "/rerank", "public", query="oak", ids=["0", "2"]).json()["hits"][0]["id"] == "2"
+    refused = post(address, "/rerank", "public", query="oak", texts=["oak"])
+    assert (refused.status_code, refused.json()["field"]) == (403, "texts")
+
+
+def test_with_no_keys_and_no_models_texts_are_ranked_and_words_are_counted(make_workspace, serve):
+    with serve(make_workspace(["lamp"]), as_admin=False, workers=1) as service:
+        reply = service.client.post("/rerank", json={"query": "fan", "texts": ["A drill", "A fan, unplugged."]})
+    assert reply.json() == [{"index": 1, "score": 1}, {"index": 0, "score": 0}]
+    assert int(reply.headers["x-compute-tokens"]) == 1 + 2 + 3
 
 
 def test_the_public_key_opens_neither(address):
