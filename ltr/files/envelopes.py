@@ -83,6 +83,13 @@ def _metarank_fields(owner: Any) -> dict[str, Any]:
     return {str(each["name"]).strip(): each.get("value") for each in named}
 
 
+def _item_fields(item: Any) -> dict[str, Any]:
+    """As in Metarank, `relevancy` is short for a field of that name, and the field stands if there are both."""
+    if not isinstance(item, dict):
+        return {}
+    return {"relevancy": item.get("relevancy")} | _metarank_fields(item)
+
+
 def _ranked_items(items: list[Any]) -> dict[str, list[str]]:
     """Two lists of equal length, since flattening would lose which item a score belongs to."""
     ids, scores = [], []
@@ -90,7 +97,7 @@ def _ranked_items(items: list[Any]) -> dict[str, list[str]]:
         doc_id = item.get("id") if isinstance(item, dict) else item
         if isinstance(doc_id, str) and doc_id.strip():
             numbers: dict[str, float] = {}
-            for name, value in _metarank_fields(item).items():
+            for name, value in _item_fields(item).items():
                 with suppress(TypeError, ValueError):
                     if math.isfinite(float(value)):
                         numbers[name] = float(value)

@@ -19,7 +19,7 @@ from ltr.serving.http.refusals import RefusedError, refusal
 # A keyless caller may be anyone, through a proxy. It gets what the public key does, and may also try other rankers.
 Access = Literal["nobody", "public", "keyless", "admin"]
 Sent = TypeVar("Sent", bound=VisitorMessage)
-_OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz")
+_OPEN_PATHS = ("/", "/docs", "/openapi.json", "/readyz", "/livez", "/healthz", "/metarank/health")
 _OPEN_FOLDERS = ("/page/", "/static_content/")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 _PUBLIC_PATHS = ("/search", "/rerank", "/similar", "/suggest", "/feedback", "/seen", "/info")

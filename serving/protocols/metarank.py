@@ -1,4 +1,4 @@
-"""Metarank's rank and feedback routes."""
+"""Metarank's rank, feedback and health routes."""
 
 import time
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from ltr.features.events.shown import Shown
 from ltr.ranking.messages import Hit
 from ltr.ranking.scope import open_columns
 from ltr.serving.http.access import as_sent, require_admin
+from ltr.serving.http.refusals import RefusedError
 from ltr.serving.protocols.metarank_events import (
     EVENT,
     RANK_REQUEST,
@@ -97,6 +98,14 @@ async def feedback(http: Request) -> Accepted:
     started = time.perf_counter()
     accepted, updated = await run_in_threadpool(_store, worker_of(http), http.scope, await http.body())
     return Accepted(accepted=accepted, updated=updated, tookMillis=_millis_since(started))
+
+
+@router.get("/health", response_class=Response)
+async def health(http: Request) -> Response:
+    """An empty 200 while the service can search, as `/readyz` gives. It needs no key."""
+    if worker_of(http).searcher.damage is not None:
+        raise RefusedError(503, None, "the service cannot search; its log says why")
+    return Response()
 
 
 def _store(worker: Worker, scope: Scope, body: bytes) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
 from ltr.features.events.request_fields import RequestFields
 from ltr.features.events.schema import CLOCK_SLACK
-from ltr.ranking.messages import MAX_IDS, MAX_SCORES, Name, RerankRequest
+from ltr.ranking.messages import MAX_IDS, MAX_SCORES, Name, RerankRequest, Score
 from ltr.settings import Settings
 
 MAX_EVENTS = 10_000
@@ -51,6 +51,13 @@ class _Event(_WithFields):
 
 class RankedItem(_WithFields):
     id: Name
+    relevancy: Score | None = None
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """As in Metarank, `relevancy` is short for a field of that name, and the field stands if there are both."""
+        values = {"relevancy": self.relevancy} | self.values
+        return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
 
 class RankRequest(_Event):
@@ -58,10 +65,7 @@ class RankRequest(_Event):
 
     def as_rerank(self, settings: Settings, *, explain: bool = False) -> RerankRequest:
         """The items' numeric fields are the caller's scores, and the ranking's own hold its filters and attributes."""
-        numbers = [
-            {name: value for name, value in item.values.items() if isinstance(value, int | float)}
-            for item in self.items
-        ]
+        numbers = [item.scores for item in self.items]
         names = sorted({name for each in numbers for name in each})[:MAX_SCORES]
         own = self.values
         declared = RequestFields(own, settings)
@@ -91,7 +95,7 @@ class Interaction(_Event):
 
 
 class Item(_Event):
-    event: Literal["item"]
+    event: Literal["item", "metadata"]  # Metarank still takes its earlier name for the event
     item: Name
 
 

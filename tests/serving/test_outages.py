@@ -114,6 +114,7 @@ def test_damage_to_the_index_ends_readiness_and_a_killed_supervisor_frees_the_po
     for path in workspace.indexes.glob("*/*/terms.parquet"):
         path.write_bytes(b"x")
     assert eventually(lambda: {client.get("/readyz").status_code for _ in range(10)} == {503})
+    assert eventually(lambda: client.get("/metarank/health").status_code == 503)
     assert client.post("/search", json={"query": "lamp"}).status_code == 503
 
     workers = service.process.children()

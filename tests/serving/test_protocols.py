@@ -10,6 +10,8 @@ import pytest
 from ltr.catalog.queue import EditQueue
 from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.erasure import forget
+from ltr.features.events.scores import restored_scores
+from ltr.serving.protocols.metarank_events import RANK_REQUEST
 
 KEY = "admin-key"
 TEXTS = [
@@ -194,6 +196,27 @@ def test_rank_keeps_an_unknown_item_in_its_place_and_records_nothing(metarank, w
     assert EventLog(workspace.events).live.searches(ids=["unrecorded"]).is_empty()
 
 
+def test_relevancy_is_a_score_of_the_callers(metarank, workspace):
+    items = [
+        {"id": "0", "relevancy": 2.5, "fields": [{"name": "bm25", "value": 7}]},
+        {"id": "1", "relevancy": 9, "fields": [{"name": "relevancy", "value": 0}]},
+        {"id": "2", "relevancy": None},
+    ]
+    event = ranking("scored") | {"items": items}
+    wanted = {"relevancy": {"0": 2.5, "1": 0}, "bm25": {"0": 7}}
+    assert RANK_REQUEST.validate_python(event).as_rerank(workspace.settings).engine_scores.by_name == wanted
+    metarank.post("/feedback", json=event).raise_for_status()
+    page = EventLog(workspace.events).impressions().filter(search_id="scored")
+    assert restored_scores(page["doc_id", "scores"].rows()).by_name == wanted
+    refused = metarank.post("/rank/default", json=event | {"items": [{"id": "0", "relevancy": "high"}]})
+    assert (refused.status_code, refused.json()["field"]) == (422, "items.0.relevancy")
+
+
+def test_metaranks_health_route_needs_no_key(address):
+    reply = httpx.get(f"{address}/metarank/health", trust_env=False)
+    assert (reply.status_code, reply.content) == (200, b"")
+
+
 def test_a_rankings_declared_fields_are_logged_and_others_are_ignored(metarank, workspace):
     named = {"device": "Phone", "source": "home", "filters.brand": ["acme"]}
     event = ranking("asked", "0", "1", fields=[{"name": name, "value": value} for name, value in named.items()])
@@ -274,14 +297,15 @@ def test_a_forgotten_persons_events_cannot_be_played_again(metarank, workspace):
     assert EventLog(workspace.events).live.searches(ids=["again", "other"])["user_id"].to_list() == ["ed"]
 
 
-def test_an_item_event_adds_to_the_index(metarank, address, eventually):
-    fields = [{"name": "title", "value": "green kettle"}, {"name": "not in the catalog", "value": 1}]
-    metarank.post("/feedback", json={"event": "item", "id": "e", "timestamp": AT, "item": "k", "fields": fields})
+@pytest.mark.parametrize(("kind", "name"), [("item", "kettle"), ("metadata", "toaster")])
+def test_an_item_event_adds_to_the_index(metarank, address, eventually, kind, name):
+    fields = [{"name": "title", "value": f"green {name}"}, {"name": "not in the catalog", "value": 1}]
+    metarank.post("/feedback", json={"event": kind, "id": "e", "timestamp": AT, "item": name, "fields": fields})
 
     def found():
-        search = {"json": {"query": "kettle", "log": False}, "headers": {"authorization": "Bearer public"}}
+        search = {"json": {"query": name, "log": False}, "headers": {"authorization": "Bearer public"}}
         return [hit["id"] for hit in httpx.post(f"{address}/search", **search, trust_env=False).json()["hits"]][:1] == [
-            "k"
+            name
         ]
 
     assert eventually(found)

@@ -270,7 +270,19 @@ def test_an_engines_scores_stay_with_their_results(workspace, configure):
     ingest(configure(workspace.root, ingest={"scores": ["bm25"]}), [write(workspace, lines(events), table.write_csv())])
     for search in ("01", "01x"):
         page = EventLog(workspace.events).impressions().filter(search_id=search)
-        assert restored_scores(page["doc_id", "scores"].rows()).by_name == {"bm25": {"1": 2.5}}
+        assert restored_scores(page["doc_id", "scores"].rows()).by_name["bm25"] == {"1": 2.5}
+
+
+def test_metaranks_relevancy_is_a_score_unless_a_field_has_its_name(workspace):
+    items = [
+        {"id": "0", "relevancy": 2.5},
+        {"id": "1", "relevancy": 9, "fields": [{"name": "relevancy", "value": 0}]},
+        {"id": "2", "relevancy": None},
+    ]
+    events = list(metarank())
+    ingest(workspace, [write(workspace, lines([*events, events[0] | {"id": "scored", "items": items}]))])
+    page = EventLog(workspace.events).impressions().filter(search_id="scored")
+    assert restored_scores(page["doc_id", "scores"].rows()).by_name == {"relevancy": {"0": 2.5, "1": 0}}
 
 
 def test_every_record_of_a_public_ubi_export_is_used_or_counted(workspace, public_data):
