@@ -240,7 +240,7 @@ class Pipeline:
         return evaluate_and_report(workspace, question, model, _path(out))
 
     def sample(self, queries: int = 50, *, model: str | None = None, out: File | None = None) -> LabellingSheet:
-        """Write a sheet of logged queries and their results, for a person to grade."""
+        """Write a sheet of queries and their results, for a person to grade."""
         workspace = self.workspace
         from ltr.training.evaluation.evaluate import cascade_of
         from ltr.training.evaluation.sheet import write_sheet

@@ -18,7 +18,7 @@ SETTINGS_FILE = "ltr.toml"
 
 Role = Literal["title", "text", "keyword", "private", "number", "date", "vector", "stored", "ignored"]
 CLOSED_ROLES: tuple[Role, ...] = ("private", "ignored")
-Shop = Literal["", "shopify", "woocommerce", "merchant"]
+Format = Literal["", "documents", "shopify", "woocommerce", "merchant"]
 Language = Literal["en", "zh"]
 Part = Literal["query", "both", "cross-encoder"]  # what `ltr finetune` tunes
 ExportKind = Literal["judgments", "boosts", "synonyms", "suggestions"]
@@ -59,7 +59,12 @@ class Section(BaseModel):
 class CatalogSettings(Section):
     path: str = Field(description="The catalog's file or folder, absolute or relative to this folder.")
     id: str = Field(description="The column that identifies a document.")
-    shop: Shop = Field("", description="shopify, woocommerce or merchant: its variant rows are joined into products.")
+    format: Format = Field(
+        "",
+        description="documents: each file of the folder is one. shopify, woocommerce or merchant: that export's "
+        'variant rows are joined into products. "": each row is one.',
+    )
+    passages: str = Field("", description="A column of long texts, which are ranked by their best passage.")
     timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
     duplicates: Duplicates = Field("refuse", description="Where rows differ but share an id: refuse, first or last.")
     columns: dict[str, Role] = Field(
@@ -81,6 +86,8 @@ class CatalogSettings(Section):
             raise ValueError(f"only one column can be the title, not {self.named('title')}")
         if len(self.named("vector")) > 1:
             raise ValueError(f"only one column can hold vectors, not {self.named('vector')}")
+        if self.passages and self.passages not in self.named("text"):
+            raise ValueError(f"passages names {self.passages!r}, which does not have the role text")
         if not self.named("title", "text", "keyword"):
             raise ValueError("no column is searchable: give one the role title, text or keyword")
         return self
@@ -221,7 +228,7 @@ class TrainingSettings(Section):
 
 class WorthSettings(Section):
     long_dwell: float = Field(1.5, ge=1, le=100, description="In plain clicks: one with a dwell of 30 seconds.")
-    cart: float = Field(2, ge=1, le=100, description="A click that led to the cart.")
+    cart: float = Field(2, ge=1, le=100, description="A click that led to the cart, or a hit marked helpful.")
     purchase: float = Field(3, ge=1, le=100, description="A click that led to a purchase of the median value.")
     value_power: float = Field(
         0, ge=0, le=1, description="At 1 a purchase's worth is in proportion to its value; at 0 all are alike."

@@ -22,7 +22,7 @@ MOST_BYTES = 100_000_000  # a short request for a deep page keeps a long order
 KEPT_SECONDS = 1800
 PRUNE_EVERY = 100  # orders
 WAIT_SECONDS = 0.2  # for another worker's write, while a visitor waits too
-_PAGE_FIELDS = {"offset", "limit", "facets", "multi_select", "count", "continues", "fields"}
+_PAGE_FIELDS = {"offset", "limit", "facets", "multi_select", "count", "continues", "fields", "passages"}
 _FAILURES = (sqlite3.Error, OSError, DamagedError)
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, request BLOB, search_id TEXT, at REAL, body TEXT);

@@ -257,7 +257,7 @@ def _stamp(file: Path) -> tuple[int, int] | None:
 
 def _shown(request: SearchRequest, reply: SearchReply, at: datetime) -> Shown:
     """What a browser's request stores is in proportion to its size."""
-    ids = [hit.id for hit in reply.hits]
+    ids = list(dict.fromkeys(hit.id for hit in reply.hits))  # within a budget, a document may have several passages
     experiment = reply.experiment
     if request.caller.is_browser and request.given is None:
         ids = ids[:DEEPEST_POSITION]

@@ -22,9 +22,9 @@ from ltr.features.insights.report import Insights, read_insights
 from ltr.features.model.model import ModelManifest
 from ltr.features.suggestions.suggester import SuggestReply, SuggestRequest
 from ltr.filters import parse_filter
+from ltr.index.document_text import titles_and_bodies
 from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
-from ltr.index.passages import titles_and_bodies
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.runtime.processes import python_running

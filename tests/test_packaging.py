@@ -17,7 +17,7 @@ def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
         for path in (ROOT / folder).rglob("*.*")
         if "__pycache__" not in path.parts
     }
-    assert packed == sources
+    assert packed == sources | {f"ltr/demo/pages/{page.name}" for page in ROOT.glob("docs/*.md")}
 
 
 @pytest.mark.parametrize("module", ["features.registry", "training", "serving"])

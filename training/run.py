@@ -5,12 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ltr.errors import LtrError
+from ltr.features.events.log import EventLog
 from ltr.features.lifecycle.journal import Training, record, training_inputs
 from ltr.features.lifecycle.promotion import promote_by_gate
 from ltr.features.model.model import Model
+from ltr.ranking.confidence import Calibration
 from ltr.releases import read_release
 from ltr.settings import Part
 from ltr.storage.atomic import new_version, staged_folder
+from ltr.training.calibration import calibrate
 from ltr.training.data.checks import Check
 from ltr.training.data.dataset import Dataset
 from ltr.training.gate.gate import Verdict
@@ -50,6 +53,7 @@ class Run:
             model = fitted.outcome.model
             if model:
                 model = _named(model, version, verdict, run_id, tracker.experiment_id)
+                model = _calibrated(model, calibrate(data, EventLog(workspace.events).judgments()))
                 notes += unlabelled(fitted.trees) + what_it_uses(model)
                 metrics |= log_result(tracker, data, fitted, model, notes)
                 # Registered while staged: if MLflow fails, the workspace is as it was.
@@ -77,6 +81,10 @@ class Run:
             notes.append(not_announced)
         kind = model.kind if model else None
         return Trained(entry.promoted, entry.reason, entry.model, run_id, kind, checks, notes, metrics)
+
+
+def _calibrated(model: Model, calibration: Calibration) -> Model:
+    return replace(model, manifest=model.manifest.model_copy(update={"calibration": calibration}))
 
 
 def _named(model: Model, version: str, verdict: Verdict, run_id: str, experiment_id: str) -> Model:

@@ -15,7 +15,7 @@ from sentence_transformers import SentenceTransformer
 from ltr.catalog.documents import ID
 from ltr.features.model.assembly import assemble
 from ltr.features.model.model import Model
-from ltr.index.passages import titles_and_bodies
+from ltr.index.document_text import titles_and_bodies
 from ltr.runtime.arrays import Floats
 from ltr.settings import ModelSettings
 from ltr.training.data.judged import JudgedQuery

@@ -4,9 +4,9 @@ from ltr.files.headers import header_key
 from ltr.settings import Action, Settings
 
 _USUAL: dict[Action, tuple[str, ...]] = {
-    "impression": ("impression", "shown", "曝光"),
-    "click": ("click", "clicked", "点击"),
-    "add_to_cart": ("add_to_cart", "cart", "加购"),
+    "impression": ("impression", "shown", "not_helpful", "曝光"),
+    "click": ("click", "clicked", "cite", "cited", "点击"),
+    "add_to_cart": ("add_to_cart", "cart", "helpful", "加购"),
     "purchase": ("purchase", "conversion", "buy", "order", "购买", "下单"),
     "ignored": ("ignored",),
 }

@@ -13,13 +13,14 @@ class Feedback(VisitorMessage):
 
     search_id: Name | None = Field(None, description="A cart or a purchase may give user_id or session_id instead.")
     doc_id: Name
-    action: Literal["click", "add_to_cart", "purchase"]
+    action: Literal["click", "add_to_cart", "purchase", "cite", "helpful", "not_helpful"]
     dwell_seconds: float | None = Field(None, ge=0, le=1e9)
     value: float | None = Field(None, ge=0, le=1e15)
     event_id: Name | None = Field(None, description="Tells two purchases of one result from one sent twice.")
 
     def require_someone(self) -> None:
-        if self.search_id is None and (self.action == "click" or not (self.user_id or self.session_id)):
+        may_come_alone = self.action in ("add_to_cart", "purchase") and (self.user_id or self.session_id)
+        if self.search_id is None and not may_come_alone:
             raise RequestError(
                 "search_id", "needed, but for a cart or purchase with a session_id or a vouched-for user_id"
             )

@@ -110,10 +110,14 @@ class LiveEvents:
         is_purchase = pl.col("action") == "purchase"
         is_first_report = pl.struct("search_id", "doc_id", "action", "event_id").is_last_distinct()
         rows = rows.with_columns(value=pl.when(is_purchase & is_first_report).then("value"))
+        # A reader's last word stands. `not_helpful` leaves the result as one that was shown and passed over.
+        verdicts = rows.filter(pl.col("action").is_in(["helpful", "not_helpful"])).sort("timestamp")
+        unhelpful = verdicts.unique(["search_id", "doc_id"], keep="last").filter(action="not_helpful")
+        rows = rows.join(unhelpful, ["search_id", "doc_id"], "anti", maintain_order="left")
         results = rows.group_by("search_id", "doc_id").agg(
             pl.max("dwell_seconds"),
             acted_at=pl.min("timestamp"),
-            carted=(pl.col("action") == "add_to_cart").any(),
+            carted=pl.col("action").is_in(["add_to_cart", "helpful"]).any(),
             converted=is_purchase.any(),
             value=pl.when(pl.count("value") > 0).then(pl.sum("value")),
             acting_user=pl.min("user_id"),

@@ -119,6 +119,8 @@ def activities(
 ) -> dict[str, Activity]:
     """`actions` are (microseconds, search, document, action, session), the latest first."""
     shown = {(search, doc_id) for search, ids in pages for doc_id in ids[:LOOKED_AT]}
+    rejected = {(search, doc_id) for _, search, doc_id, action, _ in actions if action == "not_helpful"}
+    actions = [each for each in actions if each[1:3] not in rejected]
     clicked = {(search, doc_id) for _, search, doc_id, _, _ in actions}
     bought = {doc_id for _, _, doc_id, action, _ in actions if action == "purchase"}
     last = {doc_id: ((now - at) / 1e6, its == session) for at, _, doc_id, _, its in reversed(actions)}

@@ -16,6 +16,7 @@ from ltr.features.feature_set import load_features
 from ltr.features.model.trees import LambdaMart, TreesManifest
 from ltr.features.model.tuned import Tuned
 from ltr.index.signature import Signature
+from ltr.ranking.confidence import Calibration
 from ltr.ranking.fusion import Blend
 from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.runtime.arrays import Ints
@@ -39,6 +40,7 @@ class ModelManifest(BaseModel, frozen=True):
     tuned: tuple[str, ...] = ()  # the folders of its neural models; filled in as the model is written
     stock_cross_encoder: str | None = None  # that its own was tuned from
     tuned_for_trees: bool = True
+    calibration: Calibration = Calibration()  # of a reply's confidence
     judgments: str | None = None  # the version that it learnt from
     passed: bool = False  # the gate's verdict, and its reason
     reason: str = ""
@@ -102,6 +104,7 @@ class Model:
             no_scorer=no_scorer,
             most_terms=first_day.most_terms if first_day else None,
             no_cross_encoder=self.manifest.no_cross_encoder,
+            calibration=self.manifest.calibration,
         )
 
     def require(self, signature: Signature) -> None:

@@ -1,7 +1,6 @@
 """A catalog column as its role needs it. Inference reads through here too, so it never picks a role that fails."""
 
 import csv
-import html
 import json
 import re
 from contextlib import suppress
@@ -11,34 +10,34 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from ltr.catalog.manuals.from_html import read_html
+from ltr.catalog.markup import MARKUP, is_page, on_one_line, without_markup
 from ltr.errors import InputError
 from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table, items_of, rewrite
 from ltr.files.values import without_placeholders
 from ltr.filters import INSTANT
-from ltr.settings import Role
+from ltr.settings import CatalogSettings, Role
 
 _NULLS = ["NULL", "\\N"]  # as databases write them; `None` may be a real answer
 _ITEM = r"""(?:"(?:[^"\\\n\r]|\\.)*"|[^"{},\\\n\r]+)"""
 _POSTGRES_LIST = rf"^\{{(?:{_ITEM}(?:, ?{_ITEM})*)?\}}$"
 _LIST_OF_TEXTS = r"""(?s)^\[\s*(["'].*["']\s*)?\]$"""
-_LISTS_BY_COMMAS = re.compile(r"(?i)(?:tags|keywords|labels|genres|categories|collections)$|标签|关键词")
+_LISTS_BY_COMMAS = re.compile(r"(?i)(?:tags|keywords|labels|genres|categories|collections|groups|roles)$|标签|关键词")
 _COMMA = re.compile(r"(?<!\\)(?!(?<=\d),\d{3}\b)[,，、]")
 _GUID = re.compile(r"\{[\da-fA-F-]{36}\}")
-_INLINE = (
-    "a|abbr|acronym|b|bdi|bdo|big|cite|code|data|del|dfn|em|font|i|ins|kbd|label|mark|nobr|q|s|samp|small|span|strike|"
-    "strong|sub|sup|time|tt|u|var|wbr"
-)
-_BLOCK = (
-    "address|article|aside|audio|blockquote|body|br|button|caption|center|col|colgroup|dd|details|div|dl|dt|fieldset|"
-    "figcaption|figure|footer|form|h[1-6]|head|header|hr|html|iframe|img|input|legend|li|link|main|meta|nav|noscript|"
-    "ol|option|p|picture|pre|script|section|select|source|style|summary|svg|table|tbody|td|tfoot|th|thead|title|tr|ul|"
-    "video|(?:o|w|ac|ri):[a-z-]+"  # the last are Word's and Confluence's
-)
-_ATTRIBUTES = r"""(?:\s(?:"[^"<]*"|'[^'<]*'|[^<>])*)?/?>"""
-# An opening tag alone proves little: `Box<b>` and `x <a and y> z` are not HTML.
-_HTML = rf"(?i)</(?:{_INLINE}|{_BLOCK})>|<(?:br|hr|p|li)\s*/?>|<(?:{_INLINE}|{_BLOCK})\s+[\w-]+=[^<>]*>"
-_ENTITY = r"&(?:[a-zA-Z][a-zA-Z0-9]{1,9}|#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6});"
+
+
+def read_configured(table: Table, column: str, catalog: CatalogSettings) -> pl.Series:
+    """In the column of passages, a cell that is a web page keeps its headings, code blocks and tables."""
+    values = read_column(table, column, catalog.columns[column], catalog.timezone)
+    if column != catalog.passages or table.is_plain:
+        return values
+    written = table.text(column)
+    rows = is_page(written).arg_true()
+    return (
+        values.scatter(rows, [read_html(page).text or None for page in written.gather(rows)]) if len(rows) else values
+    )
 
 
 def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Series:
@@ -50,7 +49,7 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
     if role == "stored":
         return _as_stored(table.frame[column]) if table.frame.schema.get(column) == pl.List else values
     if role in ("title", "text"):
-        return _without_html(rewrite(values, _LIST_OF_TEXTS, lambda cell: ", ".join(items_of(cell))))
+        return values if table.is_plain else _texts(values, role)
     values = without_placeholders(values)
     if role == "number":
         parsed = table.numbers(values)
@@ -67,6 +66,11 @@ def read_column(table: Table, column: str, role: Role, zone: ZoneInfo) -> pl.Ser
             f'Write it like {example}, leave it blank, or give the column the role "keyword" in ltr.toml.'
         )
     return parsed
+
+
+def _texts(values: pl.Series, role: Role) -> pl.Series:
+    texts = without_markup(rewrite(values, _LIST_OF_TEXTS, lambda cell: ", ".join(items_of(cell))))
+    return on_one_line(texts) if role == "title" else texts
 
 
 def _as_stored(lists: pl.Series) -> pl.Series:
@@ -129,10 +133,10 @@ def _keywords(table: Table, column: str) -> pl.Series:
         table = replace(table, frame=values.to_frame())
     lists = table.lists(column)
     items = lists.explode().drop_nulls()
-    html_items = items.filter(items.str.contains(f"{_HTML}|{_ENTITY}")).unique()
+    html_items = items.filter(items.str.contains(MARKUP)).unique()
     if html_items.is_empty():
         return lists
-    return lists.list.eval(pl.element().replace(html_items, _without_html(html_items)).drop_nulls())
+    return lists.list.eval(pl.element().replace(html_items, on_one_line(without_markup(html_items))).drop_nulls())
 
 
 def is_split_by_commas(column: str) -> bool:
@@ -155,19 +159,3 @@ def database_list(cell: str) -> list[str]:
 
 def _as_json(cell: str) -> str:
     return json.dumps(database_list(cell))
-
-
-def _without_html(values: pl.Series) -> pl.Series:
-    has_html = values.str.contains(_HTML).fill_null(False)
-    if has_html.any():
-        stripped = (
-            values.str.replace_all(r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|<!doctype[^>]*>", " ")
-            .str.replace_all(r"(?s)<!\[CDATA\[(.*?)\]\]>", " $1 ")
-            .str.replace_all(rf"(?i)</?(?:{_INLINE}){_ATTRIBUTES}", "")
-            .str.replace_all(rf"(?i)</?(?:{_BLOCK}){_ATTRIBUTES}|</\w+>|<\w+\s+[\w-]+=[^<>]*>", " ")
-            .str.replace_all(r"(?:\s|&nbsp;)+", " ")
-        )
-        values = stripped.zip_with(has_html, values)
-    # Only entities with their semicolon, so that `?a=1&copy=2` is left alone.
-    values = rewrite(values, _ENTITY, lambda cell: re.sub(_ENTITY, lambda match: html.unescape(match[0]), cell))
-    return values.str.strip_chars().replace("", None)

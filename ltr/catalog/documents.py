@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import polars as pl
 
-from ltr.catalog.cells import read_column
+from ltr.catalog.cells import read_configured
 from ltr.catalog.items import read_catalog
 from ltr.errors import InputError
 from ltr.filters import ID as ID
@@ -63,16 +63,16 @@ def read_in_parts(
                 "Add what is missing, or change [catalog] in ltr.toml to match the file."
             )
 
-    rows = read_catalog(path, [catalog.id, *catalog.columns], files, catalog.shop)
-    if rows.unpublished:
-        note(f"Note: left out what the shop has hidden or not published: {len(rows.unpublished):,} of its products.")
+    rows = read_catalog(path, [catalog.id, *catalog.columns], files, catalog.format)
+    for each in rows.notes:
+        note(f"Note: {each}.")
     for table in rows.tables:
         found |= dict.fromkeys(table.frame.columns)
         require([catalog.id])
         ids = table.ids(catalog.id).alias(ID)
         if ids.has_nulls():
             raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
-        values = [read_column(table, column, catalog.columns[column], catalog.timezone) for column in columns]
+        values = [read_configured(table, column, catalog) for column in columns]
         yield pl.DataFrame([ids, *values]), table.places()
     if not partial:
         require(columns)

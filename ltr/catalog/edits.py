@@ -4,6 +4,7 @@ An edit stands until the catalog changes that very column, and a deletion until 
 """
 
 import json
+import re
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -117,14 +118,22 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _is_unchanged(stored: Any, now: Any, role: Role) -> bool:
-    """Earlier versions stored some lists as one keyword, and a time that falls on midnight UTC as a day."""
+    """Earlier versions stored some lists as one keyword, a time that falls on midnight UTC as a day, and a text that
+    had HTML on one line and with no tag in its code.
+    """
     if _is_same(stored, now) or not stored:
         return _is_same(stored, now)
+    if role in ("title", "text"):
+        return bool(now) and "\n" not in stored and _letters(stored) == _letters(now)
     if role == "date":
         return bool(now and stored == now.replace(".000001+", "+"))
     return (
         role in ("keyword", "private") and len(stored) == 1 and now in (database_list(stored[0]), comma_list(stored[0]))
     )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"<[^<>]*>|\s", "", text)
 
 
 def rows_of(documents: pl.DataFrame) -> list[Row]:

@@ -1,4 +1,4 @@
-"""A catalog's rows: as the file has them, or as a shop's variants or Metarank's item events add up to."""
+"""A catalog's rows: a table's own, a folder's files, or what a shop's variants or Metarank's events add up to."""
 
 from dataclasses import replace
 from itertools import chain
@@ -7,12 +7,13 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from ltr.catalog.manuals.folder import holds_documents, read_folder
 from ltr.catalog.rows import CatalogRows
 from ltr.catalog.shops import SHOPS
 from ltr.errors import InputError
 from ltr.files.headers import header_key
 from ltr.files.tables import Table, read_tables, stacked
-from ltr.settings import FileSettings, Shop
+from ltr.settings import FileSettings, Format
 
 ITEM = "item"
 CATALOG_PART_ROWS = 25_000
@@ -21,7 +22,7 @@ _KINDS = ["item", "user", "ranking", "interaction"]
 
 
 def event_kinds(table: Table) -> pl.Series:
-    return table.text("event").str.to_lowercase()
+    return table.text("event").str.to_lowercase().replace("metadata", ITEM)  # its earlier name
 
 
 def is_metarank(table: Table) -> bool:
@@ -29,8 +30,10 @@ def is_metarank(table: Table) -> bool:
     return {"event", "timestamp"} <= set(table.frame.columns) and kinds.sum() > len(kinds) / 2
 
 
-def shop_of(path: Path, id_column: str | None, settings: FileSettings) -> Shop:
-    """Whose export it is. An id other than the product's own says that each row is to be a document."""
+def format_of(path: Path, id_column: str | None, settings: FileSettings) -> Format:
+    """In a shop's export, an id other than the product's own says that each row is to be a document."""
+    if holds_documents(path):
+        return "documents"
     first = next(read_tables(path, [id_column] if id_column else [], settings, CATALOG_PART_ROWS))
     for name, shop in SHOPS.items():
         if shop.fits(first) and header_key(id_column or shop.id_column) == header_key(shop.id_column):
@@ -38,13 +41,16 @@ def shop_of(path: Path, id_column: str | None, settings: FileSettings) -> Shop:
     return ""
 
 
-def read_catalog(path: Path, expect: list[str], settings: FileSettings, shop: Shop = "") -> CatalogRows:
-    rest = read_tables(path, [] if shop else expect, settings, CATALOG_PART_ROWS)
+def read_catalog(path: Path, expect: list[str], settings: FileSettings, kind: Format = "") -> CatalogRows:
+    if kind == "documents":
+        is_a_table = path.is_file() and not holds_documents(path)  # of edits
+        return read_catalog(path, expect, settings) if is_a_table else read_folder(path, expect)
+    rest = read_tables(path, [] if kind else expect, settings, CATALOG_PART_ROWS)
     first = next(rest)
     tables = chain([first], rest)
-    if shop and SHOPS[shop].fits(first):
-        return SHOPS[shop].read(stacked(path, list(tables))).as_rows(expect)
-    if shop:  # such as a list of prices
+    if kind and SHOPS[kind].fits(first):
+        return SHOPS[kind].read(stacked(path, list(tables))).as_rows(expect)
+    if kind:  # such as a list of prices
         return read_catalog(path, expect, settings)
     if not is_metarank(first):
         return CatalogRows(tables)

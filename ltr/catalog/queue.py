@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
-from ltr.catalog.cells import read_column
+from ltr.catalog.cells import read_configured
 from ltr.catalog.documents import ID
 from ltr.catalog.edits import Edits, Row, by_id, rows_of
 from ltr.errors import InputError, RequestError
@@ -145,7 +145,7 @@ def _read_fields(doc_id: str, written: Mapping[str, Any], settings: CatalogSetti
         texts = list(map(_text, value)) if isinstance(value, list) else _text(value)
         try:
             column = pl.Series(name, [texts], pl.List(pl.String) if isinstance(value, list) else pl.String)
-            cells.append(read_column(Table(Path(), column.to_frame(), pl.Series([1])), name, role, settings.timezone))
+            cells.append(read_configured(Table(Path(), column.to_frame(), pl.Series([1])), name, settings))
         except (InputError, UnicodeError):
             raise RequestError(
                 name, f"{repr(value)[:80]} cannot be read as a {role} column's value, in {doc_id!r}"

@@ -14,17 +14,20 @@ from ltr.catalog import exposure
 from ltr.catalog.cells import read_column
 from ltr.catalog.documents import CONTENT, ID, distinct_rows, refuse_duplicate
 from ltr.catalog.exposure import hint, words_in
-from ltr.catalog.items import read_catalog, shop_of
+from ltr.catalog.items import format_of, read_catalog
+from ltr.catalog.manuals.folder import TEXT
 from ltr.errors import AmbiguousError, InputError
 from ltr.files.parquet import VECTORS
 from ltr.files.tables import Table
 from ltr.files.values import without_placeholders
-from ltr.settings import Duplicates, FileSettings, Language, Role, Shop
+from ltr.settings import Duplicates, FileSettings, Format, Language, Role
 
 PROSE_WORDS = 8  # names and categories are shorter than this on average, and descriptions longer
 TITLE_WORDS = 25  # titles of papers and marketplace listings average less
+ARTICLE_BYTES = 2500  # abstracts and products' descriptions are shorter on average
 ODD_SHARE = 0.2  # up to here, unreadable cells among numbers are more likely slips than categories
 CHINESE_SHARE = 0.1  # from here the multilingual models gain more than they lose on the English documents
+CHINESE_CHARACTERS = 0.03  # of a cell; with fewer, it only quotes some Chinese
 NEARLY_UNIQUE_SHARE = 0.9  # with more distinct values, a column identifies its rows
 DISTINCT_TITLES_SHARE = 0.7  # some titles repeat
 
@@ -69,15 +72,16 @@ class CatalogGuess:
     public: list[str]  # open to filters
     quality: list[str]  # higher is better
     notes: tuple[str, ...] = ()
-    shop: Shop = ""
+    format: Format = ""
+    passages: str = ""
     not_latin: float = 0  # the share of the searched columns' letters
 
 
 def infer_catalog(
     path: Path, id_column: str | None, files: FileSettings = FileSettings(), duplicates: Duplicates = "refuse"
 ) -> CatalogGuess:
-    shop = shop_of(path, id_column, files)
-    catalog = read_catalog(path, [id_column] if id_column else [], files, shop)
+    kind = format_of(path, id_column, files)
+    catalog = read_catalog(path, [id_column] if id_column else [], files, kind)
     table = next(catalog.tables)  # of a large catalog, the first part is enough
     if table.frame.is_empty():
         raise InputError(f"{path} has a header and no documents. Export it again.")
@@ -98,17 +102,19 @@ def infer_catalog(
     public = _public_columns(roles, quality, with_odd_cells=notes.keys())
     public = [column for column in roles if column in public or column in catalog.options]
     price = exposure.price_column([column for column in public if roles[column] == "number"])
+    snippet = TEXT if kind == "documents" else _choose_snippet(table, roles)
     return CatalogGuess(
         id=id_column,
         columns=roles,
         language=language,
-        snippet=_choose_snippet(table, roles),
+        snippet=snippet,
         public=public,
         fields=[*_shown_title(roles), *([price] if price else []), *_having_role(roles, "stored")],
-        shop=shop,
+        format=kind,
+        passages=snippet if kind == "documents" or _has_long_texts(table, snippet) else "",
         documents=table.ids(id_column).n_unique(),
         quality=quality or _having_role(roles, "date")[:1],
-        notes=tuple(notes.values()),
+        notes=(*catalog.notes, *notes.values()),
         not_latin=_share_not_latin(table, searched),
     )
 
@@ -135,6 +141,10 @@ def _choose_snippet(table: Table, roles: dict[str, Role]) -> str:
     if len(_having_role(roles, "title", "text", "keyword")) > 1:
         texts = [column for column in texts if exposure.is_shown_text(words_in(column))]
     return max(texts, key=lambda column: int(table.text(column).str.len_chars().sum()), default="")
+
+
+def _has_long_texts(table: Table, column: str) -> bool:
+    return bool(column) and table.text(column).str.len_bytes().sum() > ARTICLE_BYTES * table.frame.height
 
 
 def _quality_numbers(roles: dict[str, Role]) -> list[str]:
@@ -170,7 +180,10 @@ def _is_nearly_unique(values: pl.Series) -> bool:
 
 
 def _language(table: Table, searched: list[str]) -> Language:
-    chinese = pl.any_horizontal(table.text(column).str.contains(r"\p{Han}") for column in searched)
+    cells = [table.text(column).str for column in searched]
+    chinese = pl.any_horizontal(
+        each.count_matches(r"\p{Han}") > CHINESE_CHARACTERS * each.len_chars() for each in cells
+    )
     return "zh" if pl.select(chinese.sum()).item() >= CHINESE_SHARE * table.frame.height else "en"
 
 

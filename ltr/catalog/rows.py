@@ -1,6 +1,6 @@
 """A catalog as it was read, with a row for each document."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ltr.files.tables import Table
@@ -18,3 +18,4 @@ class CatalogRows:
     unwanted: Collection[str] = ()  # columns that ltr.toml may name, though `ltr init` does not
     unpublished: Collection[str] = ()  # the ids that were left out
     sources: Mapping[str, str] = field(default_factory=dict)  # a shop's columns that went into them, by ltr's names
+    notes: Sequence[str] = ()  # on all that was left out

@@ -75,7 +75,8 @@ def create_from_guess(
         catalog=CatalogSettings(
             path=path,
             id=guess.id,
-            shop=guess.shop,
+            format=guess.format,
+            passages=guess.passages,
             duplicates=duplicates,
             columns=guess.columns,
         ),

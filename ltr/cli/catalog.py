@@ -22,7 +22,7 @@ _REFUSALS_SHOWN = 20
 def init(
     context: typer.Context,
     catalog: Annotated[
-        str, typer.Argument(help="CSV, xlsx, JSON, Parquet, Metarank events, a folder, or an index's URL.")
+        str, typer.Argument(help="A table such as CSV or JSON, a folder of tables or of documents, or an index's URL.")
     ],
     id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="The id column.")] = None,
     language: Annotated[LanguageOption | None, typer.Option(help="Of the queries; zh reads English too.")] = None,
@@ -49,7 +49,10 @@ def init(
             "`fields` for hits, to `filters` for filters, facets and sorting, or as the `snippet`.",
             'A search still finds documents by their words, so give any secret column the role "private".',
         )
-    say(f"Wrote {pipeline.folder / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
+    if pipeline.workspace.settings.catalog.format == "documents":
+        say(f"Wrote {pipeline.folder / 'ltr.toml'}. Now ask with `ltr search`, or run `ltr serve`.")
+    else:
+        say(f"Wrote {pipeline.folder / 'ltr.toml'}. Check the roles there, then run `ltr index`.")
 
 
 def index(

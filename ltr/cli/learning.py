@@ -114,7 +114,7 @@ def evaluate(
     context: typer.Context,
     judgments: Annotated[Path | None, typer.Argument(help="Default: the golden judgments.")] = None,
     probes: Annotated[bool, typer.Option("--probes", help="Search for identifiers and rare terms.")] = False,
-    sample: Annotated[bool, typer.Option("--sample", help="Write a sheet of logged queries to label.")] = False,
+    sample: Annotated[bool, typer.Option("--sample", help="Write a sheet of queries and results to label.")] = False,
     size: Annotated[int, typer.Option(min=1, help="How many queries --sample draws.")] = 50,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where the report or sheet goes.")] = None,
     model: Annotated[str | None, typer.Option(help="A stored model instead of the live one.")] = None,

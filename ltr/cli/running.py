@@ -11,6 +11,7 @@ import typer
 from ltr.cli.catalog import LanguageOption
 from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
 from ltr.errors import InputError
+from ltr.runtime.progress import note
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 _REASONS_SHOWN = 4
@@ -22,6 +23,8 @@ def search(
     queries: Annotated[Path | None, typer.Option(metavar="FILE", help="Search for each, and print a TREC run.")] = None,
     limit: Annotated[int | None, typer.Option(help="10, or for a run 100.")] = None,
     ranker: Annotated[str, typer.Option(help="auto, lambdamart, cross-encoder, blend, rrf, bm25 or vector.")] = "auto",
+    budget: Annotated[int | None, typer.Option(help="Print the best passages, within so many characters.")] = None,
+    min_confidence: Annotated[float, typer.Option(help="With less, there is no answer. Try 0.5.")] = 0,
     explain: Annotated[bool, typer.Option("--explain", help="Show why each hit ranks where it does.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -30,13 +33,32 @@ def search(
 
     if (query is None) == (queries is None):
         raise InputError("Give a query, or a file of them with --queries.")
+    _index_new_folder(context)
     if queries:
         return _print_run(context.obj, queries, 100 if limit is None else limit, ranker, as_json)
-    reply = ltr.load(context.obj).search(
-        str(query), limit=10 if limit is None else limit, ranker=ranker, explain=explain
-    )
+    searcher = ltr.load(context.obj)
+    settings = searcher.cascade.settings
+    options = {"ranker": ranker, "explain": explain, "budget": budget, "min_confidence": min_confidence}
+    options["passages"] = bool(settings.catalog.passages) and settings.catalog.passages == settings.api.snippet
+    reply = searcher.search(str(query), **options, **({} if limit is None else {"limit": limit}))
     if as_json:
         return print_json(reply)
+    _print_reply(reply, whole_passages=budget is not None)
+
+
+def _index_new_folder(context: typer.Context) -> None:
+    """A folder of documents has no guessed roles to check first, so its first search or service can index it."""
+    from ltr.releases import read_release
+    from ltr.workspace import Workspace
+
+    workspace = Workspace.open(context.obj)
+    is_new = not workspace.is_replica and read_release(workspace).index is None
+    if is_new and workspace.settings.catalog.format == "documents":
+        note("Indexing the folder first (ltr index)")
+        pipeline_of(context).index()
+
+
+def _print_reply(reply: dict[str, Any], *, whole_passages: bool) -> None:
     if reply["corrected_query"]:
         say(f"Searched for: {reply['corrected_query']}")
     if reply["excluded"]:
@@ -44,21 +66,28 @@ def search(
     if reply["query_filters"]:
         say(f"Filtered by: {json.dumps(reply['query_filters'], ensure_ascii=False)}")
     rows = [(rank, hit["id"], f"{hit['score']:.3f}", _describe(hit)) for rank, hit in enumerate(reply["hits"], start=1)]
-    if rows:
-        print_table(["", "Id", "Score", "Result"], rows)
-    else:
+    if not rows:
         say("Nothing was found.")
-    say(f"Ranked by {reply['ranker']}.")
+    elif whole_passages:
+        for passage in (hit["passage"] for hit in reply["hits"]):
+            say(passage["link"], style="bold")
+            say(passage["text"], "")
+    else:
+        print_table(["", "Id", "Score", "Result"], rows)
+    confidence = (
+        "" if reply["confidence"] is None else f" Confidence that there is an answer: {reply['confidence']:.2f}."
+    )
+    say(f"Ranked by {reply['ranker']}.{confidence}")
     say_notes(reply["degraded"])
 
 
 def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool) -> None:
     import ltr
-    from ltr.files.queries import read_queries
+    from ltr.files.queries import is_beir, read_queries
     from ltr.serving.trec_run import run_lines
 
     queries = read_queries(file)
-    lines = list(run_lines(ltr.load(folder), queries, limit, ranker))
+    lines = list(run_lines(ltr.load(folder), queries, limit, ranker, without_own=is_beir(file)))
     if as_json:
         return print_json({"queries": len(queries), "run": "".join(lines)})
     sys.stdout.writelines(lines)
@@ -67,6 +96,8 @@ def _print_run(folder: Path, file: Path, limit: int, ranker: str, as_json: bool)
 def _describe(hit: dict[str, Any]) -> str:
     values = [value for value in hit["fields"].values() if value is not None and not _is_for_a_page(value)]
     lines = [" · ".join(map(str, values)) or hit["snippet"]]
+    if passage := hit.get("passage"):
+        lines = [passage["heading"] or lines[0], "  " + " ".join(hit["snippet"].split())]
     if (why := hit.get("explain")) and why["rules"]:
         lines.append(f"  rules: {', '.join(why['rules'])} (rank {why['rank_before_rules'] or '-'} without them)")
     if why and why["bm25"] is not None:
@@ -97,6 +128,8 @@ def serve(
 
     if follow:
         prepare_replica(context.obj.expanduser().resolve(), follow)
+    else:
+        _index_new_folder(context)
     serve(Workspace.open(context.obj), host, port, workers)
 
 
@@ -132,21 +165,48 @@ def ui(context: typer.Context, port: Port = 5000) -> None:
 
 def demo(
     context: typer.Context,
-    language: Annotated[LanguageOption, typer.Option(help="Of the shop.")] = "en",
+    language: Annotated[LanguageOption, typer.Option(help="Of the shop, or of the questions.")] = "en",
+    documents: Annotated[bool, typer.Option("--documents", help="Answer from ltr's manual, in ./demo-manual.")] = False,
     port: Port = 3000,
     serve: Annotated[bool, typer.Option(help="End in a running service.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """The whole loop on a generated shop with simulated visitors, in ./demo-shop or the folder that -C names."""
-    from ltr.demo.run import run_demo
     from ltr.runtime.ports import require_free_port
     from ltr.serving import launch
     from ltr.workspace import Workspace
 
     if serve:
         require_free_port("127.0.0.1", port)
-    default = Path("demo-shop" if language == "en" else f"demo-shop-{language}")
-    result = run_demo(default if context.obj == Path() else context.obj, language)
+    default = ("demo-manual" if documents else "demo-shop") + ("" if language == "en" else f"-{language}")
+    folder = Path(default) if context.obj == Path() else context.obj
+    example = (_manual_demo if documents else _shop_demo)(folder, language, as_json)
+    if serve:
+        if not as_json:
+            body = shlex.quote(json.dumps(example, ensure_ascii=False))
+            say(f"A search:          curl http://127.0.0.1:{port}/search --json {body}")
+        launch.serve(Workspace.open(folder), "127.0.0.1", port, workers=1)
+
+
+def _manual_demo(folder: Path, language: LanguageOption, as_json: bool) -> dict[str, Any]:
+    """Returns a request to try."""
+    from ltr.demo.manual import BUDGET, run_manual_demo
+
+    result = run_manual_demo(folder, language)
+    if as_json:
+        print_json(result)
+    else:
+        for question, reply in result.replies.items():
+            say(f"\n{question}\n", style="bold")
+            _print_reply(reply.model_dump() | {"degraded": []}, whole_passages=True)
+    return {"query": next(iter(result.replies)), "budget": BUDGET}
+
+
+def _shop_demo(folder: Path, language: LanguageOption, as_json: bool) -> dict[str, Any]:
+    """Returns a request to try."""
+    from ltr.demo.run import run_demo
+
+    result = run_demo(folder, language)
     if as_json:
         print_json(result)
     else:
@@ -156,11 +216,7 @@ def demo(
         say(f"Model numbers that find their product first: {before:.1%} before training, {after:.1%} after.")
         say(result.verdict)
         say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
-        if serve:
-            body = shlex.quote(json.dumps({"query": result.example}, ensure_ascii=False))
-            say(f"A search:          curl http://127.0.0.1:{port}/search --json {body}")
-    if serve:
-        launch.serve(Workspace.open(result.workspace), "127.0.0.1", port, workers=1)
+    return {"query": result.example}
 
 
 _STAGES = {

@@ -36,6 +36,12 @@ def read_queries(path: Path, *, need_ids: bool = False) -> dict[str, str]:
     return queries
 
 
+def is_beir(path: Path) -> bool:
+    """In BEIR's sets a query may itself be a document, which has its id and is left out of its results."""
+    first_line = read_start(path)[0].lstrip().partition(b"\n")[0]
+    return b'"_id"' in first_line
+
+
 def _pairs(path: Path) -> list[tuple[str | None, str | None]]:
     data, whole = read_start(path)
     if not whole:

@@ -38,6 +38,7 @@ class Table:
     settings: FileSettings = FileSettings()
     parts: pl.Series | None = None  # each row's file or sheet, where there are several
     habits: Habits = field(default_factory=Habits)
+    is_plain: bool = False  # any markup is gone, so what looks like a tag is text
 
     def where(self, row: int) -> str:
         return f"{self.path if self.parts is None else self.parts[row]}, {self.unit} {self.lines[row]}"

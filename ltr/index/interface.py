@@ -218,6 +218,9 @@ class Index(Protocol):
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities: ...
 
+    def passage_cosines(self, ids: Sequence[str], vector: QueryVector) -> list[Floats]:
+        """To each of a document's vectors but its title's. There is at least one."""
+
     def vectors_of(self, ids: Sequence[str]) -> Floats:
         """Unit vectors for comparing documents: the catalog's own, or else the encoder's, or else of no dimensions."""
 

@@ -6,7 +6,7 @@ import polars as pl
 from ltr.catalog.documents import ID
 from ltr.catalog.listing import Documents
 from ltr.errors import InputError
-from ltr.index.passages import titles_and_bodies
+from ltr.index.document_text import titles_and_bodies
 from ltr.index.signature import OwnVectors, Signature
 from ltr.neural.encoder import Encoder
 from ltr.runtime.arrays import Floats, safe_divide

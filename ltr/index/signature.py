@@ -35,6 +35,7 @@ class Signature(BaseModel, frozen=True):
     # Stored, filtered and returned, but not searched until a model that has learnt from them goes live.
     unsearched: tuple[str, ...] = Field((), exclude_if=operator.not_)  # a cluster's alias is a digest of the JSON
     stages: dict[Stage, EncoderIdentity] = Field({}, exclude_if=operator.not_)  # the optional neural ones
+    passages: str = Field("", exclude_if=operator.not_)  # the column whose passages each have a vector
 
     @property
     def digest(self) -> str:
@@ -93,6 +94,7 @@ class Signature(BaseModel, frozen=True):
             "searched columns or roles": (self.columns, self.unsearched) != (usable.columns, usable.unsearched),
             "BM25 settings": self._bm25_over(usable.fields) != usable._bm25_over(usable.fields),
             "late interaction or sparse model": self.stages != usable.stages,
+            "column of passages": self.passages != usable.passages,
             "own vectors": self.own_vectors != usable.own_vectors,
         }
         return [name for name, differs in changed.items() if differs]
@@ -119,6 +121,7 @@ class Signature(BaseModel, frozen=True):
             own_vectors=own,
             unsearched=tuple(sorted(unsearched)),
             stages=learnt.stages,
+            passages=learnt.passages if learnt.passages in open_to_model else "",
         )
 
     def closed_since(self, learnt: "Signature") -> list[str]:

@@ -16,9 +16,9 @@ from ltr.runtime.arrays import Floats
 from ltr.runtime.cores import CORES
 from ltr.runtime.progress import track
 
-PASSAGE_OVERLAP = 0.15  # so that a sentence cut by one passage's end is whole in the next
+WINDOW_OVERLAP = 0.15  # so that a sentence cut by one window's end is whole in the next
 LETTERS_A_PIECE = 2.6
-MAX_PASSAGES = 256  # about 40,000 words; BM25 still reads all that follows
+MAX_WINDOWS = 256  # about 40,000 words; BM25 still reads all that follows
 
 Encoded = TypeVar("Encoded")
 
@@ -56,7 +56,7 @@ class Encoder:
     def encode_passages(self, texts: Sequence[str]) -> Floats:
         return np.array(on_every_core(self.encode_passage, texts))
 
-    def passages(self, title: str, body: str) -> list[str]:
+    def windows(self, title: str, body: str) -> list[str]:
         """Cut a document into texts that the model reads whole, each led by the title."""
         tokenizer = self._model.tokenizer
         limit = self._model.manifest.max_tokens
@@ -70,8 +70,8 @@ class Encoder:
         offsets = tokenizer.encode(body, add_special_tokens=False).offsets
         if len(offsets) <= room:
             return [lead + body]
-        overlap = int(room * PASSAGE_OVERLAP)
-        starts = range(0, len(offsets) - overlap, room - overlap)[:MAX_PASSAGES]
+        overlap = int(room * WINDOW_OVERLAP)
+        starts = range(0, len(offsets) - overlap, room - overlap)[:MAX_WINDOWS]
         return [lead + body[offsets[start][0] : offsets[min(start + room, len(offsets)) - 1][1]] for start in starts]
 
     def knows_word(self, word: str) -> bool:

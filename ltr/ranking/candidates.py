@@ -17,6 +17,7 @@ from ltr.index.signature import Signature
 from ltr.neural.identity import QueryVector
 from ltr.ranking.context import Context
 from ltr.ranking.legs.leg import BM25, TUNED_VECTOR, VECTOR, Leg
+from ltr.ranking.passages.scores import PassageScores, score_passages
 from ltr.ranking.quantity_match import CONTRADICTS, HAS, quantity_matches
 from ltr.ranking.trace import Trace
 from ltr.runtime.arrays import Flags, Floats, Ints, safe_divide
@@ -55,6 +56,7 @@ class Candidates:
     context: Context = field(default_factory=Context)
     _leg_scores: dict[str, Floats] = field(default_factory=dict, init=False)
     _leg_over_best: dict[str, Floats] = field(default_factory=dict, init=False)
+    _passages: dict[str, PassageScores] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -103,6 +105,12 @@ class Candidates:
         if name not in self._leg_over_best:
             self._leg_over_best[name] = self.over_best(self.leg_scores(name))
         return self._leg_over_best[name]
+
+    def passages(self, column: str) -> PassageScores:
+        """Those of a searched text column."""
+        if column not in self._passages:
+            self._passages[column] = score_passages(self, column)
+        return self._passages[column]
 
     @property
     def cosine(self) -> Floats:

@@ -12,9 +12,18 @@ from ltr.errors import LtrError
 from ltr.index.interface import Index, Scope
 from ltr.ranking.caller import Caller
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.confidence import confidence_of
 from ltr.ranking.context import Context, Visitor
 from ltr.ranking.matches import Matcher
-from ltr.ranking.messages import Document, Ranker, SearchReply, SearchRequest, ServedRanker, SimilarRequest
+from ltr.ranking.messages import (
+    MOST_PASSAGES,
+    Document,
+    Ranker,
+    SearchReply,
+    SearchRequest,
+    ServedRanker,
+    SimilarRequest,
+)
 from ltr.ranking.order import Order, browse_keys, completed
 from ltr.ranking.reply import reply_to, returned_fields
 from ltr.ranking.reranker import Reranker
@@ -79,7 +88,7 @@ class Cascade:
         """Ranked, then ruled."""
         if request.sort:
             return Order(ranker="sort")
-        extras = Extras(request.diversity, request.cross_encoder, overloaded)
+        extras = self._extras(request, overloaded=overloaded)
         if isinstance(request, SimilarRequest):
             ranking = _as_gathered(candidates, "similar")
         elif not _is_browsing(request, candidates):
@@ -114,7 +123,13 @@ class Cascade:
         scorer = self.trained.scorer_for(candidates)
         explain = scorer.explain if request.explain and by_trees and scorer else None
         problems = [*self.problems, *self.rules.problems]
-        return reply_to(request, candidates, order, explain, self.matcher, self.settings, problems)
+        confidence = None
+        if candidates.query.text:
+            calibration = self.trained.calibration
+            confidence = confidence_of(candidates, self.matcher, calibration, request.given) if order.ids else 0
+        if request.passages or request.budget:
+            candidates = self._with_page(request, candidates, order)
+        return reply_to(request, candidates, order, explain, self.matcher, self.settings, problems, confidence)
 
     def visible_documents(self, caller: Caller) -> int:
         index = self.retriever.index
@@ -137,6 +152,25 @@ class Cascade:
         index = self._reader_with(request.id, request.caller)
         scope = scope_of(request, self.settings, signature, self.rules)
         return request.among(similar_ids(request.id, index, scope, clicked_with))
+
+    def _extras(self, request: SearchRequest, *, overloaded: bool) -> Extras:
+        """The trees know nothing of single passages, so within a budget the cross-encoder still orders those."""
+        may_rerank = bool(self.settings.models.cross_encoder) and not self.trained.no_cross_encoder
+        cross_encoder = request.cross_encoder or bool(request.budget and request.ranker == "auto" and may_rerank)
+        passages = self.settings.api.snippet if request.budget else ""
+        return Extras(request.diversity, cross_encoder, overloaded, passages)
+
+    def _with_page(self, request: SearchRequest, candidates: Candidates, order: Order) -> Candidates:
+        """A pinned document, or one of a deep page, may be no candidate, and its passages need scores too."""
+        page = order.ids[request.offset : request.offset + (MOST_PASSAGES if request.budget else request.limit)]
+        if all(doc_id in candidates.indices for doc_id in page):
+            return candidates
+        wider = self.retriever_for(request.ranker).gather(request.query, [*candidates.ids, *page], candidates.scope)
+        wider = replace(wider, context=candidates.context, trace=candidates.trace)
+        if wider.ids[: len(candidates)] == candidates.ids:
+            reranked = candidates.passages(self.settings.api.snippet).final
+            wider.passages(self.settings.api.snippet).final[: len(reranked)] = reranked
+        return wider
 
     def _reader_with(self, doc_id: str, caller: Caller) -> Index:
         index = self.retriever.index.reader()

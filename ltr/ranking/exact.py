@@ -4,6 +4,7 @@ import numpy as np
 
 from ltr.index.evidence import EXACT
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.legs.leg import PASSAGE
 from ltr.ranking.quantity_match import CONTRADICTS, HAS
 from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.text.identifiers import Phrase, is_distinctive
@@ -20,7 +21,8 @@ def literal_scores(candidates: Candidates, literal: Phrase) -> Floats:
     if candidates.title_field is not None:
         tier += match[:, candidates.title_field] == EXACT
     tier = 2 * tier + candidates.has_all_terms
-    scores: Floats = candidates.bm25 + tier * (candidates.bm25.max(initial=0) + 1)
+    within = candidates.leg_scores(PASSAGE) if PASSAGE in candidates.legs else candidates.bm25
+    scores: Floats = within + tier * (within.max(initial=0) + 1)
     return scores
 
 

@@ -3,13 +3,14 @@
 import random
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from string import ascii_lowercase
 
 import numpy as np
 
 from ltr.index.interface import EVERYTHING, Index, Matches, QueryWord, Scope, Similarities, VectorSearch
 from ltr.neural.identity import QueryVector
+from ltr.ranking import unrelated_queries
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.legs.leg import VECTOR
 from ltr.ranking.retriever import Retriever
@@ -34,6 +35,7 @@ class Matcher:
         self._retriever = retriever
         self._index = retriever.index
         self._min_similarity = min_similarity
+        self._unrelated_cosines: dict[tuple[str, ...], float] = {}
 
     def finds_nothing(self, candidates: Candidates) -> bool:
         """No telling word of the query is in the catalog, and no document is nearer to it than to nonsense.
@@ -84,6 +86,15 @@ class Matcher:
         parts = tuple(map(part, terms))
         needed = self._needed(candidates, terms)
         return Matches(query.weights, parts, COVERAGE_SHARE, near, needed, self._barred(candidates))
+
+    def unrelated_cosine(self, text: str) -> float:
+        """How near a query on another subject, in the text's language, usually gets to this catalog."""
+        queries = unrelated_queries.CHINESE if HAN.search(text) else unrelated_queries.ENGLISH
+        if queries not in self._unrelated_cosines:
+            encoder = self._retriever.encoder
+            vectors = list(map(encoder.encode_query, queries)) if encoder else []
+            self._unrelated_cosines[queries] = float(np.median(self._best_cosines(vectors)))
+        return self._unrelated_cosines[queries]
 
     def _needed(self, candidates: Candidates, terms: list[str]) -> tuple[QueryWord, ...]:
         """Where some document has the whole query, its quantities and other numbers are not to be done without."""
@@ -144,9 +155,17 @@ class Matcher:
     @cached_property
     def _nonsense(self) -> tuple[float, float]:
         """How near it gets to this catalog, which differs too much by encoder and size to be a constant."""
-        found = [_nearest(self._index.reader(), each, 1, EVERYTHING)[1].best_passage for each in self._latin_nonsense]
-        best = [float(cosine) for cosines in found for cosine in cosines]
-        return float(np.mean(best or 0)), float(np.std(best or 0))
+        best = self._best_cosines(self._latin_nonsense)
+        return float(np.mean(best)), float(np.std(best))
+
+    def _best_cosines(self, vectors: list[QueryVector]) -> list[float]:
+        """In two round trips, however many there are."""
+        index = self._index.reader()
+        by_name = {f"unrelated {number}": vector for number, vector in enumerate(vectors)}
+        found = index.recall({name: VectorSearch(vector, 1) for name, vector in by_name.items()}, EVERYTHING)
+        index.fetch(list(dict.fromkeys(chain(*found.values()))), [], EVERYTHING)
+        best = [cosine for name, ids in found.items() for cosine in index.similarities(ids, by_name[name]).best_passage]
+        return best or [0]
 
     @cached_property
     def _latin_nonsense(self) -> list[QueryVector]:

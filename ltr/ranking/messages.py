@@ -9,14 +9,17 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     PrivateAttr,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from ltr.ranking.caller import Caller
 from ltr.ranking.context import EngineScores
 from ltr.settings import MAX_ATTRIBUTES
+from ltr.text.long_queries import telling_parts
 
 Ranker = Literal[
     "auto", "lambdamart", "cross-encoder", "late-interaction", "blend", "rrf", "bm25", "vector", "sparse", "given"
@@ -24,7 +27,9 @@ Ranker = Literal[
 
 ServedRanker = Ranker | Literal["lambdamart+cross-encoder", "interleaved", "quality", "sort", "similar"]
 
-MAX_QUERY_CHARACTERS = 2000
+MAX_QUERY_CHARACTERS = 100_000
+MAX_BUDGET = 200_000  # characters
+MOST_PASSAGES = 100  # within a budget
 MAX_RESULTS = 10_000  # how deep paging goes
 MAX_IDS = 2000  # in one request or reply
 MAX_SORT_KEYS = 5
@@ -52,7 +57,9 @@ def _is_none(value: object) -> bool:
 
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]
 Score = Annotated[float, Field(ge=-1e30, le=1e30)]
-QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable)]
+QueryText = Annotated[
+    str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable), AfterValidator(telling_parts)
+]
 SortKeys = Annotated[
     list[Name], Field(max_length=MAX_SORT_KEYS), BeforeValidator(_listed, json_schema_input_type=list[str] | str)
 ]
@@ -115,6 +122,11 @@ class SearchRequest(VisitorMessage):
     fields: list[Name] | None = Field(None, max_length=100, description="Those to return, in place of api.fields.")
     collapse: str | None = Field(None, max_length=512, description='One hit for each value of this field; "" for all.')
     diversity: float | None = Field(None, ge=0, le=0.9, description="Push near-duplicates down; 0 is off.")
+    passages: bool = Field(False, description="Give each hit its best passage.")
+    budget: int | None = Field(
+        None, ge=100, le=MAX_BUDGET, description="The hits are the best passages of all, within so many characters."
+    )
+    min_confidence: float = Field(0, ge=0, le=1, description="With a lower `confidence`, there are no hits. Try 0.5.")
     ranker: Ranker = "auto"
     cross_encoder: bool = Field(False, description="Rerank LambdaMART's best with the cross-encoder too.")
     explain: bool = False
@@ -122,6 +134,20 @@ class SearchRequest(VisitorMessage):
         None, max_length=MAX_ATTRIBUTES, description='The attributes that ltr.toml declares, as {"device": "phone"}.'
     )
     log: bool = Field(True, description="False leaves no event.")
+    _was_cut: bool = PrivateAttr(False)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _noting_a_cut(cls, sent: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        request = validate(sent)
+        if isinstance(sent, dict) and isinstance(query := sent.get("query"), str) and query != request.query:
+            request._was_cut = True
+        return request
+
+    @property
+    def was_cut(self) -> bool:
+        """`query` is only the telling parts of what was sent."""
+        return self._was_cut
 
     @property
     def attributes(self) -> dict[str, str]:
@@ -224,6 +250,15 @@ class Document(BaseModel, frozen=True):
     fields: dict[str, Any]
 
 
+class CitedPassage(BaseModel, frozen=True):
+    text: str = Field(description="As it was written, and not escaped.")
+    heading: str = Field(description="The headings above it, as `Install > Linux`.")
+    start: int = Field(description="In the document's text, in code points.")
+    end: int
+    anchor: str | None
+    link: str = Field(description="What to cite: the document's link, or else its id, with the anchor.")
+
+
 class Hit(BaseModel, frozen=True):
     id: str
     score: float | None = Field(description="Comparable within one reply only. Null for an id that is in no index.")
@@ -231,6 +266,7 @@ class Hit(BaseModel, frozen=True):
     highlights: dict[str, Highlight] = Field({}, description="For each title or text among the fields.")
     snippet: str = ""
     snippet_highlight: Highlight = Highlight()
+    passage: CitedPassage | None = Field(None, exclude_if=_is_none)
     related: bool | None = Field(None, exclude_if=_is_none, description="With `total`: near the query, but no match.")
     explain: Explanation | None = Field(None, exclude_if=_is_none)
 
@@ -248,10 +284,11 @@ class SearchReply(BaseModel, frozen=True):
     search_id: str
     ranker: ServedRanker = Field(description="The one that made this order.")
     model: str | None
-    corrected_query: str | None = Field(description="What was searched for, when a misspelling was corrected.")
+    corrected_query: str | None = Field(description="What was searched for, if the query was corrected or cut.")
     excluded: list[str] = Field([], description="The words that the query ruled out, by a dash or by saying so.")
     query_filters: dict[str, dict[str, float]] = Field({}, description="What was understood from `under $10`.")
     hits: list[Hit]
+    confidence: float | None = Field(None, description="From 0 to 1, that there is an answer. Null with no query.")
     more: bool = Field(description="Whether there is a next page.")
     total: int | None = Field(None, exclude_if=_is_none, description="How many documents match.")
     facets: dict[str, list[FacetValue]] | None = Field(None, exclude_if=_is_none)

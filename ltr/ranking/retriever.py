@@ -23,7 +23,8 @@ from ltr.ranking.candidates import Candidates
 from ltr.ranking.context import Activity, Visitor, Visits
 from ltr.ranking.legs.bm25_leg import Bm25Leg
 from ltr.ranking.legs.late_interaction_leg import LateInteractionLeg
-from ltr.ranking.legs.leg import BM25, LATE_INTERACTION, VECTOR, IdList, Leg, ScopedQuery
+from ltr.ranking.legs.leg import BM25, SCORING_ONLY, VECTOR, IdList, Leg, ScopedQuery
+from ltr.ranking.legs.passage_leg import PassageLeg
 from ltr.ranking.legs.sparse_leg import SparseLeg
 from ltr.ranking.legs.vector_leg import VectorLeg
 from ltr.ranking.quantity_match import quantity_terms
@@ -86,6 +87,8 @@ class Retriever:
             VectorLeg(recall.vector_depth, weight=recall.vector_weight),
             *(_STAGE_LEGS[stage](its_encoder) for stage, its_encoder in stages.items()),
         )
+        if index.signature.passages:
+            self._own_legs += (PassageLeg(index.signature.passages),)
         self.extra_legs: tuple[Leg, ...] = ()
         self.legs = _by_name(self._own_legs)
         self._cache: TTLCache[tuple[str, Scope], _Recalled] = TTLCache(recall.cached_queries, index.fresh_seconds)
@@ -135,7 +138,7 @@ class Retriever:
                 trace=trace,
             )
         if asked.query.text:
-            trace.leg_hits = {name: len(by_leg.get(name, ())) for name in self.legs if name != LATE_INTERACTION}
+            trace.leg_hits = {name: len(by_leg.get(name, ())) for name in self.legs if name not in SCORING_ONLY}
             trace.best_cosine = float(candidates.best(candidates.cosine)) if by_leg.get(VECTOR) else None
         return candidates
 

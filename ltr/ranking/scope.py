@@ -23,6 +23,10 @@ def open_fields(settings: Settings, signature: Signature) -> list[str]:
 def require_open(request: SearchRequest, settings: Settings, signature: Signature) -> None:
     if request.given is None and request.ranker == "given":
         raise RequestError("ranker", "'given' is the order of a caller's ids, so it works only on /rerank")
+    if (request.passages or request.budget) and settings.api.snippet not in signature.searched("text"):
+        raise RequestError("passages", "they are cut from api.snippet, which must name a column of the role text")
+    if request.budget and (request.offset or request.sort or not request.query.strip()):
+        raise RequestError("budget", "it needs a query, and takes no offset or sort")
     if not (request.filters or request.facets or request.collapse or request.sort or request.context or request.fields):
         return
     keywords = open_columns(settings, signature, "keyword")

@@ -29,6 +29,7 @@ class Extras:
     diversity: float | None = None  # None leaves it to the settings
     cross_encoder: bool = False  # on top of LambdaMART
     overloaded: bool = False
+    passages: str = ""  # the column whose passages the reply will have
 
 
 NO_EXTRAS = Extras()
@@ -152,9 +153,10 @@ class Scoring:
             self._step_down("cross_encoder_dropped", self.trained.no_cross_encoder)
             return None
         depth = self.settings.funnel.cross_encoder_depth
+        column = self.extras.passages or self.candidates.signature.passages
         try:
             with self.candidates.trace.timing("cross_encoder"):
-                return self.reranker.rescore(self.candidates, scores, depth, overloaded=self.extras.overloaded)
+                return self.reranker.rescore(self.candidates, scores, depth, column, overloaded=self.extras.overloaded)
         except UnavailableError as reason:
             self._step_down(f"cross_encoder_{reason.kind}", str(reason))
             return None

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ltr.index.bm25 import boosts_of
+from ltr.index.document_text import titles_and_bodies
 from ltr.index.interface import Index, IndexSearch, Scope, Selection, TermSearch, VectorSearch
-from ltr.index.passages import titles_and_bodies
 from ltr.neural.identity import QueryVector
 from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.runtime.arrays import best_first, safe_divide

@@ -49,6 +49,10 @@ class Highlighter:
     def highlight(self, text: str) -> Highlight:
         return _marked(text, _joined(self._found(text)))
 
+    def focus(self, text: str) -> int:
+        """Where it matches best."""
+        return self._best_window(self._found(text), SNIPPET_CHARACTERS)[0]
+
     def snippet(self, text: str) -> tuple[str, Highlight]:
         skipped = self._skipped(text)
         text = text[skipped:]

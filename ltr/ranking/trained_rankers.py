@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.confidence import Calibration
 from ltr.ranking.fusion import Blend
 from ltr.ranking.legs.leg import Leg
 from ltr.ranking.messages import Explanation
@@ -28,6 +29,7 @@ class TrainedRankers:
     no_scorer: str = "no model has been trained yet"
     no_cross_encoder: str | None = None  # why `auto` must not use it
     most_terms: int | None = None  # of a query that `scorer` ranks
+    calibration: Calibration = Calibration()  # noqa: RUF009
     legs_beside_trees: tuple[Leg, ...] = ()  # which serve only the other rankers
 
     def scorer_for(self, candidates: Candidates) -> Scorer | None:

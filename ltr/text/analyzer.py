@@ -17,17 +17,19 @@ from ltr.text.folding import HAN, normalize, spell_numbers
 from ltr.text.numbers import AFTER_A_WHOLE_NUMBER, DECIMAL_COMMA, FRACTION, NUMBER_PATTERN, number_term
 
 # Raise this with any change to the terms. A stored index is then analysed again, and keeps its vectors and its model.
-ANALYZER_VERSION = 2
+ANALYZER_VERSION = 3
 
 OVERLAY, WORD_START, WORD_END, VALUE_START = 1, 2, 4, 8
 STOP = 16  # a sentence's punctuation follows it, which no quoted phrase may cross
 NUMBER = 32
 FRAGMENT = 64  # an overlay that is less than its word, and so is never an exact match
+PASSAGE_START = 128  # in a column of the role text
 
 # These lead terms that no text spells.
 CHINESE_WORD = "="
 ACCESSORY_FOR = ">"
 HEAD = "<"
+NO_WORDS = "¶"  # stands for a passage that has none, so that it can be marked
 
 _RUN = r"[[\p{L}\p{N}\p{M}]--\p{Han}]+"
 _EMOJI = r"\p{Regional_Indicator}{2}|[\p{Extended_Pictographic}--[©®]]"

@@ -38,6 +38,7 @@ class Info(BaseModel, frozen=True):
     link: str | None
     price: str | None
     variants: str | None
+    passages: bool = Field(description="Whether its documents are long, and best shown by a passage.")
     fields: list[str]
     facets: list[str]
     sorts: list[str]
@@ -62,6 +63,7 @@ def info_of(worker: Worker, caller: Caller) -> Info:
         link=link_column(stored),
         price=price_column([name for name in fields if signature.columns.get(name) == "number"]),
         variants=next((name for name in stored if name.lower() == "variants"), None),
+        passages=bool(signature.passages) and signature.passages == settings.api.snippet,
         fields=fields,
         facets=open_columns(settings, signature, "keyword"),
         sorts=open_columns(settings, signature, "number", "date"),

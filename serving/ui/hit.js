@@ -23,7 +23,7 @@ export function hitItem(hit, { rank, badge, ranker, info, counts, go }) {
   const title = textOf(fields[info.title]) ? field(info.title) : hit.id;
   const special = [info.title, info.image, info.link, info.price, info.variants];
   const others = info.fields.filter((name) => !special.includes(name) && textOf(fields[name]));
-  const [image, link] = [webAddress(fields[info.image]), webAddress(fields[info.link])];
+  const [image, link] = [webAddress(fields[info.image]), webAddress(hit.passage?.link ?? fields[info.link])];
   const variants = Array.isArray(fields[info.variants]) ? fields[info.variants] : [];
 
   const [why, panel] = hit.explain ? disclosure(hit, titleOf(hit, info), () => explanation(hit, ranker, info)) : [];
@@ -40,11 +40,12 @@ export function hitItem(hit, { rank, badge, ranker, info, counts, go }) {
         "div.text",
         {},
         h("div.heading", {}, h("h3", {}, clickable(title, link, counts)), price(fields[info.price], variants)),
+        hit.passage?.heading && h("p.quiet.where", {}, hit.passage.heading),
         hit.snippet && h("p.snippet", {}, marked(hit.snippet, hit.snippet_highlight.offsets)),
         h(
           "div.facts",
           {},
-          h("code.id", {}, hit.id),
+          h("code.id", {}, hit.id, hit.passage?.anchor && `#${hit.passage.anchor}`),
           hit.related && h("span.tag", { title: t("relatedHelp") }, t("relatedTag")),
           options(variants).map(([name, values]) => fact(name, values)),
           others.map((name) => fact(name, field(name))),

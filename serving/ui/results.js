@@ -24,11 +24,12 @@ export function drawResults(outcome, info, actions) {
 
 function status({ columns, view: { query }, original }, found, info) {
   if (original) return h("strong", {}, t("similarTo", titleOf(original, info)));
-  const { total, corrected_query: corrected, excluded, query_filters: understood } = columns[0].reply;
+  const { total, corrected_query: corrected, excluded, query_filters: understood, confidence } = columns[0].reply;
   return [
     h("strong", {}, found && !total ? t("noExactMatch") : t("matches", whole(total))),
     query && t("matchesFor", corrected ?? query),
     corrected && [" ", h("span.tag", {}, t("corrected", query))],
+    info.passages && found && confidence !== null && confidence < 0.5 && [" ", h("span.tag", {}, t("unlikely"))],
     excluded.map((word) => [" ", h("span.tag", {}, t("without", word))]),
     Object.entries(understood).map(([column, bounds]) => [" ", h("span.tag", {}, rangeText(column, bounds))]),
   ];

@@ -22,6 +22,7 @@ export async function search(view, info, { feedback, signal }) {
     filters: Object.fromEntries(view.filters),
     sort: view.sort || null,
     explain: info.admin,
+    passages: info.passages,
     log: false,
   };
   const ask = (options) => call(view.like ? "/similar" : "/search", { ...common, ...options }, signal);

@@ -13,13 +13,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"(?:^`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["own-data.md", "metarank.md"])
+@pytest.mark.parametrize("page", ["own-data.md", "metarank.md", "documents.md"])
 def test_the_example_prints_what_the_page_says(page, tmp_path, serve, ltr_command, environment):
     variables = environment | {"PATH": f"{Path(ltr_command).parent}:{environment['PATH']}", "no_proxy": "*"}
     address, printed, checked = "", "", 0
     with ExitStack() as running:
         for file, language, text in BLOCK.findall((DOCS / page).read_text(encoding="utf-8")):
             if file:
+                (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / file).write_text(text, encoding="utf-8")
             elif language == "toml":
                 settings = (tmp_path / "ltr.toml").read_text(encoding="utf-8")

@@ -309,3 +309,9 @@ def test_an_item_event_adds_to_the_index(metarank, address, eventually, kind, na
         ]
 
     assert eventually(found)
+
+
+def test_a_pasted_stack_trace_is_cut_and_not_refused(address):
+    trace = "".join(f"\tat com.atlas.Map.find{number}(Map.java:{number})\n" for number in range(200))
+    query = f"LookupException: no capital of Australia\n{trace}"
+    assert client_of(cohere.ClientV2, address).rerank(model="any", query=query, documents=TEXTS).results[0].index == 1

@@ -76,7 +76,7 @@ def test_an_unlogged_search_leaves_no_event_and_takes_no_feedback(client):
         ("search", '{"query": "a", "limt": 3}', "limt"),
         ("search", '{"query": "a", "filters": {"cost": 1}}', "filters.cost"),
         ("search", '{"query": "\\ud800"}', "query"),
-        ("search", '{"query": "%s"}' % ("a" * 2001), "query"),
+        ("search", '{"query": "%s"}' % ("a" * 100_001), "query"),
         ("search", "{", "body"),
         ("rerank", '{"query": "a"}', "ids"),
         ("feedback", '{"doc_id": "b", "action": "purchase"}', "search_id"),

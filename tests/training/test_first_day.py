@@ -8,8 +8,8 @@ import ltr
 from ltr.errors import InputError
 from ltr.features.model.assembly import assemble
 from ltr.text.analyzer import phrase_of
+from ltr.training.data.generated_queries import generate_queries
 from ltr.training.distillation import distil
-from ltr.training.distillation.generated_queries import generate_queries
 
 COLOURS = ["red", "blue", "green", "black", "white", "yellow"]
 MATERIALS = ["steel", "wooden", "plastic", "glass"]

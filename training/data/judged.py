@@ -14,6 +14,7 @@ class JudgedQuery:
     key: str
     text: str
     grades: dict[str, float]
+    own_document: str | None = None  # the query itself, which is no result
 
 
 @dataclass(frozen=True)

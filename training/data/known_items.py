@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from ltr.catalog.documents import ID
+from ltr.index.document_text import field_values
 from ltr.index.interface import Index
-from ltr.index.passages import field_values
 from ltr.ranking.candidates import WHOLE, Candidates
 from ltr.runtime.arrays import Flags
 from ltr.text.analyzer import phrase_of, words_of

@@ -17,8 +17,8 @@ from ltr.runtime.arrays import Floats, best_first, safe_divide
 from ltr.runtime.progress import track
 from ltr.text.query import query_key
 from ltr.training.data.dataset import Dataset
+from ltr.training.data.generated_queries import generate_queries
 from ltr.training.data.judged import JudgedQuery
-from ltr.training.distillation.generated_queries import generate_queries
 from ltr.training.gate.combining import Judged
 from ltr.training.gate.contest import SEARCHES, Incumbent, probe_final
 from ltr.training.gate.gate import MIN_QUERIES, HeldOut, Rival, Verdict, judge

@@ -1,6 +1,7 @@
 """`ltr evaluate`: judgments, probes or both, on the cascade that serves."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -11,8 +12,10 @@ from ltr.features.events.log import EventLog, by_query_key
 from ltr.features.lifecycle.models import model_folder
 from ltr.features.model.assembly import assemble, cascade_to_learn_on, open_model, with_model
 from ltr.features.model.model import Model, ModelManifest
+from ltr.files.queries import is_beir, read_queries
 from ltr.ranking.cascade import Cascade
 from ltr.storage.atomic import staged_file
+from ltr.text.query import query_key
 from ltr.training.data.judged import JudgedQuery, judged_queries, judgments_version
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.report import Report
@@ -87,6 +90,8 @@ def evaluate(workspace: Workspace, cascade: Cascade, question: Question) -> Repo
             if file
             else "Name a judgments file, or add one with `ltr ingest --judgments FILE --golden`, or use --probes."
         )
+    if file and question.queries_file and is_beir(question.queries_file):
+        queries = _with_own_documents(queries, read_queries(question.queries_file))
     notes += _cautions(workspace, cascade, judgments, queries)
     rankers = available_rankers(cascade, cross_encoder=question.cross_encoder_queries > 0)
     bands = traffic_bands(events.searches())
@@ -100,6 +105,13 @@ def evaluate(workspace: Workspace, cascade: Cascade, question: Question) -> Repo
         rules=rule_costs(cascade, queries),
         probes=run_probes(cascade, draw_probes(index), "lambdamart" if cascade.trained.scorer else "blend"),
     )
+
+
+def _with_own_documents(queries: list[JudgedQuery], texts: Mapping[str, str]) -> list[JudgedQuery]:
+    """Unless it is judged relevant, which shows that the two ids are equal only by chance."""
+    id_of = {query_key(text): query_id for query_id, text in texts.items()}
+    owned = ((query, id_of.get(query.key)) for query in queries)
+    return [query if query.grades.get(own or "", 0) > 0 else replace(query, own_document=own) for query, own in owned]
 
 
 def _cautions(workspace: Workspace, cascade: Cascade, judgments: pl.DataFrame, queries: list[JudgedQuery]) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ltr.catalog.documents import ID
+from ltr.index.document_text import field_values
 from ltr.index.interface import Index
-from ltr.index.passages import field_values
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
 from ltr.runtime.progress import track

@@ -39,7 +39,10 @@ def rule_costs(cascade: Cascade, queries: Sequence[JudgedQuery]) -> list[RuleCos
         chosen_rules = Rules(chosen, cascade.settings.catalog.timezone, cascade.retriever.index.signature)
         with_rules = replace(cascade, rules=chosen_rules)
         replies = (with_rules.search(SearchRequest(query=query.text, ranker=ranker)) for query in queries)
-        return [[hit.id for hit in reply.hits] for reply in replies]
+        return [
+            [hit.id for hit in reply.hits if hit.id != query.own_document]
+            for query, reply in zip(queries, replies, strict=True)
+        ]
 
     without_rules = first_pages([])
     costs = []

@@ -103,7 +103,7 @@ def outcome_of(
     started = time.perf_counter()
     ranking = cascade.rank(replace(candidates), ranker)  # a copy, so that no ranker is timed on another's work
     seconds = recall_seconds + time.perf_counter() - started
-    ranked = [candidates.ids[i] for i in ranking.order]
+    ranked = [candidates.ids[i] for i in ranking.order if candidates.ids[i] != query.own_document]
     grades = query.grades
     pool = ranked
     if min(grades.values()) <= 0:

@@ -1,4 +1,4 @@
-"""A sheet for a person to label: logged queries of every kind, with their unjudged results."""
+"""A sheet for a person to label: queries of every kind, with their unjudged results."""
 
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -7,16 +7,20 @@ import numpy as np
 import polars as pl
 
 from ltr.errors import InputError
-from ltr.features.events.log import EventLog
+from ltr.features.events.log import EventLog, with_query_keys
 from ltr.ranking.candidates import Candidates, QueryKind
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import Ranker
+from ltr.ranking.passages.choosing import best_passage
 from ltr.ranking.snippets import Highlighter
-from ltr.runtime.progress import track
+from ltr.runtime.progress import note, track
 from ltr.storage.atomic import staged_file
+from ltr.training.data.generated_queries import generate_queries
 from ltr.training.evaluation.runs import CUTOFF, labels_of
 
 _QUERIES_READ = 10  # for each one wanted, so that rare kinds turn up
+_QUERIES_GENERATED = 2
+_PASSAGE_CHARACTERS = 1500
 _COLUMNS = ["query", "kind", "doc_id", "title", "text", "grade"]
 
 
@@ -25,7 +29,9 @@ def write_sheet(cascade: Cascade, events: EventLog, path: Path, queries: int) ->
         raise InputError(f"{path} already exists, and may hold someone's labels. Name another file with --out.")
     searches = events.searches().filter(pl.col("key") != "")
     if searches.is_empty():
-        raise InputError("No query has been logged yet. Run `ltr ingest` on a click log, or serve some searches.")
+        note("Note: no query has been logged yet, so these are generated from the documents.")
+        generated = generate_queries(cascade.retriever.index, queries * _QUERIES_GENERATED, seed=0)
+        searches = with_query_keys(pl.DataFrame({"query": generated}, {"query": pl.String}))
     # Shuffling searches, not queries, draws a query as often as visitors type it.
     shuffled = searches[np.random.default_rng(0).permutation(searches.height)].unique("key", maintain_order=True)
     judged = set(pl.concat([events.judgments(), events.judgments(golden=True)]).select("key", "doc_id").iter_rows())
@@ -67,5 +73,9 @@ def _label(candidates: Candidates, i: int) -> str:
 
 
 def _excerpt(cascade: Cascade, candidates: Candidates, row: int) -> str:
-    body = candidates.documents.row(row, named=True).get(cascade.settings.api.snippet) or ""
+    column = cascade.settings.api.snippet
+    doc_id = candidates.ids[row]
+    if column and column == candidates.signature.passages:
+        return best_passage(candidates, column, doc_id).text[:_PASSAGE_CHARACTERS]
+    body = candidates.index.fields(doc_id, [column]).get(column) or ""
     return Highlighter(candidates.query, cascade.retriever.index.idf).snippet(body)[0]

@@ -6,8 +6,8 @@ from pathlib import Path
 from ltr.catalog.documents import ID
 from ltr.errors import InputError
 from ltr.features.model.tuned import BLIND_TO_HALF, CROSS_ENCODER, LEARNT_BY_BOTH_SIDES, QUERY_ENCODER, half_of
+from ltr.index.document_text import titles_and_bodies, whole_text
 from ltr.index.interface import Index
-from ltr.index.passages import titles_and_bodies, whole_text
 from ltr.neural.cache import prepare
 from ltr.neural.encoder import Encoder
 from ltr.neural.network import NetworkManifest

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ltr.catalog.shops import merchant, shopify, woocommerce
 from ltr.catalog.shops.products import Products
 from ltr.files.tables import Table
-from ltr.settings import Shop
+from ltr.settings import Format
 
 
 class ShopFormat(NamedTuple):
@@ -15,7 +15,7 @@ class ShopFormat(NamedTuple):
     read: Callable[[Table], Products]
 
 
-SHOPS: dict[Shop, ShopFormat] = {
+SHOPS: dict[Format, ShopFormat] = {
     "shopify": ShopFormat("Handle", shopify.fits, shopify.read),
     "woocommerce": ShopFormat("ID", woocommerce.fits, woocommerce.read),
     "merchant": ShopFormat("id", merchant.fits, merchant.read),

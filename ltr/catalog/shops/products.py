@@ -87,6 +87,8 @@ class Products:
         offered = list(options)[:MOST_OPTIONS]
         roles |= dict.fromkeys(offered, "keyword")
         filled = {name for name in roles if name in columns and columns[name].count()}
+        unpublished = [product.id for product in self.products if not product.is_published]
+        hidden = f"left out what the shop has hidden or not published: {len(unpublished):,} of its products"
         return CatalogRows(
             tables=iter([joined]),
             id_column=spelling.id,
@@ -94,7 +96,8 @@ class Products:
             options=offered,
             unwanted=set(frame.columns) - filled - set(self.guessed),
             sources=self.export.columns,
-            unpublished=[product.id for product in self.products if not product.is_published],
+            unpublished=unpublished,
+            notes=[hidden] if unpublished else [],
         )
 
     def _from_variants(self, product: Product) -> dict[str, Any]:

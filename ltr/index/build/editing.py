@@ -10,8 +10,10 @@ from ltr.catalog.documents import ID, read_documents
 from ltr.catalog.edits import Edits, by_id, read_again
 from ltr.catalog.items import read_catalog
 from ltr.catalog.listing import Documents
+from ltr.catalog.manuals.folder import is_a_page
 from ltr.catalog.queue import Change, EditQueue, Queued, outcomes_of
 from ltr.catalog.rows import CatalogRows
+from ltr.catalog.shops import SHOPS
 from ltr.errors import InputError
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import standing_edits
@@ -25,10 +27,12 @@ def read_edits(file: Path, workspace: Workspace, live: EmbeddedIndex | None) -> 
     """A column that the file lacks keeps its value, so a price list changes only prices."""
     settings = workspace.settings
     catalog = settings.catalog
+    if catalog.format == "documents" and (file.is_dir() or is_a_page(file)):
+        raise InputError(f"A page's id is its path in {workspace.catalog}. Put {file} there, and run `ltr index`.")
     rows = by_id(read_documents(file, catalog, settings.files, partial=True))
-    read = read_catalog(file, [catalog.id, *catalog.columns], settings.files, catalog.shop)
+    read = read_catalog(file, [catalog.id, *catalog.columns], settings.files, catalog.format)
     given = {column for table in read.tables for column in table.frame.columns}
-    if catalog.shop:
+    if catalog.format in SHOPS:
         _require_whole_products(file, read, given, rows, workspace)
     if given.isdisjoint(catalog.named("title", "text") or catalog.named("keyword")):
         if live is None:
@@ -47,7 +51,7 @@ def _require_whole_products(
 ) -> None:
     """Variant rows with some of the export's columns would blank the others, and publish drafts."""
     catalog = workspace.settings.catalog
-    export = read_catalog(workspace.catalog, [catalog.id, *catalog.columns], workspace.settings.files, catalog.shop)
+    export = read_catalog(workspace.catalog, [catalog.id, *catalog.columns], workspace.settings.files, catalog.format)
     advice = f"Export these products whole, or give a row for each, with {catalog.id} and columns of catalog.columns."
     if read.sources:
         if lacking := [column for name, column in export.sources.items() if name not in read.sources]:

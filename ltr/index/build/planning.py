@@ -115,6 +115,7 @@ def _signature(
         columns=settings.catalog.stored,
         bm25=settings.bm25,
         stages=stages,
+        passages=settings.catalog.passages,
     )
     return signature.model_copy(update={"own_vectors": describe_own(documents, signature, encoder, earlier)})
 

@@ -201,6 +201,16 @@ class ClusterIndex:
         best, first, titles = self._compared(ids, query)
         return Similarities(best, np.vecdot(titles, query), first, titles)
 
+    def passage_cosines(self, ids: Sequence[str], vector: QueryVector) -> list[Floats]:
+        query = self.signature.checked(vector)
+
+        def cosines(index: int, document: Fetched) -> Floats:
+            if self._local and index >= 0:
+                return self._local.passage_cosines(index, query)
+            return np.zeros(1, np.float32) if document.vectors is None else document.vectors[1:] @ query
+
+        return list(map(cosines, self._known.indices(ids).tolist(), self._fetched(ids)))
+
     def vectors_of(self, ids: Sequence[str]) -> Floats:
         own = self.signature.own_vectors
         if own and not own.searched:

@@ -60,6 +60,11 @@ class LocalVectors:
         indices: Ints = self._index_of[rows[best_first(np.concatenate([cosines for _, cosines in found]), depth)]]
         return indices
 
+    def passage_cosines(self, index: int, query: Floats) -> Floats:
+        row = self._row_of[index]
+        segment = int(np.searchsorted(self._starts, row, "right")) - 1
+        return self._stores[segment].passage_cosines(row - self._starts[segment], query)
+
     def compare(self, indices: Ints, query: Floats) -> tuple[Floats, Floats, Floats]:
         """As `Vectors.compare`, with zeros for an index of -1."""
         best = np.zeros(len(indices), np.float32)

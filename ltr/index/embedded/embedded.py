@@ -173,6 +173,11 @@ class EmbeddedIndex:
         )
         return Similarities(best, np.vecdot(titles, query), first, titles)
 
+    def passage_cosines(self, ids: Sequence[str], vector: QueryVector) -> list[Floats]:
+        query = self.signature.checked(vector)
+        located = map(self.rows.locate, self._rows(ids).tolist())
+        return [_vectors(segment).passage_cosines(row, query) for segment, row in located]
+
     def vectors_of(self, ids: Sequence[str]) -> Floats:
         own = self.signature.own_vectors
         if own and not own.searched:

@@ -19,6 +19,8 @@ VECTOR = "vector"
 SPARSE = "sparse"
 LATE_INTERACTION = "late_interaction"
 TUNED_VECTOR = "tuned_vector"
+PASSAGE = "passage"
+SCORING_ONLY = (LATE_INTERACTION, PASSAGE)
 
 
 @dataclass(frozen=True)

@@ -57,15 +57,24 @@ def test_keywords_are_always_a_list(read, cell, keywords):
     assert read(json.dumps({"id": 1, "tags": cell}), {"tags": "keyword"})["tags"].to_list() == [keywords]
 
 
+FENCED = '```html\n<script src="/a.js"></script>\n<!-- why -->\n  <p>&lt;</p>\n```'
+
+
 @pytest.mark.parametrize(
     ("cell", "text"),
     [
-        ('<p class="a">Oak&nbsp;&amp; <b>a</b>sh</p><p>a < b</p><script>x()</script>', "Oak & ash a < b"),
-        ("one<br>two", "one two"),
+        ('<p class="a">Oak&nbsp;&amp; <b>a</b>sh</p><p>a < b</p><script>x()</script>', "Oak & ash\na < b"),
+        ("one<br>two", "one\ntwo"),
         ("<p>Use vector&lt;int&gt;</p>", "Use vector<int>"),
         ("Tom &amp; Jerry", "Tom & Jerry"),
         ("<p></p>", None),
-        ("<details><summary>ERR_<wbr>SSL</summary><kbd>Ctrl</kbd>+<tt>C</tt></details>", "ERR_SSL Ctrl+C"),
+        ("<details><summary>ERR_<wbr>SSL</summary><kbd>Ctrl</kbd>+<tt>C</tt></details>", "ERR_SSL\nCtrl+C"),
+        ("<p>Set:</p><pre><code>a:\n  b: &lt;i&gt;\n\nc: 1</code></pre>", "Set:\na:\n  b: <i>\n\nc: 1"),
+        ("Write `<b>` or `&lt;`.<br>It`s <b>bold</b>, isn`t it", "Write `<b>` or `&lt;`.\nIt`s bold, isn`t it"),
+        ("<p>Hi</p><script>go(`a`)</script><!-- `b` -->", "Hi"),
+        ("<div>\n\n    <b>Laid out</b>\n</div>", "Laid out"),
+        (f"<b>Load</b> it:\n{FENCED}\nDone", f"Load it:\n{FENCED}\nDone"),
+        ("Use:\n\n    <p>&amp;</p>\n\nDone<br>", "Use:\n\n    <p>&amp;</p>\n\nDone"),
         ("<ac:plain-text-body><![CDATA[ls -l]]></ac:plain-text-body>", "ls -l"),
         (["one", "two"], "one, two"),
         *[(plain, plain) for plain in ["a < b and c > d", "vector<int>", "Box<b>", "R&D ?a=1&copy=2", "[1984]"]],

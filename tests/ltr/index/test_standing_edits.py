@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 import ltr
+from ltr.catalog.edits import Edit
 from ltr.errors import InputError, LtrError
 from ltr.index.build.catch_up import catch_up
 from ltr.neural.encoder import Encoder
@@ -137,3 +138,10 @@ def test_an_edit_may_be_nested_as_the_catalog_is(make_workspace):
     ltr.load(workspace.root).edit(patch={"0": {"offer": {"price": 7}}})
     catch_up(workspace)
     assert served(workspace)["0"]["offer.price"] == 7
+
+
+def test_an_edit_outlasts_the_line_breaks_that_html_used_to_lose():
+    roles = {"body": "text"}
+    edit = Edit(document={"body": "Mine"}, catalog_row={"body": "Write `` here. Done"}, roles=roles)
+    assert edit.beside({"body": "Write `<br>` here.\nDone"}, roles).document == {"body": "Mine"}
+    assert edit.beside({"body": "Write `<br>` there.\nDone"}, roles) is None

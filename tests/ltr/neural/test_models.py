@@ -49,7 +49,7 @@ def test_a_vector_does_not_depend_on_its_batch(encoder):
 
 def test_passages_hold_every_word_and_each_has_the_title(encoder):
     words = [f"w{number}" for number in range(700)]
-    passages = encoder.passages("Manual", " ".join(words))
+    passages = encoder.windows("Manual", " ".join(words))
     assert all(passage.startswith("Manual. ") for passage in passages)
     assert set(words) <= {word for passage in passages for word in passage.split()}
 

@@ -1,4 +1,4 @@
-"""But for its scores, a reply is the same whether a hidden document exists or not."""
+"""But for its scores and confidence, a reply is the same whether a hidden document exists or not."""
 
 import pytest
 
@@ -29,7 +29,7 @@ def replies(request, make_workspace):
     searchers = [ltr.load(make_workspace(rows, columns=COLUMNS, **settings).root) for rows in (SHOWN + SECRET, SHOWN)]
 
     def ask(asked):
-        unequal = {"search_id": True, "took_ms": True, "hits": {"__all__": {"score"}}}
+        unequal = {"search_id": True, "took_ms": True, "confidence": True, "hits": {"__all__": {"score"}}}
         return [searcher.answer(asked.sent_by(caller))[0].model_dump(exclude=unequal) for searcher in searchers]
 
     assert [searcher.cascade.visible_documents(caller) for searcher in searchers] == [len(SHOWN)] * 2

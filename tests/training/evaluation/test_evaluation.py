@@ -7,6 +7,7 @@ from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.model.assembly import assemble
 from ltr.measures.metrics import ndcg
+from ltr.serving.trec_run import run_lines
 from ltr.training.evaluation.evaluate import Question, evaluate
 from ltr.training.evaluation.probes import draw_probes, run_probes
 from ltr.training.evaluation.sheet import write_sheet
@@ -80,3 +81,19 @@ def test_a_logged_formula_stays_text_in_the_sheet(make_workspace, tmp_path):
     searcher.search("=cmd|lamp", log=True)
     write_sheet(searcher.cascade, EventLog(workspace.events), tmp_path / "sheet.csv", queries=1)
     assert pl.read_csv(tmp_path / "sheet.csv").select("query", "title").rows() == [("'=cmd|lamp", "'=sum lamp")]
+
+
+def test_a_beir_query_that_is_a_document_does_not_find_itself(make_workspace, tmp_path):
+    texts = {"q1": "cats make good pets", "d1": "cats make poor pets"}
+    workspace = make_workspace([{"id": doc_id, "title": text} for doc_id, text in texts.items()])
+    (tmp_path / "queries.jsonl").write_text('{"_id": "q1", "text": "cats make good pets"}')
+    (tmp_path / "topics.tsv").write_text("q1\tcats make good pets")
+    (tmp_path / "qrels.tsv").write_text("query-id\tcorpus-id\tscore\nq1\td1\t1")
+
+    def mrr(queries):
+        report = evaluate(workspace, assemble(workspace), Question(tmp_path / "qrels.tsv", tmp_path / queries))
+        return report.summary.rankers["bm25"].mrr.mean
+
+    assert (mrr("queries.jsonl"), mrr("topics.tsv")) == (1, 1 / 2)
+    lines = run_lines(ltr.load(workspace.root), {"q1": texts["q1"]}, 1, "bm25", without_own=True)
+    assert list(lines) == ["q1 Q0 d1 1 1 ltr-bm25\n"]

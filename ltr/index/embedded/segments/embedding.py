@@ -11,19 +11,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ltr.index.document_text import READ_CHARACTERS, passage_text, titles_and_bodies
 from ltr.index.embedded.segments import vectors
 from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
 from ltr.index.manifest import Approximation
 from ltr.index.own_vectors import unit_vectors
-from ltr.index.passages import titles_and_bodies
 from ltr.index.signature import Signature
 from ltr.neural.bulk import bulk_encoder
 from ltr.neural.encoder import Encoder
 from ltr.runtime.arrays import Floats, Ints
 from ltr.storage.atomic import staged_file, sweep
+from ltr.text.passages import passages_of
 
 # A title is a few words among a passage's hundreds, yet says most. More helps short queries and hurts long ones.
 TITLE_WEIGHT = 0.3
+MAX_PASSAGES = 5000  # of one document; BM25 still reads those that follow
 CHECKING_QUERIES = 200
 WORTH_KEEPING = 100  # vectors; or each of the service's edits would leave a checkpoint
 
@@ -96,8 +98,7 @@ def writing_vectors(
             own = signature.own_vectors
             brought = unit_vectors(documents, own) if own and own.searched else np.zeros((documents.height, 0))
             lacking = np.count_nonzero(brought, axis=1) == 0
-            to_embed = titles_and_bodies(documents.filter(lacking), signature)
-            digests, found, made = _embed([_texts(encoder, title, body) for title, body in to_embed], known, encode)
+            digests, found, made = _embed(list(_texts(encoder, documents.filter(lacking), signature)), known, encode)
             title_digests = [each[0] for each in digests]
             digests_by_document = [each[1:] for each in digests]
             outcome.documents += sum(any(digest in made for digest in each) for each in digests_by_document)
@@ -139,10 +140,16 @@ def _write_indexes(folder: Path, encoder: Encoder, phrases: list[str]) -> Approx
     return approximation
 
 
-def _texts(encoder: Encoder, title: str, body: str) -> list[_Text]:
-    """The title's, then each passage's."""
-    first, *rest = encoder.passages(title, body)
-    return [(title or first, ""), (first, title), *((passage, "") for passage in rest)]
+def _texts(encoder: Encoder, documents: pl.DataFrame, signature: Signature) -> Iterator[list[_Text]]:
+    """For each document: its title, its opening, and then its passages, or else windows over the rest of it."""
+    for row, (title, body) in enumerate(titles_and_bodies(documents, signature)):
+        if signature.passages:
+            text = documents[signature.passages][row] or ""
+            first = encoder.windows(title, body[:READ_CHARACTERS])[0]
+            rest = [passage_text(title, text, passage) for passage in passages_of(text)[:MAX_PASSAGES]]
+        else:
+            first, *rest = encoder.windows(title, body)
+        yield [(title or first, ""), (first, title), *((each, "") for each in rest)]
 
 
 def _embed(

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ltr.index.document_text import titles_and_bodies, whole_text
 from ltr.index.embedded.segments.embedding import WORTH_KEEPING, text_digest
 from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
-from ltr.index.passages import titles_and_bodies, whole_text
 from ltr.index.signature import Signature
 from ltr.neural.document_encoders import DocumentEncoder
 from ltr.neural.identity import Stage

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,16 +11,18 @@ import numpy as np
 import polars as pl
 
 from ltr.catalog.documents import ID
+from ltr.index.document_text import field_values
 from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
 from ltr.index.evidence import Tokens
-from ltr.index.passages import field_values
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
 from ltr.text.accessories import roles_in
 from ltr.text.analyzer import (
+    NO_WORDS,
     OVERLAY,
+    PASSAGE_START,
     VALUE_START,
     WORD_START,
     Token,
@@ -32,6 +35,7 @@ from ltr.text.analyzer import (
     words_of,
 )
 from ltr.text.identifiers import is_identifier
+from ltr.text.passages import passages_of
 
 _MAX_CACHED_LENGTH = 40  # words and short values come again; Chinese sentences do not
 _CACHE_SIZE = 500_000
@@ -67,6 +71,7 @@ class Analyser:
         self._pieces: dict[str, _Piece] = {}
         self._cache_size = remembered
         self._title = signature.fields.index(signature.title) if signature.title else None
+        self._texts = {signature.fields.index(column) for column in signature.searched("text")}
 
     def encode(self, doc_id: str, cells: Sequence[Sequence[str]]) -> Encoded:
         """`cells` has the values of each of the signature's fields."""
@@ -77,13 +82,14 @@ class Analyser:
         for field, values in enumerate(cells):
             before = len(marks)
             for value in values:
-                pieces = [self._pieces.get(each) or self._piece(each) for each in pieces_of(value)]
-                if field == self._title:
-                    pieces.append(self._encoded(roles_in(value)))
                 start = len(marks)
-                terms += b"".join([piece[0] for piece in pieces])
-                marks += b"".join([piece[1] for piece in pieces])
-                forms += b"".join([piece[2] for piece in pieces])
+                for pieces in self._passages(value, field):
+                    passage_start = len(marks)
+                    terms += b"".join([piece[0] for piece in pieces])
+                    marks += b"".join([piece[1] for piece in pieces])
+                    forms += b"".join([piece[2] for piece in pieces])
+                    if field in self._texts:
+                        marks[passage_start] |= PASSAGE_START
                 if len(marks) > start:
                     marks[start] |= VALUE_START
             # An id that is a code, such as a SKU, finds its document when typed whole.
@@ -97,6 +103,21 @@ class Analyser:
             sizes.append(len(marks) - before)
         title = "" if self._title is None else plain_spelling("".join(cells[self._title]))
         return Encoded(bytes(terms), bytes(marks), bytes(forms), sizes, title)
+
+    def _passages(self, value: str, field: int) -> Iterator[list[_Piece]]:
+        """Any value but a text is one."""
+        if field == self._title:
+            yield [*self._pieces_in(value), self._encoded(roles_in(value))]
+        elif field not in self._texts:
+            yield self._pieces_in(value)
+        else:
+            for start, end in pairwise([*(passage.start for passage in passages_of(value)), len(value)]):
+                pieces = self._pieces_in(value[start:end])
+                has_words = any(marks for _, marks, _ in pieces)
+                yield pieces if has_words else [self._encoded([Token(NO_WORDS, OVERLAY)])]
+
+    def _pieces_in(self, text: str) -> list[_Piece]:
+        return [self._pieces.get(each) or self._piece(each) for each in pieces_of(text)]
 
     def _piece(self, piece: str) -> _Piece:
         if self._words is not None:

@@ -137,6 +137,9 @@ class Vectors:
         """Each row's best cosine, its first passage and its title."""
         return _compare(self._passage_bits, self._title_bits, self._offsets, self._title_of, rows, query)
 
+    def passage_cosines(self, row: int, query: Floats) -> Floats:
+        return _cosines(self._passage_bits, np.arange(self._offsets[row], self._offsets[row + 1]), query)
+
     def first_passages(self, rows: Ints) -> Floats:
         return self.compare(rows, np.zeros(self.size, np.float32))[1]
 

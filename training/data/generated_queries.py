@@ -6,22 +6,24 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from ltr.index.document_text import field_values
 from ltr.index.interface import Index
-from ltr.index.passages import field_values
 from ltr.settings import Role
 from ltr.text.analyzer import chinese_words, words_of
 from ltr.text.folding import HAN, simplify
 from ltr.text.identifiers import FUNCTION_WORDS
+from ltr.text.passages import Passage, passages_of, without_heading_marks
 
 READ_CHARACTERS = 1000  # of a text
 LEADING_VALUES = 3  # of a list
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
+_CODE = re.compile(r"(?s)```.*?(?:```|\Z)")
 
 Words = list[str]
 
 
 def generate_queries(index: Index, count: int, seed: int) -> list[str]:
-    """About `count` distinct ones, each from one document. A small catalog's documents are used several times."""
+    """About `count` distinct ones, each from one document or passage. A small catalog's are used several times."""
     draw = random.Random(seed)
     documents = index.sample(count, seed)
     titles, texts, keywords = (_values(documents, index, role) for role in ("title", "text", "keyword"))
@@ -29,15 +31,23 @@ def generate_queries(index: Index, count: int, seed: int) -> list[str]:
     for number in range(3 * count if documents.height else 0):
         row = number % documents.height
         title = _words(" ".join(titles[row]))
-        sentences = [each for text in texts[row] for each in _SENTENCE_END.split(text[:READ_CHARACTERS])]
+        own_texts = texts[row]
+        if index.signature.passages and (text := documents[index.signature.passages][row]):
+            passage = draw.choice(passages_of(text) or [Passage(0, len(text))])
+            heading = "".join(passage.headings[-1:])
+            if heading.endswith(("?", "？")):  # as in a list of frequent questions
+                queries[heading] = None
+            title = _words(heading) or title
+            own_texts = [_CODE.sub("", without_heading_marks(text[passage.start : passage.end]))]
+        sentences = [each for text in own_texts for each in _SENTENCE_END.split(text[:READ_CHARACTERS])]
         sentence = _words(draw.choice(sentences)) if sentences else []
         value = _words(draw.choice(keywords[row])) if keywords[row] else []
         shapes: list[Callable[[], Words]] = _shapes(title, sentence, value, draw)
         if shapes and (words := draw.choice(shapes)()):
             queries[_joined(words)] = None
-        if len(queries) == count:
+        if len(queries) >= count:
             break
-    return list(queries)
+    return list(queries)[:count]
 
 
 def _shapes(title: Words, sentence: Words, value: Words, draw: random.Random) -> list[Callable[[], Words]]:

@@ -7,8 +7,11 @@ import polars as pl
 from ltr.index.signature import Signature
 from ltr.settings import Role
 from ltr.text.folding import simplify
+from ltr.text.passages import Passage, without_heading_marks
 
 EMBEDDED_LIST_VALUES = 5  # the lead actors say what a film is; the fortieth does not
+READ_CHARACTERS = 2000  # of a passage; more than the usual models read
+LEAD_CHARACTERS = 80  # of each heading above it
 _BODY_ROLES: tuple[Role, ...] = ("date", "keyword", "text")
 
 
@@ -29,6 +32,13 @@ def titles_and_bodies(documents: pl.DataFrame, signature: Signature) -> Iterator
     for title, *row in zip(titles, *cells, strict=True):
         body = ". ".join(", ".join(values[:EMBEDDED_LIST_VALUES]) for values in row if values)
         yield simplify(title or ""), simplify(body)
+
+
+def passage_text(title: str, text: str, passage: Passage) -> str:
+    """Led by the title and the headings above it, which say what it is about."""
+    own = without_heading_marks(text[passage.start : min(passage.end, passage.start + READ_CHARACTERS)])
+    above = [each for each in dict.fromkeys([title, *passage.headings]) if each and each not in own]
+    return simplify(whole_text(" > ".join(each[:LEAD_CHARACTERS] for each in above), own))
 
 
 def whole_text(title: str, body: str) -> str:

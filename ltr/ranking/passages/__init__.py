@@ -1,0 +1,1 @@
+"""Scoring the passages of the candidates' texts, and choosing those that a reply returns."""
