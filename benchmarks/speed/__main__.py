@@ -9,7 +9,7 @@ import typer
 from benchmarks.speed.rows import HEADER, Row
 from benchmarks.workspaces import WORK, Data
 
-GROUPS = ("search", "larger", "http", "indexing", "million", "logs", "starting", "chinese")
+GROUPS = ("search", "larger", "http", "indexing", "titles", "million", "logs", "starting", "chinese")
 
 
 def main(

@@ -37,6 +37,7 @@ from ltr.training.train import train
 from ltr.workspace import Workspace
 
 ENCODED_SAMPLE = 1000  # films, from which the time to encode them all is estimated
+ENCODED_TITLES = 4000
 RECALL_QUERIES = 200
 RECALL_DEPTH = 100
 MAX_P99_MS = 150  # a rate of requests counts only if the answers stay this quick
@@ -89,7 +90,7 @@ class Bench:
         us, them, with_lightgbm, limit, libraries = in_turn(
             [ours, theirs, Ours(self.movies).with_lightgbm(), *limits], queries
         )
-        yield Row("Search p50, movies, against the plain stack", them.p50 / us.p50, 4, 7, "x", f"{us}; plain {them}")
+        yield Row("Search p50, movies, against the plain stack", them.p50 / us.p50, 4.4, 7, "x", f"{us}; plain {them}")
         # With the same tree call on both sides, the ratio is of what ltr adds, and a faster kernel does not flatter it.
         behind = f"{with_lightgbm.p50:.1f} ms; limit {libraries.p50:.1f} ms"
         yield Row(
@@ -155,16 +156,30 @@ class Bench:
         )
         yield Row("Updating 1% of the movies, over a full build", 100 * update / build, 5, 2, "%", f"{update:.1f} s")
 
+    def titles(self) -> Iterator[Row | str]:
+        folder = self.work / "hardware" / "built"
+        shutil.rmtree(folder, ignore_errors=True)
+        workspace = create_workspace(folder, next((self.data / "hardware").glob("catalog.*")))
+        titles = pl.read_csv(workspace.catalog, infer_schema=False)["title"]
+        model = SentenceTransformer(workspace.settings.models.encoder, device="cpu")
+        sample = titles.sample(ENCODED_TITLES, seed=0).to_list()
+        model.encode(sample[:100])
+        theirs = _seconds(model.encode, sample) * len(titles) / len(sample)
+        build = _seconds(update_index, workspace)
+        behind = f"{build:.0f} s; {theirs:.0f} s, from {len(sample):,} titles"
+        yield Row("Indexing hardware's short titles, against batched `encode`", theirs / build, 1.5, 3, "x", behind)
+
     def million(self) -> Iterator[Row | str]:
         workspace = self.generated(1_000_000)
         small = Ours(self.generated(10_000))
         large = Ours(workspace)
         few, many = in_turn([small, large], self.queries)
+        yield Row("p50 at 1,000,000 documents over p50 at 10,000", many.p50 / few.p50, 1.8, 1.3, "x", "")
         yield Row("p99 at 1,000,000 documents over p99 at 10,000", many.p99 / few.p99, 4, 2, "x", f"{many}; {few}")
         yield f"Stages at 1,000,000 documents: {large.breakdown()}"
         recalls = _recalls(large, workspace, self.queries[:RECALL_QUERIES])
         behind = ", ".join(f"{name} {recall:.3f}" for name, recall in recalls.items())
-        yield Row("Recall@100 at 1,000,000, at its worst", min(recalls.values()), 0.95, 0.98, "", behind)
+        yield Row("Recall@100 at 1,000,000, at its worst", min(recalls.values()), 0.97, 0.98, "", behind)
         del small, large  # or this process would be charged a share of the mapped files
         gc.collect()
         with service(workspace, workers=2) as running:

@@ -28,6 +28,7 @@ SUMMARY = "cluster"  # a folder, in an index that is searched on one
 class Approximation(BaseModel, frozen=True):
     shortlist: int  # how many are compared exactly, to find the nearest 100
     recall: float  # of the nearest 100, as measured when it was built
+    margin: float | None = None  # by which a cell that is read may be further than the nearest; None with no cells
 
 
 class SegmentManifest(BaseModel, frozen=True):

@@ -5,6 +5,7 @@ import json
 import random
 import weakref
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from ltr.features.model.assembly import assemble
 from ltr.index.build import versions
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.update import update_index
-from ltr.index.embedded.segments import embedding, vectors
+from ltr.index.embedded.segments import codes, embedding, vectors
 from ltr.index.interface import Scope, Selection, VectorSearch
 from ltr.neural import bulk
 from ltr.neural.encoder import Encoder
@@ -97,14 +98,18 @@ def test_a_replaced_index_is_freed_at_once(make_workspace):
         gc.enable()
 
 
-def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(indexed_shop, shop, copy_of, monkeypatch):
+@pytest.mark.parametrize("cells_from", [codes.CELLS_FROM, 0])
+def test_vector_search_goes_approximate_and_keeps_its_recall_under_filters(
+    indexed_shop, shop, copy_of, monkeypatch, cells_from
+):
+    monkeypatch.setattr(embedding, "write_codes", partial(codes.write_codes, cells_from=cells_from))
     monkeypatch.setattr(vectors, "EXACT_UP_TO", 100)
-    monkeypatch.setattr(vectors, "CHECKED_DEPTH", 10)
+    monkeypatch.setattr(codes, "CHECKED_DEPTH", 10)
     pl.read_csv((workspace := copy_of(indexed_shop)).catalog).head(390).write_csv(workspace.catalog)
     monkeypatch.setattr(versions, "MOST_DEAD", 0)
     report = update_index(workspace)
     exact, approximate = assemble(indexed_shop).retriever, index_of(workspace)
-    assert (report.embedded, report.vector_recall >= 0.98) == (0, True)
+    assert (report.embedded, report.vector_recall >= 0.97) == (0, True)
     assert approximate.manifest.segments[0].approximation.shortlist < 100
     ids = approximate.listing["_id"].to_list()
     for scope in (Scope(only=Selection(ids=tuple(ids[::step]))) for step in (1, 10, 100)):

@@ -5,6 +5,7 @@ import pytest
 
 from ltr.errors import LtrError
 from ltr.features.model.assembly import assemble
+from ltr.index.embedded.segments.codes import Codes, write_codes
 from ltr.index.interface import Scope, VectorSearch
 
 
@@ -33,3 +34,20 @@ def test_a_long_document_is_found_by_its_ending(make_workspace, titles):
         {"title": "Notes C", "body": "A quiet walk in the hills."},
     ]
     assert titles(make_workspace(documents, neural=True), "magma explosion", ranker="vector")[0] == "Notes B"
+
+
+def test_cells_are_no_loss_to_a_filter_that_removes_just_the_nearest(tmp_path):
+    """Generated clusters, of which each query's own is filtered out."""
+    draw = np.random.default_rng(0)
+    centres = draw.standard_normal((30, 24))
+    cluster = draw.integers(30, size=6000)
+    points = centres[cluster] + 0.3 * draw.standard_normal((6000, 24))
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+    approximation = write_codes(tmp_path / "codes", points, points[:100], cells_from=0)
+    codes = Codes(tmp_path / "codes", approximation)
+    assert 0 < approximation.margin < 0.3
+    for row in range(100, 130):
+        for allowed in (np.ones(6000, bool), cluster != cluster[row]):
+            nearest = np.argsort(-np.where(allowed, points @ points[row], -1))[:20]
+            found = codes.search(points[row], approximation.shortlist, allowed, allowed.sum())
+            assert (allowed[found].all(), np.isin(nearest, found).mean() >= 0.9) == (True, True)

@@ -13,6 +13,7 @@ import polars as pl
 
 from ltr.index.document_text import READ_CHARACTERS, passage_text, titles_and_bodies
 from ltr.index.embedded.segments import vectors
+from ltr.index.embedded.segments.codes import write_codes
 from ltr.index.embedded.segments.mapped_arrays import Append, growing_array, growing_offsets, load_array
 from ltr.index.manifest import Approximation
 from ltr.index.own_vectors import unit_vectors
@@ -133,7 +134,7 @@ def _write_indexes(folder: Path, encoder: Encoder, phrases: list[str]) -> Approx
     if len(passages) > vectors.EXACT_UP_TO:
         drawn = np.random.default_rng(0).choice(np.array(phrases, object), CHECKING_QUERIES)
         queries = np.array([encoder.encode_query(text).values for text in drawn])
-        approximation = vectors.write_codes(folder / "codes.faiss", passages, queries)
+        approximation = write_codes(folder / "codes.faiss", passages, queries)
     for name in ("passages", "titles"):
         vectors.write_exact(folder / f"{name}.faiss", load_array(folder, name))
         (folder / f"{name}.npy").unlink()
@@ -160,8 +161,10 @@ def _embed(
     by_digest = dict(zip(chain.from_iterable(digests), chain.from_iterable(texts), strict=True))
     found = known.find(list(by_digest))
     missing = {digest: text for digest, text in by_digest.items() if digest not in found}
-    encoded = encode([text for text, _ in missing.values()])
-    for (digest, (_, title)), vector in zip(missing.items(), encoded, strict=True):
+    distinct = list(dict.fromkeys(text for text, _ in missing.values()))  # a document may be only its title
+    encoded = dict(zip(distinct, encode(distinct), strict=True))
+    for digest, (text, title) in missing.items():
+        vector = encoded[text]
         if title:
             vector = (1 - TITLE_WEIGHT) * vector + TITLE_WEIGHT * found[text_digest(title, "")]
         # Rounded now, so that a vector is the same whether its title was embedded today or stored.
