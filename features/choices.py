@@ -63,9 +63,10 @@ class ChoiceLeg:
         # No visitor adds more than 1 to a document, over all queries.
         visitors = sums_by(column, votes.visitors)
         is_supported = visitors > self._least_visitors - 1 + _ROUNDING
-        ids = self._record.ids_of(documents)
-        best = [i for i in best_first(np.where(is_supported, shares, 0), DEPTH).tolist() if is_supported[i]]
-        return _Chosen(dict(zip(ids, (shares * is_supported).tolist(), strict=True)), [ids[i] for i in best])
+        ids = self._record.ids_of(documents[is_supported])
+        shares = shares[is_supported]
+        best = best_first(shares)[:DEPTH].tolist()
+        return _Chosen(dict(zip(ids, shares.tolist(), strict=True)), [ids[i] for i in best])
 
     def _alike(self, key: str, vector: Floats | None) -> tuple[Ints, Floats]:
         record = self._record

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ltr.runtime.arrays import Flags, Floats, Ints, best_first, spans, sums_by
+from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
+from ltr.runtime.kernels import kernel
 
 GRAM_LENGTHS = (2, 3, 4)
 MAX_LETTERS = 64  # a longer query is a sentence, whose meaning says more than its spelling
@@ -25,7 +26,7 @@ class Spellings:
     def __init__(self, postings: pl.DataFrame) -> None:
         """`postings` is sorted by gram."""
         self.postings = postings
-        self._queries = postings["query"].to_numpy()
+        self._queries = postings["query"].to_numpy(writable=True)  # or the loop is compiled for both kinds
         self._grams, frequencies = np.unique_counts(postings["gram"].to_numpy())
         self._offsets = np.concatenate([[0], np.cumsum(frequencies)])
         size = postings["query"].n_unique()
@@ -46,14 +47,35 @@ class Spellings:
         return type(self)(self.postings.with_columns(numbers).filter(is_kept[self._queries]))
 
     def nearest(self, key: str, count: int) -> tuple[Ints, Floats]:
-        if not len(self._grams):
-            return np.zeros(0, np.int64), np.zeros(0)
-        grams = np.array(grams_of(key))
-        indices = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
-        known = indices[self._grams[indices] == grams]
-        weights = self._squared_idf[known]
-        norm = np.sqrt(weights.sum() + (len(grams) - len(known)) * self._squared_idf_if_unseen)
-        postings, owners = spans(self._offsets, known)
-        cosines = sums_by(self._queries[postings], weights[owners], len(self._norms)) / self._norms / norm
-        best = best_first(cosines, count)
-        return best, cosines[best]
+        index = self._grams, self._offsets, self._queries, self._squared_idf
+        return _nearest(index, self._norms, np.array(grams_of(key)), self._squared_idf_if_unseen, count)
+
+
+@kernel
+def _nearest(
+    index: tuple[Ints, Ints, Ints, Floats], norms: Floats, wanted: Ints, if_unseen: float, count: int
+) -> tuple[Ints, Floats]:
+    grams, offsets, queries, squared_idf = index
+    products = np.zeros(len(norms))
+    squared_norm = 0.0
+    for gram in wanted:
+        at = np.searchsorted(grams, gram)
+        if at == len(grams) or grams[at] != gram:
+            squared_norm += if_unseen
+            continue
+        squared_norm += squared_idf[at]
+        for query in queries[offsets[at] : offsets[at + 1]]:
+            products[query] += squared_idf[at]
+    best = np.zeros(min(count, len(norms)), np.int64)
+    cosines = np.full(len(best), -1.0)
+    for query, product in enumerate(products):
+        cosine = product / norms[query]
+        rank = len(best) - 1
+        if cosine > cosines[rank]:
+            while rank and cosine > cosines[rank - 1]:  # insertion sort
+                best[rank] = best[rank - 1]
+                cosines[rank] = cosines[rank - 1]
+                rank -= 1
+            best[rank] = query
+            cosines[rank] = cosine
+    return best, cosines / np.sqrt(squared_norm)

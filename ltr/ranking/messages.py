@@ -82,7 +82,7 @@ class VisitorMessage(Message):
 
     user_id: Name | None = None
     session_id: Name | None = None
-    _caller: Caller = PrivateAttr(Caller())
+    _caller: Caller = PrivateAttr(default_factory=Caller)
 
     @property
     def caller(self) -> Caller:
@@ -113,7 +113,9 @@ class SearchRequest(VisitorMessage):
     filters: dict[Name, Any] | None = Field(
         None, description='For each field a value, range, null, list or {"not": ...}.'
     )
-    facets: list[Name] = Field([], max_length=20, description="Fields whose values, or ranges, to count.")
+    facets: list[Name] = Field(
+        default_factory=list, max_length=20, description="Fields whose values, or ranges, to count."
+    )
     multi_select: bool = Field(False, description="Count each facet as if its own filter were not set.")
     count: bool = Field(False, description="Give `total` even with no facets.")
     sort: SortKeys | None = Field(

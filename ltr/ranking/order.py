@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ltr.index.interface import EVERYTHING, Index, Matches, Scope
 from ltr.index.signature import Signature
@@ -27,8 +27,8 @@ class Order(BaseModel, frozen=True):
     ids: list[str] = []
     scores: list[float] = []
     buried: int = 0  # how many at the end
-    rules: dict[str, list[str]] = {}
-    rank_before_rules: dict[str, int] = {}
+    rules: dict[str, list[str]] = Field(default_factory=dict)  # pydantic would deep-copy a default, in every search
+    rank_before_rules: dict[str, int] = Field(default_factory=dict)
     degraded: list[str] = []
     experiment: Enrolment | None = None  # with a team for each of `ids`
 

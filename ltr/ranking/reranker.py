@@ -104,8 +104,8 @@ class Reranker:
     def _combined(self, logits: Floats, earlier: Floats) -> Floats:
         """From 0 up. A mix of both z-scores beats either alone."""
         by_model = TUNED_LOGIT_WEIGHT * logits[:, 0] if self._tuned else CROSS_ENCODER_WEIGHT * _mean_z_scores(logits)
-        combined: Floats = by_model + (1 - CROSS_ENCODER_WEIGHT) * z_scores(earlier[: len(logits)])
-        return combined - combined.min()
+        combined = by_model + (1 - CROSS_ENCODER_WEIGHT) * z_scores(earlier[: len(logits)])
+        return np.asarray(combined - combined.min())
 
     def _logits(self, candidates: Candidates, indices: Ints, *, with_titles: bool) -> Floats:
         signature = candidates.signature

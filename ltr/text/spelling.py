@@ -64,6 +64,8 @@ class Speller:
             fixes = self._slip_into_another_word(counts)
             if ends_the_query and counts:
                 fixes |= self._no_plural(counts)
+        if not any(fixes.values()):
+            return text
         return str(WORD.sub(lambda match: fixes.get(words[match[0]]) or match[0], text))
 
     def _best(self, kinds: Iterator[tuple[list[str], bool]], anchor: str | None) -> str | None:

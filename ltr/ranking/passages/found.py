@@ -68,6 +68,6 @@ def without_duplicates(best_first: Iterable[FoundPassage]) -> Iterator[FoundPass
             yield passage
 
 
-@cached(LRUCache(KEPT_PASSAGES, len), key=lambda text: (len(text), hash(text)), lock=threading.Lock())  # type: ignore[untyped-decorator]
+@cached(LRUCache(KEPT_PASSAGES, len), key=lambda text: (len(text), hash(text)), lock=threading.Lock())
 def _places_in(text: str) -> list[Passage]:
     return passages_of(text)
