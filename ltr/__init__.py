@@ -11,10 +11,6 @@ if TYPE_CHECKING:
 __all__ = ["Pipeline", "load"]
 __version__ = "0.2.0"
 
-# A checkout has links to the three upper folders here. A Bento, which copies no links, has them beside this one.
-if not (Path(__file__).parent / "features").is_dir():
-    __path__.append(str(Path(__file__).parent.parent))
-
 # Each library reads its own at import, and sends usage data unless it has exactly this value.
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

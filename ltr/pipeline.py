@@ -57,6 +57,7 @@ from ltr.training.trained import Trained
 from ltr.workspace import Folder, Workspace
 
 if TYPE_CHECKING:
+    from ltr.serving.bento.build import BuiltBento
     from ltr.training.evaluation.evaluate import Evaluation
     from ltr.training.exporting.export import Exported
 
@@ -333,6 +334,13 @@ class Pipeline:
         publish(workspace, afresh=True)
         release = releases.read_release(workspace)
         return Publication(name=workspace.settings.training.registered_model, index=release.index, model=release.model)
+
+    def bento(self, packages: Sequence[str] = ()) -> "BuiltBento":
+        """Build a Bento with this workspace's converted models. It also installs these `packages`."""
+        workspace = self.workspace
+        from ltr.serving.bento.build import build_bento
+
+        return build_bento(workspace, [packages] if isinstance(packages, str) else packages)
 
     def backup(self, folder: File) -> list[str]:
         """Copy the workspace. Returns the files that ltr.toml names but that were left out."""

@@ -14,6 +14,15 @@ from ltr.runtime.progress import note
 from ltr.serving.http.keys import ADMIN_KEY, PUBLIC_KEY, Keys
 from ltr.workspace import Workspace
 
+SERVICE = "ltr.serving.service:Search"
+# Requests run side by side; a thread pool inside each would only fight them for the cores.
+ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
 
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
     index = analysed_release(workspace).index
@@ -35,14 +44,7 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
     if keys.admin != os.environ.get(ADMIN_KEY, "").strip():
         note(f"Search page, with the admin key: {page}#key={keys.admin}")
 
-    environment = os.environ | {
-        "LTR_WORKSPACE": str(workspace.root),
-        "LTR_WORKERS": str(workers),
-        # Requests run side by side; a thread pool inside each would only fight them for the cores.
-        **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1"),
-        "TOKENIZERS_PARALLELISM": "false",
-    }
-    service = "ltr.serving.service:Search"
-    command = python_running("ltr.serving.supervisor", "serve", service, "--host", host, "--port", port)
+    environment = os.environ | ONE_THREAD | {"LTR_WORKSPACE": str(workspace.root), "LTR_WORKERS": str(workers)}
+    command = python_running("ltr.serving.supervisor", "serve", SERVICE, "--host", host, "--port", port)
     sys.stdout.flush()
     os.execve(sys.executable, command, environment)

@@ -22,12 +22,15 @@ from ltr.features.events.shown import DEEPEST_POSITION, Shown
 from ltr.features.model.assembly import assemble
 from ltr.features.popular import Popular, latest_popular
 from ltr.features.suggestions.suggester import Suggester, SuggestReply, SuggestRequest
+from ltr.index.manifest import standing_edits
+from ltr.neural.packed import NotPackedError
 from ltr.ranking.caller import Caller
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import RerankRequest, SearchReply, SearchRequest, SimilarRequest
 from ltr.ranking.rules import Rules
 from ltr.ranking.trace import Trace
 from ltr.runtime.cores import CORES
+from ltr.serving.bento.needs import require_packed_cross_encoder, require_packed_encoders
 from ltr.serving.experiments.arms import RunningExperiment
 from ltr.serving.order_cache import OrderCache
 from ltr.settings import SETTINGS_FILE, Rule, describe
@@ -47,6 +50,7 @@ class Searcher:
         self._refreshing = threading.Lock()
         self._seen = self._stamps()
         self._retry_at = math.inf
+        self._deleted_ahead: set[str] | None = None  # in the releases that a Bento cannot take up, while there is one
         self._assembled = assemble(self._workspace, threads=threads, serving=True)
         self._live = self._with_experiment(self._without_deleted(self._assembled), None)
         self.damage: str | None = None  # to the index, since it was opened
@@ -206,11 +210,22 @@ class Searcher:
     def _assemble_again(self) -> None:
         self._retry_at = math.inf
         try:
-            self._workspace = Workspace.open(self._workspace.root)
+            workspace = Workspace.open(self._workspace.root)
+            require_packed_cross_encoder(workspace.settings.models, self._workspace.settings.models)
+            self._workspace = workspace
         except (LtrError, OSError) as error:  # a slip in ltr.toml must not hold back a rollback
             logger.warning("Keeping the earlier settings: %s", error)
+        earlier = self._assembled
         try:
-            self._assembled = assemble(self._workspace, self._assembled, self._threads, serving=True)
+            assembled = assemble(self._workspace, earlier, self._threads, serving=True)
+            require_packed_encoders(assembled.retriever.index.signature, earlier.retriever.index.signature)
+            self._assembled = assembled
+            self._deleted_ahead = None
+        except NotPackedError as error:  # trying again cannot help
+            logger.warning("Keeping the earlier release: %s", error)
+            if self._deleted_ahead is None:
+                self._deleted_ahead = set()
+                self._assembled = replace(earlier, problems=(*earlier.problems, f"this is an earlier release: {error}"))
         except (LtrError, OSError) as error:
             logger.warning("Keeping the earlier release: %s", error)
             self._retry_at = time.monotonic() + RETRY_SECONDS
@@ -220,6 +235,10 @@ class Searcher:
         index = cascade.retriever.index
         try:
             deleted = EditQueue(self._workspace.edit_queue).deleted(index.edits_applied)
+            if self._deleted_ahead is not None:  # the queue lets go of what those releases have
+                edits = standing_edits(self._workspace).by_id
+                self._deleted_ahead.update(doc_id for doc_id, edit in edits.items() if edit.document is None)
+                deleted += sorted(self._deleted_ahead)
         except LtrError as error:
             logger.warning("Deletions that are waiting cannot be read: %s", error)
             self._retry_at = time.monotonic() + RETRY_SECONDS

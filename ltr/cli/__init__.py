@@ -29,6 +29,7 @@ for command in (
     team.export,
     running.search,
     running.serve,
+    running.bento,
     running.key,
     releasing.status,
     releasing.models,

@@ -133,6 +133,23 @@ def serve(
     serve(Workspace.open(context.obj), host, port, workers)
 
 
+def bento(
+    context: typer.Context,
+    packages: Annotated[
+        list[str] | None, typer.Option("--with", metavar="PACKAGE", help="Also install this, as boto3 for S3.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build a Bento for a container: ltr's code, the converted models, and pinned requirements for serving."""
+    built = pipeline_of(context).bento(packages or [])
+    if as_json:
+        return print_json(built)
+    say(f"Built {built.tag} in {built.path}, with {len(built.requirements)} pinned requirements.")
+    say(f"Its models: {', '.join(built.models) or 'none'}.")
+    say_notes(built.notes)
+    say(f"To make an image: BENTOML_DO_NOT_TRACK=true bentoml containerize {built.tag}")
+
+
 def key(
     context: typer.Context,
     visible: Annotated[

@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 
 from ltr.neural.encoder import Encoder
+from ltr.neural.packed import is_bento
 from ltr.runtime.arrays import Floats
 from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
@@ -24,6 +25,8 @@ WORTH_STARTING = 500  # texts; loading torch takes as long as embedding these on
 
 def accelerator() -> str:
     """torch's name for it, or none."""
+    if is_bento():  # which has no torch
+        return ""
     return os.environ.get("LTR_DEVICE", "cuda" if shutil.which("nvidia-smi") else "")
 
 

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from ltr.errors import DamagedError, LtrError
 from ltr.neural.network import MANIFEST, Network, NetworkKind, NetworkManifest, load_network, load_tokenizer
+from ltr.neural.packed import is_bento, packed_model
 from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
 from ltr.storage.atomic import staged_folder
@@ -61,6 +62,8 @@ def name_and_revision(name: str, root: Path) -> tuple[str, str | None]:
 
 def prepare(name: str, kind: NetworkKind, root: Path, revision: str | None = None) -> Path:
     """A revision in the name overrides `revision`. With neither, it is the hub's latest when first prepared."""
+    if is_bento():
+        return packed_model(kind, name)
     name, named_revision = name_and_revision(name, root)
     revision = named_revision or revision
     source = name

@@ -13,6 +13,7 @@ import onnxruntime
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
+from ltr.neural.packed import is_bento
 from ltr.runtime.arrays import Floats, Ints
 
 NetworkKind = Literal["encoder", "cross-encoder", "late-interaction", "sparse"]
@@ -124,6 +125,8 @@ def _session(folder: Path) -> onnxruntime.InferenceSession:
     options.log_severity_level = 3
     # A tenth faster, and the check against the original covers it.
     options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
+    if is_bento():  # its graphs were checked on another processor, and an x86 without VNNI overflows on int8
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
 
 

@@ -8,6 +8,7 @@ from ltr.errors import DamagedError, LtrError
 from ltr.neural.cache import PreparedModel, earlier_copies, load_prepared, name_and_revision, prepare
 from ltr.neural.identity import EncoderIdentity
 from ltr.neural.network import NetworkKind, NetworkManifest
+from ltr.neural.packed import is_bento, packed_model
 from ltr.workspace import Folder
 
 TUNED_ENCODER = "encoder"  # its folder in a stored model
@@ -47,6 +48,13 @@ def load_identified(wanted: EncoderIdentity, kind: NetworkKind, root: Path) -> P
                 if NetworkManifest.read(folder).weights == wanted.weights:
                     return load_prepared(folder, kind)
         raise DamagedError(f"No stored model has the encoder that was tuned from {wanted.name}. Run `ltr index`.")
+    return load_prepared(identified_folder(wanted, kind, root), kind)
+
+
+def identified_folder(wanted: EncoderIdentity, kind: NetworkKind, root: Path) -> Path:
+    """Of the converted model with those very weights, for an encoder that was not tuned."""
+    if is_bento():
+        return packed_model(kind, wanted.name, wanted.weights)
     fault: LtrError = DamagedError(f"{wanted.name} has changed since the index was built. Run `ltr index`.")
     try:
         found = _first_with(wanted.weights, [prepare(wanted.name, kind, root, wanted.revision)])
@@ -54,7 +62,7 @@ def load_identified(wanted: EncoderIdentity, kind: NetworkKind, root: Path) -> P
         found = None
         fault = error
     if found := found or _first_with(wanted.weights, earlier_copies(wanted.name)):
-        return load_prepared(found, kind)
+        return found
     raise fault
 
 

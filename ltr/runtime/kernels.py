@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from ltr.runtime.compiled_loops import register
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -22,6 +24,8 @@ def reordering_kernel(function: Function) -> Function:
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
     compiler = partial(numba.njit, function, nogil=True, error_model="numpy", fastmath=fastmath)
     try:
-        return cast(Function, compiler(cache=True))
+        dispatcher = compiler(cache=True)
     except RuntimeError:  # nowhere to keep it: every disk is read-only
         return cast(Function, compiler())
+    register(dispatcher)
+    return cast(Function, dispatcher)

@@ -20,9 +20,11 @@ from ltr.features.lifecycle.published import (
     releases_name,
 )
 from ltr.features.model.assembly import untrained_on
+from ltr.neural.packed import NotPackedError, is_bento
 from ltr.releases import Move, Release, read_release
+from ltr.serving.bento.needs import require_packed_cross_encoder, require_packed_encoders
 from ltr.serving.replica.folder import Following
-from ltr.settings import SETTINGS_FILE, read_settings
+from ltr.settings import SETTINGS_FILE, Settings, read_settings
 from ltr.storage.atomic import remove_folder, scratch_folder, staged_file, sweep, versions_in, write_record
 from ltr.workspace import Folder, Workspace
 
@@ -57,6 +59,8 @@ class Follower:
     def _follow_ranking(self, release: PublishedRelease, patience: float | None) -> None:
         for model in filter(None, [release.model, *release.arms]):
             self._copy(model)
+        if is_bento():
+            self._require_packed_models(release)
         if not self._has(release.index):
             self._take_model_early(release)
             if not self._fetch_index(release.index, patience):
@@ -67,6 +71,17 @@ class Follower:
             raise LtrError(f"The published release cannot serve on this host: {problem}.")
         write_record(self._switching, release)
         self._switch(release)
+
+    def _require_packed_models(self, release: PublishedRelease) -> None:
+        """Before its index is downloaded for nothing. A rollback does not wait for a new Bento."""
+        try:
+            require_packed_encoders(release.signature)
+            require_packed_cross_encoder(self._settings_of(release).models)
+        except NotPackedError:
+            before = read_release(self._folder)
+            self._take_model_early(release)
+            self._prune(release, before)
+            raise
 
     def _follow_popular(self, popular: Upload | None) -> None:
         if popular:
@@ -115,11 +130,13 @@ class Follower:
         root = self._folder.root
         if _pair_of(release) == (live.index, live.model) and _holds(root / SETTINGS_FILE, release.settings):
             return None  # it is being served
+        return self._problem(Workspace(root, self._settings_of(release)), release.index.version, release.model)
+
+    def _settings_of(self, release: PublishedRelease) -> Settings:
         sweep(self._folder.state, "settings")
         with scratch_folder(self._folder.state, "settings") as scratch:
             (scratch / SETTINGS_FILE).write_text(release.settings, encoding="utf-8")
-            settings = read_settings(scratch / SETTINGS_FILE)
-        return self._problem(Workspace(root, settings), release.index.version, release.model)
+            return read_settings(scratch / SETTINGS_FILE)
 
     def _problem(self, workspace: Workspace, index: str, model: Upload | None) -> str | None:
         if model is None:

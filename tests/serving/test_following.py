@@ -18,6 +18,7 @@ import ltr
 from ltr.errors import DamagedError, LtrError
 from ltr.features.lifecycle.experiments import start_experiment
 from ltr.index.manifest import MANIFEST
+from ltr.neural import packed
 from ltr.releases import promote, read_release, roll_back
 from ltr.serving.replica import following
 from ltr.serving.replica.folder import claim
@@ -253,3 +254,22 @@ def test_a_folder_from_before_the_one_alias_serves_and_follows(site):
     publish(site.workspace)
     Follower(site.replica.root).follow()
     assert live(site.replica) == live(site.workspace)
+
+
+@pytest.mark.parametrize("setting", ["encoder", "cross_encoder"])
+def test_a_bento_keeps_its_release_when_the_next_needs_a_model_that_it_lacks(site, configure, monkeypatch, setting):
+    def with_encoder(manifest):
+        identity = {"name": "another", "weights": "0", "query_prefix": "", "document_prefix": ""}
+        manifest["signature"]["encoder"] = identity
+
+    index, _ = live(site.replica)
+    workspace = configure(site.workspace.root, models={setting: "another"})
+    if setting == "encoder":
+        next_index(workspace, with_encoder)
+    model = next_model(workspace)  # which fits the index that the replica has, as after a rollback
+    publish(workspace)
+    monkeypatch.setattr(packed, "PACKED", site.replica.root)
+    with pytest.raises(LtrError, match=r"This Bento lacks the \S*encoder another.*Run `ltr bento`"):
+        site.follower.follow()
+    assert live(site.replica) == (index, model)
+    assert getattr(Workspace.open(site.replica.root).settings.models, setting) == ""

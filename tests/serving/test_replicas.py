@@ -30,7 +30,7 @@ from ltr.ranking.messages import SearchRequest
 from ltr.releases import read_release
 from ltr.workspace import Workspace
 
-ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
+BIN = Path(sys.executable).parent
 PASSWORD = "open-sesame"
 
 
@@ -242,20 +242,6 @@ def test_retention_deletes_from_the_cluster_too(site):
     expire_on_cluster(site.workspace, datetime(2020, 2, 1, tzinfo=UTC))
     kept = [hit["_id"] for hit in indexes.scan("queries", {"match_all": {}})]
     assert len(kept) >= 40 and "old" not in kept
-
-
-def test_the_built_bento_serves_outside_the_checkout(site, environment, free_port, tmp_path):
-    home = {"BENTOML_HOME": str(tmp_path / "home")}
-    subprocess.run([BIN / "bentoml", "build"], cwd=ROOT, env=environment | home, check=True)
-    following = {"LTR_FOLLOW": "shop", "LTR_WORKSPACE": str(tmp_path / "replica")}
-    (source,) = (tmp_path / "home").glob("bentos/ltr-search/*/src")
-    assert "lightgbm" in (source.parent / "env" / "python" / "requirements.txt").read_text()
-    (source / "serving" / "ui" / "index.html").write_text("from the Bento")
-    with site.server(
-        free_port(), "/readyz", BIN / "bentoml", "serve", "ltr-search:latest", **home, **following
-    ) as client:
-        assert search(client, "lamp")["model"] == read_release(site.workspace).model
-        assert client.get("/").text == "from the Bento"
 
 
 def test_a_damaged_download_and_a_lost_mlflow_leave_the_last_good_model(site, eventually):

@@ -1,0 +1,1 @@
+"""A Bento: ltr's code, a workspace's converted models, and pinned requirements for serving alone."""
