@@ -59,7 +59,7 @@ def forget_on_cluster(workspace: Workspace, user_id: str) -> int:
     theirs = any_of([{"term": {"user_id": user_id}}, {"term": {"client_id": claimed_client_id(user_id)}}])
     days: dict[str, set[str]] = {}  # by day, since session ids are often reused
     for event in (hit["_source"] for kind in KINDS for hit in indexes.scan(kind, theirs)):
-        if event["session_id"]:
+        if event.get("session_id"):
             days.setdefault(event["timestamp"][:10], set()).add(event["session_id"])
     in_session = any_of([_sessions_on(day, sessions) for day, sessions in days.items()])
     # On a shared computer, the session may hold another person's events too.

@@ -3,9 +3,9 @@
 import logging
 
 from ltr.errors import ClusterError
-from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.shipping.indexes import EventIndexes
 from ltr.features.events.shipping.spool import Spool, Waiting
+from ltr.features.events.shipping.ubi_documents import SEARCH_FIELDS, completed
 from ltr.index.cluster.client import Json
 
 BATCH = 2000
@@ -31,7 +31,7 @@ def send(spool: Spool, indexes: EventIndexes, *, hurried: bool = False) -> None:
                 "_op_type": "create",  # as on one machine, the first report under an id stands
                 "_index": indexes.index_for(each.kind, each.document),
                 "_id": each.id,
-                "_source": _with_visitor(each.document, searches),
+                "_source": completed(each.document, searches.get(each.document["query_id"])),
             }
             for each in ready
         ]
@@ -48,18 +48,9 @@ def _searches_of(batch: list[Waiting], indexes: EventIndexes) -> dict[str, Json]
         body = {
             "size": len(others),
             "query": {"terms": {"query_id": others}},
-            "_source": ["query_id", "draw", *VISITOR_IDS],
+            "_source": SEARCH_FIELDS,
         }
         (reply,) = indexes.cluster.search(indexes.pattern("queries"), [body])
         hits = reply.get("hits", {}).get("hits", ())  # a lost shard of last month's must not hold up today's events
         found |= {hit["_source"]["query_id"]: hit["_source"] for hit in hits}
     return found
-
-
-def _with_visitor(document: Json, searches: dict[str, Json]) -> Json:
-    """A click need not name its visitor, yet a visitor's past is looked up by their ids."""
-    search = searches.get(document["query_id"])
-    if search is None:
-        return document
-    ids = {name: search[name] for name in VISITOR_IDS if document[name] is None}
-    return document | ids | {"draw": search["draw"]}

@@ -4,7 +4,7 @@ import hashlib
 import json
 from datetime import UTC, datetime
 
-from ltr.features.events.bots import real_id, visitor_of
+from ltr.features.events.bots import VISITOR_IDS, real_id, visitor_of
 from ltr.features.events.feedback import Feedback, Seen
 from ltr.features.events.requests import RERANKED, restored_request, stored_request
 from ltr.features.events.shown import Shown
@@ -13,6 +13,9 @@ from ltr.ranking.caller import Caller
 from ltr.ranking.messages import Enrolment, RerankRequest, SearchRequest
 
 SEEN = "seen"  # an `action_name` of ltr's own
+# UBI allows no `event_attributes` without a position, so an event that has none keeps them under this name.
+UNPLACED = "unplaced_attributes"
+SEARCH_FIELDS = ["query_id", "draw", *VISITOR_IDS, "query_response_hit_ids", "query_attributes.first_position"]
 
 
 def query_document(page: Shown) -> Json:
@@ -54,9 +57,30 @@ def event_document(event: Feedback | Seen, at: datetime) -> Json:
     }
 
 
+def completed(document: Json, search: Json | None) -> Json:
+    """As it is sent, with what the `SEARCH_FIELDS` of its search tell. UBI's schemas allow no nulls."""
+    document = {name: value for name, value in document.items() if value is not None}
+    if search:  # a click need not name its visitor, yet a visitor's past is looked up by their ids
+        ids = {name: search[name] for name in VISITOR_IDS if search.get(name) is not None}
+        document = ids | document | {"draw": search["draw"]}
+    if attributes := document.pop("event_attributes", None):
+        doc_id = attributes.get("object", {}).get("object_id")
+        if search and doc_id in search["query_response_hit_ids"]:
+            ordinal = search["query_attributes"]["first_position"] + search["query_response_hit_ids"].index(doc_id)
+            document["event_attributes"] = attributes | {"position": {"ordinal": ordinal}}
+        else:
+            document[UNPLACED] = attributes
+    return document
+
+
+def attributes_of(event: Json) -> Json:
+    attributes: Json = event.get("event_attributes") or event[UNPLACED]
+    return attributes
+
+
 def page_of(document: Json) -> Shown:
     about = document["query_attributes"]
-    caller = Caller(about.get("sender"), about.get("address"), document["user_id"], about.get("claimed_user_id"))
+    caller = Caller(about.get("sender"), about.get("address"), document.get("user_id"), about.get("claimed_user_id"))
     return Shown(
         search_id=document["query_id"],
         at=time_of(document),
@@ -69,13 +93,15 @@ def page_of(document: Json) -> Shown:
 
 
 def event_of(document: Json) -> Feedback | Seen:
-    details = dict(document["event_attributes"])
+    details = {name: value for name, value in attributes_of(document).items() if name != "position"}
     if document["action_name"] == SEEN:
         return Seen(search_id=document["query_id"], doc_ids=details["doc_ids"])
-    who = {name: document[name] for name in ("user_id", "session_id")}
+    who = {name: document.get(name) for name in ("user_id", "session_id")}
     doc_id = details.pop("object")["object_id"]
     caller = Caller(None, details.pop("address", None), claimed_user_id=details.pop("claimed_user_id", None))
-    event = Feedback(search_id=document["query_id"], doc_id=doc_id, action=document["action_name"], **who, **details)
+    event = Feedback(
+        search_id=document.get("query_id"), doc_id=doc_id, action=document["action_name"], **who, **details
+    )
     return event.sent_by(caller)
 
 
@@ -93,8 +119,8 @@ def _request_of(document: Json) -> SearchRequest:
     about = document["query_attributes"]
     stored = about.get("request")
     fields = dict(restored_request(document["user_query"], stored))
-    fields["user_id"] = document["user_id"]
-    fields["session_id"] = document["session_id"]
+    fields["user_id"] = document.get("user_id")
+    fields["session_id"] = document.get("session_id")
     fields["offset"] = about["first_position"] - 1
     by_name = about["scores"]["by_name"]
     if not (RERANKED in json.loads(stored or "{}") or by_name):

@@ -7,7 +7,7 @@ from ltr.errors import ClusterError
 from ltr.features.events.bots import real_id
 from ltr.features.events.schema import micros
 from ltr.features.events.shipping.indexes import KINDS, EventIndexes
-from ltr.features.events.shipping.ubi_documents import SEEN, time_of
+from ltr.features.events.shipping.ubi_documents import SEEN, attributes_of, time_of
 from ltr.features.events.visitor_history import LATEST_CLICKS, LATEST_PAGES, SESSION_MEMORY, USER_MEMORY, activities
 from ltr.index.cluster.client import Json, shortfall_of
 from ltr.index.cluster.layout import all_of, any_of
@@ -61,5 +61,11 @@ def _between(start: datetime, end: datetime) -> Json:
 
 
 def _action(event: Json) -> tuple[Any, ...]:
-    doc_id = event["event_attributes"]["object"]["object_id"]
-    return micros(time_of(event)), event["query_id"] or "", doc_id, event["action_name"], event["session_id"] or ""
+    doc_id = attributes_of(event)["object"]["object_id"]
+    return (
+        micros(time_of(event)),
+        event.get("query_id") or "",
+        doc_id,
+        event["action_name"],
+        event.get("session_id") or "",
+    )
