@@ -1,6 +1,7 @@
 """The movies on a real OpenSearch of two nodes, with two shards and a copy of each: `python -m benchmarks.cluster`.
 
-`quality` runs the whole loop there. `costs` then measures what sizing rests on, and needs a quiet machine.
+`quality` runs the whole loop there. `costs` measures what sizing rests on, and `ratios` compares a search with the
+embedded index's; both need a quiet machine. With no k-NN plugin named, vectors are local.
 """
 
 import shutil
@@ -8,16 +9,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import psutil
 import typer
 
 from benchmarks.opensearch import Nodes, opensearch
 from benchmarks.quality import trained
 from benchmarks.service import service
-from benchmarks.speed.latency import Ours, in_turn
+from benchmarks.speed.latency import TURN, Ours, in_turn
 from benchmarks.speed.load import under_load
 from benchmarks.workspaces import WORK, Data, fresh_copy, indexed, judgments, live_ndcg
 from ltr.features.events.feedback import Feedback
@@ -36,16 +39,18 @@ from ltr.training.train import train
 from ltr.workspace import Workspace
 
 Home = Annotated[Path, typer.Option(envvar="LTR_TEST_OPENSEARCH", help="An OpenSearch to start.")]
+Plugin = Annotated[Path | None, typer.Option(envvar="LTR_TEST_OPENSEARCH_KNN", help="Its k-NN plugin, unpacked.")]
+NO_CACHE = {"cached_queries": 0}
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
-def quality(data: Data, home: Home, work: Path = WORK) -> None:
+def quality(data: Data, home: Home, plugin: Plugin = None, work: Path = WORK) -> None:
     movies = data / "movies"
     work = work / "movies"
     base = indexed(movies, work)
     embedded = live_ndcg(trained(base, work / "clicks-steady", movies, assemble(base)), movies)
-    with on_cluster(base, work / "cluster", home) as (workspace, _):
+    with on_cluster(base, work / "cluster", home, plugin) as (workspace, _):
         ingest(workspace, list(movies.glob("clicks-steady.*")))
         outcome = train(workspace)
         print(f"Promoted: {outcome.promoted}, {outcome.reason}")
@@ -53,10 +58,31 @@ def quality(data: Data, home: Home, work: Path = WORK) -> None:
 
 
 @app.command()
-def costs(data: Data, home: Home, work: Path = WORK) -> None:
-    queries = judgments(data / "movies", "test")["query"].unique(maintain_order=True).to_list()
-    base = Workspace.open(work / "movies" / "cluster")
-    with on_cluster(base, work / "movies" / "cluster-timed", home) as (workspace, nodes):
+def ratios(data: Data, home: Home, plugin: Plugin = None, work: Path = WORK) -> None:
+    """With the model that `benchmarks.quality` or `quality` has trained on the embedded index."""
+    queries = _test_queries(data)
+    base = Workspace.open(work / "movies" / "clicks-steady")
+    embedded = Ours(fresh_copy(base, work / "movies" / "embedded-timed", recall=NO_CACHE))
+    with on_cluster(base, work / "movies" / "cluster-timed", home, plugin) as (workspace, nodes):
+        ours = Ours(workspace)
+        filtered = partial(_filtered, ours)
+        in_turn([ours, filtered], queries[1100:1600])  # for Java's compiler
+        in_turn([embedded], queries[1100:1300])
+        turns = [queries[start : start + TURN] for start in range(700, 1100, TURN)]
+        used = [[_processor_ms(nodes, stack, turn)[0] for stack in (ours, embedded)] for turn in turns]
+        clustered, alone = np.mean(used, axis=0)
+        print(
+            f"Processor time over the embedded index's: {clustered / alone:.1f}x ({clustered:.1f} ms, {alone:.1f} ms)"
+        )
+        (times,) = in_turn([filtered], queries[:700])
+        print(f"p99 over p50 under a filter: {times.p99 / times.p50:.1f}x ({times})")
+
+
+@app.command()
+def costs(data: Data, home: Home, plugin: Plugin = None, work: Path = WORK) -> None:
+    queries = _test_queries(data)
+    base = Workspace.open(work / "movies" / "clicks-steady")
+    with on_cluster(base, work / "movies" / "cluster-timed", home, plugin) as (workspace, nodes):
         _storage(workspace, nodes)
         _latency(workspace, nodes, queries)
         _events(workspace, nodes, queries)
@@ -64,16 +90,24 @@ def costs(data: Data, home: Home, work: Path = WORK) -> None:
 
 
 @contextmanager
-def on_cluster(base: Workspace, folder: Path, home: Path) -> Iterator[tuple[Workspace, Nodes]]:
-    with opensearch(home, 2, brief=False) as nodes:
+def on_cluster(base: Workspace, folder: Path, home: Path, plugin: Path | None) -> Iterator[tuple[Workspace, Nodes]]:
+    with opensearch(home, 2, plugin=plugin, brief=False) as nodes:
         cluster = {"hosts": nodes.hosts, "index": "movies", "shards": 2, "copies": 1}
-        workspace = fresh_copy(base, folder, cluster=cluster, recall={"cached_queries": 0})
+        workspace = fresh_copy(base, folder, cluster=cluster, recall=NO_CACHE)
         began = time.perf_counter()
         report = update_index(workspace)
         seconds = time.perf_counter() - began
         print(f"Loaded {report.documents:,} films in {seconds:.0f} s, with their vectors made already")
         nodes.start()
         yield workspace, nodes
+
+
+def _test_queries(data: Path) -> list[str]:
+    return judgments(data / "movies", "test")["query"].unique(maintain_order=True).to_list()
+
+
+def _filtered(ours: Ours, query: str) -> None:
+    ours.searcher.answer(SearchRequest(query=query, filters={"genres": "Drama"}))
 
 
 def _storage(workspace: Workspace, nodes: Nodes) -> None:
@@ -102,16 +136,8 @@ def _latency(workspace: Workspace, nodes: Nodes, queries: list[str]) -> None:
         cluster.call("POST", "/plain/_search", {"query": match})
 
     ours = Ours(workspace)
-    cold = Ours(workspace)
-
-    def with_no_tokens_kept(query: str) -> None:
-        cold.searcher.cascade.retriever.index._tokens.clear()
-        cold(query)
-
-    def filtered(query: str) -> None:
-        ours.searcher.answer(SearchRequest(query=query, filters={"genres": "Drama"}))
-
-    stacks = {"ltr": ours, "ltr, no film analysed before": with_no_tokens_kept, "ltr, filtered": filtered, "bare": bare}
+    filtered = partial(_filtered, ours)
+    stacks = {"ltr": ours, "ltr, filtered": filtered, "bare": bare}
     for _ in range(2):  # for Java's compiler
         in_turn([ours, filtered, bare], queries[1100:1900])
     for name, times in zip(stacks, in_turn(list(stacks.values()), queries[:700]), strict=True):

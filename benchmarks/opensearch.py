@@ -1,4 +1,4 @@
-"""A real OpenSearch cluster on loopback, for tests and benchmarks."""
+"""A real OpenSearch cluster or Elasticsearch node on loopback, for tests and benchmarks."""
 
 import os
 import shutil
@@ -6,13 +6,22 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
-NOBODY = 65534  # it refuses to run as root
+NOBODY = 65534  # neither runs as root
+_BRIEF = "-XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch"
+_ELASTICSEARCH_OPTIONS = {
+    "discovery.type": "single-node",
+    "http.max_content_length": "1mb",  # so that a test meets it with little data
+    "xpack.security.enabled": "true",
+    "xpack.security.authc.anonymous.roles": "anonymous",
+}
+ADMIN = ("admin", "made-up")  # every user has this password
 
 
 class Nodes:
@@ -35,16 +44,20 @@ class Nodes:
         while time.monotonic() < deadline and all(each.poll() is None for each in self.processes.values()):
             with suppress(httpx.TransportError):
                 if all(
-                    httpx.get(f"{host}/_cluster/health", params=wanted, trust_env=False).is_success
+                    httpx.get(f"{host}/_cluster/health", params=wanted, auth=ADMIN, trust_env=False).is_success
                     for host in self.hosts
                 ):
                     return
             time.sleep(0.5)
-        raise RuntimeError(f"OpenSearch did not start: {(self._home / 'output').read_text()[-3000:]}")
+        raise RuntimeError(f"The cluster did not start: {(self._home / 'output').read_text()[-3000:]}")
 
     def kill(self, *numbers: int) -> None:
         for number in numbers or list(self.processes):
-            (process := self.processes.pop(number)).kill()
+            process = self.processes.pop(number)
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children(recursive=True):  # Elasticsearch has a launcher
+                    child.kill()
+            process.kill()
             process.wait()
 
     def _launch(self, number: int) -> subprocess.Popen[bytes]:
@@ -54,34 +67,48 @@ class Nodes:
             "network.host": "127.0.0.1",
             "http.port": self._http[number],
             "transport.port": self._transport[number],
-            "discovery.seed_hosts": ",".join(f"127.0.0.1:{port}" for port in self._transport),
-            "cluster.initial_cluster_manager_nodes": "node-0",
             "cluster.routing.allocation.disk.threshold_enabled": "false",
         }
+        if (home / "bin" / "opensearch").exists():
+            program, prefix = "opensearch", "OPENSEARCH"
+            options["discovery.seed_hosts"] = ",".join(f"127.0.0.1:{port}" for port in self._transport)
+            options["cluster.initial_cluster_manager_nodes"] = "node-0"
+        else:
+            program, prefix = "elasticsearch", "ES"
+            options |= _ELASTICSEARCH_OPTIONS
         variables = {
             "PATH": os.environ["PATH"],
-            "OPENSEARCH_JAVA_HOME": str(Path(shutil.which("java") or "java").resolve().parents[1]),
-            "OPENSEARCH_JAVA_OPTS": self._java_options,
-            "OPENSEARCH_TMPDIR": str(home / "logs"),
+            f"{prefix}_JAVA_HOME": str(Path(shutil.which("java") or "java").resolve().parents[1]),
+            f"{prefix}_JAVA_OPTS": f"-Xms1g -Xmx1g {self._java_options}",
+            f"{prefix}_TMPDIR": str(home / "logs"),
         }
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
-        command = [home / "bin" / "opensearch", *(f"-E{name}={value}" for name, value in options.items())]
+        command = [home / "bin" / program, *(f"-E{name}={value}" for name, value in options.items())]
         with (self._home / "output").open("ab") as output:
             return subprocess.Popen(command, cwd=home, env=variables, stdout=output, stderr=output, **user)
 
 
 @contextmanager
-def opensearch(installed: Path, count: int = 1, *, brief: bool = True) -> Iterator[Nodes]:
-    """A `brief` cluster starts sooner and searches more slowly."""
+def opensearch(
+    installed: Path, count: int = 1, *, plugin: Path | None = None, config: Mapping[str, str] = {}, brief: bool = True
+) -> Iterator[Nodes]:
+    """`installed` may be an Elasticsearch, for one node; `config` must then have its users' files, by name.
+
+    A `brief` cluster starts sooner and searches more slowly.
+    """
     with tempfile.TemporaryDirectory(prefix="ltr-opensearch-") as folder:
         home = Path(folder)
         for number in range(count):
-            shutil.copytree(installed, home / str(number))
+            node = shutil.copytree(installed, home / str(number))
             for name in ("plugins", "extensions", "logs"):
-                (home / str(number) / name).mkdir(exist_ok=True)
+                (node / name).mkdir(exist_ok=True)
+            for name, text in config.items():
+                (node / "config" / name).write_text(text)
+            if plugin:
+                shutil.copytree(plugin, node / "plugins" / plugin.name)
         for path in (home, *home.rglob("*")) if os.getuid() == 0 else ():
             os.chown(path, NOBODY, NOBODY)
-        nodes = Nodes(home, count, "-XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch" if brief else "")
+        nodes = Nodes(home, count, _BRIEF if brief else "")
         try:
             nodes.start()
             yield nodes

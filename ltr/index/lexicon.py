@@ -46,6 +46,10 @@ def read_names(folder: Path, first_number: int) -> Names:
     return Names(dict(zip(terms, range(first_number, first_number + len(terms)), strict=True)), by_length)
 
 
+def spare_number(term: str) -> int:
+    return zlib.crc32(term.encode(errors="replace")) % SPARE_NUMBERS
+
+
 class Lexicon:
     def __init__(self, names: Sequence[Names], frequencies: Ints, totals: Totals) -> None:
         """`frequencies` is [term, field], and one more column for any field."""
@@ -67,7 +71,7 @@ class Lexicon:
     def any_number(self, term: str) -> int:
         if (number := self.number(term)) >= 0:
             return number
-        return len(self.frequencies) + zlib.crc32(term.encode(errors="replace")) % SPARE_NUMBERS
+        return len(self.frequencies) + spare_number(term)
 
     def idf(self, term: str) -> float:
         return float(self._idf[self.number(term)])

@@ -51,6 +51,10 @@ class Speller:
         """Identifiers are left alone: only words made of plain letters are ever changed."""
         words = {typed: normalize(typed) for typed in WORD.findall(text)}
         counts = {word: self.vocabulary.document_frequency(whole_term(word)) for word in words.values()}
+        unseen = [word for word in counts if not counts[word] and _HALF_TYPED.fullmatch(word)][:MAX_CORRECTIONS]
+        if unseen:  # an attached index's own analyzer may match a word that no document spells
+            found = self.vocabulary.joint_frequencies([[whole_term(word)] for word in unseen])
+            counts.update(zip(unseen, found, strict=True))
         anchor = min(filter(counts.get, counts), key=lambda word: (not word.isalpha(), counts[word]), default=None)
         unknown = [word for word in counts if not counts[word] and _HALF_TYPED.fullmatch(word)]
         fixes = {}

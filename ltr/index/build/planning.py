@@ -137,7 +137,7 @@ def _encoder_identity(
 def _placed(workspace: Workspace, contents: Contents) -> Contents:
     if not workspace.settings.cluster.hosts:
         return contents
-    place = find_place(workspace.settings, contents.signature)
+    place = find_place(workspace.settings, contents.signature, contents.documents)
     signature = contents.signature.model_copy(update={"kind": place.kind})
     return replace(contents, signature=signature, source=replace(contents.source, place=place))
 

@@ -83,8 +83,13 @@ def _frame(hits: Iterable[Json], roles: Mapping[str, Role]) -> pl.DataFrame:
 
 
 def _role_by_mapping(field: Field) -> Role:
-    roles: dict[Role, tuple[str, ...]] = {"text": TEXTS, "number": NUMBERS, "date": DATES, "vector": knn.FIELD_TYPES}
+    roles: dict[Role, tuple[str, ...]] = {
+        "text": TEXTS,
+        "number": NUMBERS,
+        "date": DATES,
+        "vector": (*knn.FIELD_TYPES,),
+    }
     for role, kinds in roles.items():
         if field.kind in kinds:
-            return role
-    return "keyword" if field.exact else "ignored"
+            return role if field.allows(role) else "ignored"
+    return "keyword" if field.allows("keyword") else "ignored"

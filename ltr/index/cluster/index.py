@@ -1,37 +1,35 @@
 """The `Index` protocol on a cluster: one round trip recalls ids, and one fetches their documents.
 
-Evidence is then made here, from those documents and the term statistics, so features are those of the embedded index.
+Evidence is then made here, from their tokens and the term statistics, so features are those of the embedded index.
 """
 
 import copy
 import math
-import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from cachetools import LRUCache
 
 from ltr.catalog.documents import ID
 from ltr.filters import Condition
+from ltr.index.cluster.analysing import CachingAnalyser
 from ltr.index.cluster.attached_layout import AttachedLayout
 from ltr.index.cluster.client import Cluster, Json
 from ltr.index.cluster.index_summary import IndexSummary
-from ltr.index.cluster.layout import EPOCH, Fetched, Layout, all_of, among
+from ltr.index.cluster.layout import Fetched, Layout, all_of, among
 from ltr.index.cluster.local import KnownIds, LocalEncodings, LocalVectors
 from ltr.index.cluster.managed_layout import ManagedLayout
+from ltr.index.cluster.own_analyzer import OwnAnalyzer
+from ltr.index.cluster.packed import Packing
 from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.recall import ClusterRecall
 from ltr.index.cluster.session import MAX_HITS, Link, Session
 from ltr.index.embedded.segments.mapped_arrays import load_array
-from ltr.index.embedded.segments.tokens import Analyser, Encoded, joined
 from ltr.index.evidence import Evidence
 from ltr.index.interface import EVERYTHING, Counts, Extent, IndexSearch, Matches, Scope, Similarities
 from ltr.index.lexicon import Lexicon, Names, read_names
@@ -42,10 +40,8 @@ from ltr.runtime.arrays import Floats, Ints
 from ltr.text.categories import with_ancestors
 
 FRESH_SECONDS = 5  # the cluster's documents change without a new version
-KEPT_TOKEN_BYTES = 30_000_000  # of the analysis of documents that were candidates
-KEPT_WORDS = 100_000  # whose analysis is remembered
 JOINT_COUNT_LIMIT = 1000  # the cluster stops counting there
-_GONE = Fetched({})
+_GONE = Fetched(dict)
 
 
 class ClusterIndex:
@@ -72,18 +68,20 @@ class ClusterIndex:
             if self.signature.encoder and not self.place.knn and manifest.segments:
                 self._local = LocalVectors(files, manifest.segments, summary.vector_size)
             self._encodings = {each: LocalEncodings(files, manifest.segments, each) for each in self.signature.stages}
-            layout: Layout = ManagedLayout(self.signature, summary.vector_size)
+            self._packing = Packing(files, self.signature) if self.place.is_packed else None
+            self._own_analyzer = None
+            layout: Layout = ManagedLayout(self.signature, summary.vector_size, self._packing)
             if self.place.fields is not None:  # an attached index
                 spellings = dict(pl.read_parquet(files / "spellings.parquet", glob=False).iter_rows())
-                layout = AttachedLayout(self.signature, self.place.fields, spellings)
+                layout = attached = AttachedLayout(self.signature, self.place.fields, spellings)
+                if attached.own_analyzer_fields:
+                    self._own_analyzer = OwnAnalyzer(attached, self.signature.fields)
         self._queries = QueryDsl(layout, self._lexicon, summary.steps)
         self._recall = ClusterRecall(self.signature, self._queries, self._known, self._local, self.place.knn)
         cluster = Cluster(self.place.hosts, timeout_ms / 1000) if timeout_ms else Cluster(self.place.hosts)
         shard_ms = timeout_ms // 2 if timeout_ms else None
         self._link = Link(cluster, self.place.searched(self.signature), self._queries, shard_ms)
-        self._analyser = Analyser(self.signature, self._lexicon.any_number, KEPT_WORDS)
-        self._analysing = threading.Lock()
-        self._tokens: LRUCache[int, Encoded] = LRUCache(KEPT_TOKEN_BYTES, _estimated_bytes)
+        self._analyser = CachingAnalyser(self.signature, self._lexicon)
         self._own_session: Session | None = None
 
     def reader(self) -> Self:
@@ -116,12 +114,12 @@ class ClusterIndex:
         return self._lexicon.frequency(term)
 
     def joint_frequencies(self, groups: Sequence[Sequence[str]], scope: Scope = EVERYTHING) -> list[int]:
-        counts = [min(map(self._lexicon.frequency, terms)) for terms in groups]
+        counts = [min(map(self._most_with, terms)) for terms in groups]
         counting = {"size": 0, "track_total_hits": JOINT_COUNT_LIMIT}
         searches = {
             f"count {number}": counting | {"query": all_of([self._queries.having(terms), self._queries.scope(scope)])}
             for number, terms in enumerate(groups)
-            if counts[number] and (len(terms) > 1 or scope != EVERYTHING)
+            if counts[number] and (len(terms) > 1 or scope != EVERYTHING or not self._lexicon.frequency(terms[0]))
         }
         replies = self._session.search(searches)
         for name in searches:  # one that failed finds nothing, and so reveals nothing
@@ -191,9 +189,15 @@ class ClusterIndex:
         return [found[name]["doc_count"] for name in tallies]
 
     def evidence(self, ids: Sequence[str], terms: Sequence[str]) -> Evidence:
-        store = joined(list(map(self._encoded, ids, self._fetched(ids))), len(self.signature.fields))
+        documents = self._fetched(ids)
+        if self._packing:
+            store = self._packing.analysed([each.packed for each in documents])
+        else:
+            store = self._analyser.analysed(ids, documents)
         rows = np.arange(len(ids))
         evidence = self._lexicon.evidence([(store, rows, rows)], len(ids), terms)
+        if self._own_analyzer:
+            self._own_analyzer.add_matches(self._session, ids, evidence)
         return replace(evidence, known=evidence.known | evidence.counts.any(axis=(0, 1)))
 
     def similarities(self, ids: Sequence[str], vector: QueryVector) -> Similarities:
@@ -221,6 +225,8 @@ class ClusterIndex:
         return self._encodings[stage].of(self._known.indices(ids))
 
     def measures(self, ids: Sequence[str]) -> Floats:
+        if self._packing:
+            return self._packing.measures([each.packed for each in self._fetched(ids)])
         names = self.signature.measures
         rows = [list(map(each.values.get, names)) for each in self._fetched(ids)]
         return np.array(rows, np.float64).reshape(len(ids), len(names))
@@ -274,21 +280,12 @@ class ClusterIndex:
         return [session.documents[doc_id] or _GONE for doc_id in ids]
 
     def _cell(self, document: Fetched, column: str) -> Any:
-        value, role = document.values.get(column), self.signature.columns[column]
-        if role in ("keyword", "private"):
-            return value or []
-        return EPOCH + timedelta(microseconds=value) if role == "date" and value is not None else value
+        return document.cell(column, self.signature.columns[column])
 
-    def _encoded(self, doc_id: str, document: Fetched) -> Encoded:
-        cells = [_searched_texts(self._cell(document, field)) for field in self.signature.fields]
-        key = hash((doc_id, *cells))
-        with self._analysing:
-            encoded = self._tokens.get(key)
-            if encoded is None:
-                encoded = self._analyser.encode(doc_id, cells)
-                with suppress(ValueError):  # too large to keep
-                    self._tokens[key] = encoded
-        return encoded
+    def _most_with(self, term: str) -> int:
+        """An index's own analyzer may find a word that no document spells."""
+        frequency = self._lexicon.frequency(term)
+        return JOINT_COUNT_LIMIT if not frequency and self._own_analyzer and term.isalnum() else frequency
 
     def _compared(self, ids: Sequence[str], query: Floats) -> tuple[Floats, Floats, Floats]:
         if self._local:
@@ -299,12 +296,16 @@ class ClusterIndex:
             best = np.zeros(len(ids), np.float32)
             first, titles = np.zeros((2, len(ids), len(query)), np.float32)
             remote = list(range(len(ids))) if len(query) else []
-        for row, document in zip(remote, self._fetched([ids[row] for row in remote]), strict=True):
-            if document.vectors is not None:
-                passages = document.vectors[1:]
-                titles[row] = document.vectors[0]
-                first[row] = passages[0]
-                best[row] = (passages @ query).max()
+        documents = zip(remote, self._fetched([ids[row] for row in remote]), strict=True)
+        if brought := {row: each.vectors for row, each in documents if each.vectors is not None}:
+            rows = list(brought)
+            vectors = np.concatenate(list(brought.values()), dtype=np.float32)
+            starts = np.cumsum([0, *map(len, brought.values())])[:-1]
+            cosines = np.vecdot(vectors, query)
+            cosines[starts] = -np.inf  # a title is no passage
+            best[rows] = np.maximum.reduceat(cosines, starts)
+            titles[rows] = vectors[starts]
+            first[rows] = vectors[starts + 1]
         return best, first, titles
 
     def _matching(self, matches: Matches | None, scope: Scope) -> Json:
@@ -316,17 +317,3 @@ class ClusterIndex:
             body = {"size": 1, "query": {"bool": covering}} | self._queries.layout.only_ids
             best = self._session.search({"best match": body})["best match"]["hits"]["max_score"] or 0
         return all_of([self._queries.scope(scope), self._queries.matches(matches, best)])
-
-
-def _estimated_bytes(encoded: Encoded) -> int:
-    """Its objects' overhead, and each token's term and marks."""
-    return 600 + 5 * len(encoded.marks)
-
-
-def _searched_texts(cell: Any) -> tuple[str, ...]:
-    """A date is searched by its year."""
-    if cell is None:
-        return ()
-    if isinstance(cell, list):
-        return tuple(cell)
-    return (cell if isinstance(cell, str) else str(cell.year),)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from ltr.catalog.documents import ID
 from ltr.errors import DamagedError
 from ltr.index.cluster.attached_layout import keyword_key
+from ltr.index.cluster.packed import write_term_keys
 from ltr.index.cluster.place import Place
 from ltr.index.embedded.lexical import totals_of
 from ltr.index.embedded.rows import Rows
@@ -36,7 +37,7 @@ class Step(BaseModel, frozen=True):
 
 
 class IndexSummary(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     place: Place
     totals: Totals
     steps: dict[str, list[Step]]
@@ -69,6 +70,8 @@ def write_summary(index: Path, rows: Rows, listing: pl.DataFrame, signature: Sig
         if (index / name).exists():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).hardlink_to(index / name)
+    if place.is_packed:
+        write_term_keys(folder, [term for each in rows.segments for term in each.names.terms])
     if place.fields is not None:
         write_parquet(folder / "spellings.parquet", _spellings(rows, signature))
     summary = IndexSummary(

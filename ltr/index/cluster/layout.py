@@ -1,5 +1,6 @@
 """Where an index on the cluster keeps what ltr asks about. Every request is built from these pieces, as data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Protocol
@@ -7,15 +8,29 @@ from typing import Any, Protocol
 from ltr.filters import Bound
 from ltr.index.cluster.client import Json
 from ltr.runtime.arrays import Floats
+from ltr.runtime.lazy import lazy
+from ltr.settings import Role
 from ltr.text.identifiers import Phrase
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fetched:
-    values: dict[str, Any]  # by column; a date is in microseconds from 1970
+    read_values: Callable[[], dict[str, Any]]  # most candidates are never shown, so most are never read
     vectors: Floats | None = None  # its title's, then each passage's
+    packed: bytes = b""  # as `Packing` makes it
+
+    @lazy
+    def values(self) -> dict[str, Any]:
+        """By column. A date is in microseconds from 1970."""
+        return self.read_values()
+
+    def cell(self, column: str, role: Role) -> Any:
+        value = self.values.get(column)
+        if role in ("keyword", "private"):
+            return value or []
+        return EPOCH + timedelta(microseconds=value) if role == "date" and value is not None else value
 
 
 class Layout(Protocol):
@@ -42,6 +57,9 @@ class Layout(Protocol):
     def read(self, hit: Json) -> Fetched: ...
 
     def term(self, term: str, weight: float = 1) -> Json: ...
+
+    def clauses_of(self, term: str) -> int:
+        """How many the cluster makes of it."""
 
     def phrase(self, phrase: Phrase) -> Json: ...
 

@@ -1,13 +1,16 @@
 """The layout of an index that ltr loads. Text is analysed here, so the cluster needs no plugin and agrees with ltr."""
 
-import base64
+import json
+import zlib
 from collections.abc import Iterator, Sequence
 from datetime import UTC
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+import pybase64
 
 from ltr.catalog.documents import ID
 from ltr.filters import INSTANT, Bound
@@ -15,6 +18,7 @@ from ltr.index.bm25 import boosts_of
 from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import EPOCH, Fetched, all_of, any_of, as_numbers
+from ltr.index.cluster.packed import Packing
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.signature import Signature
 from ltr.neural.document_encoders import SPARSE_RECORD
@@ -27,6 +31,7 @@ _DAY = 86_400_000_000  # microseconds
 _NEXT_VALUE = "\n"
 _STOP = " |"  # a token that no phrase crosses
 _MAX_REPEATS = 10  # of a boosted field's terms
+_MAX_PASSAGES = 1_000_000  # of one document; a cluster's default is 10,000
 
 
 class ManagedLayout:
@@ -34,8 +39,10 @@ class ManagedLayout:
 
     vector_field = knn.NESTED_FIELD
 
-    def __init__(self, signature: Signature, vector_size: int) -> None:
+    def __init__(self, signature: Signature, vector_size: int, packing: Packing | None) -> None:
+        """`packing` is None for an index that ltr 0.2 loaded, whose documents are read from their source."""
         self._signature = signature
+        self._packing = packing
         self._vector_size = vector_size
         self.only_ids = {"stored_fields": "_none_", "docvalue_fields": ["id"]}  # no document is decompressed
         self.any_document = {"term": {"is_document": True}}
@@ -46,18 +53,24 @@ class ManagedLayout:
         return doc_id
 
     def wanting(self, *, vectors: bool) -> Json:
-        return {"_source": True, "stored_fields": ["vectors"]} if vectors else {}
+        if self._packing:
+            return self.only_ids | {"docvalue_fields": ["id", "packed", "values", *(["vectors"] if vectors else [])]}
+        return {"_source": True, "docvalue_fields": ["id"], "stored_fields": ["vectors"] if vectors else ["_id"]}
 
     def read(self, hit: Json) -> Fetched:
-        values = hit["_source"].get("document", {})
-        packed = hit.get("fields", {}).get("vectors")
-        if not packed:
-            return Fetched(values)
-        vectors = np.frombuffer(base64.b64decode(packed[0]), "<f2").reshape(-1, self._vector_size)
-        return Fetched(values, vectors.astype(np.float32))
+        fields = hit["fields"]
+        vectors = None
+        if "vectors" in fields:
+            vectors = np.frombuffer(_decoded(fields["vectors"][0]), "<f2").reshape(-1, self._vector_size)
+        if self._packing:
+            return Fetched(partial(_inflated, fields["values"][0]), vectors, _decoded(fields["packed"][0]))
+        return Fetched(hit["_source"].get("document", {}).copy, vectors)
 
     def term(self, term: str, weight: float = 1) -> Json:
         return {"term": {"terms": {"value": term, "boost": weight}}}
+
+    def clauses_of(self, term: str) -> int:
+        return 1
 
     def phrase(self, phrase: Phrase) -> Json:
         if phrase.forms:
@@ -70,7 +83,8 @@ class ManagedLayout:
         return any_of([{"match_phrase": {"phrases": " ".join(phrase.terms)}}, *whole])
 
     def keywords(self, column: str, keys: tuple[str, ...]) -> Json:
-        return {"terms": {f"keyword_{self._signature.keywords.index(column)}": list(keys)}}
+        field = f"keyword_{self._signature.keywords.index(column)}"
+        return {"terms": {field: list(keys)}} if keys else any_of([])
 
     def within(self, column: str, bounds: tuple[Bound, ...], zone: str | None) -> Json:
         field = self.sort_field(column)
@@ -100,6 +114,8 @@ class ManagedLayout:
             "days": {"type": "keyword", "doc_values": False},
             "vectors": {"type": "binary", "store": True},
         }
+        if self._packing:  # doc values, which the cluster reads with no decompressing or parsing
+            fields |= {name: {"type": "binary", "doc_values": True} for name in ("packed", "values", "vectors")}
         for number, column in enumerate(self._signature.keywords):
             fields[f"keyword_{number}"] = {"type": "keyword", "doc_values": False}
             fields[self.facet_field(column)] = {"type": "keyword", "index": False}
@@ -109,7 +125,7 @@ class ManagedLayout:
         if maker:
             fields[knn.PASSAGES] = knn.vector_mapping(maker, self._vector_size)
         scoring = {"type": "BM25", "k1": self._signature.bm25.k1, "b": self._signature.bm25.b}
-        settings: Json = {"similarity": {"default": scoring}}
+        settings: Json = {"similarity": {"default": scoring}, "mapping.nested_objects.limit": _MAX_PASSAGES}
         if maker == "opensearch":
             settings["knn"] = True
         return {
@@ -123,18 +139,23 @@ class ManagedLayout:
         own = signature.own_vectors
         columns = [name for name in signature.columns if not (own and own.searched and name == own.column)]
         documents = index.documents(ids, columns).with_columns(pl.col(pl.Datetime).to_physical())
+        packed = self._packing.pack(index, ids) if self._packing else None
         for row, (all_terms, phrases) in zip(documents.iter_rows(named=True), _words(index, ids, terms), strict=True):
             doc_id = row.pop(ID)
             source = {"id": doc_id, "is_document": True, "document": row, "terms": all_terms, "phrases": phrases}
             source |= self._filter_fields(row) | {"forms": self._forms(doc_id, row)}
+            if packed:
+                source["packed"] = _encoded(next(packed))
+                source["values"] = _encoded(zlib.compress(json.dumps(row, ensure_ascii=False).encode()))
             if "sparse" in signature.stages:
                 weighted = index.encodings([doc_id], "sparse")[0].view(SPARSE_RECORD).ravel()
                 source["sparse"] = {str(term): weight for term, weight in weighted.tolist()}
             if signature.encoder:
                 vectors = index.stored_vectors(doc_id)
-                source["vectors"] = base64.b64encode(vectors.astype("<f2").tobytes()).decode()
+                source["vectors"] = _encoded(vectors.astype("<f2").tobytes())
                 if for_knn:
-                    source[knn.PASSAGES] = [{"vector": each} for each in vectors[1:].astype(float).round(5).tolist()]
+                    passages = vectors[1:][vectors[1:].any(axis=1)]  # zeros have no cosine, and are refused
+                    source[knn.PASSAGES] = [{"vector": each} for each in knn.as_json(passages)]
             yield source
 
     def _forms(self, doc_id: str, row: dict[str, Any]) -> list[str]:
@@ -169,6 +190,20 @@ def sparse_query(weights: Floats) -> Json:
     terms = np.flatnonzero(weights > 0).tolist()
     clauses = [{"field": f"sparse.{term}", "linear": {}, "boost": float(weights[term])} for term in terms]
     return any_of([{"rank_feature": clause} for clause in clauses])
+
+
+def _encoded(data: bytes) -> str:
+    return pybase64.b64encode_as_string(data)
+
+
+def _decoded(text: str) -> bytes:
+    """OpenSearch leaves the padding out. With `validate`, it takes the fast path."""
+    return pybase64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+
+
+def _inflated(text: str) -> dict[str, Any]:
+    values: dict[str, Any] = json.loads(zlib.decompress(_decoded(text)))
+    return values
 
 
 def _words(index: EmbeddedIndex, ids: Sequence[str], terms: pl.Series) -> Iterator[tuple[str, list[str]]]:

@@ -4,6 +4,7 @@ A note in the cluster says which versions it holds and which documents are in do
 only the difference is sent. Otherwise a new index is loaded, and its aliases are moved in one step.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,19 +13,19 @@ from pydantic import BaseModel
 
 from ltr.catalog.documents import ID
 from ltr.errors import ClusterError, DamagedError, InputError
-from ltr.index.cluster.client import Cluster, Json
+from ltr.index.cluster.client import MAX_REQUEST_BYTES, Cluster, Json
 from ltr.index.cluster.index_summary import IndexSummary, place_of
 from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.managed_owner import claim, notes_of
+from ltr.index.cluster.packed import Packing
 from ltr.index.embedded.embedded import EmbeddedIndex
-from ltr.index.manifest import IndexManifest
+from ltr.index.manifest import SUMMARY, IndexManifest
 from ltr.releases import read_release
 from ltr.runtime.progress import track
 from ltr.storage.atomic import new_version
 from ltr.workspace import Folder
 
 CHUNK = 2000  # documents
-MOST_IN_PLACE = 1_000_000  # changed documents; past this, a new index is loaded
 MOST_REFUSED = 0.01  # of a catalog; more is a fault of the whole load
 MAX_ID_BYTES = 512
 
@@ -53,7 +54,8 @@ def synced(
     note = loader.read_note()
     base = next((each for each in (earlier, target) if note and each and each.version in note.versions), None)
     changed = _changed(base, target, note.doubtful) if note and base else []
-    if note and base and len(changed) <= MOST_IN_PLACE:
+    # The note lists every changed id, and must fit in one request: a million short ones do.
+    if note and base and len(json.dumps(changed)) <= MAX_REQUEST_BYTES:
         index = note.index
         loader.write_note(Note(index=index, versions=[base.version, target.version], doubtful=changed))
         refused = loader.send(index, changed)
@@ -77,7 +79,8 @@ class _Loader:
         self._target = target
         self._place = summary.place
         self._cluster = Cluster(summary.place.hosts)
-        self._layout = ManagedLayout(target.signature, summary.vector_size)
+        packing = Packing(target.folder / SUMMARY, target.signature) if summary.place.is_packed else None
+        self._layout = ManagedLayout(target.signature, summary.vector_size, packing)
         self._name = summary.place.index
         self._alias = summary.place.searched(target.signature)
         self._notes = notes_of(self._name)

@@ -1,7 +1,9 @@
 """Scopes, matches and orders in the query language that OpenSearch and Elasticsearch share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import TypeVar
 
 from ltr.filters import ID, Condition
 from ltr.index.cluster.client import Json
@@ -11,7 +13,13 @@ from ltr.index.interface import Matches, QueryWord, Scope, Selection
 from ltr.index.lexicon import Lexicon
 from ltr.text.identifiers import Phrase
 
-MAX_TERMS = 40  # the most telling of a long query's; a cluster allows 1,024 clauses, and a term may take several
+MAX_TERMS = 40  # the most telling of a long query's
+# A cluster allows 1,024 clauses in a search, and on an attached index a term takes one for each spelling and field.
+# These leave room for a filter's 500 keywords.
+MAX_CLAUSES = 400
+MAX_TIE_BREAKING_CLAUSES = 100
+
+_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True)
@@ -37,19 +45,27 @@ class QueryDsl:
             wanted.append(among(selection.ids))
         return all_of(wanted)
 
-    def bm25(self, weights: Mapping[str, float]) -> Json:
+    def bm25(self, weights: Mapping[str, float], clauses: int = MAX_CLAUSES) -> Json:
         def telling(term: str) -> tuple[bool, float]:
             return self.lexicon.number(term) >= 0, weights[term] * self.lexicon.idf(term)
 
-        return any_of([self.layout.term(term, weights[term]) for term in sorted(weights, key=telling)[-MAX_TERMS:]])
+        kept = _fitting(sorted(weights, key=telling)[::-1], self.layout.clauses_of, clauses)
+        return any_of([self.layout.term(term, weights[term]) for term in kept])
 
     def having(self, terms: Sequence[str]) -> Json:
-        return all_of([self.layout.term(term) for term in list(dict.fromkeys(terms))[:MAX_TERMS]])
+        kept = _fitting(list(dict.fromkeys(terms)), self.layout.clauses_of, MAX_CLAUSES)
+        return all_of([self.layout.term(term) for term in kept])
 
     def coverage(self, parts: Sequence[QueryWord]) -> Json:
         """Scores each document by the weight of the parts that it has."""
-        known = [part for part in parts if any(all(map(self.lexicon.frequency, each)) for each in part.spellings)]
-        kept = parts if len(parts) <= MAX_TERMS else sorted(known, key=lambda part: part.weight)[-MAX_TERMS:]
+
+        def telling(part: QueryWord) -> tuple[bool, float]:
+            return any(all(map(self.lexicon.frequency, each)) for each in part.spellings), part.weight
+
+        def clauses_of(part: QueryWord) -> int:
+            return sum(map(self.layout.clauses_of, chain(*part.spellings)))
+
+        kept = _fitting(sorted(parts, key=telling)[::-1], clauses_of, MAX_CLAUSES)
         return any_of([worth(self._word(part), part.weight) for part in kept])
 
     def _word(self, word: QueryWord) -> Json:
@@ -72,7 +88,7 @@ class QueryDsl:
             should = [step for key in keys for step in self._standing(key)]
             sort = ["_score", *by_field]
         else:
-            should = [self.bm25(weights)]
+            should = [self.bm25(weights, MAX_TIE_BREAKING_CLAUSES)]
             sort = [*by_field, "_score"]
         return {"query": {"bool": {"filter": allowed, "should": should}}, "sort": [*sort, *self.layout.ties]}
 
@@ -103,3 +119,9 @@ class QueryDsl:
             ways.append(none_of({"exists": {"field": field}}))
         met = ways[0] if len(ways) == 1 else any_of(ways)
         return none_of(met) if condition.negated else met
+
+
+def _fitting(parts: Sequence[_Part], clauses_of: Callable[[_Part], int], clauses: int) -> Sequence[_Part]:
+    """As many of the first as there is room for, and at least one."""
+    count = sum(total <= clauses for total in accumulate(map(clauses_of, parts[:MAX_TERMS])))
+    return parts[: max(count, 1)]

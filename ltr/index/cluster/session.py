@@ -1,5 +1,6 @@
 """One request's round trips to the cluster, and what they have brought so far."""
 
+import logging
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from ltr.errors import ClusterError
-from ltr.index.cluster.client import Cluster, Json, shortfall_of
+from ltr.index.cluster.client import Cluster, Json, reason_of, shortfall_of
 from ltr.index.cluster.layout import Fetched, among
 from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.interface import EVERYTHING, Scope
@@ -57,8 +58,12 @@ class Session:
         shortfalls = {name: shortfall_of(reply) for name, reply in replies.items()}
         faults = [f"the cluster's {name} {shortfall}" for name, shortfall in shortfalls.items() if shortfall]
         answered = {name: reply for name, reply in replies.items() if "error" not in reply}
+        reasons = list(dict.fromkeys(filter(None, map(reason_of, replies.values()))))
+        if reasons and self.may_degrade:  # a reason may quote a rule or a private value, so no caller is told it
+            logging.getLogger("ltr").warning("Searching %s failed: %s", link.index, "; ".join(reasons))
+            reasons = []
         if faults and not (answered and self.may_degrade):
-            raise ClusterError(f"Searching {link.index} failed: {'; '.join(faults)}.")
+            raise ClusterError(f"Searching {link.index} failed: {'; '.join(faults + reasons)}.")
         self.shortfalls += [fault for fault in faults if fault not in self.shortfalls]
         return answered
 
@@ -76,7 +81,7 @@ class Session:
             if is_unsettled or doc_id not in self.documents:
                 wanted[vectors].append(doc_id)
         replies = self.search(self._document_searches(wanted, scope if is_unsettled else None))
-        hits = {hit["_id"]: hit for reply in replies.values() for hit in reply["hits"]["hits"]}
+        hits = {self._layout.id_of(hit): hit for reply in replies.values() for hit in reply["hits"]["hits"]}
         found = {doc_id: self._layout.read(hit) for doc_id, hit in hits.items()}
         asked = wanted[False] + wanted[True]
         self.documents |= dict.fromkeys(asked) | found

@@ -1,12 +1,15 @@
 """How many round trips a search takes, what it says when they go wrong, and what they carry."""
 
 import base64
+import hashlib
+import hmac
 import json
 import logging
 import ssl
 import subprocess
 import time
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 
@@ -48,6 +51,14 @@ def search(workspace, query="red lamp", **options):
     return ltr.load(workspace.root).search(query, ranker="blend", **options)
 
 
+def warmed(cluster, workspace):
+    """A process's first search also learns how near unrelated queries get."""
+    searcher = ltr.load(workspace.root)
+    searcher.search("blue", ranker="blend")
+    cluster.requests.clear()
+    return searcher
+
+
 def first_leg_is(change):
     def meddle(request, forward):
         status, reply = forward(request)
@@ -62,7 +73,8 @@ def first_leg_is(change):
 @pytest.mark.slow
 def test_a_search_with_filters_rules_and_snippets_takes_two_round_trips(cluster, copy_of, configure, query, trips):
     """A word so rare that it may be the hidden document's alone costs a third."""
-    reply = search(configure(copy_of(cluster.workspace).root, rules=RULES), query, filters={"colour": ["red", "blue"]})
+    searcher = warmed(cluster, configure(copy_of(cluster.workspace).root, rules=RULES))
+    reply = searcher.search(query, ranker="blend", filters={"colour": ["red", "blue"]})
     assert (len(reply["hits"]), len(cluster.requests)) == (10, trips)
 
 
@@ -76,7 +88,7 @@ def test_a_hidden_document_on_a_lost_shard_is_not_taken_for_a_new_arrival(cluste
         status, reply = forward(request)
         for each in reply["responses"]:
             each["_shards"]["successful"] -= 1
-            each["hits"]["hits"] = [hit for hit in each["hits"]["hits"] if hit.get("_id") != "2"]
+            each["hits"]["hits"] = [hit for hit in each["hits"]["hits"] if hit["fields"]["id"] != ["2"]]
         return status, reply
 
     searcher, cluster.meddle = ltr.load(configure(copy_of(cluster.workspace).root, rules=RULES).root), lose_it
@@ -84,7 +96,7 @@ def test_a_hidden_document_on_a_lost_shard_is_not_taken_for_a_new_arrival(cluste
 
 
 def test_a_rerank_takes_two_as_well(cluster):
-    assert len(ltr.load(cluster.workspace.root).rerank("lamp", ["1", "2", "new"], ranker="blend")["hits"]) == 3
+    assert len(warmed(cluster, cluster.workspace).rerank("lamp", ["1", "2", "new"], ranker="blend")["hits"]) == 3
     assert len(cluster.requests) == 2
 
 
@@ -152,3 +164,33 @@ def test_credentials_are_refused_in_an_address_and_over_plain_http(run, tmp_path
     monkeypatch.setenv("LTR_CLUSTER_API_KEY", "secret")
     with pytest.raises(InputError, match="unencrypted"):
         Cluster(["http://search.invalid:9200"])
+
+
+def test_requests_to_aws_are_signed(proxy, make_workspace, new_name, tmp_path, monkeypatch):
+    """The credentials are made up, and each signature is worked out again here."""
+    variables = {
+        "LTR_CLUSTER_AWS_REGION": "eu-west-1",
+        "AWS_ACCESS_KEY_ID": "MADEUP",
+        "AWS_SECRET_ACCESS_KEY": "made-up-secret",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with proxy() as before:
+        workspace = make_workspace(["lämp"], cluster={"hosts": before.hosts, "index": new_name(), "timeout_ms": 60_000})
+        assert len(search(workspace, "lämp")["hits"]) == 1
+    assert {each.method for each in before.requests} == {"GET", "PUT", "POST"}
+    for request in before.requests:
+        parts = dict(each.split("=") for each in request.headers["authorization"].split(" ", 1)[1].split(", "))
+        key_id, scope = parts["Credential"].split("/", 1)
+        assert key_id == "MADEUP" and scope.endswith("/eu-west-1/es/aws4_request")
+        path, _, query = request.path.partition("?")
+        headers = "".join(f"{name}:{request.headers[name]}\n" for name in parts["SignedHeaders"].split(";"))
+        canonical = [request.method, quote(path), "&".join(sorted(query.split("&"))), headers, parts["SignedHeaders"]]
+        digest = hashlib.sha256("\n".join([*canonical, hashlib.sha256(request.body).hexdigest()]).encode()).hexdigest()
+        signature = b"AWS4made-up-secret"
+        for text in (*scope.split("/"), f"AWS4-HMAC-SHA256\n{request.headers['x-amz-date']}\n{scope}\n{digest}"):
+            signature = hmac.digest(signature, text.encode(), "sha256")
+        assert parts["Signature"] == signature.hex()

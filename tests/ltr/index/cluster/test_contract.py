@@ -1,16 +1,24 @@
-"""What every kind of index must do alike. With LTR_TEST_CLUSTER, `cluster` uses that one's k-NN if it has any."""
+"""What every kind of index must do alike. With LTR_TEST_CLUSTER, `k-NN` uses that one's.
 
-import json
+Elasticsearch's other tests are here too, so that only one test process starts it.
+"""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
 import ltr
+from benchmarks.opensearch import ADMIN
+from ltr.errors import ClusterError
 from ltr.features.history import History
 from ltr.features.matrix import compute_features
 from ltr.features.model.assembly import assemble
+from ltr.filters import Condition
 from ltr.index.build.update import update_index
-from ltr.index.interface import Scope
+from ltr.index.cluster.client import Cluster
+from ltr.index.interface import Scope, Selection, VectorSearch
+from ltr.text.identifiers import Phrase
 
 COLUMNS = {"title": "title", "body": "text", "brand": "keyword", "tags": "keyword", "supplier": "private"}
 COLUMNS |= {"price": "number", "rating": "number", "added": "date"}
@@ -62,67 +70,24 @@ def embedded(make_workspace):
     return make_workspace(ROWS, columns=COLUMNS, neural=True, **SETTINGS)
 
 
-@pytest.fixture(scope="module", params=["embedded", "cluster", "attached", "opensearch k-NN", "elasticsearch k-NN"])
+SERVERS = {"local vectors": "hosts", "attached": "hosts", "k-NN": "knn_hosts", "elasticsearch": "elasticsearch"}
+
+
+@pytest.fixture(scope="module", params=["embedded", *SERVERS])
 def workspace(request, embedded, copy_of, configure):
     if request.param == "embedded":
-        yield embedded
-        return
-    cluster = {"hosts": request.getfixturevalue("hosts"), "index": request.getfixturevalue("new_name")(), "shards": 2}
+        return embedded
+    hosts = request.getfixturevalue(SERVERS[request.param])
+    cluster = {"hosts": hosts, "index": request.getfixturevalue("new_name")(), "shards": 2, "timeout_ms": 60_000}
+    if request.param == "local vectors":
+        cluster["vectors"] = "local"
     if request.param == "attached":
         documents = {row["id"]: {name: row[name] for name in COLUMNS} for row in ROWS}
         cluster |= {"index": request.getfixturevalue("users_index")(documents, MAPPING), "attach": True}
-    cluster["timeout_ms"] = 60_000
-    if "k-NN" not in request.param:
-        update_index(workspace := configure(copy_of(embedded).root, cluster=cluster))
-        yield workspace
-        return
-    with request.getfixturevalue("proxy")() as proxy:
-        proxy.meddle = KnnStandIn(request.param.split()[0])
-        update_index(workspace := configure(copy_of(embedded).root, cluster=cluster | {"hosts": proxy.hosts}))
-        assert assemble(workspace).retriever.index.signature.kind == "cluster+knn"
-        assert not list(workspace.indexes.glob("*/cluster/*/*.faiss"))
-        yield workspace
-
-
-class KnnStandIn:
-    """Reads k-NN requests as each maker's reference writes them, and answers by exact search. It is no real server."""
-
-    def __init__(self, maker):
-        self.maker, self.vectors = maker, {}
-
-    def __call__(self, request, forward):
-        if request.path == "/":
-            return 200, {
-                "version": {"number": "8.15.0"} | ({"distribution": self.maker} if self.maker == "opensearch" else {})
-            }
-        if request.path.startswith("/_cat/plugins"):
-            return 200, [{"component": "opensearch-knn"}]
-        lines = [self.rewritten(json.loads(line)) for line in request.body.splitlines()]
-        request.body = "".join(json.dumps(line) + "\n" for line in lines).encode()
-        return forward(request)
-
-    def rewritten(self, body):
-        if nested := body.get("mappings", {}).get("properties", {}).pop("passages", None):
-            vector = nested["properties"]["vector"]
-            if self.maker == "opensearch":
-                assert (vector["type"], vector["dimension"], body["settings"].pop("knn")) == ("knn_vector", 384, True)
-            else:
-                assert (vector["type"], vector["dims"]) == ("dense_vector", 384)
-        if "passages" in body:
-            self.vectors[body["id"]] = np.array([each["vector"] for each in body.pop("passages")])
-        if self.maker == "elasticsearch" and (knn := body.pop("knn", None)):
-            assert knn["field"] == "passages.vector" and knn["num_candidates"] >= knn["k"] >= body["size"]
-            body["query"] = self.nearest(knn["query_vector"], knn.get("filter", []))
-        elif self.maker == "opensearch" and (nested := body.get("query", {}).get("nested")):
-            knn = nested["query"]["knn"]["passages.vector"]
-            assert nested["path"] == "passages" and knn["k"] >= body["size"]
-            body["query"] = self.nearest(knn["vector"], knn.get("filter", []))
-        return body
-
-    def nearest(self, query, allowed):
-        scores = {doc_id: 1 + float((each @ query).max()) for doc_id, each in self.vectors.items()}
-        should = [{"constant_score": {"filter": {"ids": {"values": [key]}}, "boost": v}} for key, v in scores.items()]
-        return {"bool": {"filter": allowed, "should": should, "minimum_should_match": 1}}
+    update_index(workspace := configure(copy_of(embedded).root, cluster=cluster))
+    has_local_vectors = any(workspace.indexes.glob("*/cluster/*/*.faiss"))
+    assert has_local_vectors == (request.param in ("local vectors", "attached"))
+    return workspace
 
 
 @pytest.fixture(scope="module")
@@ -202,6 +167,30 @@ def test_filters_apply_inside_both_legs(found):
     assert found("couch", filters={"price": {"gt": 90}}, ranker="vector")[0] == "s1"
 
 
+@pytest.mark.parametrize(
+    ("scope", "count"),
+    [
+        (Scope(filter=(Condition("price", ranges=((("gte", 1000),),)),)), 1),  # one shard has none
+        (Scope(filter=(Condition("brand", ("verde",), negated=True),)), 10),
+        (Scope(filter=(Condition("rating", blank=True, negated=True),)), 10),
+        (Scope(filter=(Condition("brand", ()),)), 0),
+        (Scope(hidden=(Selection((Condition("supplier", ("east",)),)), Selection(ids=("s1",)))), 9),
+        (Scope(required=(Phrase(("graphic", "card")),)), 1),
+        (Scope(excluded=(Phrase(("garden", "chair")),)), 10),
+    ],
+)
+def test_the_nearest_under_each_kind_of_scope_are_the_embedded_indexes(workspace, embedded, scope, count):
+    ours, theirs = (assemble(each).retriever for each in (workspace, embedded))
+    search = {"vector": VectorSearch(theirs.encoder.encode_query("garden seat"), 20)}
+    found, expected = (each.index.reader().recall(search, scope)["vector"] for each in (ours, theirs))
+    assert (set(found), found[:1], len(found)) == (set(expected), expected[:1], count)
+
+
+def test_dozens_of_vector_searches_go_together(workspace, embedded):
+    ours, theirs = (assemble(each).matcher.unrelated_cosine("kettle") for each in (workspace, embedded))
+    assert ours == pytest.approx(theirs, abs=0.005)
+
+
 def test_counts_and_facets(searcher):
     reply = searcher.search("kettle", facets=["brand", "tags"], ranker="blend")
     facets = {name: [(each["value"], each["count"]) for each in values] for name, values in reply["facets"].items()}
@@ -270,3 +259,40 @@ def test_quotes_are_exact_and_a_flag_or_a_half_typed_word_is_understood(found, s
     if not workspace.settings.cluster.attach:  # whose own analyzer decides
         assert (found('"steel kettle"'), found('"card slower"'), found('"card, slower"')) == ([], [], ["7"])
         assert found("kettle -kettle", ranker="bm25") == ["k3"]
+
+
+@pytest.fixture
+def sign_in(monkeypatch):
+    monkeypatch.setenv("LTR_CLUSTER_PASSWORD", ADMIN[1])
+    return partial(monkeypatch.setenv, "LTR_CLUSTER_USER")
+
+
+def test_elasticsearch_is_attached_by_a_user_who_only_reads(elasticsearch, attached_vectors, sign_in):
+    sign_in("admin")
+    attach = attached_vectors(elasticsearch, {"type": "dense_vector", "dims": 384}, unit=False, name="theirs")
+    sign_in("reader")
+    with pytest.raises(ClusterError, match=r"lack the privilege for indices:admin/mappings/get\.$"):
+        attach()
+    sign_in("attacher")
+    assert attach() == "attached+knn"
+
+
+def test_elasticsearch_is_loaded_and_served_with_the_documented_privileges(elasticsearch, make_workspace, sign_in):
+    sign_in("loader")
+    workspace = make_workspace(
+        ["lamp", "rug"], cluster={"hosts": elasticsearch, "index": "products", "timeout_ms": 60_000}
+    )
+    update_index(workspace, delete=["1"])
+    sign_in("reader")
+    assert [hit["id"] for hit in ltr.load(workspace.root).search("lamp rug")["hits"]] == ["0"]
+
+
+def test_a_request_that_is_too_large_is_split_and_a_document_that_is_is_named(elasticsearch, new_name):
+    """This server takes a megabyte."""
+    cluster, name = Cluster(elasticsearch), new_name()
+    cluster.call("PUT", f"/{name}", {"mappings": {"enabled": False}})
+    sizes = {str(number): 300_000 for number in range(7)} | {"huge": 1_100_000, "last": 1}
+    actions = [{"_index": name, "_id": key, "_source": {"text": "x" * size}} for key, size in sizes.items()]
+    assert cluster.write(actions, attempts=1) == {"huge": "it is larger than the cluster's http.max_content_length"}
+    cluster.call("POST", f"/{name}/_refresh")
+    assert {hit["_id"] for hit in cluster.scan(name, {"_source": False})} == sizes.keys() - {"huge"}

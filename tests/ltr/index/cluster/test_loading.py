@@ -6,12 +6,14 @@ import pytest
 import ltr
 from ltr.errors import ClusterError, InputError, RequestError
 from ltr.features.model.assembly import assemble
+from ltr.index.build import planning
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.undo import undo_index
 from ltr.index.build.update import update_index
 from ltr.index.cluster import client
 from ltr.index.cluster.client import Cluster
 from ltr.index.cluster.managed_owner import disown
+from ltr.index.cluster.place import find_place
 from ltr.ranking.messages import SearchRequest
 from ltr.workspace import Workspace
 
@@ -169,13 +171,33 @@ def test_a_second_workspace_replaces_no_documents_until_it_takes_over(
 def test_a_server_on_older_statistics_finds_new_documents_and_drops_deleted_ones(on_cluster):
     workspace = on_cluster(neural=True, models={"cross_encoder": ""})
     lagging = assemble(workspace, serving=True)
-    ltr.load(workspace.root).edit(put={"new": {"title": "zebra rug", "price": 50}}, delete=["3"])
+    ltr.load(workspace.root).edit(put={"new": {"title": "zebra rug 18", "price": 50}}, delete=["3"])
     catch_up(workspace)
-    found = lagging.retriever.gather("zebra rug")
+    found = lagging.retriever.gather("zebra rug 18")
     assert found.ids[0] == "new" and "3" not in found.ids
     assert found.bm25[0] > 0 and found.cosine[0] > 0.9
+    # The new version numbers its terms otherwise, since `3` is gone.
+    counts = lagging.retriever.index.evidence(["new", "19", "3"], ["zebra", "19", "18", "lamp"]).counts
+    assert counts[:, 0].tolist() == [[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 0, 0]]
     assert lagging.search(SearchRequest(query="", sort="-price")).hits[0].score is not None
     assert [hit.id for hit in lagging.search(SearchRequest(query="", sort="-price", limit=2)).hits] == ["new", "19"]
+
+
+def test_an_index_with_no_stored_tokens_serves_and_takes_edits_until_it_is_loaded_again(on_cluster, hosts, monkeypatch):
+    """As ltr 0.2 loaded them."""
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "find_place", lambda *given: find_place(*given).model_copy(update={"is_packed": False}))
+        workspace = on_cluster(neural=True, models={"cross_encoder": ""})
+    ltr.load(workspace.root).edit(put={"new": {"title": "zebra lamp", "price": 50}})
+    catch_up(workspace)
+    old = assemble(workspace, serving=True).retriever
+    assert len(indexes_of(hosts, workspace)) == 1
+    update_index(workspace)
+    new = assemble(workspace, serving=True).retriever
+    assert (old.index.place.is_packed, new.index.place.is_packed, len(indexes_of(hosts, workspace))) == (False, True, 2)
+    before, after = (each.gather("zebra lamp") for each in (old, new))
+    assert before.ids[0] == after.ids[0] == "new"
+    assert (before.bm25[0], before.cosine[0], before.measures[0]) == (after.bm25[0], after.cosine[0], [50])
 
 
 def test_a_users_index_is_never_written_to(make_workspace, users_index, hosts):
