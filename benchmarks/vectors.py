@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed.measures import Bench
 from benchmarks.workspaces import WORK, Data, indexed, judgments
 from ltr.features.model.assembly import assemble
+from ltr.files.tables import read_table
 from ltr.index.embedded.segments.codes import CHECKED_DEPTH, WANTED_RECALL_WITH_CELLS, Codes, batches, write_codes
 from ltr.index.embedded.segments.vectors import cosines_of
 from ltr.runtime.arrays import Flags, Floats, Ints
@@ -62,7 +63,7 @@ def _vectors_and_queries(name: str, data: Path, work: Path) -> tuple[Floats, Flo
         texts = judgments(data / "hardware", "train")["query"]
     encoder = assemble(workspace).retriever.encoder
     if name == "electronics":
-        names = pl.read_csv(data / name / "catalog.csv.gz", infer_schema=False)["name"].drop_nulls().unique().sort()
+        names = read_table(data / name / "catalog.csv.gz").text("name").drop_nulls().unique().sort()
         vectors = encoder.encode_passages(names.to_list()).astype(np.float16)
         texts = pl.read_csv(data / "games" / "clicks.csv.gz", infer_schema=False)["query"]
     else:

@@ -22,6 +22,7 @@ NEVER_RUN = {
     ("ltr", "ltr.pipeline"),
     ("ltr.neural.network", "ltr.neural.original"),  # `ltr bento` refuses a model that needs it
     ("ltr.neural.bulk", "sentence_transformers"),  # for a GPU
+    ("ltr.index.cluster.client", "botocore"),  # added by --with
     ("ltr.files.workbooks", "openpyxl"),  # a service reads no catalog
 }
 

@@ -25,10 +25,10 @@ from ltr.index.cluster.layout import Fetched, Layout, all_of, among
 from ltr.index.cluster.local import KnownIds, LocalEncodings, LocalVectors
 from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.own_analyzer import OwnAnalyzer
-from ltr.index.cluster.packed import Packing
 from ltr.index.cluster.query_dsl import QueryDsl
 from ltr.index.cluster.recall import ClusterRecall
 from ltr.index.cluster.session import MAX_HITS, Link, Session
+from ltr.index.cluster.stored_tokens import Packing
 from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.evidence import Evidence
 from ltr.index.interface import EVERYTHING, Counts, Extent, IndexSearch, Matches, Scope, Similarities

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from ltr.catalog.documents import ID
 from ltr.errors import DamagedError
 from ltr.index.cluster.attached_layout import keyword_key
-from ltr.index.cluster.packed import write_term_keys
 from ltr.index.cluster.place import Place
+from ltr.index.cluster.stored_tokens import write_term_keys
 from ltr.index.embedded.lexical import totals_of
 from ltr.index.embedded.rows import Rows
 from ltr.index.embedded.segments.encodings import encoding_files

@@ -18,7 +18,7 @@ from ltr.index.bm25 import boosts_of
 from ltr.index.cluster import knn
 from ltr.index.cluster.client import Json
 from ltr.index.cluster.layout import EPOCH, Fetched, all_of, any_of, as_numbers
-from ltr.index.cluster.packed import Packing
+from ltr.index.cluster.stored_tokens import Packing
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.signature import Signature
 from ltr.neural.document_encoders import SPARSE_RECORD

@@ -17,7 +17,7 @@ from ltr.index.cluster.client import MAX_REQUEST_BYTES, Cluster, Json
 from ltr.index.cluster.index_summary import IndexSummary, place_of
 from ltr.index.cluster.managed_layout import ManagedLayout
 from ltr.index.cluster.managed_owner import claim, notes_of
-from ltr.index.cluster.packed import Packing
+from ltr.index.cluster.stored_tokens import Packing
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import SUMMARY, IndexManifest
 from ltr.releases import read_release
