@@ -281,6 +281,14 @@ class ClusterSettings(Section):
         return self
 
 
+class ComputeSettings(Section):
+    ray: str = Field(
+        "",
+        pattern=r"^([^/\s]+:[0-9]{1,5})?$",
+        description='A Ray cluster to embed and train on, such as "10.0.0.5:6379"; none uses this machine alone.',
+    )
+
+
 class Settings(Section):
     format: Literal[1] = Field(1, description="The version of this file's layout.")
     catalog: CatalogSettings
@@ -297,6 +305,7 @@ class Settings(Section):
     nightly: NightlySettings = NightlySettings()
     api: ApiSettings = ApiSettings()
     cluster: ClusterSettings = ClusterSettings()
+    compute: ComputeSettings = ComputeSettings()
     rules: list[Rule] = []
 
     @model_validator(mode="after")

@@ -58,7 +58,7 @@ def training_inputs(workspace: Workspace) -> str:
     release = read_release(workspace)
     index = release.staged_index or release.index
     signature = IndexManifest.read(workspace.indexes / index).signature.model_dump_json() if index else ""
-    settings = workspace.settings.model_dump_json(exclude={"nightly", "api", "rules", "cluster"})
+    settings = workspace.settings.model_dump_json(exclude={"nightly", "api", "rules", "cluster", "compute"})
     files = (module_file(workspace.root, name) for name in workspace.settings.training.feature_modules)
     modules = [checksum(file) for file in files if file and file.is_file()]
     inputs = f"{signature} {settings} {modules} {EventLog(workspace.events).stamp()}"

@@ -1,4 +1,4 @@
-"""Embedding a catalog: on a GPU where there is one, and otherwise on every core.
+"""Embedding a catalog: on Ray if it is asked for, else on a GPU where there is one, and otherwise on every core.
 
 The GPU is driven by sentence-transformers in a process of its own, so that torch never shares one with faiss.
 """
@@ -10,17 +10,23 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
+from ltr.neural.cache import load_prepared
 from ltr.neural.encoder import Encoder
+from ltr.neural.identity import EncoderIdentity
 from ltr.neural.packed import is_bento
 from ltr.runtime.arrays import Floats
+from ltr.runtime.portable import Locate, MapParts, Portable, files_under
 from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
+from ltr.runtime.workers import in_parts, workers
 
-WORTH_STARTING = 500  # texts; loading torch takes as long as embedding these on the CPU
+WORTH_STARTING = 500  # texts; loading torch, or starting Ray's workers, takes as long as embedding these
+TEXTS_A_PART = 32  # a build embeds some 2,000 at a time, and all of a cluster's cores should have some
 
 
 def accelerator() -> str:
@@ -31,7 +37,8 @@ def accelerator() -> str:
 
 
 @contextmanager
-def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]]:
+def bulk_encoder(encoder: Encoder, ray: str = "") -> Iterator[Callable[[Sequence[str]], Floats]]:
+    """`ray` is a cluster's address."""
     device = "" if encoder.identity.tuned_from else accelerator()  # a tuned encoder is kept only as ONNX
     source = encoder.prepared.manifest
     with ExitStack() as running:
@@ -48,8 +55,16 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
             running.callback(process.kill)
             return process
 
+        @cache
+        def on_ray() -> MapParts[Sequence[str], Floats]:
+            folder = encoder.prepared.folder
+            portable = Portable(partial(_start_encoder, folder, encoder.identity), files_under(folder))
+            return running.enter_context(workers(encoder.encode_passages, portable, ray))
+
         def encode(texts: Sequence[str]) -> Floats:
             nonlocal device
+            if ray and len(texts) >= WORTH_STARTING:
+                return np.concatenate(list(on_ray()(in_parts(texts, TEXTS_A_PART))))
             if device and len(texts) >= WORTH_STARTING:
                 with suppress(OSError, ValueError):
                     return _encode_in(device_process(), encoder, texts)
@@ -58,6 +73,10 @@ def bulk_encoder(encoder: Encoder) -> Iterator[Callable[[Sequence[str]], Floats]
             return encoder.encode_passages(texts)
 
         yield encode
+
+
+def _start_encoder(folder: Path, identity: EncoderIdentity, locate: Locate) -> Callable[[Sequence[str]], Floats]:
+    return Encoder(load_prepared(locate(folder), "encoder"), identity).encode_passages
 
 
 def _encode_in(process: subprocess.Popen[str], encoder: Encoder, texts: Sequence[str]) -> Floats:

@@ -169,7 +169,8 @@ class _Finetuning:
         assert encoder
         weights = NetworkManifest.read(self.scratch / TUNED_ENCODER).weights
         identity = encoder.stock.model_copy(update={"weights": weights, "tuned_from": encoder.stock})
-        cascade = untrained_on(self.workspace, stage_encoder(self.workspace, identity), self.serving)
+        staged = stage_encoder(self.workspace, identity, self.workspace.settings.compute.ray)
+        cascade = untrained_on(self.workspace, staged, self.serving)
         return load_dataset(self.workspace, cascade, self.live, LEAST_TO_SHOW_A_TIE)
 
     def _prepared(self, *names: str) -> dict[str, Path]:

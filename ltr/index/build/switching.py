@@ -56,13 +56,13 @@ def stage(workspace: Folder, new: Written) -> None:
             write_release(workspace, release, staged_index=new.version)
 
 
-def stage_encoder(workspace: Folder, encoder: EncoderIdentity) -> str:
+def stage_encoder(workspace: Folder, encoder: EncoderIdentity, ray: str = "") -> str:
     """Stage the live documents under another encoder, and return that index."""
     with workspace.indexing():
         catch_up(workspace)
         live = _sound_live_index(workspace)
         signature = Signature.model_validate(live.signature.model_dump() | {"encoder": encoder})
-        new = reindexed(workspace, live, signature, standing_edits(workspace), [])
+        new = reindexed(workspace, live, signature, standing_edits(workspace), [], ray)
         stage(workspace, new)
         shutil.rmtree(workspace.indexes / CHECKPOINTS, ignore_errors=True)
     return new.version
@@ -83,7 +83,12 @@ def unstage_tuned_index(workspace: Folder) -> None:
 
 
 def reindexed(
-    workspace: Folder, index: EmbeddedIndex, signature: Signature, edits: Edits, stored: list[EmbeddedIndex]
+    workspace: Folder,
+    index: EmbeddedIndex,
+    signature: Signature,
+    edits: Edits,
+    stored: list[EmbeddedIndex],
+    ray: str = "",
 ) -> Written:
     """The documents of `index`, under another signature."""
     ids = index.listing[ID]
@@ -96,7 +101,7 @@ def reindexed(
         signature = signature.model_copy(update={"kind": source.place.kind})
     with scratch_folder(workspace.indexes) as scratch:
         documents, _ = Documents.of_parts(parts, settings_of(signature), scratch)
-        return write_version(workspace, Contents(documents, edits, signature, source), [*stored, index])
+        return write_version(workspace, Contents(documents, edits, signature, source), [*stored, index], ray)
 
 
 def _sound_live_index(workspace: Folder) -> EmbeddedIndex:

@@ -83,7 +83,7 @@ def update_index(
             raise InputError("That would leave the index with no documents. If that is right, add --confirm.")
 
         before = live.listing if live else plan.live.documents.listing.clear()
-        new = write_version(workspace, plan.live, stored)
+        new = write_version(workspace, plan.live, stored, workspace.settings.compute.ray)
         if live and live.version != new.version:
             pointers["earlier_index"] = live.version
         with going_live(workspace, new, plan.live.edits, live) as refused:
@@ -92,7 +92,7 @@ def update_index(
         report = _report(workspace, new, plan.live, before, edited)
         report = replace(report, refused=refused, note=refusal or report.note)
         if plan.staged:  # second, since it may take hours, and a closed column must not wait
-            waiting = write_version(workspace, plan.staged, stored)
+            waiting = write_version(workspace, plan.staged, stored, workspace.settings.compute.ray)
             stage(workspace, waiting)
             prune_indexes(workspace)
             embedded = report.embedded + waiting.embedded

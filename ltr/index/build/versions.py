@@ -83,7 +83,7 @@ def sound_index(workspace: Folder, version: str | None, segments: Sequence[str] 
     return None
 
 
-def write_version(workspace: Folder, contents: Contents, stored: Sequence[EmbeddedIndex]) -> Written:
+def write_version(workspace: Folder, contents: Contents, stored: Sequence[EmbeddedIndex], ray: str = "") -> Written:
     """Nothing points at it yet. It takes what it can from the `stored` versions, and may be one of them."""
     signature = contents.signature
     listing = contents.documents.listing
@@ -108,7 +108,9 @@ def write_version(workspace: Folder, contents: Contents, stored: Sequence[Embedd
             embedding = _embedding(workspace, signature, stored)
             encoding = _encoding(workspace, signature, stored)
             tracked = track(chunks, "Indexing", math.ceil(count / rows))
-            segment, embedded = write_segment(folder / version, tracked, schema, signature, linked, embedding, encoding)
+            segment, embedded = write_segment(
+                folder / version, tracked, schema, signature, linked, embedding, encoding, ray
+            )
             segments.append(segment)
         _finish(folder, contents, segments, checksums)
     return Written(version, embedded, base)

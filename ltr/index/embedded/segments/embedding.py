@@ -80,7 +80,7 @@ class KnownVectors:
 
 @contextmanager
 def writing_vectors(
-    folder: Path, signature: Signature, encoder: Encoder, known: KnownVectors, outcome: Embedded
+    folder: Path, signature: Signature, encoder: Encoder, known: KnownVectors, outcome: Embedded, ray: str
 ) -> Iterator[Append]:
     size = encoder.size
     phrases: list[str] = []
@@ -91,7 +91,7 @@ def writing_vectors(
         kinds = {"passages_digests": np.uint64, "titles_digests": np.uint64, "title_of": np.int64}
         write |= {name: files.enter_context(growing_array(folder, name, kind)) for name, kind in kinds.items()}
         write["passage_offsets"] = files.enter_context(growing_offsets(folder, "passage_offsets"))
-        encode = files.enter_context(bulk_encoder(encoder))
+        encode = files.enter_context(bulk_encoder(encoder, ray))
         titles_written = 0
 
         def append(documents: pl.DataFrame) -> None:

@@ -48,6 +48,7 @@ def write_segment(
     earlier: Sequence[Segment],
     embedding: tuple[Encoder, KnownVectors] | None,
     encoding: Mapping[Stage, tuple[DocumentEncoder, KnownEncodings]],
+    ray: str = "",
 ) -> tuple[Segment, int]:
     """Return it, and how many of its documents were embedded."""
     folder.mkdir()
@@ -62,7 +63,7 @@ def write_segment(
         ]
         if embedding:
             encoder, known = embedding
-            writers.append(writing_vectors(folder, signature, encoder, known, embedded))
+            writers.append(writing_vectors(folder, signature, encoder, known, embedded, ray))
         writers += [writing_encodings(folder, stage, signature, *encoding[stage]) for stage in signature.stages]
         appenders = [stack.enter_context(writer) for writer in writers]
         for chunk in chunks:
