@@ -1,6 +1,8 @@
 """Click counters as of a moment, corrected for position."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Self
 
 import polars as pl
 
@@ -23,33 +25,63 @@ def known_before(shown: pl.DataFrame, moment: datetime) -> pl.DataFrame:
     return shown.filter(pl.col("timestamp") < moment).with_columns(clicked=clicked_in_time)
 
 
-def count_clicks(shown: pl.DataFrame, expected_clicks: Floats) -> pl.DataFrame:
-    """Sum each pair's votes, and the two sides of its COEC (clicks over expected clicks)."""
-    sums = shown.with_columns(expected=expected_clicks).group_by("key", "doc_id").agg(pl.sum("clicked", "expected"))
-    return sums.join(_count_votes(shown), ["key", "doc_id"], "left").select(
-        pl.col("votes", "visitors").fill_null(0).round(6),
-        query="key",
-        doc_id="doc_id",
-        hits=pl.col("clicked").cast(pl.Float64),
-        expected_clicks=pl.col("expected").round(6),  # a parallel sum's last digits vary from run to run
-    )
+@dataclass(frozen=True)
+class ClickCounts:
+    """Those of two parts of a log add up, provided that no visitor is in both."""
+
+    pairs: pl.DataFrame  # by query and document: votes, and the two sides of the COEC (clicks over expected clicks)
+    typists: pl.DataFrame  # by key
+    by_request: pl.DataFrame | None  # by key, document and request, for `count_by_context`
+
+    @classmethod
+    def of(
+        cls,
+        shown: pl.DataFrame,
+        expected_clicks: Floats,
+        last_click: datetime | None = None,
+        *,
+        by_context: bool = False,
+    ) -> Self:
+        """Votes fade from `last_click`, which by default is the last that `shown` has."""
+        shown = shown.with_columns(hits=pl.col("clicked").cast(pl.Float64), expected_clicks=expected_clicks)
+        # A parallel sum's last digits vary from run to run.
+        sides = pl.sum("hits", "expected_clicks").round(6)
+        pairs = (
+            shown.group_by("key", "doc_id").agg(sides).join(_count_votes(shown, last_click), ["key", "doc_id"], "left")
+        )
+        pairs = pairs.with_columns(pl.col("votes", "visitors").fill_null(0).round(6)).rename({"key": "query"})
+        typists = shown.group_by("key").agg(count=voters().n_unique())
+        by_request = None
+        if by_context:
+            by_request = shown.group_by("key", "doc_id", request=pl.when("has_context").then("request")).agg(sides)
+        return cls(pairs, typists, by_request)
+
+    def __add__(self, other: "ClickCounts") -> "ClickCounts":
+        by_request = None
+        if self.by_request is not None and other.by_request is not None:
+            by_request = _summed(self.by_request, other.by_request)
+        return ClickCounts(_summed(self.pairs, other.pairs), _summed(self.typists, other.typists), by_request)
+
+    @property
+    def typed_by_several(self) -> set[str]:
+        """Only these queries' spellings go into a model: what one person typed may be their name or address."""
+        return set(self.typists.filter(pl.col("count") > 1)["key"])
 
 
-def _count_votes(shown: pl.DataFrame) -> pl.DataFrame:
+def _summed(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([first, second]).group_by(pl.selectors.string()).agg(pl.selectors.numeric().sum().round(6))
+
+
+def _count_votes(shown: pl.DataFrame, last_click: datetime | None) -> pl.DataFrame:
     """A visitor has one vote on each pair, and counts once for a document however many queries led them to it."""
-    votes = shown.filter("clicked").group_by("key", "doc_id", voter=_voters()).agg(pl.max("timestamp"))
-    half_lives = ((pl.max("timestamp") - pl.col("timestamp")) / VOTE_HALF_LIFE).clip(upper_bound=OLDEST_VOTE)
+    votes = shown.filter("clicked").group_by("key", "doc_id", voter=voters()).agg(pl.max("timestamp"))
+    latest = pl.lit(last_click) if last_click else pl.max("timestamp")
+    half_lives = ((latest - pl.col("timestamp")) / VOTE_HALF_LIFE).clip(upper_bound=OLDEST_VOTE)
     votes = votes.with_columns(votes=0.5**half_lives, visitors=1 / pl.len().over("voter", "doc_id"))
     return votes.group_by("key", "doc_id").agg(pl.sum("votes", "visitors"))
 
 
-def typed_by_several(shown: pl.DataFrame) -> set[str]:
-    """Only these queries' spellings go into a model: what one person typed may be their name or address."""
-    typists = shown.group_by("key").agg(count=_voters().n_unique())
-    return set(typists.filter(pl.col("count") > 1)["key"])
-
-
-def _voters() -> pl.Expr:
+def voters() -> pl.Expr:
     """A browser is one `source`, whatever ids it gives. The shop's own search with no id is a visitor of its own."""
     return pl.coalesce("source", visitors(), pl.col("search").cast(pl.String))
 
@@ -61,15 +93,15 @@ def count_grades(judgments: pl.DataFrame) -> pl.DataFrame:
     return judgments.select(query="key", doc_id="doc_id", hits=hits, expected_clicks=one, votes=hits, visitors=one)
 
 
-def count_by_context(shown: pl.DataFrame, expected_clicks: Floats, index: Index) -> pl.DataFrame:
+def count_by_context(by_request: pl.DataFrame, index: Index) -> pl.DataFrame:
     """For each value of each attribute: its visitors' clicks, against those that all visitors would have made.
 
     They are counted for each document, for each document under each query, and for each value of a keyword column.
     """
-    requests = shown["request"].drop_nulls().unique()
+    requests = by_request["request"].drop_nulls().unique()
     pairs = [(stored, *each) for stored in requests for each in restored_request("", stored).attributes.items()]
     attributes = pl.DataFrame(pairs, dict.fromkeys(["request", "attribute", "value"], pl.String), orient="row")
-    rows = shown.select("key", "doc_id", "request", hits=pl.col("clicked").cast(pl.Float64), expected=expected_clicks)
+    rows = by_request.rename({"expected_clicks": "expected"})
 
     usual_rate = pl.sum("hits") / pl.sum("expected")
     hits, views = (pl.sum(name).over("key", "doc_id") for name in ("hits", "expected"))

@@ -93,6 +93,10 @@ class PairRecord:
         self._votes = np.array([pairs[name].to_numpy() for name in VOTES if spellings])
         self._nearest = lru_cache(64)(self._search)  # a leg asks, and then the features do
 
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        """For training's workers, which work the rest out again."""
+        return type(self), (self.pairs, self._vectors, self.spellings)
+
     @classmethod
     def build(cls, pairs: pl.DataFrame, vectors: dict[str, Floats], spelt: Collection[str] | None = None) -> Self:
         """The queries of `vectors` may serve as neighbours in meaning, and those that are `spelt` in spelling."""

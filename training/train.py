@@ -1,6 +1,11 @@
 """`ltr train`, top to bottom."""
 
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from ltr.errors import LtrError
 from ltr.features.choices import CLICKS
@@ -8,7 +13,9 @@ from ltr.features.events.log import EventLog
 from ltr.features.events.privacy.forgotten import Forgotten
 from ltr.features.model.assembly import assemble, cascade_to_learn_on, live_model, with_model
 from ltr.index.build.switching import unstage_tuned_index
+from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
+from ltr.storage.atomic import scratch_folder
 from ltr.training.data.checks import check_data, objection_of
 from ltr.training.data.dataset import Dataset, load_dataset, require_events
 from ltr.training.distillation.distil import distil, is_first_day
@@ -28,10 +35,10 @@ LEAST_TO_SHOW_A_TIE = 500
 
 def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = False) -> Trained:
     """After a failed check of the data, a person still gets a model to look at; an `unattended` run stops."""
-    with workspace.writing():
+    with workspace.writing(), scratch_folder(workspace.models) as scratch:
         unstage_tuned_index(workspace)
         run = Run(workspace)
-        data, incumbent = _load(workspace)
+        data, incumbent = _load(workspace, scratch)
         if not unattended and is_first_day(workspace, data, incumbent):
             return run.record(data, [], partial(distil, data))
         require_events(workspace)
@@ -44,11 +51,24 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         return run.record(data, checks, partial(fit_and_judge, data, incumbent, tuning, objection))
 
 
-def _load(workspace: Workspace) -> tuple[Dataset, Incumbent]:
+def _load(workspace: Workspace, scratch: Path) -> tuple[Dataset, Incumbent]:
     serving = assemble(workspace)
     cascade = cascade_to_learn_on(workspace, serving)
     if cascade.problems:
         raise LtrError(f"Cannot train while {cascade.problems[0]}")
+    index_folder = _linked(workspace.indexes / cascade.retriever.index.version, scratch)
+    data, incumbent = _data_and_incumbent(workspace, serving, cascade)
+    return replace(data, index_folder=index_folder), incumbent
+
+
+def _linked(index: Path, scratch: Path) -> Path:
+    """Workers open the index minutes later, by when the service's edits may have replaced it."""
+    with suppress(OSError):
+        return Path(shutil.copytree(index, scratch / index.name, copy_function=os.link))
+    return index
+
+
+def _data_and_incumbent(workspace: Workspace, serving: Cascade, cascade: Cascade) -> tuple[Dataset, Incumbent]:
     if (live := live_model(workspace, serving)) is None:
         return load_dataset(workspace, cascade), Incumbent(serving)
     last_erasure = Forgotten.read(EventLog(workspace.events).forgotten).latest

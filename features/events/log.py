@@ -56,10 +56,17 @@ class EventLog:
         self.live = LiveEvents(folder / "live.sqlite")
         self.visitors = VisitorHistory(folder / "visitors.sqlite", self.store, self.live)
 
-    def impressions(self, since: datetime | None = None, only: pl.DataFrame | None = None) -> pl.DataFrame:
-        """Every result shown, once, in time order, with `search` numbering the searches; or `only` some `searches`."""
+    def impressions(
+        self, since: datetime | None = None, only: pl.DataFrame | None = None, until: datetime | None = None
+    ) -> pl.DataFrame:
+        """Every result shown, once, in time order, with `search` numbering the searches; or `only` some `searches`.
+
+        Files' rows from after `until` are not read.
+        """
         ids = None if only is None else only["search_id"].unique()
         wanted = pl.col("timestamp") >= since if since else pl.lit(True)
+        if until:
+            wanted &= pl.col("timestamp") <= until
         if ids is not None:
             wanted &= pl.col("search_id").is_in(ids.implode())
         live = live_impressions(self.live.searches(since, ids), self.live.actions(since, ids))

@@ -30,6 +30,7 @@ from ltr.ranking.rules import Rules
 from ltr.ranking.trained_rankers import TrainedRankers
 from ltr.releases import read_release
 from ltr.runtime.cores import CORES
+from ltr.settings import Settings
 from ltr.workspace import Folder, Workspace
 
 
@@ -84,11 +85,17 @@ def untrained_on(
     else:
         reranker = Reranker(settings.models, workspace.root, threads)
     retriever = Retriever(index, encoder, settings, connect_events(workspace).visits, stages)
+    return untrained_around(retriever, reranker, settings, problems)
+
+
+def untrained_around(
+    retriever: Retriever, reranker: Reranker, settings: Settings, problems: tuple[str, ...] = ()
+) -> Cascade:
     min_similarity = settings.recall.min_similarity
     return Cascade(
         retriever=retriever,
         matcher=Matcher(retriever, None if min_similarity == "auto" else min_similarity),
-        rules=Rules(settings.rules, settings.catalog.timezone, index.signature),
+        rules=Rules(settings.rules, settings.catalog.timezone, retriever.index.signature),
         reranker=reranker,
         trained=TrainedRankers(Blend(vector_weight=settings.recall.vector_weight)),
         settings=settings,

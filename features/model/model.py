@@ -42,6 +42,7 @@ class ModelManifest(BaseModel, frozen=True):
     tuned_for_trees: bool = True
     calibration: Calibration = Calibration()  # of a reply's confidence
     judgments: str | None = None  # the version that it learnt from
+    is_sampled: bool = False  # its counters then hold searches that its sources do not name
     passed: bool = False  # the gate's verdict, and its reason
     reason: str = ""
     run_id: str | None = None

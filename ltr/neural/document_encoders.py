@@ -41,6 +41,10 @@ class DocumentEncoder:
     def of(cls, wanted: EncoderIdentity, root: Path) -> Self:
         return cls(load_identified(wanted, cls.kind, root), wanted)
 
+    @property
+    def prepared(self) -> PreparedModel:
+        return self._model
+
     @cached_property
     def record_bytes(self) -> int:
         return int(self._encode_document("a").shape[1])

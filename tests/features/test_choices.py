@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
-from ltr.features.counters import count_clicks, typed_by_several
+from ltr.features.counters import ClickCounts
 from ltr.features.history import History, PairRecord
 from ltr.features.model.assembly import assemble, with_history
 from ltr.features.spellings import Spellings
@@ -29,7 +29,8 @@ def record_of(clicks, vectors=None):
     rows = [(*click[:3], TODAY - timedelta(click[3])) for click in clicks]
     shown = pl.DataFrame(rows, ["key", "doc_id", "user_id", "timestamp"], orient="row").with_row_index("search")
     shown = shown.with_columns(clicked=True, session_id=pl.lit(None, pl.String), source=pl.lit(None, pl.String))
-    return PairRecord.build(count_clicks(shown, np.ones(shown.height)), vectors or {}, typed_by_several(shown))
+    counts = ClickCounts.of(shown, np.ones(shown.height))
+    return PairRecord.build(counts.pairs, vectors or {}, counts.typed_by_several)
 
 
 def chosen_by(users, query, doc_id, days_ago=0):

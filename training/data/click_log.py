@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from ltr.catalog.past import PastValues
-from ltr.features.counters import count_by_context, count_clicks, known_before, typed_by_several
+from ltr.features.counters import ClickCounts, count_by_context, known_before
 from ltr.features.history import History, PairRecord
 from ltr.index.interface import Index
 from ltr.runtime.arrays import Floats
@@ -76,18 +77,41 @@ def period_starts(shown: pl.DataFrame) -> list[datetime | None]:
     return [start or end for start in starts] + [end]
 
 
+@dataclass(frozen=True)
+class Cutoff:
+    """A moment that counters are frozen at, and how the clicks before it are counted."""
+
+    moment: datetime
+    position_curve: Floats | None  # expected clicks by slot; None if the log starts here
+    by_context: bool
+
+    @classmethod
+    def of(cls, shown: pl.DataFrame, moment: datetime) -> Self:
+        """Even the position curve comes from earlier clicks alone, so nothing later can reach a counter."""
+        known = known_before(shown, moment)
+        curve = ClickModel.fit(Views.by_pair(known), "pbm").relevant if known.height else None
+        return cls(moment, curve, bool(shown["has_context"].any()))
+
+    def count(self, shown: pl.DataFrame, last_click: datetime | None = None) -> ClickCounts:
+        if self.position_curve is None:
+            return ClickCounts.of(shown.clear(), np.zeros(0), by_context=self.by_context)
+        known = known_before(shown, self.moment)
+        expected_clicks = self.position_curve[known["slot"].to_numpy()]
+        return ClickCounts.of(known, expected_clicks, last_click, by_context=self.by_context)
+
+
 def history_at(shown: pl.DataFrame, moment: datetime | None, vectors: Mapping[str, Floats], index: Index) -> History:
-    """Even the position curve comes from earlier clicks alone, so nothing later can reach a counter."""
     if moment is None:
         return History()
-    known = known_before(shown, moment)
-    expected_clicks: Floats = np.zeros(0)
-    if known.height:
-        curve = ClickModel.fit(Views.by_pair(known), "pbm").relevant
-        expected_clicks = curve[known["slot"].to_numpy()]
-    is_of_lists = (shown["key"] == "").all()  # for which no leg recalls
-    spelt = None if is_of_lists else typed_by_several(known)
-    clicks = PairRecord.build(count_clicks(known, expected_clicks), dict(vectors), spelt)
-    if not shown["has_context"].any():
+    has_queries = bool((shown["key"] != "").any())
+    return history_of(Cutoff.of(shown, moment).count(shown), moment, vectors, index, has_queries=has_queries)
+
+
+def history_of(
+    counts: ClickCounts, moment: datetime, vectors: Mapping[str, Floats], index: Index, *, has_queries: bool
+) -> History:
+    spelt = counts.typed_by_several if has_queries else None  # no leg recalls for a list
+    clicks = PairRecord.build(counts.pairs, dict(vectors), spelt)
+    if counts.by_request is None:
         return History(moment, clicks)
-    return History(moment, clicks, context_clicks=PairRecord.build(count_by_context(known, expected_clicks, index), {}))
+    return History(moment, clicks, context_clicks=PairRecord.build(count_by_context(counts.by_request, index), {}))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from ltr.features.events.bots import searches_too_often
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.events.schema import CLOCK_SLACK
 from ltr.features.feature_set import FeatureSet, load_features
-from ltr.features.history import History, PairRecord
+from ltr.features.history import MAX_NEIGHBOUR_QUERIES, History, PairRecord
 from ltr.features.model.assembly import with_history
 from ltr.features.model.model import Model, Sources
 from ltr.features.model.tuned import LEARNT_BY_BOTH_SIDES, Tuned, half_of
@@ -34,8 +35,9 @@ from ltr.training.data.replay import with_replayable_requests
 from ltr.training.data.sampling import sample_searches
 from ltr.training.data.splits import Splits
 from ltr.training.data.steering import ORIGINS, with_sources
-from ltr.training.data.traffic import Traffic, usable_traffic
+from ltr.training.data.traffic import Traffic, usable_traffic, without_the_future
 from ltr.training.data.untracked import without_untracked
+from ltr.training.data.whole_log import WholeLog
 from ltr.training.evaluation.runs import Band, traffic_bands
 from ltr.workspace import Workspace
 
@@ -52,6 +54,7 @@ class DataSummary:
     profile: pl.DataFrame  # of the queries' features, to measure drift against
     bands: dict[str, Band]
     old_engine: OldEngine | None  # as guessed for click-only searches
+    is_sampled: bool  # its counters then hold searches that `traffic` lacks
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ class Dataset:
     splits: Splits
     summary: DataSummary
     tuned: Tuned  # the neural models that any model fitted on it has
+    # For workers, which build the cascade again.
+    query_vectors: Mapping[str, Floats]  # by the text that the encoder reads
+    index_folder: Path
+    root: Path  # of the workspace
 
     def cascade_with(self, history: History) -> Cascade:
         """What a model's rows are recalled by. No query meets an encoder that was tuned on it."""
@@ -91,13 +98,13 @@ def load_dataset(
     people = logged.filter(~searches_too_often(logged)) if is_sampled else logged
     drawn = sample_searches(people, settings.max_searches, _seen_until(live), settings.seed)
     impressions = with_query_keys(events.impressions(window, drawn if is_sampled else None))
-    impressions, future_searches = _without_the_future(impressions)
+    impressions, future_searches = without_the_future(impressions)
     impressions, thinned_clicks = with_counts_spread(impressions, settings.max_searches, settings.seed)
     grades = events.judgments()
 
     learnt = live.sources if live else Sources()
     # In a sampled log, the searches that the live model's own sample passed over are not news.
-    new_from = _seen_until(live) if is_sampled else None
+    new_from = _seen_until(live) if is_sampled or (live and live.manifest.is_sampled) else None
     origins = events.live.searches(window, drawn["search_id"] if is_sampled else None, ORIGINS)
     sourced = with_sources(impressions, origins)
     traffic = usable_traffic(sourced, index, np.concatenate([learnt.searches, learnt.lists]), new_from)
@@ -119,7 +126,15 @@ def load_dataset(
     )
 
     past = PastValues.read(workspace.past_values, shown["timestamp"][0] if shown.height else None)
-    vectors = _query_vectors(cascade.retriever, usable_grades, searches)
+    whole_log = None
+    embedded = [usable_grades, searches]
+    if is_sampled or len(kept_queries) < len(queries):
+        made = people.filter(pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SLACK)
+        whole_log = WholeLog(workspace, cascade, made, traffic)
+        embedded.append(whole_log.frequent_queries(MAX_NEIGHBOUR_QUERIES))
+    texts = _query_texts(cascade.retriever, *embedded) if cascade.retriever.encoder else {}
+    vectors_by_text = _query_vectors(cascade.retriever, list(dict.fromkeys(texts.values())))
+    vectors = {key: vectors_by_text[text] for key, text in texts.items()}
 
     click_only = searches.filter("click_only")
     old_engine = OldEngine.fit(click_only, cascade, past) if click_only.height else None
@@ -127,22 +142,28 @@ def load_dataset(
     if old_engine and old_engine.obstacle:
         searches = searches.filter(~pl.col("click_only"))
 
-    def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats], by_judges: PairRecord | None) -> ClickLog:
+    def click_log(rows: pl.DataFrame, vectors: Mapping[str, Floats]) -> ClickLog:
         rows = with_periods(rows if rows["clicked"].any() else rows.clear(), settings.holdout, least_if_cut)
         histories = []
         for period, moment in enumerate(period_starts(rows)):
-            histories.append(history_at(rows, moment, vectors, index))
+            is_needed = guesser or not whole_log  # the whole log's counters take the place of these
+            histories.append(history_at(rows, moment, vectors, index) if is_needed else History())
             to_guess = pl.col("click_only") & (pl.col("period") == period)
             if guesser and (clicks := rows.filter(to_guess)).height:
                 pages = guesser.pages(clicks, histories[-1])
                 rows = pl.concat([rows.filter(~to_guess), pages]).sort("search", maintain_order=True)
-        return ClickLog(with_stretches(rows, past), [replace(history, judgments=by_judges) for history in histories])
+        return ClickLog(with_stretches(rows, past), histories)
 
-    by_judges = None
+    search_log = click_log(searches, vectors)
+    list_log = click_log(shown.filter(key="", click_only=False), {})
+    counted: dict[str, int] = {}
+    if whole_log:
+        search_log, list_log, counted = whole_log.counted_into(search_log, list_log, vectors)
     if judgments.to_learn:
         by_judges = PairRecord.build(count_grades(usable_grades), vectors, spelt=set(usable_grades["key"]))
-    search_log = click_log(searches, vectors, by_judges)
-    list_log = click_log(shown.filter(key="", click_only=False), {}, None)
+        search_log = replace(
+            search_log, histories=[replace(each, judgments=by_judges) for each in search_log.histories]
+        )
     withheld = set() if to_tune else _tuned_on(cascade.retriever, usable_grades, searches)
     if withheld:
         search_log = replace(search_log, shown=search_log.shown.filter(~pl.col("key").is_in(withheld)))
@@ -152,6 +173,7 @@ def load_dataset(
         "searches": impressions["search"].n_unique(),
         "unsampled_searches": people.height - drawn.height + thinned_clicks,
         "unsampled_queries": len(queries) - len(kept_queries),
+        **counted,
         "future_searches": future_searches,
         "clicks": int(impressions["clicked"].sum()),
         **traffic.left_out,
@@ -173,12 +195,26 @@ def load_dataset(
         profile=profile_of(search_log.shown.unique("search", maintain_order=True)["query"], cascade.retriever),
         bands=traffic_bands(logged),
         old_engine=old_engine,
+        is_sampled=is_sampled,
     )
     clicks_by_document = dict(searches.group_by("doc_id").agg(pl.sum("clicked")).iter_rows())
     asked = {*searches["key"].unique(), *grades["key"], *golden["key"]}
     known_items = draw_known_items(index, clicks_by_document, asked, splits)
-    tuned = _tuned_models(cascade, live)
-    return Dataset(search_log, list_log, judgments, known_items, cascade, past, features, splits, summary, tuned)
+    return Dataset(
+        searches=search_log,
+        lists=list_log,
+        judgments=judgments,
+        known_items=known_items,
+        cascade=cascade,
+        past=past,
+        features=features,
+        splits=splits,
+        summary=summary,
+        tuned=_tuned_models(cascade, live),
+        query_vectors=vectors_by_text,
+        index_folder=workspace.indexes / index.version,
+        root=workspace.root,
+    )
 
 
 def _tuned_models(cascade: Cascade, live: Model | None) -> Tuned:
@@ -211,23 +247,13 @@ def _query_texts(retriever: Retriever, *rows: pl.DataFrame) -> dict[str, str]:
     return {key: text for key, typed in queries.iter_rows() if (text := retriever.parser.parse(typed).text)}
 
 
-def _without_the_future(impressions: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """From a host with a wrong clock. One such event would make every other look old."""
-    latest = datetime.now(UTC) + CLOCK_SLACK
-    is_future = pl.col("timestamp") > latest
-    acted_at = pl.when(pl.col("acted_at") > latest).then("timestamp").otherwise("acted_at")
-    kept = impressions.filter(~is_future).with_columns(acted_at=acted_at)
-    return kept, impressions.filter(is_future)["search"].n_unique()
-
-
 def _seen_until(live: Model | None) -> datetime | None:
     parts = live.parts.values() if live else ()
     return max((trees.history.until for trees in parts if trees.history.until), default=None)
 
 
-def _query_vectors(retriever: Retriever, *rows: pl.DataFrame) -> dict[str, Floats]:
+def _query_vectors(retriever: Retriever, texts: list[str]) -> dict[str, Floats]:
     if (encoder := retriever.encoder) is None:
         return {}
-    texts = _query_texts(retriever, *rows)
-    encoder.remember_queries(list(dict.fromkeys(texts.values())))
-    return {key: encoder.encode_query(text).values for key, text in texts.items()}
+    encoder.remember_queries(texts)
+    return {text: encoder.encode_query(text).values for text in texts}

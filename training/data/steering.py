@@ -51,13 +51,20 @@ def with_sources(impressions: pl.DataFrame, origins: pl.DataFrame) -> pl.DataFra
 
 
 def within_bounds(shown: pl.DataFrame) -> pl.DataFrame:
-    """`shown` is in time order. A source's results count until its first click, which keeps click rates unbiased."""
+    """`shown` is in time order, and has all the sources."""
+    if not shown["source"].count():
+        return shown
+    return within_quotas(shown, ~_is_out_of_the_way(shown) | _is_corroborated())
+
+
+def within_quotas(shown: pl.DataFrame, is_believed: pl.Expr | bool = True) -> pl.DataFrame:
+    """A source's results count until its first click, which keeps click rates unbiased. No other source matters."""
     if not shown["source"].count():
         return shown
     earlier_clicks = pl.col("clicked").cum_sum() - pl.col("clicked")
     is_fresh = (earlier_clicks == 0) & (pl.int_range(pl.len()) < MOST_VIEWS)
     is_trusted = pl.col("source").is_null()
-    shown = shown.filter(is_trusted | is_fresh.over("source", *_PAIR), ~_is_out_of_the_way(shown) | _is_corroborated())
+    shown = shown.filter(is_trusted | is_fresh.over("source", *_PAIR), is_believed)
     is_crowds_own_page = IS_CROWD & pl.col("request").is_null()
     counted = pl.col("clicked") & ~is_crowds_own_page
     is_within_quota = (counted.cum_sum() - counted).over("source", "doc_id") < MOST_CLICKS_A_DOCUMENT

@@ -8,26 +8,35 @@ period and labels from its start onwards. It does so for each set of filters tha
 numbers changed has a row for each of its versions. A judged query, or an anchor, makes one group.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ltr.errors import InputError
+from ltr.catalog.past import PastValues
+from ltr.errors import DamagedError, InputError
+from ltr.features.feature_set import FeatureSet
 from ltr.features.history import History
 from ltr.features.matrix import FeatureMatrix, compute_features
+from ltr.features.model.assembly import with_history
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.legs.leg import BM25, VECTOR
 from ltr.runtime.arrays import Flags, Floats, Ints, best_first
-from ltr.runtime.progress import track
+from ltr.runtime.portable import Locate, MapParts, Portable
+from ltr.runtime.progress import note, track
+from ltr.runtime.workers import in_parts, workers
 from ltr.training.data.click_log import HELD_OUT
 from ltr.training.data.dataset import Dataset
 from ltr.training.data.known_items import KnownItem
+from ltr.training.data.portable_cascade import PortableCascade
 from ltr.training.data.replay import LoggedRequest, replay
-from ltr.training.data.splits import Purpose
+from ltr.training.data.splits import Purpose, Splits
 from ltr.training.labels.click_model import is_placed
 
 Source = Literal["clicks", "judgments", "anchor"]
@@ -41,6 +50,8 @@ MAX_SHOWN = 5000  # rows of a group; LightGBM's limit is 10,000
 ANCHOR_SHARE = 0.05
 ANCHORS = (100, 1000)
 ANCHOR_ANSWERS = 3
+GROUPS_A_PART = 200
+GROUPS_A_PROCESS = 3000  # a process takes about as long to start as to compute half of these
 
 ROWS = pl.Schema(
     {
@@ -85,45 +96,99 @@ class _Group:
     anchor: KnownItem | None = None
 
 
+_Block = tuple[list[dict[str, object]], Floats]  # some groups, and their rows' features
+
+
 def build_table(data: Dataset) -> TrainingTable:
     histories = data.searches.histories
-    cascades = [data.cascade_with(history) for history in histories]
-    layout = compute_features(cascades[-1].retriever.gather(""), histories[-1], "general", data.features)
+    layout = compute_features(
+        data.cascade_with(histories[-1]).retriever.gather(""), histories[-1], "general", data.features
+    )
     if len(set(layout.names)) < len(layout.names):
         twice = next(name for name in layout.names if layout.names.count(name) > 1)
         raise InputError(f"Two features are called {twice}. Rename the one in training.feature_modules.")
 
+    groups = _groups(data)
+    parts = in_parts(groups, GROUPS_A_PART)
+    shared = _Shared(histories, data.past, data.splits, layout.names)
+    here = _Tabulator(shared, [data.cascade_with(history) for history in histories], data.features)
     rows: list[dict[str, object]] = []
     blocks = [layout.values]
-    for group in track(_groups(data), "Computing features"):
-        today = replay(cascades[group.period], replace(group.request, moment=None), data.past)
-        random = np.random.default_rng(data.splits.draw(group.key, Purpose.GATE))
-        indices = _chosen(today, group, random)
-        grades = group.grades
-        if group.anchor:
-            indices, grades = _anchored(today, indices, group.anchor)
-        results = _versions(group, [today.ids[i] for i in indices])
-        if len(results) < 2:
-            continue
-        results = [results[i] for i in random.permutation(len(results))]  # LightGBM breaks ties by row order
-        blocks.append(_features(today, group, results, histories[group.period], layout, data))
-        rows.append(
-            {
-                "group": len(rows),
-                "key": group.key,
-                "scoped_key": group.scoped_key,
-                "query": group.request.query,
-                "source": group.source,
-                "period": group.period,
-                "stretch": group.stretch,
-                "fold": data.splits.gate_fold(group.key),
-                "doc_id": [result.doc_id for result in results],
-                "doc_version": [result.version for result in results],
-                "grade": [grades.get(result.doc_id, 0.0) for result in results],
-            }
-        )
-    frame = pl.DataFrame(rows, ROWS).explode("doc_id", "doc_version", "grade").with_row_index("row")
+    with _table_workers(here, data, len(groups)) as tabulate:
+        for its_rows, values in track(tabulate(parts), "Computing features", len(parts)):
+            rows += its_rows
+            blocks.append(values)
+    numbered = [row | {"group": number} for number, row in enumerate(rows)]
+    frame = pl.DataFrame(numbered, ROWS).explode("doc_id", "doc_version", "grade").with_row_index("row")
     return TrainingTable(frame, replace(layout, values=np.concatenate(blocks)))
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What every part of the table needs, and can be sent as it is."""
+
+    histories: Sequence[History]
+    past: PastValues
+    splits: Splits
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Tabulator:
+    shared: _Shared
+    cascades: list[Cascade]  # by period
+    features: FeatureSet
+
+    def __call__(self, groups: Sequence[_Group]) -> _Block:
+        splits = self.shared.splits
+        rows: list[dict[str, object]] = []
+        blocks: list[Floats] = [np.zeros((0, len(self.shared.names)), np.float32)]
+        for group in groups:
+            today = replay(self.cascades[group.period], replace(group.request, moment=None), self.shared.past)
+            random = np.random.default_rng(splits.draw(group.key, Purpose.GATE))
+            indices = _chosen(today, group, random)
+            grades = group.grades
+            if group.anchor:
+                indices, grades = _anchored(today, indices, group.anchor)
+            results = _versions(group, [today.ids[i] for i in indices])
+            if len(results) < 2:
+                continue
+            results = [results[i] for i in random.permutation(len(results))]  # LightGBM breaks ties by row order
+            blocks.append(_features(today, group, results, self.shared, self.features))
+            rows.append(
+                {
+                    "key": group.key,
+                    "scoped_key": group.scoped_key,
+                    "query": group.request.query,
+                    "source": group.source,
+                    "period": group.period,
+                    "stretch": group.stretch,
+                    "fold": splits.gate_fold(group.key),
+                    "doc_id": [result.doc_id for result in results],
+                    "doc_version": [result.version for result in results],
+                    "grade": [grades.get(result.doc_id, 0.0) for result in results],
+                }
+            )
+        return rows, np.concatenate(blocks)
+
+
+def _table_workers(
+    here: _Tabulator, data: Dataset, groups: int
+) -> AbstractContextManager[MapParts[Sequence[_Group], _Block]]:
+    cascade = PortableCascade.of(data)
+    try:
+        portable = Portable(partial(_start_tabulator, here.shared, cascade), cascade.files())
+    except DamagedError:
+        note("Edits have replaced the index that is being learnt, so only this process can compute its features")
+        return nullcontext(partial(map, here))
+    return workers(here, portable, data.cascade.settings.compute.ray, processes=groups // GROUPS_A_PROCESS)
+
+
+def _start_tabulator(shared: _Shared, portable: PortableCascade, locate: Locate) -> _Tabulator:
+    cascade = portable.open_cascade(locate)
+    tuned = portable.open_tuned(locate).blind
+    cascades = [with_history(cascade, history, tuned) for history in shared.histories]
+    return _Tabulator(shared, cascades, portable.open_features(locate))
 
 
 def _groups(data: Dataset) -> list[_Group]:
@@ -200,17 +265,15 @@ def _versions(group: _Group, ids: list[str]) -> list[_Shown]:
     return list(versions.values())[:MAX_SHOWN] + [_Shown(doc_id, -1, None, False) for doc_id in sorted(unshown)]
 
 
-def _features(
-    today: Candidates, group: _Group, results: list[_Shown], history: History, layout: FeatureMatrix, data: Dataset
-) -> Floats:
-    values = np.empty((len(results), len(layout.names)), np.float32)
+def _features(today: Candidates, group: _Group, results: list[_Shown], shared: _Shared, features: FeatureSet) -> Floats:
+    values = np.empty((len(results), len(shared.names)), np.float32)
     indices = np.array([today.indices[result.doc_id] for result in results])
     moments = [result.moment or group.request.moment for result in results]
     matrix = computed_for = None
     for moment in dict.fromkeys(moments):
-        then = today.as_of(moment, data.past)
+        then = today.as_of(moment, shared.past)
         if matrix is None or then is not computed_for:
-            matrix = compute_features(then, history, "general", data.features).select(layout.names)
+            matrix = compute_features(then, shared.histories[group.period], "general", features).select(shared.names)
             computed_for = then
         rows = np.array([each == moment for each in moments])
         values[rows] = matrix[indices[rows]]

@@ -1,12 +1,13 @@
 """Which logged results are worth learning from."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from ltr.features.events.bots import VISITOR_IDS, is_bot, searches_too_often, somebody
+from ltr.features.events.schema import CLOCK_SLACK
 from ltr.features.events.search_identity import fingerprints_of
 from ltr.features.events.shown import DEEPEST_POSITION
 from ltr.index.interface import Index
@@ -62,7 +63,7 @@ def usable_traffic(impressions: pl.DataFrame, index: Index, learnt: Ints, new_fr
     searches = searches.with_columns(fingerprint=fingerprints, new=new, bot=is_bot(pages) | _floods(searches))
     people = searches.filter(~pl.col("bot"))
     odd, usual = _odd_stretches(without_crowd(people).filter(~pl.col("click_only")))
-    repeats = _repeats(people)
+    repeats = repeated_searches(people)
     searches = searches.with_columns(odd=pl.col("search").is_in(odd.implode()))
     kept = searches.filter(~pl.col("bot"), ~pl.col("odd"), ~pl.col("search").is_in(repeats.implode()))
     shown = with_slots(impressions.join(kept.select("search", "new"), "search", maintain_order="left"))
@@ -89,6 +90,23 @@ def without_crowd(searches: pl.DataFrame) -> pl.DataFrame:
     return others if others.height >= STRETCH_SEARCHES else searches
 
 
+def without_the_future(impressions: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """From a host with a wrong clock. One such event would make every other look old."""
+    latest = datetime.now(UTC) + CLOCK_SLACK
+    is_future = pl.col("timestamp") > latest
+    acted_at = pl.when(pl.col("acted_at") > latest).then("timestamp").otherwise("acted_at")
+    kept = impressions.filter(~is_future).with_columns(acted_at=acted_at)
+    return kept, impressions.filter(is_future)["search"].n_unique()
+
+
+def in_odd_stretches(times: pl.Series, traffic: Traffic) -> pl.Series:
+    """For searches that a sampled `traffic` lacks: whether its search before them, or the one after, was odd."""
+    judged = without_crowd(traffic.searches.filter(~pl.col("bot"))).filter(~pl.col("click_only"))
+    is_odd = np.pad(judged["odd"].to_numpy(), 1)
+    after = judged["timestamp"].search_sorted(times).to_numpy().astype(np.int64) + 1
+    return pl.Series(is_odd[after - 1] | is_odd[after])
+
+
 def _floods(searches: pl.DataFrame) -> pl.Series:
     """An address on the internet that searches as often as a bot is one, whatever ids it gives."""
     address = pl.when(~pl.col("address").str.starts_with(LOCAL_ADDRESS)).then("address")
@@ -109,7 +127,7 @@ def _odd_stretches(searches: pl.DataFrame) -> tuple[pl.Series, float]:
     return rated.filter("odd", ~lasting | (pl.col("rate") == 0))["search"], usual
 
 
-def _repeats(searches: pl.DataFrame) -> pl.Series:
+def repeated_searches(searches: pl.DataFrame) -> pl.Series:
     named = searches.with_columns(visitor=pl.coalesce(map(somebody, VISITOR_IDS))).drop_nulls("visitor")
     # Where a few ids share all the searches, they name callers, not people. A list with no query is no repeat.
     usual = named.group_by("visitor").len()["len"].quantile(0.5, "lower") or 0

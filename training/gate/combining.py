@@ -40,7 +40,8 @@ def combine(parts: Mapping[Task, Judged], incumbent: Incumbent, signature: Signa
     lists = new.get(LISTS, kept)
     if live and (searches is live or (lists is live and live.lists)):
         signature = _with_closed_columns(signature, live.manifest.signature)
-    manifest = searches.manifest.model_copy(update={"created": now, "signature": signature})
+    is_sampled = searches.manifest.is_sampled or lists.manifest.is_sampled
+    manifest = searches.manifest.model_copy(update={"created": now, "signature": signature, "is_sampled": is_sampled})
     sources = replace(searches.sources, lists=lists.sources.lists)
     return Judged(verdict, replace(searches, manifest=manifest, lists=lists.lists, sources=sources))
 

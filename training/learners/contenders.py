@@ -178,7 +178,8 @@ def _search_model(data: Dataset, trees: LambdaMart | None = None, blend: Blend |
 
 
 def _manifest(data: Dataset) -> ModelManifest:
-    return ModelManifest(created=datetime.now(UTC), signature=data.cascade.retriever.index.signature)
+    signature = data.cascade.retriever.index.signature
+    return ModelManifest(created=datetime.now(UTC), signature=signature, is_sampled=data.summary.is_sampled)
 
 
 def _fingerprints(data: Dataset, which: pl.Expr) -> Ints:

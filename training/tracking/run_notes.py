@@ -7,8 +7,11 @@ from ltr.training.data.dataset import Dataset
 from ltr.training.learners.contenders import SearchTrees
 
 _LEFT_OUT = {
-    "unsampled_searches": "searches, most of them for frequent queries, to keep within training.max_searches",
-    "unsampled_queries": "queries, chosen evenly, to keep within 50,000",
+    "unsampled_searches": "searches from the labels, mostly of frequent queries, to keep within training.max_searches",
+    "unsampled_queries": "queries from the labels, chosen evenly, to keep within 50,000",
+    "uncounted_rare_searches": "searches from the counters, whose queries are neither learnt nor among the top 100,000",
+    "uncounted_click_only_searches": "searches from the counters, which list only their clicks and were not sampled",
+    "uncounted_unusable_searches": "searches from the counters, by the rules that filter the sample",
     "tuned_queries": "queries from the trees' rows and the gate, since the encoder was tuned on them",
     "future_searches": "searches that are dated in the future",
     "browsers_lists": "reranks and filters by id without the admin key, which may never have been shown; send it",
@@ -35,7 +38,7 @@ _ADJUSTS_FOR: dict[Subject, str] = {
 
 def left_out(data: Dataset) -> list[str]:
     counts = data.summary.counts
-    notes = [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts[name]]
+    notes = [f"left out {counts[name]:,} {what}" for name, what in _LEFT_OUT.items() if counts.get(name)]
     engine = data.summary.old_engine
     if engine and engine.obstacle:
         notes.append(_unusable_clicks(data))
