@@ -24,6 +24,7 @@ from ltr.training.gate.contest import LISTS, SEARCHES, Incumbent, hold_contest, 
 from ltr.training.gate.fallback import drop_losing_cross_encoder
 from ltr.training.learners.tree_search import Tuning
 from ltr.training.run import Run
+from ltr.training.shortcuts import choices_to_keep, is_worth_refitting
 from ltr.training.tracking.run_notes import why_nothing_to_learn
 from ltr.training.tracking.run_report import Fitted, held_out_summary, log_trial
 from ltr.training.trained import Trained
@@ -47,8 +48,11 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         objection = objection_of(checks)
         if (objection and unattended) or not (SEARCHES.has_data(data) or LISTS.has_data(data)):
             return run.record(data, checks, partial(Fitted.refusal, objection or why_nothing_to_learn(data)))
-        tuning = Tuning(tuning_trials, partial(log_trial, run.tracker))
-        return run.record(data, checks, partial(fit_and_judge, data, incumbent, tuning, objection))
+        kept = choices_to_keep(data, incumbent) if unattended else None
+        tuning = Tuning(tuning_trials, partial(log_trial, run.tracker), kept)
+        return run.record(
+            data, checks, partial(fit_and_judge, data, incumbent, tuning, objection, unattended=unattended)
+        )
 
 
 def _load(workspace: Workspace, scratch: Path) -> tuple[Dataset, Incumbent]:
@@ -81,10 +85,15 @@ def _data_and_incumbent(workspace: Workspace, serving: Cascade, cascade: Cascade
     return load(cascade), Incumbent(serving, live, is_outdated=True, data=on_live_index)
 
 
-def fit_and_judge(data: Dataset, incumbent: Incumbent, tuning: Tuning, objection: str = "") -> Fitted:
+def fit_and_judge(
+    data: Dataset, incumbent: Incumbent, tuning: Tuning, objection: str = "", *, unattended: bool = False
+) -> Fitted:
     results = {task: hold_contest(task, data, incumbent, tuning) for task in (SEARCHES, LISTS) if task.has_data(data)}
     note("Fitting on all the data")
-    parts = {task: Judged(each.verdict, each.winner.final() if each.winner else None) for task, each in results.items()}
+    parts = {}
+    for task, result in results.items():
+        refit = not unattended or is_worth_refitting(data, result.verdict)
+        parts[task] = Judged(result.verdict, result.winner.final(refit=refit) if result.winner else None)
     summary = held_out_summary(data, results[SEARCHES]) if SEARCHES in results else None
     if (searches := parts.get(SEARCHES)) and searches.model:
         gated = probe_final(searches.model, searches.verdict, data) if searches.verdict.passed else searches.verdict

@@ -30,6 +30,14 @@ PROFILE = "profile.parquet"
 ModelKind = Literal["lambdamart", "blend"]
 
 
+class Choices(BaseModel, frozen=True):
+    """What validation queries chose for the trees for searches. Later nights may keep them."""
+
+    clicks_until: datetime | None  # of the data that they were chosen on
+    correction: str | None  # of the click model
+    trees: dict[str, int | float]  # under LightGBM's names
+
+
 class ModelManifest(BaseModel, frozen=True):
     format: Literal[1, 2] = 2
     created: datetime
@@ -42,6 +50,7 @@ class ModelManifest(BaseModel, frozen=True):
     tuned_for_trees: bool = True
     calibration: Calibration = Calibration()  # of a reply's confidence
     judgments: str | None = None  # the version that it learnt from
+    choices: Choices | None = None
     is_sampled: bool = False  # its counters then hold searches that its sources do not name
     passed: bool = False  # the gate's verdict, and its reason
     reason: str = ""

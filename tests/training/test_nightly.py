@@ -9,15 +9,23 @@ import mlflow
 import polars as pl
 import pytest
 
+from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog, by_query_key
 from ltr.features.lifecycle.experiments import start_experiment
 from ltr.features.lifecycle.models import list_models
 from ltr.features.lifecycle.status import read_status
-from ltr.features.model.assembly import assemble
+from ltr.features.model.assembly import assemble, live_model, with_model
+from ltr.features.model.model import Model
 from ltr.releases import promote, read_release, resume, roll_back
+from ltr.training.data.dataset import load_dataset
 from ltr.training.data.judged import judged_queries
+from ltr.training.gate.contest import Incumbent
+from ltr.training.gate.gate import Verdict
 from ltr.training.gate.held_out import Lineup
+from ltr.training.learners import contenders
+from ltr.training.learners.lambdamart import fit_trees
 from ltr.training.nightly import run_nightly
+from ltr.training.shortcuts import choices_to_keep, is_worth_refitting
 from ltr.training.tracking.tracking import Tracker
 
 pytestmark = pytest.mark.slow
@@ -88,6 +96,33 @@ def test_prices_that_changed_their_unit_are_pointed_out(champion_shop, copy_of, 
     pl.read_csv(workspace.catalog).with_columns(pl.col("price") * 100).write_csv(workspace.catalog)
     night_of(workspace, day_of_clicks(workspace, 1, 400))
     assert "drifted, most of all value.price" in read_status(workspace).warnings[0]
+
+
+def test_a_small_night_keeps_the_choices_and_stores_the_judged_trees_with_all_the_clicks(
+    champion_shop, copy_of, day_of_clicks, monkeypatch
+):
+    workspace = copy_of(champion_shop)
+    live = Model.read(workspace.models / read_release(workspace).model)
+    fitted = []
+    monkeypatch.setattr(contenders, "fit_trees", lambda *given: fitted.append(fit_trees(*given)) or fitted[-1])
+    monkeypatch.setattr(contenders, "TreeSearch", None)
+    monkeypatch.setattr(contenders, "MAX_QUERIES_FOR_BLEND", 0)
+    log = day_of_clicks(workspace, 1, 130)
+    stored = Model.read(workspace.models / night_of(workspace, log).model)
+    assert [booster.model_to_string() for booster, _ in fitted] == [stored.trees.general.text]
+    assert stored.manifest.choices == live.manifest.choices is not None
+    assert stored.trees.history.until > EventLog(workspace.events).search_times().max()
+
+
+def test_choices_are_made_again_and_passed_trees_refitted_once_much_is_new(champion_shop, copy_of, day_of_clicks):
+    workspace = copy_of(champion_shop)
+    day_of_clicks(workspace, 1, 1000).write_csv(workspace.root / "logs" / "1.csv")
+    ingest(workspace, [workspace.root / "logs" / "1.csv"])
+    serving = assemble(workspace)
+    live = live_model(workspace, serving)
+    data = load_dataset(workspace, with_model(serving, None), live)
+    assert choices_to_keep(data, Incumbent(serving, live)) is None
+    assert [is_worth_refitting(data, Verdict(passed=each, reason="")) for each in (True, False)] == [True, False]
 
 
 def test_with_nothing_new_it_does_nothing_and_loads_no_mlflow(champion_shop, copy_of):

@@ -54,6 +54,7 @@ class DataSummary:
     profile: pl.DataFrame  # of the queries' features, to measure drift against
     bands: dict[str, Band]
     old_engine: OldEngine | None  # as guessed for click-only searches
+    search_times: pl.Series  # of all the window, sampled or not
     is_sampled: bool  # its counters then hold searches that `traffic` lacks
 
 
@@ -195,6 +196,7 @@ def load_dataset(
         profile=profile_of(search_log.shown.unique("search", maintain_order=True)["query"], cascade.retriever),
         bands=traffic_bands(logged),
         old_engine=old_engine,
+        search_times=logged["timestamp"],
         is_sampled=is_sampled,
     )
     clicks_by_document = dict(searches.group_by("doc_id").agg(pl.sum("clicked")).iter_rows())

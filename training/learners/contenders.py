@@ -3,13 +3,14 @@
 Each is first fitted without the held-out data, for the gate to judge, and then on everything, to serve.
 """
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Final, Protocol
 
 import numpy as np
 import polars as pl
 
-from ltr.features.model.model import Model, ModelManifest, Sources
+from ltr.features.model.model import Choices, Model, ModelManifest, Sources
 from ltr.features.model.trees import LambdaMart, Stage
 from ltr.ranking.fusion import Blend
 from ltr.runtime.arrays import Flags, Ints
@@ -18,12 +19,12 @@ from ltr.training.data.click_log import HELD_OUT
 from ltr.training.data.dataset import Dataset
 from ltr.training.data.pages import PageTable, draw_adjustable_pages, draw_pages
 from ltr.training.data.table import TrainingTable, build_table
-from ltr.training.labels.click_model import ClickModel, Views
+from ltr.training.labels.click_model import CORRECTIONS, ClickModel, Views
 from ltr.training.labels.labels import Labels, count_unlabelled_clicks, make_labels
 from ltr.training.learners.blend_search import BlendSearch
-from ltr.training.learners.lambdamart import LabelledRows, fit_trees
+from ltr.training.learners.lambdamart import LabelledRows, TreeSettings, fit_trees
 from ltr.training.learners.page_trees import MIN_PAGES, PageLearner
-from ltr.training.learners.tree_search import TreeSearch, Tuning
+from ltr.training.learners.tree_search import TreeSearch, Trial, Tuning
 
 TREES: Final = "lambdamart"
 TUNED_BLEND = "tuned_blend"
@@ -44,7 +45,8 @@ class Contender(Protocol):
     def challenger(self, fold: int) -> Model:
         """Blind to the held-out clicks, and to the grades of the judged queries in `fold`."""
 
-    def final(self) -> Model: ...
+    def final(self, *, refit: bool = True) -> Model:
+        """With counters from all the data. Without `refit`, it may keep the first challenger's trees."""
 
 
 class UnlearnableError(Exception):
@@ -84,39 +86,60 @@ class SearchTrees:
         self.unlabelled_clicks = count_unlabelled_clicks(table, data.searches.shown)
         if data.searches:
             note("Fitting the click model")
-        self.labels = make_labels(table, data.searches.learning, data.splits, data.cascade.settings.worth)
+        kept = tuning.kept
+        correction = next((each for each in CORRECTIONS if kept and each == kept.correction), None)
+        self.labels = make_labels(table, data.searches.learning, data.splits, data.cascade.settings.worth, correction)
         self.click_model = self.labels.click_model
-        search = TreeSearch(table, self.labels, self._rows_without(0), data.splits)
-        # Where every fold takes a turn at the gate, no query is left to choose settings on.
-        self.chosen = search.smallest() if len(gate_folds(data, tuning)) > 1 else search.run(tuning)
+        self.chosen = Trial(TreeSettings.model_validate(kept.trees), np.zeros(0), {}) if kept else self._choose(tuning)
+        self._choices = kept or Choices(
+            clicks_until=data.searches.histories[-1].until,
+            correction=self.click_model.correction if self.click_model else None,
+            trees=self.chosen.settings.model_dump(),
+        )
+        self._judged: dict[int, Stage] = {}  # by fold
         self._pages = None
         pages = draw_adjustable_pages(data.searches.shown, MAX_PAGES, data.cascade)
         if self.click_model and len(pages) >= MIN_PAGES:
             self._pages = PageLearner(PageTable.build(pages, data.searches, data), self.click_model, data.splits)
 
     def challenger(self, fold: int) -> Model:
-        return self._fit(self.labels, self._rows_without(fold), final=False)
+        return self._model(self._blind_to(fold), final=False)
 
-    def final(self) -> Model:
+    def final(self, *, refit: bool = True) -> Model:
+        if not refit:
+            return self._model(self._blind_to(0), final=True)
         correction = self.click_model.correction if self.click_model else None
         data = self._data
         labels = make_labels(self.table, data.searches.shown, data.splits, data.cascade.settings.worth, correction)
-        return self._fit(labels, np.ones(self.table.rows.height, bool), final=True)
+        return self._model(self._fit(labels, np.ones(self.table.rows.height, bool)), final=True)
+
+    def _choose(self, tuning: Tuning) -> Trial:
+        search = TreeSearch(self.table, self.labels, self._rows_without(0), self._data.splits)
+        # Where every fold takes a turn at the gate, no query is left to choose settings on.
+        return search.smallest() if len(gate_folds(self._data, tuning)) > 1 else search.run(tuning)
+
+    def _blind_to(self, fold: int) -> Stage:
+        if fold not in self._judged:
+            self._judged[fold] = self._fit(self.labels, self._rows_without(fold))
+        return self._judged[fold]
 
     def _rows_without(self, fold: int) -> Flags:
         source = pl.col("source")
         held_out = pl.when(source == "clicks").then(pl.col("period") == HELD_OUT).otherwise(pl.col("fold") == fold)
         return self.table.rows.select(~held_out | (source == "anchor")).to_series().to_numpy()
 
-    def _fit(self, labels: Labels, rows: Flags, *, final: bool) -> Model:
-        data = self._data
+    def _fit(self, labels: Labels, rows: Flags) -> Stage:
         labelled = LabelledRows(self.table.features, self.table.rows["group"].to_numpy(), labels.gains)
-        booster, _ = fit_trees(labelled, rows, self.chosen.settings, data.splits.seed)
-        history = data.searches.histories[-1 if final else HELD_OUT]
-        trees = LambdaMart(Stage.of(booster, self.table.features), history, features=data.features)
+        booster, _ = fit_trees(labelled, rows, self.chosen.settings, self._data.splits.seed)
+        return Stage.of(booster, self.table.features)
+
+    def _model(self, general: Stage, *, final: bool) -> Model:
+        data = self._data
+        trees = LambdaMart(general, data.searches.histories[-1 if final else HELD_OUT], features=data.features)
         if self._pages:
             trees = self._pages.adjusted(trees, final=final)
-        return _search_model(data, trees=trees, final=final)
+        model = _search_model(data, trees=trees, final=final)
+        return replace(model, manifest=model.manifest.model_copy(update={"choices": self._choices}))
 
 
 class TunedBlend:
@@ -129,7 +152,7 @@ class TunedBlend:
     def challenger(self, fold: int) -> Model:
         return _search_model(self._data, blend=self._search.best(without_fold=fold), final=False)
 
-    def final(self) -> Model:
+    def final(self, *, refit: bool = True) -> Model:
         return _search_model(self._data, blend=self._search.best(), final=True)
 
 
@@ -153,7 +176,7 @@ class ListTrees:
     def challenger(self, fold: int) -> Model:
         return self._fit(final=False)
 
-    def final(self) -> Model:
+    def final(self, *, refit: bool = True) -> Model:
         return self._fit(final=True)
 
     def _fit(self, *, final: bool) -> Model:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ltr.features.model.model import Choices
 from ltr.measures.metrics import FIRST_PAGE, ndcg_by_query, ranks_by_query
 from ltr.measures.statistics import Estimate
 from ltr.runtime.arrays import Flags, Floats, Ints, sums_by
@@ -35,6 +36,7 @@ class Trial:
 class Tuning:
     trials: int = 0  # of Optuna's, beside the presets
     on_trial: Callable[[Trial], None] = lambda trial: None
+    kept: Choices | None = None  # an earlier training's, in place of any search
 
 
 class TreeSearch:
