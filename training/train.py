@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from ltr.features.model.assembly import assemble, cascade_to_learn_on, live_mode
 from ltr.index.build.switching import unstage_tuned_index
 from ltr.ranking.cascade import Cascade
 from ltr.runtime.progress import note
-from ltr.storage.atomic import scratch_folder
+from ltr.storage.atomic import scratch_folder, sweep
 from ltr.training.data.checks import check_data, objection_of
 from ltr.training.data.dataset import Dataset, load_dataset, require_events
 from ltr.training.distillation.distil import distil, is_first_day
@@ -32,11 +32,12 @@ from ltr.workspace import Workspace
 
 # Held-out searches that are new to an outdated model. Fewer cannot show a tie with it, so the usual share is held out.
 LEAST_TO_SHOW_A_TIE = 500
+SCRATCH = "training"
 
 
 def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = False) -> Trained:
     """After a failed check of the data, a person still gets a model to look at; an `unattended` run stops."""
-    with workspace.writing(), scratch_folder(workspace.models) as scratch:
+    with workspace.writing(), _scratch(workspace) as scratch:
         unstage_tuned_index(workspace)
         run = Run(workspace)
         data, incumbent = _load(workspace, scratch)
@@ -53,6 +54,11 @@ def train(workspace: Workspace, tuning_trials: int = 0, *, unattended: bool = Fa
         return run.record(
             data, checks, partial(fit_and_judge, data, incumbent, tuning, objection, unattended=unattended)
         )
+
+
+def _scratch(workspace: Workspace) -> AbstractContextManager[Path]:
+    sweep(workspace.state, SCRATCH)  # what a killed training left
+    return scratch_folder(workspace.state, SCRATCH)
 
 
 def _load(workspace: Workspace, scratch: Path) -> tuple[Dataset, Incumbent]:
