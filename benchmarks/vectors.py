@@ -4,6 +4,8 @@ Each is tuned on 200 real queries and measured on 200 others. The electronics ar
 searched with the games' queries, which come from the same shop.
 """
 
+import csv
+import gzip
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks.speed.measures import Bench
 from benchmarks.workspaces import WORK, Data, indexed, judgments
 from ltr.features.model.assembly import assemble
-from ltr.files.tables import read_table
 from ltr.index.embedded.segments.codes import CHECKED_DEPTH, WANTED_RECALL_WITH_CELLS, Codes, batches, write_codes
 from ltr.index.embedded.segments.vectors import cosines_of
 from ltr.runtime.arrays import Flags, Floats, Ints
@@ -63,8 +64,9 @@ def _vectors_and_queries(name: str, data: Path, work: Path) -> tuple[Floats, Flo
         texts = judgments(data / "hardware", "train")["query"]
     encoder = assemble(workspace).retriever.encoder
     if name == "electronics":
-        names = read_table(data / name / "catalog.csv.gz").text("name").drop_nulls().unique().sort()
-        vectors = encoder.encode_passages(names.to_list()).astype(np.float16)
+        with gzip.open(data / name / "catalog.csv.gz", "rt", encoding="utf-8") as file:  # a few rows are ragged
+            names = sorted({row["name"] for row in csv.DictReader(file) if row["name"]})
+        vectors = encoder.encode_passages(names).astype(np.float16)
         texts = pl.read_csv(data / "games" / "clicks.csv.gz", infer_schema=False)["query"]
     else:
         vectors = _stored(workspace)

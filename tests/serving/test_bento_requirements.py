@@ -23,6 +23,7 @@ NEVER_RUN = {
     ("ltr.neural.network", "ltr.neural.original"),  # `ltr bento` refuses a model that needs it
     ("ltr.neural.bulk", "sentence_transformers"),  # for a GPU
     ("ltr.index.cluster.client", "botocore"),  # added by --with
+    ("ltr.runtime.ray_tasks", "ray"),  # a service's edits never use it
     ("ltr.files.workbooks", "openpyxl"),  # a service reads no catalog
 }
 
