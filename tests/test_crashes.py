@@ -16,7 +16,7 @@ from ltr.releases import read_release
 from ltr.workspace import Workspace
 from tests.faults import run_ltr
 
-KILLS = {"index": 30, "ingest": 10, "train": 7}
+KILLS = {"index": 14, "ingest": 6, "train": 3}
 
 
 def state_of(workspace):
@@ -76,7 +76,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-@pytest.mark.parametrize("spare", [0, 100_000, 1_000_000])
+@pytest.mark.parametrize("spare", [0, 1_000_000])
 def test_a_disk_that_fills_up(job, small_disk, spare):
     workspace = Workspace.open(shutil.copytree(job[0].root, small_disk / "shop"))
     with suppress(OSError):

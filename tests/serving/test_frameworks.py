@@ -34,7 +34,7 @@ def address(make_workspace, serve):
         columns={"title": "title", "text": "text", "url": "stored"},
         neural=True,
         models={"cross_encoder_budget_ms": 2000},
-        api={"fields": ["title", "text", "url"]},
+        api={"fields": ["title", "url"], "snippet": "text"},
     )
     with serve(workspace, workers=1, LTR_ADMIN_KEY=KEY, LTR_PUBLIC_KEY="public") as service:
         yield str(service.client.base_url).rstrip("/")
