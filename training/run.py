@@ -53,7 +53,8 @@ class Run:
             model = fitted.outcome.model
             if model:
                 model = _named(model, version, verdict, run_id, tracker.experiment_id)
-                model = _calibrated(model, calibrate(data, EventLog(workspace.events).judgments()))
+                if verdict.passed:
+                    model = _calibrated(model, calibrate(data, EventLog(workspace.events).judgments()))
                 notes += unlabelled(fitted.trees) + what_it_uses(model)
                 metrics |= log_result(tracker, data, fitted, model, notes)
                 # Registered while staged: if MLflow fails, the workspace is as it was.

@@ -148,8 +148,7 @@ def _result_of(ray: Any, reference: Any, address: str) -> Any:
 
 
 def _clean_up(ray: Any, job: str, unfinished: Sequence[Any], *, has_files: bool) -> None:
-    for reference in unfinished:
-        ray.cancel(reference)
+    """No task is cancelled, since Ray 2.61 ends this process if one finishes just as it is."""
     if not has_files:
         return
     if unfinished:  # one that is still running could write the folder again
