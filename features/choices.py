@@ -6,10 +6,11 @@ from itertools import repeat
 
 import numpy as np
 
-from ltr.features.history import NEIGHBOURS, History, PairRecord
+from ltr.features.history import NEIGHBOURS, History, PairRecord, Votes
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.legs.leg import IdList, Leg, ScopedQuery
-from ltr.runtime.arrays import Floats, Ints, best_first, sums_by
+from ltr.runtime.arrays import Floats, Ints
+from ltr.runtime.kernels import kernel
 from ltr.text.query import query_key
 
 CLICKS = "clicks"
@@ -21,7 +22,7 @@ UNRELATED_COSINE = 0.5
 LEAST_LIKENESS = 0.2  # random letters reach this for about one query in fifty
 SHARPNESS = 6  # a query that is 0.89 alike counts half as much as the query itself
 TRAFFIC_POWER = 0.5  # a query with four times the votes counts twice as much
-PRIOR_WEIGHT = 1  # keeps a share low while the evidence is thin
+PRIOR_WEIGHT = 1.0  # keeps a share low while the evidence is thin
 _ROUNDING = 1e-3
 
 
@@ -54,19 +55,9 @@ class ChoiceLeg:
 
     def _count_votes(self, key: str, vector: bytes | None) -> _Chosen:
         queries, likeness = self._alike(key, None if vector is None else np.frombuffer(vector, np.float32))
-        votes = self._record.votes_of(queries)
-        totals = sums_by(votes.query, votes.votes, len(queries))
-        weights = likeness**SHARPNESS * totals**TRAFFIC_POWER
-        documents, column = np.unique_inverse(votes.document)
-        weighted = weights[votes.query] * votes.votes / totals[votes.query]
-        shares = sums_by(column, weighted) / (weights.sum() + PRIOR_WEIGHT)
-        # No visitor adds more than 1 to a document, over all queries.
-        visitors = sums_by(column, votes.visitors)
-        is_supported = visitors > self._least_visitors - 1 + _ROUNDING
-        ids = self._record.ids_of(documents[is_supported])
-        shares = shares[is_supported]
-        best = best_first(shares)[:DEPTH].tolist()
-        return _Chosen(dict(zip(ids, shares.tolist(), strict=True)), [ids[i] for i in best])
+        documents, shares = _shares(self._record.votes, queries, likeness, self._least_visitors)
+        ids = self._record.ids_of(documents)
+        return _Chosen(dict(zip(ids, shares.tolist(), strict=True)), ids[:DEPTH])
 
     def _alike(self, key: str, vector: Floats | None) -> tuple[Ints, Floats]:
         record = self._record
@@ -74,16 +65,39 @@ class ChoiceLeg:
         own = record.number_of(key)
         by_meaning, cosines = record.nearest(vector, own)
         by_spelling, spelt_alike = record.spellings.nearest(key, NEIGHBOURS)
-        queries = np.concatenate([by_meaning, by_spelling])
-        likeness = np.concatenate([(cosines - UNRELATED_COSINE) / (1 - UNRELATED_COSINE), spelt_alike]).clip(max=1)
-        kept = (likeness >= LEAST_LIKENESS) & (queries != own)
-        queries, likeness = queries[kept], likeness[kept]
-        if self._counts_own_query and own >= 0:
-            queries = np.append(queries, own)
-            likeness = np.append(likeness, 1.0)
-        order = best_first(likeness)
-        distinct, first = np.unique(queries[order], return_index=True)
-        return distinct, likeness[order][first]
+        likeness_of = {own: 1.0} if self._counts_own_query and own >= 0 else {}
+        meant_alike = (cosines - UNRELATED_COSINE) / (1 - UNRELATED_COSINE)
+        for queries, likenesses in ((by_meaning, meant_alike), (by_spelling, spelt_alike)):
+            for query, likeness in zip(queries.tolist(), likenesses.tolist(), strict=True):
+                if query != own and likeness >= likeness_of.get(query, LEAST_LIKENESS):
+                    likeness_of[query] = min(likeness, 1)
+        return np.fromiter(likeness_of, np.int64), np.fromiter(likeness_of.values(), np.float64)
+
+
+@kernel
+def _shares(votes: Votes, queries: Ints, likeness: Floats, least_visitors: int) -> tuple[Ints, Floats]:
+    """The documents that enough visitors chose, by their share of the queries' weighted votes, the greatest first."""
+    weighted = {}
+    visitors = {}  # no visitor adds more than 1 to a document, over all queries
+    all_weights = PRIOR_WEIGHT
+    for number, query in enumerate(queries):
+        first, end = votes.offsets[query], votes.offsets[query + 1]
+        total = votes.votes[first:end].sum()
+        weight = likeness[number] ** SHARPNESS * total**TRAFFIC_POWER
+        all_weights += weight
+        for pair in range(first, end):
+            if votes.votes[pair] > 0:
+                document = votes.document[pair]
+                if document not in weighted:
+                    weighted[document] = 0.0
+                    visitors[document] = 0.0
+                weighted[document] += weight * votes.votes[pair] / total
+                visitors[document] += votes.visitors[pair]
+    supported = np.array([each for each in visitors if visitors[each] > least_visitors - 1 + _ROUNDING], np.int64)
+    documents = np.sort(supported)  # so that ties go by number
+    shares = np.array([weighted[each] / all_weights for each in documents], np.float64)
+    order = np.argsort(-shares, kind="mergesort")
+    return documents[order], shares[order]
 
 
 def legs_of(history: History) -> list[Leg]:

@@ -7,13 +7,13 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from ltr.features.spellings import Spellings
-from ltr.runtime.arrays import Floats, Ints, safe_divide, spans
+from ltr.runtime.arrays import Floats, Ints, safe_divide
 from ltr.runtime.kernels import kernel
 from ltr.storage.batches import write_parquet
 
@@ -45,11 +45,10 @@ class Reading:
     closeness: Floats  # [similar query], as cosines, the highest first
 
 
-@dataclass(frozen=True)
-class Votes:
-    """One item for each (query, document) pair with a vote."""
+class Votes(NamedTuple):
+    """By (query, document) pair."""
 
-    query: Ints  # an index into the queries that were asked about
+    offsets: Ints  # where each query's pairs start
     document: Ints
     votes: Floats
     visitors: Floats
@@ -90,7 +89,8 @@ class PairRecord:
         # By document, with a last column of zeros for one that is not known.
         self._totals = np.array([np.bincount(self._document_of, row, len(self._documents) + 1) for row in self._capped])
         self._ids = list(self._documents)
-        self._votes = np.array([pairs[name].to_numpy() for name in VOTES if spellings])
+        votes, visitors = np.array([pairs[name].to_numpy() for name in VOTES]) if spellings else np.zeros((2, 0))
+        self.votes = Votes(self._offsets, self._document_of, votes, visitors)
         self._nearest = lru_cache(64)(self._search)  # a leg asks, and then the features do
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
@@ -144,20 +144,15 @@ class PairRecord:
     def ids_of(self, documents: Ints) -> list[str]:
         return [self._ids[number] for number in documents.tolist()]
 
-    def votes_of(self, queries: Ints) -> Votes:
-        pairs, owners = spans(self._offsets, queries)
-        voted = self._votes[0, pairs] > 0
-        pairs = pairs[voted]
-        return Votes(owners[voted], self._document_of[pairs], self._votes[0, pairs], self._votes[1, pairs])
-
     def nearest(self, vector: Floats | None, but: int = -1) -> tuple[Ints, Floats]:
         """The most similar queries other than `but`, by number, and their cosines."""
         if vector is None or not len(self._vectors):
             return np.zeros(0, np.int64), np.zeros(0)
-        return self._nearest(_quantize(vector[None]).tobytes(), but)
+        return self._nearest(vector.astype(np.float32, copy=False).tobytes(), but)
 
-    def _search(self, codes: bytes, but: int) -> tuple[Ints, Floats]:
-        return _nearest(self._vectors, self._scales, np.frombuffer(codes, np.int8).copy(), but)
+    def _search(self, vector: bytes, but: int) -> tuple[Ints, Floats]:
+        (codes,) = _quantize(np.frombuffer(vector, np.float32)[None])
+        return _nearest(self._vectors, self._scales, codes, but)
 
     def read(self, key: str, vector: Floats | None, ids: list[str]) -> Reading:
         own = self.number_of(key)

@@ -26,7 +26,7 @@ class Spellings:
     def __init__(self, postings: pl.DataFrame) -> None:
         """`postings` is sorted by gram."""
         self.postings = postings
-        self._queries = postings["query"].to_numpy(writable=True)  # or the loop is compiled for both kinds
+        self._queries = postings["query"].to_numpy().astype(np.uint32)  # half as much to read
         self._grams, frequencies = np.unique_counts(postings["gram"].to_numpy())
         self._offsets = np.concatenate([[0], np.cumsum(frequencies)])
         size = postings["query"].n_unique()

@@ -129,7 +129,7 @@ def _rarity_shared(tokens: Tokens, starts: Ints, feedback: Ints, weights: Floats
 
     def index_of(term: int) -> int:
         at = term * _HASH_MULTIPLIER & (size - 1)
-        while terms[at] >= 0 and terms[at] != term:
+        while (terms[at] >= 0) & (terms[at] != term):  # one branch, which is seldom taken
             at = (at + 1) & (size - 1)
         return at
 

@@ -4,12 +4,12 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
-from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from ltr.index import bm25
@@ -36,6 +36,40 @@ class Names:
 
     terms: Mapping[str, int]
     words: Mapping[int, list[str]]
+
+    @cached_property
+    def _letter_sets(self) -> dict[int, Ints]:
+        return {length: _letter_sets(words, length) for length, words in self.words.items()}
+
+    def possibly_near(self, word: str, edits: int) -> list[str]:
+        """An edit adds at most one letter to a word's set of letters, and takes at most one away."""
+        letters = _letter_sets([word], len(word))[0]
+        found: list[str] = []
+        for length in range(len(word) - edits, len(word) + edits + 1):
+            if words := self.words.get(length):
+                found += map(words.__getitem__, _with_like_letters(self._letter_sets[length], letters, edits).tolist())
+        return found
+
+
+def _letter_sets(words: list[str], length: int) -> Ints:
+    """A bit for each letter. All the words have this length."""
+    codes = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32).reshape(len(words), length)
+    sets: Ints = np.bitwise_or.reduce(1 << codes % 32, axis=1)
+    return sets
+
+
+@kernel
+def _with_like_letters(sets: Ints, letters: int, edits: int) -> Ints:
+    """The indices of the sets that have at most `edits` letters more than `letters`, and as many fewer."""
+    is_like = np.empty(len(sets), np.bool_)
+    for number, each in enumerate(sets):
+        added = each & ~letters
+        dropped = letters & ~each
+        for _ in range(edits):  # each round clears the lowest bit
+            added &= added - np.uint32(1)
+            dropped &= dropped - np.uint32(1)
+        is_like[number] = not (added | dropped)
+    return np.flatnonzero(is_like)
 
 
 def read_names(folder: Path, first_number: int) -> Names:
@@ -85,15 +119,10 @@ class Lexicon:
         return self.frequencies[number, :-1].tolist() if number >= 0 else []
 
     def near_words(self, word: str, edits: int) -> list[str]:
-        near = {
-            (distance, len(found), found)
-            for names in self._names
-            for length in range(len(word) - edits, len(word) + edits + 1)
-            for found, distance, _ in process.extract(
-                word, names.words.get(length, ()), scorer=OSA.distance, score_cutoff=edits, limit=None
-            )
-        }
-        return [found for _, _, found in sorted(near) if self.number(whole_term(found)) >= 0][:NEAR_WORDS]
+        possible = {each for names in self._names for each in names.possibly_near(word, edits)}
+        measured = sorted((OSA.distance(word, each), len(each), each) for each in possible)
+        near = [found for distance, _, found in measured if distance <= edits]
+        return [found for found in near if self.number(whole_term(found)) >= 0][:NEAR_WORDS]
 
     def completions(self, beginning: str) -> list[str]:
         found = set()

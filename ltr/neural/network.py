@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from ltr.neural.packed import is_bento
-from ltr.runtime.arrays import Floats, Ints
+from ltr.runtime.arrays import Floats
 
 NetworkKind = Literal["encoder", "cross-encoder", "late-interaction", "sparse"]
 Precision = Literal["int8", "int7", "mixed", "float32", "original"]
@@ -94,13 +94,13 @@ class OnnxNetwork:
     def run(self, text: Text, side: Side = "document", prompt: str | None = None) -> Floats:
         reading = self._manifest.reading(side)
         inputs = self._inputs(text, side, reading.prompt if prompt is None else prompt)
-        wanted = {name: inputs[name] for name in self._input_names[reading.folder]}
+        wanted = {name: np.array([inputs[name]], np.int64) for name in self._input_names[reading.folder]}
         output: Floats = self._sessions[reading.folder].run(None, wanted)[0][0]
         if reading.skipped_tokens:
-            output = output[~np.isin(inputs["ids"][0], reading.skipped_tokens)]
+            output = output[~np.isin(inputs["ids"], reading.skipped_tokens)]
         return np.atleast_1d(output)
 
-    def _inputs(self, text: Text, side: Side, prompt: str) -> dict[str, Ints]:
+    def _inputs(self, text: Text, side: Side, prompt: str) -> dict[str, list[int]]:
         reading = self._manifest.reading(side)
         tokenizer = self._tokenizers[side]
         first, second = (text, None) if isinstance(text, str) else text
@@ -109,13 +109,12 @@ class OnnxNetwork:
         expansion = max(reading.expanded_to - len(ids), 0)
         # A prompt's tokens, but for the closing one, which some models leave out of their pooling.
         prompt_tokens = len(tokenizer.encode(prompt).ids) - 1 if prompt else 0
-        inputs = {
+        return {
             "ids": ids + [reading.expansion_token] * expansion,
             "types": tokens.type_ids + [0] * expansion,
             "mask": [1] * len(ids) + [int(reading.attends_to_expansion)] * expansion,
             "prompt_tokens": [prompt_tokens],
         }
-        return {name: np.array([values], np.int64) for name, values in inputs.items()}
 
 
 def _session(folder: Path) -> onnxruntime.InferenceSession:

@@ -1,6 +1,8 @@
 """Requests and replies, the same from Python, the command line and HTTP."""
 
+import operator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -51,8 +53,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _is_none(value: object) -> bool:
-    return value is None
+_is_none = partial(operator.is_, None)  # called for each hit, so with no frame of Python's
 
 
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]

@@ -153,9 +153,10 @@ class SqliteFile:
         return connection
 
     def _inode(self) -> int | None:
-        with suppress(FileNotFoundError):
+        try:
             return self.path.stat().st_ino
-        return None
+        except FileNotFoundError:
+            return None
 
 
 def format_of(connection: sqlite3.Connection) -> int:

@@ -125,17 +125,14 @@ class Speller:
             return {}
         if not _PLAIN_WORD.fullmatch(word):
             return {}
-        (together,) = self.vocabulary.joint_frequencies([[whole_term(word), *others]])
-        needed = CONTEXT_MULTIPLE * (together + 1)
-        if needed > support:
+        near = self.vocabulary.near_words(word, 1)
+        common = {option for option in near if self.vocabulary.document_frequency(stem(option)) >= CONTEXT_MULTIPLE}
+        options = sorted(common & _sounding_alike(word)) if common else []
+        if not options:
             return {}
-        frequency = self.vocabulary.document_frequency
-        common = {option for option in _sounding_alike(word) if frequency(stem(option)) >= needed}
-        # Reading the vocabulary is slow, but only it knows which of them are words, and may be shown.
-        options = sorted(common.intersection(self.vocabulary.near_words(word, 1))) if common else []
-        joint = self.vocabulary.joint_frequencies([[whole_term(option), *others] for option in options])
-        count, best = max(zip(joint, options, strict=True), default=(0, None))
-        return {word: best} if count >= needed else {}
+        together, *joint = self.vocabulary.joint_frequencies([[whole_term(each), *others] for each in (word, *options)])
+        count, best = max(zip(joint, options, strict=True))
+        return {word: best} if count >= CONTEXT_MULTIPLE * (together + 1) else {}
 
 
 def _sounding_alike(word: str) -> set[str]:
