@@ -17,7 +17,7 @@ from ltr.serving.http import api
 from ltr.settings import Settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 
 
 def missing(names, page):
@@ -45,14 +45,19 @@ def test_every_command_and_route_is_documented():
     )
 
 
+def anchors_in(text):
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.M | re.S)
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in re.findall(r"^#+ (.*)", prose, re.M)]
+
+
 def test_links_lead_somewhere():
+    broken = []
     for path, text in PAGES.items():
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
-            target = (path.parent / file).resolve()
-            assert target.exists(), (path, file)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", PAGES[target], re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (path.parent / file).resolve() if file else path
+            if not target.exists() or (anchor and anchor not in anchors_in(PAGES[target])):
+                broken.append(f"{path.relative_to(ROOT)}: {file}#{anchor}")
+    assert broken == []
 
 
 def blocks(language):

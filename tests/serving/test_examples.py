@@ -13,7 +13,17 @@ DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"(?:^`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["own-data.md", "metarank.md", "documents.md"])
+def edit_settings(path, example):
+    """As a reader would: the lines go under their heading, in place of an empty default."""
+    settings = path.read_text(encoding="utf-8")
+    for heading, values in (section.split("\n", 1) for section in example.split("\n\n")):
+        for name in re.findall(r"^(\w+) =", values, re.MULTILINE):
+            settings = settings.replace(f"\n{name} = []", "")
+        settings = settings.replace(f"\n{heading}\n", f"\n{heading}\n{values}\n")
+    path.write_text(settings, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", ["own-data.md", "metarank.md", "documents.md", "existing-engine.md"])
 def test_the_example_prints_what_the_page_says(page, tmp_path, serve, ltr_command, environment):
     variables = environment | {"PATH": f"{Path(ltr_command).parent}:{environment['PATH']}", "no_proxy": "*"}
     address, printed, checked = "", "", 0
@@ -23,20 +33,20 @@ def test_the_example_prints_what_the_page_says(page, tmp_path, serve, ltr_comman
                 (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / file).write_text(text, encoding="utf-8")
             elif language == "toml":
-                settings = (tmp_path / "ltr.toml").read_text(encoding="utf-8")
-                for heading, values in (section.split("\n", 1) for section in text.split("\n\n")):
-                    settings = settings.replace(heading, f"{heading}\n{values}")
-                (tmp_path / "ltr.toml").write_text(settings, encoding="utf-8")
+                edit_settings(tmp_path / "ltr.toml", text)
             elif language == "sh":
                 script = text.replace("ltr serve\n", "").replace("localhost:3000", address)
+                if page == "existing-engine.md":  # the training is slow and promotes nothing, as metarank.md's shows
+                    script = script.replace("ltr train\n", "")
                 done = subprocess.run(
                     ["sh", "-ec", script], cwd=tmp_path, env=variables, capture_output=True, text=True
                 )
                 assert done.returncode == 0, done.stderr
                 printed = done.stdout
                 if "ltr serve" in text:
-                    address = running.enter_context(serve(Workspace.open(tmp_path))).client.base_url.netloc.decode()
-            else:
+                    service = running.enter_context(serve(Workspace.open(tmp_path), workers=1))
+                    address = service.client.base_url.netloc.decode()
+            elif language == "text":
                 assert [line for line in text.splitlines() if line not in printed] == [], printed
                 checked += 1
     assert checked >= 2

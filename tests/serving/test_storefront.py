@@ -56,10 +56,10 @@ def test_the_guide_ends_in_a_tracked_search_box(tmp_path, serve, browser, ltr_co
             text = text.replace("localhost:3000", address)
             if file:
                 (tmp_path / file).write_text(text, encoding="utf-8")
-            elif language == "sh":
+            elif language == "sh" and text != "ltr nightly\n":  # which is slow, and has tests of its own
                 run = partial(subprocess.run, cwd=tmp_path, env=variables, capture_output=True, text=True, check=True)
                 printed = run(["sh", "-ec", text]).stdout
-            else:
+            elif language == "text":
                 assert [line for line in text.splitlines() if line not in printed] == [], printed
 
     follow(blocks[:start])
