@@ -23,17 +23,17 @@ class Checker:
     def __init__(self, cascade: Cascade) -> None:
         self.cascade = cascade
         seconds = min(cascade.retriever.index.fresh_seconds, KEPT_SECONDS)
-        self._verdicts: TTLCache[tuple[str, bool, Scope], bool] = TTLCache(KEPT_VERDICTS, seconds)
+        self._verdicts: TTLCache[tuple[str, tuple[str, ...], Scope], bool] = TTLCache(KEPT_VERDICTS, seconds)
         self._caching = threading.Lock()
 
     def passing(self, completions: Sequence[Completion], scope: Scope, index: Index) -> list[Completion]:
-        keys = [(each.text, bool(each.doc_ids), scope) for each in completions]
+        # One text may come both from the catalog and from searches, and only one's documents be visible.
+        keys = [(each.text, tuple(each.doc_ids), scope) for each in completions]
         with self._caching:
             verdicts = list(map(self._verdicts.get, keys))
         if unknown := [number for number, verdict in enumerate(verdicts) if verdict is None]:
-            for number, verdict in zip(
-                unknown, self._judge([completions[n] for n in unknown], scope, index), strict=True
-            ):
+            judged = self._judge([completions[number] for number in unknown], scope, index)
+            for number, verdict in zip(unknown, judged, strict=True):
                 verdicts[number] = verdict
             if scope.is_small and not index.shortfalls:
                 with self._caching:

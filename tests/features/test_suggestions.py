@@ -113,6 +113,13 @@ def test_a_hidden_or_deleted_documents_words_are_not_suggested(workspace, ingest
     assert searcher.suggest("kes")["suggestions"] == searcher.suggest("project")["suggestions"] == []
 
 
+def test_another_tenants_search_does_not_cost_a_phrase_of_ones_own_catalog(workspace, ingest_searches):
+    ingest_searches(workspace, *typed_by(6, "garden kite", "4"))
+    request = SuggestRequest(query="gar").sent_by(Caller("public", visible={"tenant": "a"}))
+    suggestions = ltr.load(workspace.root).suggestions(request).suggestions
+    assert {each.text: each.source for each in suggestions}.get("garden kite") == "catalog"
+
+
 def test_forgetting_and_undoing_count_again(workspace, ingest_searches):
     pipeline = ltr.Pipeline(workspace.root)
     ingest_searches(workspace, *typed_by(3, "kettle red", "0"))
