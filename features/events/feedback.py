@@ -7,6 +7,8 @@ from pydantic import Field
 from ltr.errors import RequestError
 from ltr.ranking.messages import MAX_IDS, Message, Name, VisitorMessage, with_example
 
+VERDICTS = ("helpful", "not_helpful")  # a reader's latest on a result stands
+
 
 class Feedback(VisitorMessage):
     model_config = with_example(doc_id="42", action="add_to_cart", session_id="s1")

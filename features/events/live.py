@@ -13,7 +13,7 @@ import polars as pl
 from ltr.errors import RequestError
 from ltr.features.events import live_tables as tables
 from ltr.features.events.bots import VISITOR_IDS
-from ltr.features.events.feedback import Feedback, Seen, UnknownSearchError
+from ltr.features.events.feedback import VERDICTS, Feedback, Seen, UnknownSearchError
 from ltr.features.events.live_files import LiveFiles
 from ltr.features.events.schema import ACTIONS, CLOCK_SLACK, LIVE_SEARCHES, PURCHASES, TIME, micros
 from ltr.features.events.shown import Shown
@@ -49,7 +49,7 @@ class LiveEvents:
         tables.insert_page(self._file.writer("NORMAL"), page)
 
     def record_feedback(self, feedback: Feedback) -> None:
-        """On disk, with its search, when this returns. Sending it again changes nothing but a longer dwell."""
+        """On disk, with its search, when this returns. Sending it again counts once, with the longer dwell."""
         feedback.require_someone()
         if feedback.search_id is None or self._logged(feedback.search_id).showed("doc_id", [feedback.doc_id]):
             self.record_reported([], [(feedback, datetime.now(UTC))])
@@ -111,7 +111,7 @@ class LiveEvents:
         is_first_report = pl.struct("search_id", "doc_id", "action", "event_id").is_last_distinct()
         rows = rows.with_columns(value=pl.when(is_purchase & is_first_report).then("value"))
         # A reader's last word stands. `not_helpful` leaves the result as one that was shown and passed over.
-        verdicts = rows.filter(pl.col("action").is_in(["helpful", "not_helpful"])).sort("timestamp")
+        verdicts = rows.filter(pl.col("action").is_in(VERDICTS)).sort("timestamp")
         unhelpful = verdicts.unique(["search_id", "doc_id"], keep="last").filter(action="not_helpful")
         rows = rows.join(unhelpful, ["search_id", "doc_id"], "anti", maintain_order="left")
         results = rows.group_by("search_id", "doc_id").agg(

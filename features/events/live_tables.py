@@ -9,7 +9,7 @@ from typing import Any
 
 from ltr.errors import RequestError
 from ltr.features.events.bots import VISITOR_IDS, real_id
-from ltr.features.events.feedback import Feedback, Seen
+from ltr.features.events.feedback import VERDICTS, Feedback, Seen
 from ltr.features.events.requests import stored_request
 from ltr.features.events.schema import micros
 from ltr.features.events.scores import stored_scores
@@ -59,8 +59,10 @@ MIGRATIONS = [
     """,
 ]
 _SINCE_FORMAT = {"request": 2, "sender": 2, "claimed_user_id": 3, "address": 3}
-_LONGER_DWELL = """ON CONFLICT DO UPDATE SET value = coalesce(value, excluded.value),
-    dwell_seconds = coalesce(max(dwell_seconds, excluded.dwell_seconds), dwell_seconds, excluded.dwell_seconds)"""
+# An action that is sent again keeps the longer dwell. A verdict takes the later time, as the other may lie between.
+_ON_REPEAT = f"""ON CONFLICT DO UPDATE SET value = coalesce(value, excluded.value),
+    dwell_seconds = coalesce(max(dwell_seconds, excluded.dwell_seconds), dwell_seconds, excluded.dwell_seconds),
+    timestamp = CASE WHEN action IN {VERDICTS} THEN max(timestamp, excluded.timestamp) ELSE timestamp END"""
 
 # The columns are named, since only an unknown name makes SQLite notice that another connection has migrated the file.
 _INSERT_PAGE = """
@@ -121,7 +123,7 @@ def select_totals(stored_format: int) -> str:
 
 
 def copy_rows(connection: sqlite3.Connection, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    on_conflict = _LONGER_DWELL if table == "actions" else "ON CONFLICT DO NOTHING"
+    on_conflict = _ON_REPEAT if table == "actions" else "ON CONFLICT DO NOTHING"
     connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))}) {on_conflict}", rows)
 
 
@@ -176,7 +178,7 @@ def insert_action(connection: sqlite3.Connection, feedback: Feedback, at: dateti
         fields["event_id"] = None  # only purchases can be told apart, and a browser reports none
     connection.execute(
         f"""INSERT INTO actions VALUES (:search_id, :doc_id, :action, coalesce(:event_id, ''), :at,
-            :dwell_seconds, :value, :user_id, :session_id) {_LONGER_DWELL}""",
+            :dwell_seconds, :value, :user_id, :session_id) {_ON_REPEAT}""",
         fields,
     )
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from ltr.errors import LtrError
 from ltr.features.events.bots import VISITOR_IDS, real_id, somebody
+from ltr.features.events.feedback import VERDICTS
 from ltr.features.events.live import LiveEvents
 from ltr.features.events.live_tables import BY_VISITOR
 from ltr.features.events.schema import micros
@@ -119,8 +120,8 @@ def activities(
 ) -> dict[str, Activity]:
     """`actions` are (microseconds, search, document, action, session), the latest first."""
     shown = {(search, doc_id) for search, ids in pages for doc_id in ids[:LOOKED_AT]}
-    rejected = {(search, doc_id) for _, search, doc_id, action, _ in actions if action == "not_helpful"}
-    actions = [each for each in actions if each[1:3] not in rejected]
+    verdicts = {(search, doc_id): action for _, search, doc_id, action, _ in reversed(actions) if action in VERDICTS}
+    actions = [each for each in actions if verdicts.get(each[1:3]) != "not_helpful"]
     clicked = {(search, doc_id) for _, search, doc_id, _, _ in actions}
     bought = {doc_id for _, _, doc_id, action, _ in actions if action == "purchase"}
     last = {doc_id: ((now - at) / 1e6, its == session) for at, _, doc_id, _, its in reversed(actions)}

@@ -1,5 +1,6 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -117,3 +118,19 @@ def test_scores_that_are_named_later_join_their_results(workspace, configure):
     add(workspace, lines, f"{HEADER},bm25")
     add(configure(workspace.root, ingest={"scores": ["bm25"]}), lines, f"{HEADER},bm25")
     assert EventLog(workspace.events).impressions()["scores"].to_list() == ['{"bm25":1.5}'] * len(lines)
+
+
+@pytest.mark.parametrize(
+    "verdicts",
+    [("not_helpful", "helpful"), ("helpful", "not_helpful", "helpful"), ("not_helpful", "helpful", "not_helpful")],
+)
+def test_a_readers_last_verdict_stands_in_the_log_and_in_their_history(workspace, verdicts):
+    searcher = ltr.load(workspace.root)
+    reply = searcher.search("lamp", log=True, session_id="s")
+    doc_id = reply["hits"][0]["id"]
+    for verdict in verdicts:
+        searcher.feedback(reply["search_id"], doc_id, verdict)
+    log = EventLog(workspace.events)
+    clicks = int(verdicts[-1] == "helpful")
+    assert log.impressions()["clicked"].sum() == clicks
+    assert log.visitors.before(datetime.now(UTC), None, "s")[doc_id].clicks == clicks
