@@ -6,13 +6,15 @@ from ltr.index.build.switching import index_for
 from ltr.releases import promote, promote_over, read_release, roll_back, why_held_back
 from ltr.workspace import Folder, Workspace
 
+BY_HAND = "promoted by hand"  # a move's reason, which earlier versions stored too
+
 
 def promote_by_hand(workspace: Workspace, model: str) -> None:
     model_folder(workspace, model)
     with index_for(workspace, model) as index:
         if problem := model_problem(workspace, model, index):
             raise InputError(f"Not promoted: {problem}.")
-        promote(workspace, model, "promoted by hand", index)
+        promote(workspace, model, BY_HAND, index)
 
 
 def promote_by_gate(workspace: Workspace, model: str, reason: str, rival: str | None) -> str | None:

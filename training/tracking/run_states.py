@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import list_models
+from ltr.features.lifecycle.promotion import BY_HAND
 from ltr.releases import Move, read_release
 from ltr.workspace import Workspace
 
@@ -37,24 +38,24 @@ def run_states(workspace: Workspace) -> dict[str, RunState]:
     # Each knows of runs that the other does not: one that made no model, and one that was killed before its entry.
     trainings = {each.run_id: each for each in Journal.read(workspace).trainings}
     models = {each.run_id: each for each in list_models(workspace) if each.run_id}
-    careers = _careers(read_release(workspace).moves)
+    promoted_states = _states_of_promoted(read_release(workspace).moves)
     states = {}
     for run_id in trainings | models:
         verdict = models.get(run_id) or trainings[run_id]
-        if verdict.model in careers:
-            state, detail = careers[verdict.model]
+        if verdict.model in promoted_states:
+            state, detail = promoted_states[verdict.model]
         elif not verdict.passed:
             state, detail = "refused", "Not promoted."
         else:
             why = trainings[run_id].reason if run_id in trainings else "training was stopped first"
             state, detail = "held back", f"Not promoted: {why}."
-        states[run_id] = RunState(state, detail, verdict.model in careers, verdict.passed, verdict.reason)
+        states[run_id] = RunState(state, detail, verdict.model in promoted_states, verdict.passed, verdict.reason)
     return states
 
 
-def _careers(moves: Sequence[Move]) -> dict[str | None, tuple[str, str]]:
+def _states_of_promoted(moves: Sequence[Move]) -> dict[str | None, tuple[str, str]]:
     """The state and its detail, for each model that has been live."""
-    careers: dict[str | None, tuple[str, str]] = {}
+    states: dict[str | None, tuple[str, str]] = {}
     by_hand: dict[str, bool] = {}  # at each model's latest promotion
     live = None
     for move in moves:
@@ -64,18 +65,18 @@ def _careers(moves: Sequence[Move]) -> dict[str | None, tuple[str, str]]:
         if live:
             promoted = "Promoted by hand" if by_hand.get(live) else "Promoted"
             if move.action == "rollback":
-                careers[live] = "rolled back", f"{promoted}, then rolled back at {when}."
+                states[live] = "rolled back", f"{promoted}, then rolled back at {when}."
             else:
-                careers[live] = "replaced", f"{promoted}, then replaced by {move.model or 'no model'} at {when}."
+                states[live] = "replaced", f"{promoted}, then replaced by {move.model or 'no model'} at {when}."
         live = move.model
         if live is None:
             continue
         if move.action == "rollback":
-            careers[live] = "live", f"Live again since the rollback at {when}."
+            states[live] = "live", f"Live again since the rollback at {when}."
             continue
-        by_hand[live] = "by hand" in move.reason
+        by_hand[live] = move.reason == BY_HAND
         if by_hand[live]:
-            careers[live] = "live by hand", f"Live since {when}, promoted by hand."
+            states[live] = "live by hand", f"Live since {when}, promoted by hand."
         else:
-            careers[live] = "live", f"Live since {when}, promoted by the gate."
-    return careers
+            states[live] = "live", f"Live since {when}, promoted by the gate."
+    return states
