@@ -18,9 +18,9 @@ class IndexWatch:
         self._files: dict[str, str] = {}
         self._stats: dict[str, tuple[int, int] | None] = {}
         self._recheck_at = time.monotonic() + RECHECK_SECONDS
-        self.look()
+        self.check()
 
-    def look(self) -> None:
+    def check(self) -> None:
         """It reads only the files whose size or time has changed. One that is gone stays mapped, and does no harm."""
         version = self._searcher.cascade.retriever.index.version
         folder = self._searcher.workspace.indexes / version

@@ -41,7 +41,7 @@ class OrderCache:
     def keep(self, request: SearchRequest, search_id: str, order: Order) -> None:
         with suppress(*_FAILURES):
             connection = self._file.writer("OFF")
-            row = _name(request), search_id, time.time(), order.model_dump_json()
+            row = _cache_key(request), search_id, time.time(), order.model_dump_json()
             number = connection.execute("INSERT INTO orders VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
             if (number or 0) % PRUNE_EVERY == 0:
                 connection.execute("DELETE FROM orders WHERE number <= ? - ?", (number, KEPT_ORDERS))
@@ -59,14 +59,13 @@ class OrderCache:
         """That of the search which it `continues`, or else of the same visitor's latest like it."""
         select = "SELECT body FROM orders WHERE request = ? AND at > ? AND search_id = coalesce(?, search_id)"
         with suppress(*_FAILURES, ValidationError):
-            wanted = _name(request), time.time() - KEPT_SECONDS, request.continues
+            wanted = _cache_key(request), time.time() - KEPT_SECONDS, request.continues
             for (body,) in self._file.reader().execute(f"{select} ORDER BY number DESC LIMIT 1", wanted).fetchall():
                 return Order.model_validate_json(body)
         return None
 
 
-def _name(request: SearchRequest) -> bytes:
+def _cache_key(request: SearchRequest) -> bytes:
     asked = [(name, value) for name, value in sorted(vars(request).items()) if name not in _PAGE_FIELDS]
-    return hashlib.blake2b(
-        ascii([asked, request.caller.claimed_user_id, request.caller.visible]).encode(), digest_size=16
-    ).digest()
+    text = ascii([asked, request.caller.claimed_user_id, request.caller.visible])
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()

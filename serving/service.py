@@ -12,7 +12,7 @@ from ltr.serving.http.access import AuthMiddleware
 from ltr.serving.http.api import app
 from ltr.serving.http.connections import configure_uvicorn
 from ltr.serving.http.keys import Keys
-from ltr.serving.http.searching import Shortcut
+from ltr.serving.http.searching import FastPathMiddleware
 from ltr.serving.replica.starting import prepare_replica
 from ltr.serving.supervisor import end_with_supervisor
 from ltr.serving.worker import Worker
@@ -48,4 +48,4 @@ class Search:
 
 configure_uvicorn()
 Search.add_asgi_middleware(AuthMiddleware, state=app.state)  # type: ignore[attr-defined]
-Search.add_asgi_middleware(Shortcut, state=app.state)  # type: ignore[attr-defined]
+Search.add_asgi_middleware(FastPathMiddleware, state=app.state)  # type: ignore[attr-defined]

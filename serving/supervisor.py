@@ -9,7 +9,7 @@ from pathlib import Path
 
 _PID = "LTR_SUPERVISOR"
 _IN_MEMORY = Path("/dev/shm")
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
 
 def end_with_supervisor() -> None:
@@ -18,7 +18,7 @@ def end_with_supervisor() -> None:
 
     def watch() -> None:
         while os.getppid() == supervisor:
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

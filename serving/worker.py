@@ -28,7 +28,7 @@ from ltr.index.manifest import edits_waiting
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.runtime.processes import python_running
-from ltr.serving.duties import repeat
+from ltr.serving.background import run_forever
 from ltr.serving.http.admission import Admission
 from ltr.serving.http.refusals import RefusedError
 from ltr.serving.index_watch import IndexWatch
@@ -38,7 +38,7 @@ from ltr.serving.replica.starting import keep_following
 from ltr.serving.searcher import Searcher
 from ltr.text.analyzer import words_of
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 Result = TypeVar("Result")
 
 
@@ -56,13 +56,13 @@ class Worker:
         self._follow_releases()
         with suppress(ClusterError):  # it may come back, and feedback is taken meanwhile
             warm_up(self.searcher)
-        duties: list[Callable[[], None]] = [self._follow_releases, IndexWatch(self.searcher).look]
+        tasks: list[Callable[[], None]] = [self._follow_releases, IndexWatch(self.searcher).check]
         if self.searcher.workspace.is_replica:
-            duties += [self._watch_replica, partial(keep_following, self.searcher.workspace.root)]
+            tasks += [self._watch_replica, partial(keep_following, self.searcher.workspace.root)]
         else:
-            duties.append(self._index_edits)
-        for duty in duties:
-            threading.Thread(target=repeat, args=[duty, LOOK_SECONDS], daemon=True).start()
+            tasks.append(self._index_edits)
+        for task in tasks:
+            threading.Thread(target=run_forever, args=[task, POLL_SECONDS], daemon=True).start()
 
     async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
@@ -70,7 +70,7 @@ class Worker:
         waits = cascade.retriever.index.is_remote or request.ranker == "cross-encoder" or request.cross_encoder
         always_by_trees = cascade.trained.scorer and cascade.trained.most_terms is None
         quick = bool(always_by_trees) and not waits and not cascade.retriever.stages
-        reply, trace = await self.in_turn(
+        reply, trace = await self.run_in_slot(
             lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
         )
         self.metrics.observe(request, reply, trace, arrived)
@@ -78,7 +78,7 @@ class Worker:
 
     async def suggest(self, request: SuggestRequest) -> SuggestReply:
         arrived = time.perf_counter()
-        reply = await self.in_turn(lambda _: self.searcher.suggestions(request))
+        reply = await self.run_in_slot(lambda _: self.searcher.suggestions(request))
         self.metrics.observe_suggestion(arrived)
         return reply
 
@@ -90,11 +90,11 @@ class Worker:
         with self._reading_log:
             return read_insights(workspace, days, limit, self.searcher.cascade.retriever.index)
 
-    async def in_turn(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
+    async def run_in_slot(self, work: Callable[[bool], Result], *, quick: bool = False) -> Result:
         """`work` is told whether the worker is overloaded."""
         pool = self._quick_pool if quick else self._slow_pool
         try:
-            async with self.admission.turn(self.searcher.cascade.settings.api.queue_ms) as overloaded:
+            async with self.admission.slot(self.searcher.cascade.settings.api.queue_ms) as overloaded:
                 return await asyncio.get_running_loop().run_in_executor(pool, work, overloaded)
         except RefusedError:
             self.metrics.refused.inc()

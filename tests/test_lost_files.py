@@ -82,15 +82,15 @@ def test_one_wrong_byte_in_the_postings_stops_searches_until_the_index_is_built_
     with next(pipeline.workspace.indexes.glob("*/*/posting_rows.npy")).open("r+b") as postings:
         postings.seek(-1, 2)
         postings.write(b"\x7f")
-    watch.look()
+    watch.check()
     searcher.edit(patch={"0": {}})  # the next version shares the damaged file
     catch_up(pipeline.workspace)
     searcher.refresh()
-    watch.look()
+    watch.check()
     for search in (searcher.search, lambda query: ltr.load(pipeline.folder).search(query)):
         with pytest.raises(DamagedError, match=r"posting_rows\.npy is missing or changed"):
             search("lamp")
     pipeline.index()
     searcher.refresh()
-    watch.look()
+    watch.check()
     assert len(searcher.search("lamp")["hits"]) == 2

@@ -71,9 +71,8 @@ class AuthMiddleware:
             access, claims = _access_of(QueryParams(scope["query_string"]).get("key", "").encode(), keys)
             access = "nobody" if access == "admin" else access  # an address ends up in proxies' logs
         if scope["path"] in _BEACON_PATHS and headers.get("content-type", "").startswith("text/plain"):
-            MutableHeaders(scope=scope)["content-type"] = (
-                "application/json"  # a beacon to another site can only be text
-            )
+            # A beacon to another site can only be text.
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
         scope["ltr.access"] = access
         scope["ltr.caller"] = _caller(scope, access, claims, keys)
         app = _refusal(scope, headers, access) or self._app

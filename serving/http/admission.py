@@ -15,7 +15,7 @@ class Admission:
         self._waiting = 0
 
     @asynccontextmanager
-    async def turn(self, wait_ms: int) -> AsyncIterator[bool]:
+    async def slot(self, wait_ms: int) -> AsyncIterator[bool]:
         """Yields whether the worker is overloaded, which it is if this request had to wait."""
         overloaded = self._slots.locked()
         self._waiting += 1

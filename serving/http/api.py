@@ -1,4 +1,4 @@
-"""The routes. Each hands its request to the worker's engine."""
+"""The routes. Each hands its request to the worker."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -107,7 +107,7 @@ async def suggest(request: SuggestRequest, http: Request) -> SuggestReply:
 async def get_document(id: DocumentId, http: Request) -> Document:
     """One document's open fields."""
     worker = worker_of(http)
-    return await worker.in_turn(lambda _: worker.searcher.sound_cascade.document(id, caller_of(http.scope)))
+    return await worker.run_in_slot(lambda _: worker.searcher.sound_cascade.document(id, caller_of(http.scope)))
 
 
 @app.put("/documents/{id:path}")

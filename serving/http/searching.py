@@ -17,7 +17,7 @@ _REQUESTS: dict[str, type[SearchRequest | SuggestRequest]] = {
     "/rerank": RerankRequest,
     "/suggest": SuggestRequest,
 }
-_SHORTCUT_BYTES = 100_000
+_FAST_PATH_BYTES = 100_000
 
 
 async def answer(request: SearchRequest, scope: Scope, worker: Worker) -> SearchReply:
@@ -41,37 +41,50 @@ async def complete(request: SuggestRequest, scope: Scope, worker: Worker) -> Sug
     return await worker.suggest(as_sent(request, scope))
 
 
-class Shortcut:
+class FastPathMiddleware:
     """Answers a well-formed search before the routers, which would add a tenth to its cost. Any other goes on."""
 
     def __init__(self, app: ASGIApp, state: State) -> None:
-        self._app, self._state = app, state
+        self._app = app
+        self._state = state
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         kind = _REQUESTS.get(scope["path"]) if scope.get("method") == "POST" else None
-        headers = dict(scope["headers"]) if kind else {}
-        is_json = headers.get(b"content-type") == b"application/json"
-        if not (kind and is_json and 0 < int(headers.get(b"content-length", 0)) <= _SHORTCUT_BYTES):
+        if kind is None or not _is_small_json(scope):
             return await self._app(scope, receive, send)
         try:
             body = await Request(scope, receive).body()
             request = kind.model_validate_json(body)
-            worker = self._state.worker
-            reply = await (
-                answer(request, scope, worker)
-                if isinstance(request, SearchRequest)
-                else complete(request, scope, worker)
-            )
-            response = Response(reply.model_dump_json(), media_type="application/json")
         except ClientDisconnect:
             return None
-        except ValidationError:
-            unread: list[Message] = [{"type": "http.request", "body": body}]
-
-            async def again() -> Message:
-                return unread.pop() if unread else await receive()
-
-            return await self._app(scope, again, send)
-        except EXPLAINED as error:
-            response = refusal_of(error, scope["path"])
+        except ValidationError:  # the routers explain it, or take it for another protocol's
+            return await self._app(scope, _replaying(body, receive), send)
+        response = await self._response_to(request, scope)
         await response(scope, receive, send)
+
+    async def _response_to(self, request: SearchRequest | SuggestRequest, scope: Scope) -> Response:
+        reply: SearchReply | SuggestReply
+        try:
+            if isinstance(request, SearchRequest):
+                reply = await answer(request, scope, self._state.worker)
+            else:
+                reply = await complete(request, scope, self._state.worker)
+        except EXPLAINED as error:
+            return refusal_of(error, scope["path"])
+        return Response(reply.model_dump_json(), media_type="application/json")
+
+
+def _is_small_json(scope: Scope) -> bool:
+    headers = dict(scope["headers"])
+    size = int(headers.get(b"content-length", 0))
+    return headers.get(b"content-type") == b"application/json" and 0 < size <= _FAST_PATH_BYTES
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    """For an app that has yet to read a body which has been read."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return receive_again

@@ -59,7 +59,7 @@ async def rerank_texts(
         taken = [text[: max_tokens * CHARACTERS_A_TOKEN] for text in texts]
         return TextOrder(ranked.ranker, results, ranked.degraded, _count_tokens(cascade, [query, *taken]))
 
-    order = await worker.in_turn(order_texts)
+    order = await worker.run_in_slot(order_texts)
     worker.metrics.observe_texts(order.ranker, arrived)
     return order
 

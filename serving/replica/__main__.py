@@ -18,7 +18,7 @@ from ltr.errors import LtrError
 from ltr.features.events.shipping.indexes import EventIndexes
 from ltr.features.events.shipping.sending import send
 from ltr.features.events.shipping.spool import Spool
-from ltr.serving.duties import repeat
+from ltr.serving.background import run_forever
 from ltr.serving.replica.folder import Following
 from ltr.serving.replica.following import Follower
 from ltr.settings import ClusterSettings
@@ -37,7 +37,7 @@ def main(root: Path) -> None:
 
     def follow() -> None:
         try:
-            follower.follow(patience=FOLLOW_SECONDS)
+            follower.follow(wait_seconds=FOLLOW_SECONDS)
         except Exception as error:
             _report(root, str(error))
             raise
@@ -49,8 +49,8 @@ def main(root: Path) -> None:
                 cluster = Workspace.open(root).settings.cluster
                 send(spool, _event_indexes(cluster.model_dump_json()), hurried=hurried)
 
-    for duty, seconds in ((follow, FOLLOW_SECONDS), (send_events, SEND_SECONDS)):
-        threading.Thread(target=repeat, args=[duty, seconds], daemon=True).start()
+    for task, seconds in ((follow, FOLLOW_SECONDS), (send_events, SEND_SECONDS)):
+        threading.Thread(target=run_forever, args=[task, seconds], daemon=True).start()
     sys.stdin.read()
     send_events(hurried=True)
 

@@ -47,23 +47,23 @@ class Follower:
         with mlflow_errors():
             self._client = mlflow.MlflowClient()
 
-    def follow(self, patience: float | None = None) -> None:
-        """An index that takes over `patience` seconds goes on downloading, so that the next call can see a rollback."""
+    def follow(self, wait_seconds: float | None = None) -> None:
+        """An index that takes over `wait_seconds` goes on downloading, so that the next call can see a rollback."""
         if self._switching.exists():  # it was cut short, and finishing needs no MLflow
             self._switch(PublishedRelease.model_validate_json(self._switching.read_bytes()))
         release = self._latest()
         if release != self._serving:
-            self._follow_ranking(release, patience)
+            self._follow_ranking(release, wait_seconds)
         self._follow_popular(release.popular)  # last, since it must not hold back a rollback
 
-    def _follow_ranking(self, release: PublishedRelease, patience: float | None) -> None:
+    def _follow_ranking(self, release: PublishedRelease, wait_seconds: float | None) -> None:
         for model in filter(None, [release.model, *release.arms]):
             self._copy(model)
         if is_bento():
             self._require_packed_models(release)
         if not self._has(release.index):
             self._take_model_early(release)
-            if not self._fetch_index(release.index, patience):
+            if not self._fetch_index(release.index, wait_seconds):
                 return
         before = read_release(self._folder)
         if problem := self._release_problem(release, before):
@@ -116,11 +116,11 @@ class Follower:
         self._point(live.index, model)
         self._serving = None
 
-    def _fetch_index(self, index: Upload, patience: float | None) -> bool:
+    def _fetch_index(self, index: Upload, wait_seconds: float | None) -> bool:
         if self._download is None:
             self._download = self._downloader.apply_async(self._copy, [index])
         download = self._download
-        download.wait(patience)
+        download.wait(wait_seconds)
         if download.ready():
             self._download = None
             download.get()  # raises what the download did
@@ -168,19 +168,17 @@ class Follower:
         move = Move(at=datetime.now(UTC), action="promote", model=model, reason="the champion in MLflow")
         write_record(self._folder.release, Release(index=index, moves=(move,)))
 
-    def _place_of(self, upload: Upload) -> Path:
-        folder = self._folder
-        return {"model": folder.models, "index": folder.indexes, "popular": folder.popular}[
-            upload.part
-        ] / upload.version
+    def _folder_of(self, upload: Upload) -> Path:
+        parents = {"model": self._folder.models, "index": self._folder.indexes, "popular": self._folder.popular}
+        return parents[upload.part] / upload.version
 
     def _has(self, upload: Upload) -> bool:
-        return upload in self._checked and self._place_of(upload).is_dir()
+        return upload in self._checked and self._folder_of(upload).is_dir()
 
     def _copy(self, upload: Upload) -> None:
         if self._has(upload):
             return
-        folder = self._place_of(upload)
+        folder = self._folder_of(upload)
         if not folder.is_dir() or digest_of(folder) != upload.digest:
             damaged = DamagedError(
                 f"The {upload.part} {upload.version} in MLflow is not as it was sent. Run `ltr publish` again."

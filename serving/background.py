@@ -8,11 +8,11 @@ from typing import NoReturn
 RETRY_SECONDS = 5
 
 
-def repeat(duty: Callable[[], None], seconds: float) -> NoReturn:
+def run_forever(task: Callable[[], None], seconds: float) -> NoReturn:
     while True:
         time.sleep(seconds)
         try:
-            duty()
+            task()
         except Exception as error:  # or the server would miss every later release, a rollback included
             logging.getLogger("ltr").warning("Will try again: %s", error)
             time.sleep(RETRY_SECONDS)
