@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from ltr.errors import InputError, LtrError
 from ltr.features.model.assembly import open_index
-from ltr.index.build.migration import analysed_release
+from ltr.index.build.migration import require_live_index
 from ltr.neural.cache import prepare
 from ltr.runtime.ports import is_loopback, require_free_port
 from ltr.runtime.processes import python_running
@@ -25,9 +25,7 @@ ONE_THREAD = {
 
 
 def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
-    index = analysed_release(workspace).index
-    if index is None:
-        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    index = require_live_index(workspace)
     keys = Keys.of(workspace)
     if not keys.are_required and not is_loopback(host):
         raise InputError(f"{host} can be reached from other machines. Set {PUBLIC_KEY} and {ADMIN_KEY} first.")

@@ -1,7 +1,7 @@
 """Counting what is popular, from people's clicks in the latest part of the log."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import polars as pl
 
@@ -9,7 +9,7 @@ from ltr.errors import DamagedError
 from ltr.features.choices import LEAST_VISITORS
 from ltr.features.events.bots import is_bot, visitors
 from ltr.features.events.log import EventLog, with_query_keys
-from ltr.features.events.schema import CLOCK_SLACK
+from ltr.features.events.schema import latest_plausible_time
 from ltr.features.popular import QUERIES, TOGETHER, Popular, latest_popular
 from ltr.storage.atomic import new_version, remove_folder, staged_folder, sweep, versions_in
 from ltr.training.data.steering import IS_OWN_LIST, ORIGINS, with_sources
@@ -54,7 +54,7 @@ def _peoples_clicks(workspace: Workspace) -> pl.DataFrame:
         clicks=pl.sum("clicked"),
     )
     by_people = pl.col("search").is_in(searches.filter(~is_bot(searches))["search"].implode())
-    in_the_past = pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SLACK
+    in_the_past = pl.col("timestamp") <= latest_plausible_time()
     clicks = shown.filter("clicked", by_people, in_the_past, ~IS_OWN_LIST, pl.col("ranker").ne_missing("similar"))
     named = pl.coalesce("source", visitors())
     return with_query_keys(clicks).with_columns(

@@ -15,7 +15,14 @@ from ltr.features.events import live_tables as tables
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.feedback import VERDICTS, Feedback, Seen, UnknownSearchError
 from ltr.features.events.live_files import LiveFiles
-from ltr.features.events.schema import ACTIONS, CLOCK_SLACK, LIVE_SEARCHES, PURCHASES, TIME, micros
+from ltr.features.events.schema import (
+    ACTIONS,
+    LIVE_SEARCHES,
+    PURCHASES,
+    TIME,
+    latest_plausible_time,
+    micros,
+)
 from ltr.features.events.shown import Shown
 from ltr.storage.sqlite import IN_JSON_LIST, transaction
 
@@ -151,7 +158,7 @@ class LiveEvents:
     def totals(self) -> Totals:
         """With no reading of the events."""
         schema = pl.Schema({"searches": pl.Int64(), "clicks": pl.Int64(), "last_search": TIME, "last_click": TIME})
-        rows = self.files.select(schema, tables.select_totals, [micros(datetime.now(UTC) + CLOCK_SLACK)])
+        rows = self.files.select(schema, tables.select_totals, [micros(latest_plausible_time())])
         return Totals(*rows.select(pl.sum("searches", "clicks"), pl.max("last_search", "last_click")).row(0))
 
     def erase(self, search_ids: Sequence[str], user_id: str, visits: Collection[tuple[str, date]]) -> None:

@@ -1,7 +1,7 @@
 """The event log: immutable Parquet batches for ingested files, and the service's live events."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +10,7 @@ from ltr.features.events.attribution import credit_carts, credit_purchases, live
 from ltr.features.events.bots import VISITOR_IDS
 from ltr.features.events.live import LiveEvents, Totals
 from ltr.features.events.privacy.forgotten import Forgotten
-from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS, JUDGMENTS, NO_RESULT
+from ltr.features.events.schema import IMPRESSIONS, JUDGMENTS, NO_RESULT, latest_plausible_time
 from ltr.features.events.search_identity import GROWING, RESULT, SEARCH, merged, merged_requests, with_starts
 from ltr.features.events.store import KINDS, BatchStore
 from ltr.features.events.visitor_history import VisitorHistory
@@ -45,7 +45,7 @@ def by_query_key(judgments: pl.DataFrame) -> pl.DataFrame:
 
 def _latest(times: pl.Series, other: datetime | None) -> datetime | None:
     """One event with a wrong year must not pass for news until then."""
-    past = times.filter(times <= datetime.now(UTC) + CLOCK_SLACK).to_frame().max().item()
+    past = times.filter(times <= latest_plausible_time()).to_frame().max().item()
     return max(filter(None, [past, other]), default=None)
 
 

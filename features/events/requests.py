@@ -43,6 +43,10 @@ def restored_request(query: str, stored: str | None) -> SearchRequest:
     return SearchRequest.model_construct(query=query, **fields)
 
 
+def is_rerank(stored: str | None) -> bool:
+    return RERANKED in json.loads(stored or "{}")
+
+
 def merged_request(stored: Iterable[str]) -> str:
     """All that several records of one search say. Where they disagree the longest stands, in any order."""
     fields: dict[str, Any] = {}

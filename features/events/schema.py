@@ -1,6 +1,6 @@
 """The columns of the event log. Every reader of files and of live traffic produces these."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -72,6 +72,11 @@ PURCHASES = pl.Schema(
         "value": pl.Float64(),
     }
 )
+
+
+def latest_plausible_time() -> datetime:
+    """An event dated after this comes from a host with a wrong clock."""
+    return datetime.now(UTC) + CLOCK_SLACK
 
 
 def micros(moment: datetime | None) -> int:

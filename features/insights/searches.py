@@ -1,13 +1,12 @@
 """People's searches in the latest days of the log, a row for each, with what came of it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import polars as pl
 
 from ltr.features.events.bots import is_bot, visitors
 from ltr.features.events.log import EventLog
-from ltr.features.events.schema import CLOCK_SLACK
+from ltr.features.events.schema import latest_plausible_time
 
 LATEST_SEARCHES = 300_000
 _SEARCH = ["search_id", "query", "timestamp"]
@@ -26,7 +25,7 @@ class RecentSearches:
     @classmethod
     def read(cls, log: EventLog, days: int) -> "RecentSearches":
         since = log.window_start(days, most=LATEST_SEARCHES)
-        searches = log.searches(since).filter(pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SLACK)
+        searches = log.searches(since).filter(pl.col("timestamp") <= latest_plausible_time())
         outcomes = (
             log.impressions(since)
             .group_by(_SEARCH)

@@ -1,6 +1,5 @@
 """A catalog's rows: a table's own, a folder's files, or what a shop's variants or Metarank's events add up to."""
 
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -76,5 +75,4 @@ def _latest_items(events: Table) -> Table:
     rows = items.frame.select(fields).with_columns(items.ids(ITEM)).with_row_index("row").sort(times, "row")
     latest = rows.group_by(ITEM, maintain_order=True).agg(pl.all().drop_nulls().last())
     frame = latest.select(pl.exclude("row")).rename(lambda name: name.removeprefix(_FIELD))
-    parts = None if items.parts is None else items.parts[latest["row"]]
-    return replace(items, frame=frame, lines=items.lines[latest["row"]], parts=parts)
+    return items.with_frame(frame, latest["row"])

@@ -52,6 +52,11 @@ class Table:
         parts = None if self.parts is None else self.parts.filter(rows)
         return replace(self, frame=self.frame.filter(rows), lines=self.lines.filter(rows), parts=parts)
 
+    def with_frame(self, frame: pl.DataFrame, rows: pl.Series) -> "Table":
+        """`rows` says which of this table's rows each of the frame's came from, so that errors still name its line."""
+        parts = None if self.parts is None else self.parts.gather(rows)
+        return replace(self, frame=frame, lines=self.lines.gather(rows), parts=parts)
+
     def text(self, column: str) -> pl.Series:
         """The column with any lists joined, or nulls if the file lacks it."""
         if column not in self.frame.columns:

@@ -12,9 +12,10 @@ import bentoml
 import yaml
 from pydantic import BaseModel
 
-from ltr.errors import ClusterError, InputError, LtrError
-from ltr.index.build.migration import analysed_release
+from ltr.errors import ClusterError, LtrError
+from ltr.index.build.migration import require_live_index
 from ltr.neural.packed import PACKED
+from ltr.releases import read_release
 from ltr.runtime.compiled_loops import COMPILED, copy_compiled
 from ltr.serving.bento.packing import Packable, models_to_pack
 from ltr.serving.bento.requirements import pinned_requirements
@@ -41,11 +42,9 @@ class BuiltBento(BaseModel, frozen=True):
 
 
 def build_bento(workspace: Workspace, packages: Sequence[str]) -> BuiltBento:
-    release = analysed_release(workspace)
-    if release.index is None:
-        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    require_live_index(workspace)
     requirements = pinned_requirements(packages)
-    models, notes = models_to_pack(workspace, release)
+    models, notes = models_to_pack(workspace, read_release(workspace))
     with suppress(ClusterError):
         warm_up(Searcher(workspace.root))  # so that every loop which a service starts with is compiled
     with TemporaryDirectory(prefix="ltr-bento-") as scratch:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from ltr.catalog.queue import Cell
 from ltr.errors import RequestError
 from ltr.features.events.request_fields import RequestFields
-from ltr.features.events.schema import CLOCK_SLACK
+from ltr.features.events.schema import latest_plausible_time
 from ltr.ranking.messages import MAX_IDS, MAX_SCORES, Name, RerankRequest, Score
 from ltr.settings import Settings
 
@@ -44,7 +44,7 @@ class _Event(_WithFields):
 
     def moment(self, zone: ZoneInfo) -> datetime:
         stated = self.timestamp if self.timestamp.tzinfo else self.timestamp.replace(tzinfo=zone)
-        if not datetime.fromtimestamp(0, UTC) <= stated <= datetime.now(UTC) + CLOCK_SLACK:
+        if not datetime.fromtimestamp(0, UTC) <= stated <= latest_plausible_time():
             raise RequestError("timestamp", f"{stated.isoformat()} is in the future, or before 1970")
         return stated
 

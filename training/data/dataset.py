@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from ltr.errors import InputError
 from ltr.features.counters import count_grades
 from ltr.features.events.bots import searches_too_often
 from ltr.features.events.log import EventLog, with_query_keys
-from ltr.features.events.schema import CLOCK_SLACK
+from ltr.features.events.schema import latest_plausible_time
 from ltr.features.feature_set import FeatureSet, load_features
 from ltr.features.history import MAX_NEIGHBOUR_QUERIES, History, PairRecord
 from ltr.features.model.assembly import with_history
@@ -130,7 +130,7 @@ def load_dataset(
     whole_log = None
     embedded = [usable_grades, searches]
     if is_sampled or len(kept_queries) < len(queries):
-        made = people.filter(pl.col("timestamp") <= datetime.now(UTC) + CLOCK_SLACK)
+        made = people.filter(pl.col("timestamp") <= latest_plausible_time())
         whole_log = WholeLog(workspace, cascade, made, traffic)
         embedded.append(whole_log.frequent_queries(MAX_NEIGHBOUR_QUERIES))
     texts = _query_texts(cascade.retriever, *embedded) if cascade.retriever.encoder else {}

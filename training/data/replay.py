@@ -1,6 +1,5 @@
 """Logged requests, put again to the entry point that served them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,7 +8,7 @@ import polars as pl
 
 from ltr.catalog.past import PastValues
 from ltr.errors import RequestError
-from ltr.features.events.requests import RERANKED, restored_request, stored_request
+from ltr.features.events.requests import is_rerank, restored_request, stored_request
 from ltr.filters import parse_filter
 from ltr.ranking.candidates import Candidates
 from ltr.ranking.cascade import Cascade
@@ -30,7 +29,7 @@ class LoggedRequest:
     @property
     def is_rerank(self) -> bool:
         """The caller brought the candidates, so serving ranks what was shown whether or not recall finds it."""
-        return RERANKED in json.loads(self.stored or "{}")
+        return is_rerank(self.stored)
 
 
 def replay(cascade: Cascade, logged: LoggedRequest, past: PastValues) -> Candidates:
@@ -70,7 +69,7 @@ def with_replayable_requests(shown: pl.DataFrame, cascade: Cascade) -> pl.DataFr
         filters = {column: wanted for column, wanted in (logged.filters or {}).items() if can_filter(column, wanted)}
         context = {name: value for name, value in logged.attributes.items() if name in settings.context.attributes}
         scoped = SearchRequest.model_construct(query="", filters=filters)
-        if LoggedRequest("", stored).is_rerank:
+        if is_rerank(stored):
             scoped = RerankRequest.model_construct(query="", filters=filters, ids=[])
         whole = scoped.model_copy(update={"context": context})
         lost_filter = len(filters) < len(logged.filters or {})

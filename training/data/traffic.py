@@ -1,13 +1,13 @@
 """Which logged results are worth learning from."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from ltr.features.events.bots import VISITOR_IDS, is_bot, searches_too_often, somebody
-from ltr.features.events.schema import CLOCK_SLACK
+from ltr.features.events.schema import latest_plausible_time
 from ltr.features.events.search_identity import fingerprints_of
 from ltr.features.events.shown import DEEPEST_POSITION
 from ltr.index.interface import Index
@@ -92,7 +92,7 @@ def without_crowd(searches: pl.DataFrame) -> pl.DataFrame:
 
 def without_the_future(impressions: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """From a host with a wrong clock. One such event would make every other look old."""
-    latest = datetime.now(UTC) + CLOCK_SLACK
+    latest = latest_plausible_time()
     is_future = pl.col("timestamp") > latest
     acted_at = pl.when(pl.col("acted_at") > latest).then("timestamp").otherwise("acted_at")
     kept = impressions.filter(~is_future).with_columns(acted_at=acted_at)

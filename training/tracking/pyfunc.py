@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ltr.errors import InputError, LtrError
 from ltr.features.model.assembly import untrained_on, with_model
 from ltr.features.model.model import LEARNT, Model
-from ltr.index.build.migration import analysed_release
+from ltr.index.build.migration import require_live_index
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import SearchRequest
 from ltr.settings import describe
@@ -56,8 +56,7 @@ class RegisteredRanker:
 
     def _cascade(self, workspace: Workspace) -> Cascade:
         """On the index that is live now, and with today's settings."""
-        if (index := analysed_release(workspace).index) is None:
-            raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+        index = require_live_index(workspace)
         earlier = None
         if self._loaded:
             (loaded_workspace, loaded_index), cascade = self._loaded

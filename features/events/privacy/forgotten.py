@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from ltr.errors import DamagedError
 from ltr.features.events.bots import somebody
-from ltr.features.events.schema import CLOCK_SLACK, TIME
+from ltr.features.events.schema import CLOCK_SLACK, TIME, latest_plausible_time
 from ltr.features.events.search_identity import SEARCH, with_starts
 from ltr.storage import inventory
 from ltr.storage.atomic import read_record
@@ -87,7 +87,7 @@ class Forgotten(BaseModel, frozen=True):
 
     def _of(self, names: pl.Series) -> "Forgotten":
         hashes = map(self._hash, names.drop_nulls().unique())
-        return Forgotten(key=self.key, until=dict.fromkeys(hashes, datetime.now(UTC) + CLOCK_SLACK))
+        return Forgotten(key=self.key, until=dict.fromkeys(hashes, latest_plausible_time()))
 
     def _hash(self, name: str) -> str:
         return hashlib.blake2b(name.encode(), key=self.key.encode(), digest_size=16).hexdigest()

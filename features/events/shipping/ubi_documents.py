@@ -1,12 +1,11 @@
 """Events as User Behavior Insights documents, and back. What UBI has no name for is under its attributes."""
 
 import hashlib
-import json
 from datetime import UTC, datetime
 
 from ltr.features.events.bots import VISITOR_IDS, real_id, visitor_of
 from ltr.features.events.feedback import Feedback, Seen
-from ltr.features.events.requests import RERANKED, restored_request, stored_request
+from ltr.features.events.requests import is_rerank, restored_request, stored_request
 from ltr.features.events.shown import Shown
 from ltr.index.cluster.client import Json
 from ltr.ranking.caller import Caller
@@ -123,7 +122,7 @@ def _request_of(document: Json) -> SearchRequest:
     fields["session_id"] = document.get("session_id")
     fields["offset"] = about["first_position"] - 1
     by_name = about["scores"]["by_name"]
-    if not (RERANKED in json.loads(stored or "{}") or by_name):
+    if not (is_rerank(stored) or by_name):
         return SearchRequest.model_construct(**fields)
     ids = sorted(set(document["query_response_hit_ids"]).union(*by_name.values()))
     scores = {name: [by_id.get(doc_id) for doc_id in ids] for name, by_id in by_name.items()}

@@ -81,8 +81,7 @@ class Products:
         frame = pl.DataFrame(columns | others.to_dict())
         frame = frame.rename(match_headers(table.path, frame.columns, expect))
         frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in expect if name not in frame.columns)
-        parts = None if table.parts is None else table.parts[firsts]
-        joined = replace(table, frame=frame, lines=table.lines[firsts], parts=parts, separator="", habits=Habits())
+        joined = replace(table.with_frame(frame, firsts), separator="", habits=Habits())
 
         offered = list(options)[:MOST_OPTIONS]
         roles |= dict.fromkeys(offered, "keyword")

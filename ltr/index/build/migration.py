@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ltr.errors import DamagedError
+from ltr.errors import DamagedError, InputError
 from ltr.index.build.going_live import going_live, prune_indexes, release_index
 from ltr.index.build.switching import stage
 from ltr.index.build.versions import analysed_again, sound_index
@@ -31,6 +31,14 @@ def analysed_release(workspace: Folder) -> Release:
             stage(workspace, analysed_again(workspace, staged))
             prune_indexes(workspace)
     return read_release(workspace)
+
+
+def require_live_index(workspace: Folder) -> str:
+    """Its version, once it has today's terms."""
+    index = analysed_release(workspace).index
+    if index is None:
+        raise InputError(f"{workspace.root} has no index yet. Run `ltr index`.")
+    return index
 
 
 def is_outdated(folder: Path) -> bool:

@@ -1,12 +1,11 @@
 """The cells that every layout of click log shares, as the event log's columns."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import polars as pl
 
 from ltr.features.events.ingest.formats.request_columns import RowRequests
-from ltr.features.events.schema import CLOCK_SLACK, IMPRESSIONS
+from ltr.features.events.schema import IMPRESSIONS, latest_plausible_time
 from ltr.files.tables import Table
 from ltr.files.values import parse_flags, without_placeholders
 from ltr.settings import Settings
@@ -41,7 +40,7 @@ def read_cells(table: Table, kinds: pl.Series, settings: Settings) -> tuple[pl.D
     rows = {name: columns.get(name, blank.cast(pl.Null)).cast(kind, strict=False) for name, kind in IMPRESSIONS.items()}
     faults = {
         "bad_timestamp": times.is_null() | (times.dt.year() < 1970),
-        "future_timestamp": times > datetime.now(UTC) + CLOCK_SLACK,
+        "future_timestamp": times > latest_plausible_time(),
         **{f"bad_{column}": written[column].is_not_null() & flags[column].is_null() for column in flags},
     }
     return pl.DataFrame(rows), faults

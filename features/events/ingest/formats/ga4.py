@@ -1,7 +1,6 @@
 """Google Analytics 4's BigQuery export. Its events name no search, so each visitor's are first put in order."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import timedelta
 
 import polars as pl
@@ -153,8 +152,7 @@ def _by_item(table: Table) -> Table:
         in_batch=cell("batch_event_index"),
         in_event=index.cast(pl.String),
     )
-    parts = None if table.parts is None else table.parts.gather(event)
-    return replace(table, frame=frame, lines=table.lines.gather(event), parts=parts)
+    return table.with_frame(frame, event)
 
 
 def _in_order(steps: pl.DataFrame) -> pl.DataFrame:

@@ -81,8 +81,7 @@ def _by_judge(table: Table, judges: list[str]) -> Table:
     rows = (
         table.frame.select("query", "doc_id", grade=grades).with_row_index("row").explode("grade", empty_as_null=True)
     )
-    parts = None if table.parts is None else table.parts[rows["row"]]
-    return replace(table, frame=rows.drop("row"), lines=table.lines[rows["row"]], parts=parts)
+    return table.with_frame(rows.drop("row"), rows["row"])
 
 
 def _texts(table: Table, queries: Path | None) -> pl.Series:
