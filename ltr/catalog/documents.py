@@ -73,7 +73,7 @@ def read_in_parts(
         if ids.has_nulls():
             raise InputError(f"{table.where(ids.is_null().arg_true()[0])}: {catalog.id} is blank. Give the row an id.")
         values = [read_configured(table, column, catalog) for column in columns]
-        yield pl.DataFrame([ids, *values]), table.places()
+        yield pl.DataFrame([ids, *values]), table.locations()
     if not partial:
         require(columns)
 

@@ -49,21 +49,21 @@ def read_delimited(
 
 def _is_quoted(lines: Iterator[str]) -> bool:
     """Databases write tab-separated text with no quoting at all."""
-    return _sound_lines(lines, "\t") == math.inf
+    return _readable_lines(lines, "\t") == math.inf
 
 
 def _escapes_quotes(lines: list[str], separator: str) -> bool:
     """Spark and MySQL write a quote inside a cell after a backslash. A path that ends in one reads well as it is."""
     if not any('\\"' in line for line in lines):
         return False
-    return _sound_lines(map(_with_doubled_quotes, lines), separator) > _sound_lines(lines, separator)
+    return _readable_lines(map(_with_doubled_quotes, lines), separator) > _readable_lines(lines, separator)
 
 
 def _with_doubled_quotes(line: str) -> str:
     return _ESCAPE.sub(lambda match: '""' if match[1] == '"' else "\\", line) if "\\" in line else line
 
 
-def _sound_lines(lines: Iterable[str], separator: str) -> float:
+def _readable_lines(lines: Iterable[str], separator: str) -> float:
     """How far they read before a fault in their quoting."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:

@@ -13,11 +13,13 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from ltr.errors import InputError
+from ltr.files.conventions import Conventions
 from ltr.files.folders import files_named
 from ltr.files.headers import match_headers
 from ltr.files.parquet import VECTORS
 from ltr.files.parts import Part, read_parts
-from ltr.files.values import Habits, parse_numbers, parse_times, without_placeholders
+from ltr.files.times import parse_times
+from ltr.files.values import parse_numbers, without_placeholders
 from ltr.settings import FileSettings
 
 _LIST = r"""(?s)^\[\s*(["'\d-].*)?\]$"""
@@ -37,13 +39,13 @@ class Table:
     separator: str = ""  # of a CSV file
     settings: FileSettings = FileSettings()
     parts: pl.Series | None = None  # each row's file or sheet, where there are several
-    habits: Habits = field(default_factory=Habits)
+    conventions: Conventions = field(default_factory=Conventions)
     is_plain: bool = False  # any markup is gone, so what looks like a tag is text
 
     def where(self, row: int) -> str:
         return f"{self.path if self.parts is None else self.parts[row]}, {self.unit} {self.lines[row]}"
 
-    def places(self) -> pl.Series:
+    def locations(self) -> pl.Series:
         """As `where` gives them, for every row."""
         file = pl.lit(str(self.path) if self.parts is None else self.parts)
         return pl.select(pl.format("{}, {} {}", file, pl.lit(self.unit), self.lines)).to_series()
@@ -90,9 +92,9 @@ class Table:
         """The first that any part of the file has shown."""
         for separator in "|,; ":
             if values.str.contains(separator, literal=True).any():
-                self.habits.setdefault(("list separator", column), separator)
+                self.conventions.setdefault(("list separator", column), separator)
                 break
-        return str(self.habits.get(("list separator", column), "|"))
+        return str(self.conventions.get(("list separator", column), "|"))
 
     def ids(self, column: str) -> pl.Series:
         """The column as ids. One that passed through floats (`7.0`) is restored; one that was rounded is refused."""
@@ -108,18 +110,18 @@ class Table:
 
     def _are_whole(self, column: str, ids: pl.Series) -> bool:
         others = without_placeholders(ids.filter(~ids.str.contains(r"^\d+(\.0)?$")).unique())
-        whole = not others.count() and self.habits.get(("whole ids", column), True)
-        self.habits["whole ids", column] = whole
+        whole = not others.count() and self.conventions.get(("whole ids", column), True)
+        self.conventions["whole ids", column] = whole
         return bool(whole)
 
     def numbers(self, values: pl.Series) -> pl.Series:
         # Only CSV leaves the mark to the writer's locale.
         mark = self.settings.decimal_mark if self.separator else "."
-        return parse_numbers(values, self.where, self.separator, mark, self.habits)
+        return parse_numbers(values, self.where, self.separator, mark, self.conventions)
 
     def times(self, values: pl.Series, zone: ZoneInfo, *, calendar: bool = False) -> pl.Series:
         return parse_times(
-            values, zone, self.where, calendar=calendar, order=self.settings.date_order, habits=self.habits
+            values, zone, self.where, calendar=calendar, order=self.settings.date_order, conventions=self.conventions
         )
 
 
@@ -147,7 +149,7 @@ def read_tables(path: Path, expect: Collection[str], settings: FileSettings, row
 
 def read_each(path: Path, expect: Collection[str], settings: FileSettings, rows: int) -> Iterator[Table]:
     """Each file, sheet, or part of a large file."""
-    habits = Habits()
+    conventions = Conventions()
     for file in files_named(path):
         earlier: list[str] = []
         for part in read_parts(file, expect, settings.sheets, rows):
@@ -158,7 +160,7 @@ def read_each(path: Path, expect: Collection[str], settings: FileSettings, rows:
                 lacking = [name for name in earlier if name not in frame.columns]
                 frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
             earlier = frame.columns
-            yield _table(file, part._replace(frame=frame), expect, settings, habits)
+            yield _table(file, part._replace(frame=frame), expect, settings, conventions)
         if not earlier:
             raise InputError(f"{file} is empty. Export it again.")
 
@@ -180,12 +182,12 @@ def rewrite(values: pl.Series, pattern: str, change: Callable[[str], str]) -> pl
     return values.replace(old, pl.Series([change(cell) for cell in old], dtype=pl.String)) if len(old) else values
 
 
-def _table(path: Path, part: Part, expect: Collection[str], settings: FileSettings, habits: Habits) -> Table:
+def _table(path: Path, part: Part, expect: Collection[str], settings: FileSettings, conventions: Conventions) -> Table:
     frame = pl.DataFrame([_trimmed(column) for column in part.frame])
     frame = frame.rename(match_headers(path, part.frame.columns, expect))
     sheets = pl.repeat(f"{path}, sheet {part.sheet!r}", frame.height, eager=True) if part.sheet else None
     lines = pl.Series("line", part.lines, pl.Int64)
-    table = Table(path, frame, lines, part.unit, part.separator, settings, parts=sheets, habits=habits)
+    table = Table(path, frame, lines, part.unit, part.separator, settings, parts=sheets, conventions=conventions)
     table = table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
     return _without_total(table) if part.separator or part.sheet else table
 

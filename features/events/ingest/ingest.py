@@ -13,7 +13,8 @@ from ltr.features.events.ingest.formats.clicks import REPORTED_NAMES
 from ltr.features.events.ingest.formats.column_names import MAP_THEM
 from ltr.features.events.ingest.formats.judgments import read_judgments
 from ltr.features.events.ingest.formats.skipped import AS_CLICK_ONLY, Skipped, writing_skipped
-from ltr.features.events.ingest.intake import Intake, StagedFile
+from ltr.features.events.ingest.intake import Intake
+from ltr.features.events.ingest.staged import StagedFile
 from ltr.features.events.log import EventLog
 from ltr.files.folders import files_named
 from ltr.index.manifest import indexed_ids

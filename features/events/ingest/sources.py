@@ -10,9 +10,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ltr.errors import InputError
+from ltr.features.events.ingest.file_checks import RefusedFileError
 from ltr.features.events.ingest.formats.skipped import Skipped
 from ltr.features.events.ingest.ingest import Ingested, open_intake, require_clicks
-from ltr.features.events.ingest.intake import Intake, RefusedFileError, StagedFile
+from ltr.features.events.ingest.intake import Intake
+from ltr.features.events.ingest.staged import StagedFile
 from ltr.features.events.log import EventLog
 from ltr.features.events.store import Batch
 from ltr.files.folders import data_files, files_in
@@ -73,14 +75,14 @@ def _staged(workspace: Workspace, intake: Intake, names: list[str], problems: li
             read.append(intake.read(name, workspace.root / name))
         except InputError as error:
             problems.append(str(error))
-    sound = []
+    usable = []
     for file in read:
         try:
             require_clicks(file, read, may_follow=True)
-            sound.append(file)
+            usable.append(file)
         except InputError as error:
             problems.append(str(error))
-    return sound
+    return usable
 
 
 def _batches(files: list[StagedFile]) -> list[list[StagedFile]]:

@@ -11,8 +11,8 @@ import polars as pl
 from ltr.catalog.rows import CatalogRows
 from ltr.catalog.shops.export import Export
 from ltr.errors import InputError
+from ltr.files.conventions import Conventions
 from ltr.files.headers import header_key, match_headers, usable_names
-from ltr.files.values import Habits
 from ltr.settings import Role
 
 MOST_OPTIONS = 20  # that `ltr init` takes, the commonest first; each is searched, and so is a few features
@@ -81,7 +81,7 @@ class Products:
         frame = pl.DataFrame(columns | others.to_dict())
         frame = frame.rename(match_headers(table.path, frame.columns, expect))
         frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in expect if name not in frame.columns)
-        joined = replace(table.with_frame(frame, firsts), separator="", habits=Habits())
+        joined = replace(table.with_frame(frame, firsts), separator="", conventions=Conventions())
 
         offered = list(options)[:MOST_OPTIONS]
         roles |= dict.fromkeys(offered, "keyword")

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ltr.errors import InputError
-from ltr.files.values import Habits, parse_flags, parse_numbers, parse_times
+from ltr.files.conventions import Conventions
+from ltr.files.times import parse_times
+from ltr.files.values import parse_flags, parse_numbers
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -119,9 +121,9 @@ def test_any_moment_survives_being_written(moment, spelling):
 
 
 def test_a_later_part_of_a_file_is_read_as_the_earlier_ones_were_or_refused():
-    habits = Habits()
-    parse_times(column("13/02/2024"), BERLIN, habits=habits)
-    assert parse_times(column("01/02/2024"), BERLIN, calendar=True, habits=habits)[0] == utc(2024, 2, 1)
-    assert parse_numbers(column("1,234"), habits=habits)[0] == 1234
+    conventions = Conventions()
+    parse_times(column("13/02/2024"), BERLIN, conventions=conventions)
+    assert parse_times(column("01/02/2024"), BERLIN, calendar=True, conventions=conventions)[0] == utc(2024, 2, 1)
+    assert parse_numbers(column("1,234"), conventions=conventions)[0] == 1234
     with pytest.raises(InputError, match="has another decimal mark"):
-        parse_numbers(column("1,5"), habits=habits)
+        parse_numbers(column("1,5"), conventions=conventions)

@@ -37,7 +37,7 @@ def read_click_only(
         "bad_count": written.is_not_null() & (~counts.is_between(1, MAX_COUNT) | (counts % 1 != 0)).fill_null(True),
         "bad_filters": requests.unreadable.is_not_null(),
     }
-    used = skipped.sift(quoting_filters(table, requests), faults)
+    used = skipped.usable_rows(quoting_filters(table, requests), faults)
     rows = rows.with_columns(
         pl.col("query").fill_null(""),
         position=_positions(table),
@@ -97,6 +97,6 @@ def _filters_of(requests: pl.Series) -> pl.Series:
 def _positions(table: Table) -> pl.Series:
     """An average is rounded. A click with an unreadable position is still a click."""
     positions = table.numbers(table.text("position")).round(mode="half_away_from_zero")
-    if positions.count() and table.habits.setdefault(("from zero", "clicks"), clicks_start_at_zero(positions)):
+    if positions.count() and table.conventions.setdefault(("from zero", "clicks"), clicks_start_at_zero(positions)):
         positions += 1
     return pl.select(pl.when(positions.is_between(1, MAX_POSITION)).then(positions).cast(pl.Int32)).to_series()

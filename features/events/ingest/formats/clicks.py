@@ -123,11 +123,11 @@ def _rows(table: Table, requests: RowRequests, settings: Settings, found: ClickF
         "bad_position": bad_position & (kinds == RESULT),
         "bad_filters": requests.unreadable.is_not_null() & is_shown,
     }
-    used = found.skipped.sift(quoting_filters(table, requests), faults)
+    used = found.skipped.usable_rows(quoting_filters(table, requests), faults)
     _note_other_actions(table, kinds, settings, found)
 
     blank = table.text("")
-    rows = rows.with_columns(loose=~is_page, place=blank if (kinds == RESULT).all() else table.places())
+    rows = rows.with_columns(loose=~is_page, place=blank if (kinds == RESULT).all() else table.locations())
     listed = _listed(table.filter(used & is_search), rows.filter(used & is_search))
     pages = pl.concat([rows.filter(used & (kinds == RESULT)), listed]).with_columns(
         pl.col("query").fill_null(""), place=pl.when(pl.col("doc_id").is_null()).then("place")
@@ -149,7 +149,7 @@ def _counts_from_zero(table: Table, ids: pl.Series, positions: pl.Series) -> boo
     """The first part of a file or sheet decides for all."""
     sheet = "" if table.parts is None else table.parts[0]
     vote = pl.DataFrame([ids, positions]).select(starts_at_zero(pl.col("position"), pl.col("search_id"))).item()
-    return bool(table.habits.setdefault(("from zero", sheet), vote))
+    return bool(table.conventions.setdefault(("from zero", sheet), vote))
 
 
 def _without(table: Table, columns: list[str]) -> Table:

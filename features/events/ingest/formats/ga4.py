@@ -53,14 +53,14 @@ def read_ga4(table: Table, settings: Settings, skipped: Skipped) -> pl.DataFrame
         "no_item": ~is_search & rows["doc_id"].is_null(),
         **cell_faults,
     }
-    used = skipped.sift(table, faults)
+    used = skipped.usable_rows(table, faults)
     step = table.frame.with_columns(event=events.set(~used, None))
     rows = rows.with_columns(
         # With no consent there are no ids, and only the events that were sent together belong together.
         search_id=pl.coalesce("session_id", "user_id", pl.col("timestamp").cast(pl.String)),
         request=read_requests(table, settings).stored,
         loose=True,
-        place=table.places().set(~used, None),
+        place=table.locations().set(~used, None),
         step=step.select(pl.col(name).cast(kind, strict=False) for name, kind in STEP.to_schema().items()).to_struct(),
     )
     # The other events still say who signed in, and when the visitor left a page.

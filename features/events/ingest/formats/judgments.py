@@ -57,7 +57,7 @@ def read_judgments(
         "bad_grade": grades.is_null(),
     }
     skipped = Skipped(listener)
-    rows = pl.DataFrame([texts, ids, grades]).filter(skipped.sift(table, faults))
+    rows = pl.DataFrame([texts, ids, grades]).filter(skipped.usable_rows(table, faults))
     skipped.require_mostly_good()
     return JudgmentFile(rows.group_by("query", "doc_id", maintain_order=True).mean(), skipped)
 

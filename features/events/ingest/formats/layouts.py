@@ -41,7 +41,7 @@ def is_click_only(table: Table) -> bool:
         return True
     # An export may have the column and never fill it. The first part decides for all.
     unfilled = columns >= set(CLICK_ONLY_COLUMNS) and "clicked" not in columns and not table.text("search_id").count()
-    return bool(table.habits.setdefault(("no search ids", " ".join(sorted(columns))), unfilled))
+    return bool(table.conventions.setdefault(("no search ids", " ".join(sorted(columns))), unfilled))
 
 
 def click_only_kinds(table: Table, settings: Settings) -> pl.Series:
@@ -56,9 +56,9 @@ def click_only_kinds(table: Table, settings: Settings) -> pl.Series:
             f"shown. {MAP_THEM}"
         )
     asked = ("click only", " ".join(sorted(columns)))
-    if asked not in table.habits:
+    if asked not in table.conventions:
         _require_no_hidden_pages(table, settings)
-        table.habits[asked] = True
+        table.conventions[asked] = True
     if "action" in columns:
         return _actions(table.text("action").fill_null("impression"), settings)
     return pl.repeat("impression" if "clicked" in columns else "click", table.frame.height, eager=True)
@@ -75,12 +75,12 @@ def kinds_of(table: Table, settings: Settings) -> pl.Series:
         is_search &= names.str.to_lowercase().is_in([SEARCH, "query"]).fill_null(True)
         return pl.select(pl.when(is_search).then(pl.lit(SEARCH)).otherwise(_actions(names, settings))).to_series()
     asked = ("kind", " ".join(sorted(columns)))
-    if asked not in table.habits:
-        table.habits[asked] = _only_kind(table, settings)
-    if table.habits[asked] == FLAGGED:
+    if asked not in table.conventions:
+        table.conventions[asked] = _only_kind(table, settings)
+    if table.conventions[asked] == FLAGGED:
         unclicked = ~parse_flags(table.text("clicked").fill_null("0")).fill_null(True)
         return pl.select(pl.when(unclicked).then(pl.lit("impression")).otherwise(pl.lit("click"))).to_series()
-    return pl.repeat(str(table.habits[asked]), table.frame.height, eager=True)
+    return pl.repeat(str(table.conventions[asked]), table.frame.height, eager=True)
 
 
 def flag_columns(table: Table) -> list[str]:

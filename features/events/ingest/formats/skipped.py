@@ -25,7 +25,7 @@ _UNJOINED = {
     "not_shown": "there is no record that its search showed this document",
 }
 
-Listener = Callable[[pl.Series, pl.Series, pl.DataFrame], None]  # takes skipped rows' reasons, places and cells
+Listener = Callable[[pl.Series, pl.Series, pl.DataFrame], None]  # takes skipped rows' reasons, locations and cells
 
 
 @dataclass
@@ -40,25 +40,25 @@ class Skipped:
     def used(self) -> int:
         return self.rows - self.counts.total()
 
-    def sift(self, table: Table, faults: Mapping[str, pl.Series]) -> pl.Series:
+    def usable_rows(self, table: Table, faults: Mapping[str, pl.Series]) -> pl.Series:
         """Count each row's first fault, and return which rows have none. A reason ends with the column at fault."""
         reasons = pl.select(pl.coalesce(pl.when(has).then(pl.lit(why)) for why, has in faults.items())).to_series()
         self.rows += len(reasons)
         bad = table.filter(reasons.is_not_null())
         if bad.frame.height:
-            self.add(reasons.drop_nulls(), bad.places(), bad.frame)
+            self.add(reasons.drop_nulls(), bad.locations(), bad.frame)
         return reasons.is_null()
 
-    def add(self, reasons: pl.Series, places: pl.Series, cells: pl.DataFrame) -> None:
+    def add(self, reasons: pl.Series, locations: pl.Series, cells: pl.DataFrame) -> None:
         self.counts.update(dict(reasons.value_counts(sort=True).rows()))
         for row in reasons.arg_unique():
             reason = reasons[row]
-            self.first.setdefault(reason, places[row])
+            self.first.setdefault(reason, locations[row])
             column = reason.partition("_")[2]
             value = cells[column][row] if column in cells.columns else None
             self.values.setdefault(reason, None if value is None else str(value))
         if self.listener:
-            self.listener(reasons, places, cells)
+            self.listener(reasons, locations, cells)
 
     def require_mostly_good(self) -> None:
         counts = {why: count for why, count in self.counts.most_common() if why not in HARMLESS}
@@ -91,10 +91,10 @@ def writing_skipped(path: Path | None) -> Iterator[Listener | None]:
     refusal = None
     with staged_file(path) as staging, staging.open("w", encoding="utf-8-sig", newline="") as file:
 
-        def write(reasons: pl.Series, places: pl.Series, cells: pl.DataFrame) -> None:
+        def write(reasons: pl.Series, locations: pl.Series, cells: pl.DataFrame) -> None:
             rows = {
                 "reason": reasons,
-                "place": places.str.replace(r"^[=+\-@]", "./$0"),
+                "place": locations.str.replace(r"^[=+\-@]", "./$0"),
                 "row": cells.to_struct().struct.json_encode(),
             }
             file.write(pl.DataFrame(rows).write_csv(include_header=False))

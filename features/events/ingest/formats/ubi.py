@@ -39,8 +39,10 @@ def from_ubi(table: Table) -> Table:
     # Each application has its own idea of where ordinals start.
     ordinal = pl.col("position").cast(pl.Int64, strict=False)
     for (name,), shown in frame.filter(action="impression").group_by("application"):
-        table.habits.setdefault(("from zero", name), shown.select(starts_at_zero(ordinal, pl.col("search_id"))).item())
-    from_zero = [name for name in frame["application"].unique() if table.habits.get(("from zero", name))]
+        table.conventions.setdefault(
+            ("from zero", name), shown.select(starts_at_zero(ordinal, pl.col("search_id"))).item()
+        )
+    from_zero = [name for name in frame["application"].unique() if table.conventions.get(("from zero", name))]
     ordinal += pl.col("application").is_in(from_zero)
     # Queries have only the client's id, so that is what ties a visitor's searches together. It may name a service.
     searches = pl.col("search_id").n_unique()
