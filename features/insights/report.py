@@ -25,7 +25,7 @@ RISE_DEVIATIONS = 3  # Poisson's; among thousands of queries, some double by cha
 _COUNT = pl.col("count")
 _PAGES = _COUNT.filter("is_paged")
 _EMPTY = pl.col("results") == 0
-_TALLIES = {
+_STATS = {
     "searches": _COUNT.sum(),
     # A click-only log does not say how many searches had none.
     "click_rate": ((pl.col("clicks") > 0).filter("is_paged").sum() / _PAGES.sum()).clip(upper_bound=1).fill_nan(None),
@@ -33,17 +33,17 @@ _TALLIES = {
 }
 
 
-class Tally(BaseModel, frozen=True):
+class SearchStats(BaseModel, frozen=True):
     searches: int
     click_rate: float | None = Field(description="The share of searches with a click. Null for a click-only log.")
     zero_result_rate: float | None
 
 
-class Day(Tally, frozen=True):
+class Day(SearchStats, frozen=True):
     date: date
 
 
-class QueryTally(Tally, frozen=True):
+class QueryStats(SearchStats, frozen=True):
     query: str
 
 
@@ -53,19 +53,19 @@ class RisingQuery(BaseModel, frozen=True):
     expected: float = Field(description="The searches that its earlier share of the traffic would give.")
 
 
-class Release(BaseModel, frozen=True):
+class ModelChange(BaseModel, frozen=True):
     date: date
     action: str
     model: str | None
 
 
-class Insights(Tally, frozen=True):
+class Insights(SearchStats, frozen=True):
     days: list[Day]
-    releases: list[Release]
-    top: list[QueryTally]
+    releases: list[ModelChange]
+    top: list[QueryStats]
     rising: list[RisingQuery]
-    zero_results: list[QueryTally]
-    no_clicks: list[QueryTally]
+    zero_results: list[QueryStats]
+    no_clicks: list[QueryStats]
     synonyms: list[ProposedSynonym]
     synonym_settings: str = Field(description="Lines for [queries] in ltr.toml, with the synonyms that it has already.")
     bot_searches: int = Field(description="Left out.")
@@ -79,11 +79,11 @@ def read_insights(workspace: Workspace, days: int, limit: int, index: Index | No
     by_day = _by_day(rows)
     unclicked = pl.col("clicks").sum().over("key") == 0
     settings = workspace.settings.queries
-    synonyms = propose_synonyms(rows, settings, partial(_overlap, _live_index(workspace) if index is None else index))[
-        :limit
-    ]
+    if index is None:
+        index = _live_index(workspace)
+    synonyms = propose_synonyms(rows, settings, partial(_overlap, index))[:limit]
     return Insights(
-        **rows.select(**_TALLIES).row(0, named=True),
+        **rows.select(**_STATS).row(0, named=True),
         days=by_day,
         releases=_releases(read_release(workspace).moves, by_day, zone),
         top=_by_query(rows, limit),
@@ -102,14 +102,14 @@ def _by_day(rows: pl.DataFrame) -> list[Day]:
     if rows.is_empty():
         return []
     days = rows.select(pl.date_range(pl.min("date"), pl.max("date")).alias("date"))
-    tallies = days.join(rows.group_by("date").agg(**_TALLIES), "date", "left", maintain_order="left")
-    return [Day(**row) for row in tallies.with_columns(pl.col("searches").fill_null(0)).iter_rows(named=True)]
+    stats = days.join(rows.group_by("date").agg(**_STATS), "date", "left", maintain_order="left")
+    return [Day(**row) for row in stats.with_columns(pl.col("searches").fill_null(0)).iter_rows(named=True)]
 
 
-def _by_query(rows: pl.DataFrame, limit: int) -> list[QueryTally]:
-    tallies = rows.group_by(query="key").agg(**_TALLIES).filter(pl.col("searches") > 0)
-    commonest = tallies.sort("searches", "query", descending=[True, False]).head(limit)
-    return [QueryTally(**row) for row in commonest.iter_rows(named=True)]
+def _by_query(rows: pl.DataFrame, limit: int) -> list[QueryStats]:
+    stats = rows.group_by(query="key").agg(**_STATS).filter(pl.col("searches") > 0)
+    commonest = stats.sort("searches", "query", descending=[True, False]).head(limit)
+    return [QueryStats(**row) for row in commonest.iter_rows(named=True)]
 
 
 def _rising(rows: pl.DataFrame, limit: int) -> list[RisingQuery]:
@@ -121,7 +121,8 @@ def _rising(rows: pl.DataFrame, limit: int) -> list[RisingQuery]:
     counts = rows.group_by(query="key").agg(
         searches=_COUNT.filter(is_recent).sum(), earlier=_COUNT.filter(~is_recent).sum()
     )
-    searches, expected = pl.col("searches"), pl.col("expected")
+    searches = pl.col("searches")
+    expected = pl.col("expected")
     counts = counts.with_columns(expected=(pl.col("earlier") * searches.sum() / pl.sum("earlier")).round(1))
     deviations = (searches - expected) / (expected + 1).sqrt()
     rising = counts.filter(searches >= LEAST_RISING, searches >= RISE * expected, deviations >= RISE_DEVIATIONS)
@@ -129,9 +130,9 @@ def _rising(rows: pl.DataFrame, limit: int) -> list[RisingQuery]:
     return [RisingQuery(**row) for row in steepest.iter_rows(named=True)]
 
 
-def _releases(moves: tuple[Move, ...], days: list[Day], zone: ZoneInfo) -> list[Release]:
+def _releases(moves: tuple[Move, ...], days: list[Day], zone: ZoneInfo) -> list[ModelChange]:
     """From the first day on."""
-    dated = [Release(date=move.at.astimezone(zone).date(), action=move.action, model=move.model) for move in moves]
+    dated = [ModelChange(date=move.at.astimezone(zone).date(), action=move.action, model=move.model) for move in moves]
     return [each for each in dated if each.action != "resume" and days and each.date >= days[0].date]
 
 
@@ -141,7 +142,8 @@ def _live_index(workspace: Workspace) -> Index | None:
 
 
 def _overlap(index: Index | None, first: str, second: str) -> float:
-    terms, other_terms = phrase_of(first), phrase_of(second)
+    terms = phrase_of(first)
+    other_terms = phrase_of(second)
     if index is None or not (terms and other_terms):
         return 0
     one, other, both = index.reader().joint_frequencies([terms, other_terms, terms + other_terms])

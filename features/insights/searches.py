@@ -16,9 +16,8 @@ _SEARCH = ["search_id", "query", "timestamp"]
 class RecentSearches:
     """`count` is how many searches a row stands for. A later page has none, but its clicks count."""
 
-    rows: (
-        pl.DataFrame
-    )  # in time order, with `key`, `visitor`, `count`, `results`, `chosen`, `is_paged` and `is_filtered`
+    # In time order, with `key`, `visitor`, `count`, `results`, `chosen`, `is_paged` and `is_filtered`.
+    rows: pl.DataFrame
     bots: int
     is_cut: bool  # at LATEST_SEARCHES
 

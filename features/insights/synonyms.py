@@ -128,7 +128,7 @@ def _by_clicks(searches: pl.DataFrame) -> Iterator[ProposedSynonym]:
 
 
 def _swap_between(first: str, second: str) -> _Swap | None:
-    """What is left once the words that they begin and end with alike are gone, unless it is only a slip or a number."""
+    """What is left once the words that they begin and end with alike are gone, unless it is only a typo or a number."""
     before, after = (chinese_words(each) if HAN.search(each) else each.split() for each in (first, second))
     for end in (0, -1):
         while before and after and phrase_of(before[end]) == phrase_of(after[end]):
@@ -142,5 +142,5 @@ def _swap_between(first: str, second: str) -> _Swap | None:
     letters, other_letters = ("".join(filter(str.isalpha, each)) for each in (typed, meant))
     if not (letters and other_letters) or letters.startswith(other_letters) or other_letters.startswith(letters):
         return None
-    is_a_slip = letters.isascii() and OSA.distance(letters, other_letters) <= min(len(letters), len(other_letters)) // 3
-    return None if is_a_slip else _Swap(typed, meant)
+    is_a_typo = letters.isascii() and OSA.distance(letters, other_letters) <= min(len(letters), len(other_letters)) // 3
+    return None if is_a_typo else _Swap(typed, meant)

@@ -17,7 +17,7 @@ KEPT_VERDICTS = 50_000
 KEPT_SECONDS = 600
 
 
-class Checker:
+class SuggestionChecker:
     """For one cascade. No search is run: a text passes if a document has all its words, or clicks recall one."""
 
     def __init__(self, cascade: Cascade) -> None:

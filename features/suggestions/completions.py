@@ -1,4 +1,4 @@
-"""Phrases by how they may be begun: from their start, from a later word, in pinyin or its initials, or with a slip."""
+"""Phrases by how they may be begun: from their start, from a later word, in pinyin or its initials, or with a typo."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,8 +14,8 @@ from ltr.text.folding import HAN, normalize
 LATER_WORD = 1e-3  # of its weight, so that nearly any phrase that begins so comes first
 INITIALS = 0.3
 LATER_WORDS = 4  # of a phrase, from which it can be begun
-LEAST_LETTERS_FOR_A_SLIP = 4
-MOST_LETTERS_FOR_A_SLIP = 30
+LEAST_LETTERS_FOR_A_TYPO = 4
+MOST_LETTERS_FOR_A_TYPO = 30
 _END = "\U0010ffff"
 
 
@@ -51,10 +51,10 @@ class Completions:
 
     def nearly_beginning_with(self, typed: str, count: int) -> list[Completion]:
         """But for one letter that is missing, added, wrong or swapped with the next."""
-        if not (typed.isascii() and LEAST_LETTERS_FOR_A_SLIP <= len(typed) <= MOST_LETTERS_FOR_A_SLIP):
+        if not (typed.isascii() and LEAST_LETTERS_FOR_A_TYPO <= len(typed) <= MOST_LETTERS_FOR_A_TYPO):
             return []
-        sound = next((size for size in range(len(typed), 0, -1) if self._range(typed[:size])), 0)
-        return self._heaviest({each for at in range(sound + 1) for each in _slips(typed, at)}, count)
+        matched_letters = next((size for size in range(len(typed), 0, -1) if self._range(typed[:size])), 0)
+        return self._heaviest({each for at in range(matched_letters + 1) for each in _typos(typed, at)}, count)
 
     def _range(self, beginning: str) -> range:
         start = bisect_left(self._spellings, beginning)
@@ -74,7 +74,9 @@ class Completions:
 def folded(text: str) -> str:
     """A space at the end stays: `red ` is not the start of `redmi`."""
     words = normalize(text).split()
-    return " ".join(words) + " " * bool(words and text[-1].isspace())
+    if words and text[-1].isspace():
+        return " ".join(words) + " "
+    return " ".join(words)
 
 
 def _spellings(text: str) -> Iterator[tuple[str, float]]:
@@ -106,8 +108,9 @@ def _syllables(text: str) -> list[str]:
     return [each for each in text if each.isalnum()]
 
 
-def _slips(typed: str, at: int) -> Iterator[str]:
-    before, after = typed[:at], typed[at:]
+def _typos(typed: str, at: int) -> Iterator[str]:
+    before = typed[:at]
+    after = typed[at:]
     if after:
         yield before + after[1:]
         yield before + after[1:2] + after[0] + after[2:]

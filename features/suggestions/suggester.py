@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ltr.features.popular import Popular
 from ltr.features.suggestions.catalog_phrases import catalog_phrases
-from ltr.features.suggestions.checks import Checker
+from ltr.features.suggestions.checks import SuggestionChecker
 from ltr.features.suggestions.completions import Completion, Completions, folded
 from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import QueryText, VisitorMessage, with_example
@@ -22,7 +22,7 @@ CHECKED_MULTIPLE = 4  # of the limit, from each source
 LONGEST_TYPED = 100  # characters
 LEAST_LETTERS_FOR_A_WORD = 3
 KEPT_MULTIPLE = 200  # a changing catalog's phrases are kept this many times as long as they took to gather
-Source = Literal["searches", "catalog"]
+SuggestionSource = Literal["searches", "catalog"]
 
 
 class SuggestRequest(VisitorMessage):
@@ -34,7 +34,7 @@ class SuggestRequest(VisitorMessage):
 
 class Suggestion(BaseModel, frozen=True):
     text: str
-    source: Source
+    source: SuggestionSource
 
 
 class SuggestReply(BaseModel, frozen=True):
@@ -49,7 +49,7 @@ class Suggester:
         self._building = threading.Lock()
         self._searched: tuple[Popular, Completions] | None = None
         self._phrases: _Phrases | None = None
-        self._checker: Checker | None = None
+        self._checker: SuggestionChecker | None = None
 
     def suggest(self, request: SuggestRequest, cascade: Cascade, popular: Popular) -> SuggestReply:
         started = time.perf_counter()
@@ -59,18 +59,18 @@ class Suggester:
     def _suggestions(self, request: SuggestRequest, cascade: Cascade, popular: Popular) -> list[Suggestion]:
         checker = self._checker
         if checker is None or checker.cascade is not cascade:
-            checker = self._checker = Checker(cascade)
+            checker = self._checker = SuggestionChecker(cascade)
         index = cascade.retriever.index.reader()
         scope = cascade.scope_for(request.caller)
         typed = folded(request.query)
-        tables: dict[Source, Completions] = {
+        tables: dict[SuggestionSource, Completions] = {
             "searches": self._of_searches(popular),
             "catalog": self._of_catalog(cascade),
         }
         count = CHECKED_MULTIPLE * request.limit
         chosen: dict[object, Suggestion] = {}
 
-        def take(source: Source, completions: Sequence[Completion]) -> None:
+        def take(source: SuggestionSource, completions: Sequence[Completion]) -> None:
             for start in range(0, len(completions), request.limit):
                 if len(chosen) < request.limit:
                     for each in checker.passing(completions[start : start + request.limit], scope, index):
@@ -99,9 +99,9 @@ class Suggester:
         return self._searched[1]
 
     def _of_catalog(self, cascade: Cascade) -> Completions:
-        if self._phrases is None or not self._phrases.will_do(cascade):
+        if self._phrases is None or not self._phrases.is_usable_for(cascade):
             with self._building:
-                if self._phrases is None or not self._phrases.will_do(cascade):
+                if self._phrases is None or not self._phrases.is_usable_for(cascade):
                     self._phrases = _Phrases(cascade)
         return self._phrases.completions
 
@@ -116,8 +116,8 @@ class _Phrases:
         cost = time.monotonic() - started
         self._good_until = time.monotonic() + KEPT_MULTIPLE * cost
 
-    def will_do(self, cascade: Cascade) -> bool:
-        """An earlier index's will, for a while, since every suggestion is checked against today's."""
+    def is_usable_for(self, cascade: Cascade) -> bool:
+        """An earlier index's phrases are, for a while, since every suggestion is checked against today's."""
         index = cascade.retriever.index
         is_fresh = index.version == self._version or time.monotonic() < self._good_until
         return is_fresh and self._columns == open_fields(cascade.settings, index.signature)

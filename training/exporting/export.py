@@ -13,7 +13,7 @@ from ltr.features.insights.report import read_insights
 from ltr.features.insights.synonyms import with_proposed
 from ltr.features.model.assembly import assemble
 from ltr.features.popular import Popular, latest_popular
-from ltr.features.suggestions.checks import Checker
+from ltr.features.suggestions.checks import SuggestionChecker
 from ltr.features.suggestions.completions import Completion
 from ltr.ranking.caller import Caller
 from ltr.settings import SETTINGS_FILE, ExportKind, Layout, QuerySettings
@@ -118,7 +118,7 @@ def _suggestions(workspace: Workspace, path: Path) -> Exported:
     """As the completion suggester of OpenSearch and Elasticsearch takes them, whose weights are whole numbers."""
     count_popular(workspace)
     cascade = assemble(workspace)
-    checker = Checker(cascade)
+    checker = SuggestionChecker(cascade)
     scope = cascade.scope_for(Caller("public"))
     lines = []
     for rows in Popular.read(latest_popular(workspace)).queries.iter_slices(CHECKED_AT_ONCE):

@@ -13,7 +13,7 @@ from ltr.catalog.queue import Change, EditQueue
 from ltr.errors import DamagedError, LtrError
 from ltr.index.build.editing import edit_index
 from ltr.index.build.going_live import going_live, prune_indexes, release_index
-from ltr.index.build.versions import Contents, Source, sound_index, write_version
+from ltr.index.build.versions import CatalogOrigin, VersionContents, intact_index, write_version
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import EDITS, edits_waiting, standing_edits
 from ltr.releases import held_release, read_release, write_release
@@ -46,12 +46,12 @@ def drop_edits(workspace: Folder, ids: Collection[str]) -> None:
 def empty_queue(workspace: Folder) -> None:
     """Changes stay queued until the index that `--undo` would go back to has them too. The caller holds the lock."""
     release = read_release(workspace)
-    live = sound_index(workspace, release.index, segments=())
-    earlier = sound_index(workspace, release.earlier_index, segments=())
+    live = intact_index(workspace, release.index, segments=())
+    earlier = intact_index(workspace, release.earlier_index, segments=())
     if live and earlier and earlier.edits_applied < live.edits_applied:
         with suppress(LtrError):  # it may need an encoder that has gone; the changes then wait
             documents, edits = edit_index(workspace, earlier, edits=Edits.read(earlier.folder / EDITS))
-            contents = Contents(documents, edits, earlier.signature, Source.of(earlier))
+            contents = VersionContents(documents, edits, earlier.signature, CatalogOrigin.of(earlier))
             new = write_version(workspace, contents, [earlier, live])
             with held_release(workspace) as held:
                 write_release(workspace, held, earlier_index=new.version)
@@ -60,7 +60,7 @@ def empty_queue(workspace: Folder) -> None:
 
 def _live(workspace: Folder) -> EmbeddedIndex:
     # Segments are checked only if they are to be rewritten; the others keep the checksums that they had.
-    live = sound_index(workspace, read_release(workspace).index, segments=())
+    live = intact_index(workspace, read_release(workspace).index, segments=())
     if live is None:
         raise DamagedError("The index is damaged, so edits are kept waiting. Run `ltr index`.")
     return live
@@ -68,7 +68,7 @@ def _live(workspace: Folder) -> EmbeddedIndex:
 
 def _make_live(workspace: Folder, live: EmbeddedIndex, documents: Documents, edits: Edits, **pointers: str) -> None:
     model = read_release(workspace).model
-    new = write_version(workspace, Contents(documents, edits, live.signature, Source.of(live)), [live])
+    new = write_version(workspace, VersionContents(documents, edits, live.signature, CatalogOrigin.of(live)), [live])
     with going_live(workspace, new, edits, live):
         release_index(workspace, new.version, model, **pointers)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ltr.errors import DamagedError, InputError
 from ltr.index.build.catalog_source import catalog_source
-from ltr.index.build.versions import Source
+from ltr.index.build.versions import CatalogOrigin
 from ltr.index.manifest import IndexManifest
 from ltr.releases import read_release
 from ltr.workspace import Workspace
@@ -14,7 +14,7 @@ FILLED_SHARE = 0.5  # a column that was filled this often
 EMPTIED_SHARE = 0.05  # must not now be filled only this often
 
 
-def require_plausible(workspace: Workspace, source: Source, documents: int) -> None:
+def require_plausible(workspace: Workspace, source: CatalogOrigin, documents: int) -> None:
     """`documents` is how many the index would have, with the edits made so far."""
     release = read_release(workspace)
     live = None

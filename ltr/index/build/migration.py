@@ -6,7 +6,7 @@ from pathlib import Path
 from ltr.errors import DamagedError, InputError
 from ltr.index.build.going_live import going_live, prune_indexes, release_index
 from ltr.index.build.switching import stage
-from ltr.index.build.versions import analysed_again, sound_index
+from ltr.index.build.versions import analysed_again, intact_index
 from ltr.index.manifest import IndexManifest, standing_edits
 from ltr.releases import Release, read_release
 from ltr.runtime.progress import note
@@ -21,13 +21,13 @@ def analysed_release(workspace: Folder) -> Release:
         return release
     with workspace.indexing():
         release = read_release(workspace)
-        if _outdated(workspace, release.index) and (live := sound_index(workspace, release.index)):
+        if _outdated(workspace, release.index) and (live := intact_index(workspace, release.index)):
             note("Analysing the index again for this version of ltr. Nothing is embedded.")
             edits = standing_edits(workspace)
             new = analysed_again(workspace, live)
             with going_live(workspace, new, edits, live):
                 release_index(workspace, new.version, release.model)
-        if _outdated(workspace, release.staged_index) and (staged := sound_index(workspace, release.staged_index)):
+        if _outdated(workspace, release.staged_index) and (staged := intact_index(workspace, release.staged_index)):
             stage(workspace, analysed_again(workspace, staged))
             prune_indexes(workspace)
     return read_release(workspace)

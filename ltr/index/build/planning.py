@@ -15,7 +15,7 @@ from ltr.errors import InputError, LtrError
 from ltr.index.build.catalog_source import catalog_source
 from ltr.index.build.going_live import model_signature
 from ltr.index.build.guard import require_plausible
-from ltr.index.build.versions import Contents, Source
+from ltr.index.build.versions import CatalogOrigin, VersionContents
 from ltr.index.cluster.place import find_place
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import standing_edits
@@ -37,14 +37,14 @@ class Catalog:
 
     documents: Documents
     settings: CatalogSettings
-    source: Source
+    source: CatalogOrigin
     scratch: Path  # where its larger parts wait
 
 
 @dataclass(frozen=True)
 class Plan:
-    live: Contents
-    staged: Contents | None = None
+    live: VersionContents
+    staged: VersionContents | None = None
     differences: Sequence[str] = ()  # why the live model cannot use the staged one
 
 
@@ -63,20 +63,20 @@ def plan_indexes(
     documents, edits = _with_edits(workspace, catalog, standing_edits(workspace), changes)
     learnt = model_signature(workspace, model)
     signature = _signature(workspace, documents, latest.signature if latest else None, learnt)
-    wanted = _placed(workspace, Contents(documents, edits, signature, catalog.source))
+    wanted = _placed(workspace, VersionContents(documents, edits, signature, catalog.source))
     if learnt is None or not signature.differences_for(learnt) or not _has_encoders(workspace, learnt):
         return Plan(wanted)
     held = signature.as_read_by(learnt)
     if held.columns != signature.columns:
         documents, edits = _with_edits(workspace, _under_roles(workspace, catalog, held.columns), edits)
-    live = _placed(workspace, Contents(documents, edits, held, catalog.source))
+    live = _placed(workspace, VersionContents(documents, edits, held, catalog.source))
     return Plan(live, wanted, signature.differences_for(learnt))
 
 
 def _read(workspace: Workspace, settings: CatalogSettings, scratch: Path) -> Catalog:
     parts = catalog_source(workspace).parts(settings)
     documents, filled = Documents.of_parts(parts, settings, scratch)
-    return Catalog(documents, settings, Source(digest(documents.listing), filled), scratch)
+    return Catalog(documents, settings, CatalogOrigin(digest(documents.listing), filled), scratch)
 
 
 def _under_roles(workspace: Workspace, catalog: Catalog, roles: dict[str, Role]) -> Catalog:
@@ -134,7 +134,7 @@ def _encoder_identity(
     return stock
 
 
-def _placed(workspace: Workspace, contents: Contents) -> Contents:
+def _placed(workspace: Workspace, contents: VersionContents) -> VersionContents:
     if not workspace.settings.cluster.hosts:
         return contents
     place = find_place(workspace.settings, contents.signature, contents.documents)

@@ -9,7 +9,7 @@ from ltr.catalog.edits import Edit, Edits
 from ltr.errors import InputError
 from ltr.index.build.catch_up import catch_up, drop_edits
 from ltr.index.build.editing import edit_index
-from ltr.index.build.versions import sound_index
+from ltr.index.build.versions import intact_index
 from ltr.index.manifest import standing_edits
 from ltr.releases import read_release
 from ltr.workspace import Folder
@@ -23,7 +23,7 @@ class StandingEdit(BaseModel, frozen=True):
 
 def list_edits(workspace: Folder, ids: Sequence[str]) -> list[StandingEdit]:
     """With those that the service has yet to index."""
-    live = sound_index(workspace, read_release(workspace).index, segments=())
+    live = intact_index(workspace, read_release(workspace).index, segments=())
     return _listed(edit_index(workspace, live)[1] if live else standing_edits(workspace), ids)
 
 

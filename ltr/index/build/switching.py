@@ -15,7 +15,15 @@ from ltr.errors import DamagedError
 from ltr.index.build.catch_up import catch_up
 from ltr.index.build.editing import edit_index, settings_of
 from ltr.index.build.going_live import going_live, model_signature, prune_indexes
-from ltr.index.build.versions import CHECKPOINTS, CHUNK_ROWS, Contents, Source, Written, sound_index, write_version
+from ltr.index.build.versions import (
+    CHECKPOINTS,
+    CHUNK_ROWS,
+    CatalogOrigin,
+    VersionContents,
+    WrittenVersion,
+    intact_index,
+    write_version,
+)
 from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import EDITS, IndexManifest, standing_edits
@@ -36,9 +44,9 @@ def index_for(workspace: Folder, model: str | None) -> Iterator[str | None]:
     with workspace.indexing():
         catch_up(workspace)
         release = read_release(workspace)
-        live = _sound_live_index(workspace)
-        staged = sound_index(workspace, release.staged_index)
-        standby = sound_index(workspace, release.standby_index)
+        live = _intact_live_index(workspace)
+        staged = intact_index(workspace, release.staged_index)
+        standby = intact_index(workspace, release.standby_index)
         edits = standing_edits(workspace)
         if staged and not staged.signature.differences_for(learnt):
             new, edits = _caught_up(workspace, staged, live)
@@ -50,7 +58,7 @@ def index_for(workspace: Folder, model: str | None) -> Iterator[str | None]:
             yield new.version
 
 
-def stage(workspace: Folder, new: Written) -> None:
+def stage(workspace: Folder, new: WrittenVersion) -> None:
     with synced(workspace, new.version, new.base, staged=True), held_release(workspace) as release:
         if release.staged_index != new.version:
             write_release(workspace, release, staged_index=new.version)
@@ -60,7 +68,7 @@ def stage_encoder(workspace: Folder, encoder: EncoderIdentity, ray: str = "") ->
     """Stage the live documents under another encoder, and return that index."""
     with workspace.indexing():
         catch_up(workspace)
-        live = _sound_live_index(workspace)
+        live = _intact_live_index(workspace)
         signature = Signature.model_validate(live.signature.model_dump() | {"encoder": encoder})
         new = reindexed(workspace, live, signature, standing_edits(workspace), [], ray)
         stage(workspace, new)
@@ -89,23 +97,23 @@ def reindexed(
     edits: Edits,
     stored: list[EmbeddedIndex],
     ray: str = "",
-) -> Written:
+) -> WrittenVersion:
     """The documents of `index`, under another signature."""
     ids = index.listing[ID]
     chunks = (ids[start : start + CHUNK_ROWS].to_list() for start in range(0, max(len(ids), 1), CHUNK_ROWS))
     parts = ((recast(index.documents(some), signature.columns), pl.Series(some, dtype=pl.String)) for some in chunks)
-    source = Source.of(index)
+    source = CatalogOrigin.of(index)
     if source.place and not (signature.encoder and (signature.own_vectors or not signature.is_attached)):
         source = replace(source, place=source.place.model_copy(update={"knn": None}))  # it has no vectors to search
     if source.place:
         signature = signature.model_copy(update={"kind": source.place.kind})
     with scratch_folder(workspace.indexes) as scratch:
         documents, _ = Documents.of_parts(parts, settings_of(signature), scratch)
-        return write_version(workspace, Contents(documents, edits, signature, source), [*stored, index], ray)
+        return write_version(workspace, VersionContents(documents, edits, signature, source), [*stored, index], ray)
 
 
-def _sound_live_index(workspace: Folder) -> EmbeddedIndex:
-    live = sound_index(workspace, read_release(workspace).index)
+def _intact_live_index(workspace: Folder) -> EmbeddedIndex:
+    live = intact_index(workspace, read_release(workspace).index)
     if live is None:
         raise DamagedError("The index is damaged. Run `ltr index` first.")
     return live
@@ -134,12 +142,12 @@ def _needs_another(workspace: Folder, learnt: Signature) -> bool:
         return False
 
 
-def _caught_up(workspace: Folder, staged: EmbeddedIndex, live: EmbeddedIndex) -> tuple[Written, Edits]:
+def _caught_up(workspace: Folder, staged: EmbeddedIndex, live: EmbeddedIndex) -> tuple[WrittenVersion, Edits]:
     edits = standing_edits(workspace)
     has_ended_edits = Edits.read(staged.folder / EDITS).by_id.keys() - edits.by_id.keys()
     # The catalogs differ if its build was cut short, or the live one was undone.
     if has_ended_edits or staged.manifest.catalog != live.manifest.catalog:
         return reindexed(workspace, live, staged.signature, edits, [staged]), edits
     documents, edits = edit_index(workspace, staged)
-    contents = Contents(documents, edits, staged.signature, Source.of(staged))
+    contents = VersionContents(documents, edits, staged.signature, CatalogOrigin.of(staged))
     return write_version(workspace, contents, [staged, live]), edits

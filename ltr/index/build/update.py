@@ -16,7 +16,14 @@ from ltr.index.build.editing import edit_index, read_edits
 from ltr.index.build.going_live import going_live, prune_indexes, release_index
 from ltr.index.build.planning import Plan, plan_indexes, read_catalog_documents
 from ltr.index.build.switching import stage
-from ltr.index.build.versions import CHECKPOINTS, Contents, Source, Written, sound_index, write_version
+from ltr.index.build.versions import (
+    CHECKPOINTS,
+    CatalogOrigin,
+    VersionContents,
+    WrittenVersion,
+    intact_index,
+    write_version,
+)
 from ltr.index.manifest import IndexManifest, standing_edits
 from ltr.releases import read_release
 from ltr.storage.atomic import scratch_folder
@@ -56,8 +63,8 @@ def update_index(
         workspace.require_editable()
     with workspace.writing(), workspace.indexing(), scratch_folder(workspace.indexes) as scratch:
         release = read_release(workspace)
-        live = sound_index(workspace, release.index)
-        staged = sound_index(workspace, release.staged_index)
+        live = intact_index(workspace, release.index)
+        staged = intact_index(workspace, release.staged_index)
         stored = [each for each in (live, staged) if each]
         edited = standing_edits(workspace)
         by_service = set(EditQueue(workspace.edit_queue).after(edited.applied).ids)
@@ -72,7 +79,7 @@ def update_index(
             if not changes or not live or live.signature.columns.keys() != workspace.settings.catalog.stored.keys():
                 raise
             documents, edits = edit_index(workspace, live, changes)
-            plan = Plan(Contents(documents, edits, live.signature, Source.of(live)))
+            plan = Plan(VersionContents(documents, edits, live.signature, CatalogOrigin.of(live)))
             refusal = f"only your edits were made, since the catalog was refused: {error}"
         else:
             plan = plan_indexes(workspace, catalog, changes, release.model, staged or live)
@@ -102,7 +109,9 @@ def update_index(
     return report
 
 
-def _report(workspace: Workspace, new: Written, contents: Contents, before: pl.DataFrame, edited: Edits) -> IndexReport:
+def _report(
+    workspace: Workspace, new: WrittenVersion, contents: VersionContents, before: pl.DataFrame, edited: Edits
+) -> IndexReport:
     after = contents.documents.listing
     kept = after.join(before, ID, "semi")
     shared = [column for column, kind in after.schema.items() if before.schema.get(column) == kind]

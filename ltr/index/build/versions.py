@@ -45,7 +45,7 @@ CHECKPOINTS = ".embedded"
 
 
 @dataclass(frozen=True)
-class Source:
+class CatalogOrigin:
     """The catalog behind an index, before any edits, and the cluster that it is searched on."""
 
     digest: str
@@ -58,23 +58,23 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Contents:
+class VersionContents:
     """All that an index version is made from."""
 
     documents: Documents
     edits: Edits
     signature: Signature
-    source: Source
+    source: CatalogOrigin
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenVersion:
     version: str
     embedded: int  # documents
     base: EmbeddedIndex | None  # the version that it differs from in its documents alone
 
 
-def sound_index(workspace: Folder, version: str | None, segments: Sequence[str] | None = None) -> EmbeddedIndex | None:
+def intact_index(workspace: Folder, version: str | None, segments: Sequence[str] | None = None) -> EmbeddedIndex | None:
     """None if any byte is wrong, so that rebuilding mends an index instead of copying its damage."""
     if version is None or not is_intact(workspace.indexes / version, segments):
         return None
@@ -83,13 +83,15 @@ def sound_index(workspace: Folder, version: str | None, segments: Sequence[str] 
     return None
 
 
-def write_version(workspace: Folder, contents: Contents, stored: Sequence[EmbeddedIndex], ray: str = "") -> Written:
+def write_version(
+    workspace: Folder, contents: VersionContents, stored: Sequence[EmbeddedIndex], ray: str = ""
+) -> WrittenVersion:
     """Nothing points at it yet. It takes what it can from the `stored` versions, and may be one of them."""
     signature = contents.signature
     listing = contents.documents.listing
     base = next((each for each in stored if each.signature == signature), None)
     if base and _holds(base, contents):
-        return Written(base.version, 0, base)
+        return WrittenVersion(base.version, 0, base)
 
     version = new_version()
     unchanged = listing.join(base.listing, [ID, CONTENT], "semi")[ID] if base else listing[ID].clear()
@@ -113,14 +115,14 @@ def write_version(workspace: Folder, contents: Contents, stored: Sequence[Embedd
             )
             segments.append(segment)
         _finish(folder, contents, segments, checksums)
-    return Written(version, embedded, base)
+    return WrittenVersion(version, embedded, base)
 
 
-def analysed_again(workspace: Folder, index: EmbeddedIndex) -> Written:
+def analysed_again(workspace: Folder, index: EmbeddedIndex) -> WrittenVersion:
     """The same segments with today's terms. All their other files are linked, so no encoder is needed."""
     signature = index.signature.model_copy(update={"analyzer": ANALYZER_VERSION})
     documents = Documents(signature.document_schema, index.listing)
-    contents = Contents(documents, Edits.read(index.folder / EDITS), signature, Source.of(index))
+    contents = VersionContents(documents, Edits.read(index.folder / EDITS), signature, CatalogOrigin.of(index))
     version = new_version()
     with staged_folder(workspace.indexes / version) as folder:
         segments: list[Segment] = []
@@ -128,10 +130,10 @@ def analysed_again(workspace: Folder, index: EmbeddedIndex) -> Written:
             name = old.manifest.name
             segments.append(reanalyse_segment(folder / name, index.folder / name, old, signature, segments))
         _finish(folder, contents, segments, {})
-    return Written(version, 0, None)
+    return WrittenVersion(version, 0, None)
 
 
-def _finish(folder: Path, contents: Contents, segments: list[Segment], checksums: dict[str, str]) -> None:
+def _finish(folder: Path, contents: VersionContents, segments: list[Segment], checksums: dict[str, str]) -> None:
     listing = contents.documents.listing
     _write_rows(folder, segments, listing, contents.signature)
     if contents.source.place:
@@ -139,7 +141,7 @@ def _finish(folder: Path, contents: Contents, segments: list[Segment], checksums
     _write_manifest(folder, contents, segments, checksums)
 
 
-def _holds(index: EmbeddedIndex, contents: Contents) -> bool:
+def _holds(index: EmbeddedIndex, contents: VersionContents) -> bool:
     return (
         Edits.read(index.folder / EDITS) == contents.edits
         and index.signature.model_dump() == contents.signature.model_dump()  # with its revisions
@@ -149,7 +151,9 @@ def _holds(index: EmbeddedIndex, contents: Contents) -> bool:
     )
 
 
-def _write_manifest(folder: Path, contents: Contents, segments: list[Segment], checksums: dict[str, str]) -> None:
+def _write_manifest(
+    folder: Path, contents: VersionContents, segments: list[Segment], checksums: dict[str, str]
+) -> None:
     write_record(folder / EDITS, contents.edits)
     files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
     manifest = IndexManifest(

@@ -13,7 +13,7 @@ from ltr.index.interface import Matches, QueryWord, Scope, Selection
 from ltr.index.lexicon import Lexicon
 from ltr.text.identifiers import Phrase
 
-MAX_TERMS = 40  # the most telling of a long query's
+MAX_TERMS = 40  # of a long query, those with the highest weight times IDF
 # A cluster allows 1,024 clauses in a search, and on an attached index a term takes one for each spelling and field.
 # These leave room for a filter's 500 keywords.
 MAX_CLAUSES = 400
@@ -46,10 +46,10 @@ class QueryDsl:
         return all_of(wanted)
 
     def bm25(self, weights: Mapping[str, float], clauses: int = MAX_CLAUSES) -> Json:
-        def telling(term: str) -> tuple[bool, float]:
+        def importance(term: str) -> tuple[bool, float]:
             return self.lexicon.number(term) >= 0, weights[term] * self.lexicon.idf(term)
 
-        kept = _fitting(sorted(weights, key=telling)[::-1], self.layout.clauses_of, clauses)
+        kept = _fitting(sorted(weights, key=importance)[::-1], self.layout.clauses_of, clauses)
         return any_of([self.layout.term(term, weights[term]) for term in kept])
 
     def having(self, terms: Sequence[str]) -> Json:
@@ -59,13 +59,13 @@ class QueryDsl:
     def coverage(self, parts: Sequence[QueryWord]) -> Json:
         """Scores each document by the weight of the parts that it has."""
 
-        def telling(part: QueryWord) -> tuple[bool, float]:
+        def importance(part: QueryWord) -> tuple[bool, float]:
             return any(all(map(self.lexicon.frequency, each)) for each in part.spellings), part.weight
 
         def clauses_of(part: QueryWord) -> int:
             return sum(map(self.layout.clauses_of, chain(*part.spellings)))
 
-        kept = _fitting(sorted(parts, key=telling)[::-1], clauses_of, MAX_CLAUSES)
+        kept = _fitting(sorted(parts, key=importance)[::-1], clauses_of, MAX_CLAUSES)
         return any_of([worth(self._word(part), part.weight) for part in kept])
 
     def _word(self, word: QueryWord) -> Json:
@@ -85,14 +85,14 @@ class QueryDsl:
             {self.layout.sort_field(key.removeprefix("-")): "desc" if key.startswith("-") else "asc"} for key in keys
         ]
         if len(keys) > 1 and not in_turn:
-            should = [step for key in keys for step in self._standing(key)]
+            should = [step for key in keys for step in self._rank_queries(key)]
             sort = ["_score", *by_field]
         else:
             should = [self.bm25(weights, MAX_TIE_BREAKING_CLAUSES)]
             sort = [*by_field, "_score"]
         return {"query": {"bool": {"filter": allowed, "should": should}}, "sort": [*sort, *self.layout.ties]}
 
-    def _standing(self, key: str) -> list[Json]:
+    def _rank_queries(self, key: str) -> list[Json]:
         """Scores that add up to about a document's rank in the catalog under `key`, with no script."""
         column = key.removeprefix("-")
         falling = key.startswith("-")
