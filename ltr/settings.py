@@ -1,4 +1,4 @@
-"""What `ltr.toml` may say. Each description becomes a comment in the file that `ltr init` writes."""
+"""What `ltr.toml` may say. Where ltr writes a setting there, its description is the comment above it."""
 
 import re
 import tomllib
@@ -57,20 +57,23 @@ class Section(BaseModel):
 
 
 class CatalogSettings(Section):
-    path: str = Field(description="The catalog's file or folder, absolute or relative to this folder.")
+    path: str = Field(
+        description="The catalog's file or folder, absolute or relative to this folder. Empty for an attached index."
+    )
     id: str = Field(description="The column that identifies a document.")
     format: Format = Field(
         "",
-        description="documents: each file of the folder is one. shopify, woocommerce or merchant: that export's "
-        'variant rows are joined into products. "": each row is one.',
+        description="documents: a file is a document. shopify, woocommerce, merchant: variant rows make one product.",
     )
     passages: str = Field("", description="A column of long texts, which are ranked by their best passage.")
-    timezone: ZoneInfo = Field(ZoneInfo("UTC"), description="The zone of times written without one, in any file.")
+    timezone: ZoneInfo = Field(
+        ZoneInfo("UTC"), description='The time zone of times written without one, such as "Asia/Shanghai".'
+    )
     duplicates: Duplicates = Field("refuse", description="Where rows differ but share an id: refuse, first or last.")
     columns: dict[str, Role] = Field(
-        description="title, text: searched. keyword: searched and filtered. number, date: filtered, and learnt "
-        "from as quality. vector: your own embeddings. stored: only returned. private: for rules and keys. "
-        "ignored: left out. Run `ltr index` and `ltr train` after a change."
+        description="Each column's role. After a change, run `ltr index`, and `ltr train` if you have a model.\n"
+        "  title, text: searched | keyword: searched and filtered | number, date: filtered, and used in ranking\n"
+        "  stored: only returned | private: only for rules and keys | vector: your own embeddings | ignored"
     )
 
     @property
@@ -113,7 +116,7 @@ class IngestSettings(Section):
 
 class ModelSettings(Section):
     encoder: str = Field(
-        DEFAULT_MODELS["en"][0], description='A sentence-transformers name or folder; "" turns vectors off.'
+        DEFAULT_MODELS["en"][0], description='The sentence-transformers model for vector search; "" turns that off.'
     )
     query_prefix: str = Field("", description='Replaces the prompt that the encoder stores; e5 models need "query: ".')
     document_prefix: str = Field("", description='Likewise for passages; e5 models need "passage: ".')
@@ -152,7 +155,7 @@ class FunnelSettings(Section):
     diversity: float = Field(0, ge=0, le=0.9, description="Push near-duplicates down; 0 is off, and 0.3 is firm.")
     diversity_depth: int = Field(50, ge=3, le=500, description="How many of the best that looks at.")
     collapse: str = Field("", description="A keyword column: one hit for each of its values.")
-    browse: list[str] = Field([], description='What an empty query ranks by, together; "-rating" is high to low.')
+    browse: list[str] = Field([], description='The columns that order a page with no query; "-rating" is high to low.')
 
 
 class Rule(Section):
@@ -190,7 +193,7 @@ class Rule(Section):
 class QuerySettings(Section):
     correct_spelling: bool = Field(True, description="Correct unknown words to the catalog's own.")
     synonyms: list[Annotated[list[str], Field(min_length=2)]] = Field(
-        [], description='Groups that mean the same, such as [["sofa", "couch"], ["tv", "television"]].'
+        [], description='Groups of words that mean the same, such as [["sofa", "couch"], ["tv", "television"]].'
     )
     also_finds: dict[str, list[str]] = Field(
         {}, description='Synonyms that work one way, such as laptop = ["macbook", "chromebook"].'
@@ -237,7 +240,7 @@ class WorthSettings(Section):
 
 class NightlySettings(Section):
     sources: list[str] = Field(
-        [], description='Click logs to ingest: files, folders or patterns such as "logs/*.csv.gz".'
+        [], description='The click logs that `ltr nightly` reads: files, folders or patterns such as "logs/*.csv.gz".'
     )
     keep_models: int = Field(5, ge=1, description="The newest models kept, beside the live one and the one before it.")
     finetune_every_days: int = Field(0, ge=0, le=36_500, description="Run `ltr finetune` this often; 0 never does.")
@@ -252,7 +255,7 @@ class ApiSettings(Section):
     fields: list[str] = Field([], description="The columns returned with each hit.")
     snippet: str = Field("", description='The column that snippets are cut from; "" for none.')
     filters: list[str] = Field(
-        [], description="The columns that callers may filter, count, collapse and sort by, which reveals their values."
+        [], description="The columns that callers may filter, facet, collapse and sort by, which reveals their values."
     )
     facet_values: int = Field(20, ge=1, le=1000, description="How many values each facet lists.")
     concurrency: int = Field(4, ge=1, le=32, description="Searches that a worker runs at once.")
@@ -344,7 +347,9 @@ def read_settings(path: Path) -> Settings:
     try:
         return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        is_repeated = str(error).startswith(("Cannot declare", "Cannot overwrite"))
+        advice = ". A heading or a setting may appear only once, so change the earlier one." if is_repeated else ""
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}{advice}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from None
 

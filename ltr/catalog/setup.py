@@ -1,14 +1,13 @@
-"""`ltr init`: a commented `ltr.toml`, with roles and models inferred from the catalog."""
+"""`ltr init`: a short, commented `ltr.toml`, with roles and models inferred from the catalog."""
 
 import re
 import secrets
-import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from pydantic import BaseModel
+from tomlkit.items import Table
 
 from ltr.catalog.roles import CatalogGuess, infer_catalog
 from ltr.errors import InputError
@@ -24,6 +23,7 @@ from ltr.settings import (
     FunnelSettings,
     Language,
     ModelSettings,
+    Section,
     Settings,
     TrainingSettings,
     merge_into,
@@ -34,6 +34,20 @@ from ltr.storage.atomic import staged_file
 from ltr.workspace import Workspace
 
 UNREAD_SHARE = 0.2
+# These are always written, in this order. Any other is written after them, and only where it is not the default.
+_OFTEN_CHANGED = {
+    "catalog": ("path", "id", "timezone", "columns"),
+    "api": ("fields", "snippet", "filters"),
+    "queries": ("synonyms",),
+    "nightly": ("sources",),
+    "models": ("encoder", "cross_encoder"),
+    "ingest": ("columns", "actions"),
+}
+_HEADER = """\
+# The settings that people change most come first. docs/settings.md in ltr's manual lists all the others.
+# To change one of those, write it under its section's heading, and add that heading if it is not here yet.
+
+"""
 _RULES = """
 # Business rules follow the model, and can boost, bury, pin or hide. For example:
 # [[rules]]
@@ -104,13 +118,16 @@ def create_from_guess(
 
 
 def write_settings(root: Path, settings: Settings) -> None:
+    changed = settings.model_dump(exclude_defaults=True, exclude={"format", "rules"})
     document = tomlkit.document()
-    _fill(document, settings)
+    document.add("format", tomlkit.item(settings.format).comment("of this file; leave it as it is"))
+    for name in _OFTEN_CHANGED | changed:
+        shown = {*_OFTEN_CHANGED.get(name, ()), *changed.get(name, ())}
+        document.add(name, _commented(getattr(settings, name), shown))
     rules = [rule.model_dump(mode="json", exclude_defaults=True) for rule in settings.rules]
     with staged_file(root / SETTINGS_FILE) as path:
-        path.write_text(
-            tomlkit.dumps(document) + _RULES + (tomlkit.dumps({"rules": rules}) if rules else ""), encoding="utf-8"
-        )
+        text = _HEADER + tomlkit.dumps(document) + _RULES + (tomlkit.dumps({"rules": rules}) if rules else "")
+        path.write_text(text, encoding="utf-8")
 
 
 def change_settings(root: Path, sections: Mapping[str, Any]) -> None:
@@ -124,18 +141,16 @@ def change_settings(root: Path, sections: Mapping[str, Any]) -> None:
         staging.write_text(tomlkit.dumps(document), encoding="utf-8")
 
 
-def _fill(table: Any, section: BaseModel) -> None:
-    values = section.model_dump(mode="json")
-    for name, field in type(section).model_fields.items():
-        if name == "rules":  # an empty list here would forbid adding any below
-            continue
-        if isinstance(child := getattr(section, name), BaseModel):
-            inner = tomlkit.table()
-            _fill(inner, child)
-            table.add(name, inner)
-            continue
-        if isinstance(values[name], dict):
-            table.add(tomlkit.nl())
-        for line in textwrap.wrap(field.description or "", 100):
-            table.add(tomlkit.comment(line))
-        table.add(name, values[name])
+def _commented(section: Section, shown: set[str]) -> Table:
+    table = tomlkit.table()
+    values = section.model_dump(mode="json", include=shown)
+    # Tables come last, or the settings after one would be read as its own.
+    for name in sorted(values, key=lambda name: isinstance(values[name], dict)):
+        is_table = isinstance(values[name], dict)
+        commented = tomlkit.table() if is_table else table
+        for line in (type(section).model_fields[name].description or "").splitlines():
+            commented.add(tomlkit.comment(line))
+        if is_table:
+            commented.update(values[name])
+        table.add(name, commented if is_table else values[name])
+    return table

@@ -1,14 +1,15 @@
 """`ltr init`, then reading the catalog under the settings that it wrote."""
 
 import json
+import tomllib
 from datetime import UTC, datetime
 
 import pytest
 
 from ltr.catalog.documents import read_documents
-from ltr.catalog.setup import create_workspace
+from ltr.catalog.setup import change_settings, create_workspace, write_settings
 from ltr.errors import InputError
-from ltr.settings import FileSettings
+from ltr.settings import FileSettings, Settings, read_settings
 
 
 @pytest.fixture
@@ -82,3 +83,49 @@ def test_init_says_when_the_encoder_cannot_read_the_catalog(tmp_path, capsys):
     (tmp_path / "catalog.csv").write_text("id,title\n1,Красный чайник\n2,Синяя лампа LED\n", encoding="utf-8")
     create_workspace(tmp_path, tmp_path / "catalog.csv")
     assert "88% of the catalog's letters are not Latin" in capsys.readouterr().err
+
+
+@pytest.fixture
+def written(tmp_path):
+    (tmp_path / "catalog.csv").write_text("id,title,price\n1,Oak desk,90\n2,Red kettle,20\n")
+    return create_workspace(tmp_path, tmp_path / "catalog.csv").root / "ltr.toml"
+
+
+def test_the_settings_file_has_only_what_people_change_each_under_a_comment(written):
+    text = written.read_text()
+    sections = tomllib.loads(text)
+    assert list(sections) == ["format", "catalog", "api", "queries", "nightly", "models", "ingest", "training"]
+    assert (list(sections["models"]), "docs/settings.md" in text) == (["encoder", "cross_encoder"], True)
+    lines = text.splitlines()
+    for name in ("path", "id", "timezone", "fields", "snippet", "filters", "synonyms", "sources", "encoder"):
+        at = next(number for number, line in enumerate(lines) if line.startswith(f"{name} = "))
+        assert (lines[at - 1].startswith("# "), lines[at - 2].startswith("#")) == (True, False), name
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"catalog": {"format": "shopify", "duplicates": "last"}, "funnel": {"browse": ["-price"]}},
+        {"catalog": {"format": "documents", "passages": "body", "timezone": "Asia/Shanghai"}},
+        {
+            "catalog": {"path": "", "id": "_id"},
+            "cluster": {"hosts": ["http://search:9200"], "index": "a", "attach": True},
+        },
+        {"bm25": {"boosts": {"title": 2}, "k1": 2}, "queries": {"also_finds": {"笔记本": ["macbook"]}}},
+        {"ingest": {"scores": ["old"], "columns": {"term": "query"}}, "rules": [{"action": "hide", "ids": ["1"]}]},
+    ],
+)
+def test_any_other_setting_is_kept_whether_ltr_writes_it_or_it_is_added_later(tmp_path, changes):
+    catalog = {"path": "a.csv", "id": "id", "columns": {"title": "title", "body": "text", "price": "number"}}
+    wanted = Settings.model_validate(changes | {"catalog": catalog | changes.get("catalog", {})})
+    write_settings(tmp_path, wanted)
+    assert read_settings(tmp_path / "ltr.toml") == wanted
+    write_settings(tmp_path, Settings.model_validate({"catalog": catalog}))
+    change_settings(tmp_path, changes)
+    assert read_settings(tmp_path / "ltr.toml") == wanted
+
+
+def test_a_heading_that_is_pasted_a_second_time_is_explained(written):
+    written.write_text(written.read_text() + '[nightly]\nsources = ["logs"]\n')
+    with pytest.raises(InputError, match=r"nightly.*may appear only once"):
+        read_settings(written)

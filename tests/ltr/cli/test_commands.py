@@ -75,7 +75,7 @@ def test_a_terminal_that_lacks_a_character_still_gets_the_result(run, make_works
 
 def test_a_misspelt_setting_is_named(run, make_workspace):
     path = make_workspace(["lamp"]).root / "ltr.toml"
-    path.write_text(path.read_text().replace("rrf_k", "rff_k"))
+    path.write_text(path.read_text() + "[recall]\nrff_k = 60\n")
     assert "recall.rff_k: unknown name" in run(path.parent, "status").stderr
 
 
