@@ -28,7 +28,10 @@ class Folder:
     def find(folder: str | Path) -> "Folder":
         root = Path(folder).expanduser().resolve()
         if not (root / SETTINGS_FILE).is_file():
-            raise InputError(f"{root} has no {SETTINGS_FILE}. Run `ltr init CATALOG`, or name a workspace with -C.")
+            raise InputError(
+                f"{root} is not a workspace: it has no {SETTINGS_FILE}. Create one with `ltr init CATALOG`, "
+                "or name yours with `ltr -C FOLDER ...`."
+            )
         return Folder(root)
 
     @property

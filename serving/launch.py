@@ -39,6 +39,7 @@ def serve(workspace: Workspace, host: str, port: int, workers: int) -> NoReturn:
     if not os.access(workspace.state, os.W_OK):
         note(f"{workspace.state} is read-only, so searches are not logged, and feedback and edits are refused.")
     page = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    note(f"Starting the service at {page}, which takes a few seconds. Ctrl-C stops it.")
     if keys.admin != os.environ.get(ADMIN_KEY, "").strip():
         note(f"Search page, with the admin key: {page}#key={keys.admin}")
 

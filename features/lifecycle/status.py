@@ -14,6 +14,7 @@ from ltr.features.feature_set import load_features
 from ltr.features.lifecycle.experiments import Experiments, experiment_problem
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import model_problem
+from ltr.features.lifecycle.verdicts import explain
 from ltr.features.model.assembly import untrained_on
 from ltr.index.build.migration import analysed_release
 from ltr.index.manifest import IndexManifest, edits_waiting, is_intact, standing_edits
@@ -24,7 +25,11 @@ from ltr.storage.atomic import versions_in
 from ltr.storage.batches import read_batch
 from ltr.workspace import Workspace
 
-_HELD_BACK = "better models keep being held back by the last rollback; run `ltr resume` if its cause is mended"
+_HELD_BACK = "the last rollback keeps better models from going live; run `ltr resume` if its cause is fixed"
+_TO_GET_EVENTS = {
+    "search": "add your click log with `ltr ingest` or nightly.sources, or send your traffic to `ltr serve`",
+    "click": "check that your log has clicks, or that your site sends them to /feedback",
+}
 _IRREPLACEABLE = (
     *("edits.json", "edit-queue.sqlite", "release.json", "journal.json", "experiments.json"),
     *("events/forgotten.json", "events/live.sqlite", "events/clicks/[0-9]*", "events/judgments/[0-9]*"),
@@ -160,12 +165,14 @@ def _alerts(latest: dict[str, datetime | None], journal: Journal, settings: Nigh
     overdue = datetime.now(UTC) - timedelta(hours=settings.alert_silent_hours)
     for kind, at in latest.items():
         if at is None or at < overdue:
-            yield f"the log has no {kind} " + (f"since {at:%Y-%m-%d %H:%M} UTC" if at else "yet")
+            when = f"since {at:%Y-%m-%d %H:%M} UTC" if at else "yet"
+            yield f"the log has no {kind} {when}; {_TO_GET_EVENTS[kind]}"
             break
     if night := journal.last_night:
         if night.at < overdue:
-            yield f"`ltr nightly` has not finished since {night.at:%Y-%m-%d %H:%M} UTC"
+            yield f"`ltr nightly` has not finished since {night.at:%Y-%m-%d %H:%M} UTC; check the job that runs it"
         yield from (f"the last `ltr nightly` failed: {problem}" for problem in night.problems)
     if journal.refusals >= settings.alert_refusals:
         refused = [each for each in journal.trainings if not each.finetuned][-1]
-        yield f"the last {journal.refusals} trainings were refused, the latest as {refused.reason}"
+        why = explain(refused.reason)
+        yield f"the last {journal.refusals} trainings were refused. The latest: {why.summary} {why.next_step}".strip()

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -13,45 +14,43 @@ from ltr.cli import catalog, events, experimenting, learning, releasing, running
 from ltr.errors import InputError, LtrError
 from ltr.runtime.progress import console
 
+_GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Get started": [running.demo, catalog.init, catalog.index, running.search, running.serve],
+    "Learn and measure": [
+        events.ingest,
+        learning.train,
+        learning.nightly,
+        learning.evaluate,
+        learning.finetune,
+        learning.features,
+        team.insights,
+        team.export,
+        running.ui,
+    ],
+    "Release": [releasing.status, releasing.models, releasing.promote, releasing.rollback, releasing.resume],
+    "Deploy": [running.key, running.bento, releasing.publish],
+    "Look after the data": [catalog.edits, releasing.backup, events.forget, releasing.accept_loss],
+}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    running.demo,
-    catalog.init,
-    catalog.index,
-    catalog.edits,
-    events.ingest,
-    learning.features,
-    learning.train,
-    learning.finetune,
-    learning.nightly,
-    learning.evaluate,
-    team.insights,
-    team.export,
-    running.search,
-    running.serve,
-    running.bento,
-    running.key,
-    releasing.status,
-    releasing.models,
-    releasing.promote,
-    releasing.rollback,
-    releasing.resume,
-    releasing.publish,
-    releasing.backup,
-    releasing.accept_loss,
-    events.forget,
-    running.ui,
-):
-    app.command()(command)
-app.add_typer(experimenting.app, name="experiment")
+for group, commands in _GROUPS.items():
+    for command in commands:
+        app.command(rich_help_panel=group)(command)
+app.add_typer(experimenting.app, name="experiment", rich_help_panel="Learn and measure")
 
 
 @app.callback()
 def choose_workspace(
     context: typer.Context,
-    folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+    folder: Annotated[
+        Path,
+        typer.Option("-C", metavar="DIR", help="The workspace: the folder with ltr.toml. Put it before the command."),
+    ] = Path(),
 ) -> None:
-    """Learning to rank: a catalog and a click log in, a better search API out."""
+    """Learning to rank: a catalog and a click log in, a better search API out.
+
+    New here? `ltr demo` shows it all. With your own data, run init, index, ingest, train and serve, in that order.
+    """
     context.obj = folder
 
 

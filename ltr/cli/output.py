@@ -1,6 +1,11 @@
-"""Printing for people, or one JSON object for programs."""
+"""Printing for people, or one JSON object for programs.
 
+For people, a command says what happened, then what to do next, and only then its figures.
+"""
+
+import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,8 +41,20 @@ def say(*lines: str, style: str | None = None) -> None:
         _console.print(_printable(line), style=style, soft_wrap=True)
 
 
+def say_next(context: typer.Context, step: str) -> None:
+    """Its commands get the user's own -C, so that they can be pasted."""
+    if context.obj != Path():
+        step = step.replace("`ltr ", f"`ltr -C {shlex.quote(str(context.obj))} ")
+    if step:
+        say(f"Next: {step}")
+
+
 def say_notes(notes: Iterable[str]) -> None:
     say(*(f"Note: {note}" for note in notes), style="yellow")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,25 +9,43 @@ from ltr.errors import InputError
 
 _PANEL = "Reading files"
 DateOrder = Annotated[
-    Literal["day-first", "month-first"] | None, typer.Option(help="Of dates like 03/04/2026.", rich_help_panel=_PANEL)
+    Literal["day-first", "month-first"] | None,
+    typer.Option(help="How to read dates like 03/04/2026.", rich_help_panel=_PANEL),
 ]
-DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="Of numbers like 1,234.", rich_help_panel=_PANEL)]
+DecimalMark = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark in numbers like 1,234.", rich_help_panel=_PANEL)
+]
 Sheets = Annotated[
-    list[str] | None, typer.Option("--sheet", metavar="NAME", help="Of a workbook.", rich_help_panel=_PANEL)
+    list[str] | None,
+    typer.Option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.", rich_help_panel=_PANEL),
 ]
 Duplicates = Annotated[
     Literal["first", "last"] | None,
-    typer.Option(help="Which to keep of rows that share an id.", rich_help_panel=_PANEL),
+    typer.Option(help="Which row to keep when several share an id.", rich_help_panel=_PANEL),
 ]
 Columns = Annotated[
-    list[str] | None, typer.Option("--column", metavar="YOURS=OURS", help="Such as term=query.", rich_help_panel=_PANEL)
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="YOURS=OURS",
+        help="Say what a column of yours holds, as term=query.",
+        rich_help_panel=_PANEL,
+    ),
 ]
 Actions = Annotated[
-    list[str] | None, typer.Option("--action", metavar="YOURS=OURS", help="Such as like=click.", rich_help_panel=_PANEL)
+    list[str] | None,
+    typer.Option(
+        "--action",
+        metavar="YOURS=OURS",
+        help="Say what an action of yours means, as like=click.",
+        rich_help_panel=_PANEL,
+    ),
 ]
 Queries = Annotated[
     Path | None,
-    typer.Option("--queries", metavar="FILE", help="The text of TREC or BEIR queries.", rich_help_panel=_PANEL),
+    typer.Option(
+        "--queries", metavar="FILE", help="The queries' texts, for TREC or BEIR judgments.", rich_help_panel=_PANEL
+    ),
 ]
 
 

@@ -9,30 +9,36 @@ from typing import Annotated, Any
 import typer
 
 from ltr.cli.catalog import LanguageOption
-from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_notes
+from ltr.cli.output import AsJson, pipeline_of, print_json, print_table, say, say_next, say_notes
 from ltr.errors import InputError
 from ltr.runtime.progress import note
 
-Port = Annotated[int, typer.Option(min=1, max=65535)]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 _REASONS_SHOWN = 4
 
 
 def search(
     context: typer.Context,
-    query: Annotated[str | None, typer.Argument()] = None,
-    queries: Annotated[Path | None, typer.Option(metavar="FILE", help="Search for each, and print a TREC run.")] = None,
-    limit: Annotated[int | None, typer.Option(help="10, or for a run 100.")] = None,
+    query: Annotated[str | None, typer.Argument(help="What to search for. Quote it if it has spaces.")] = None,
+    queries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Search for each query in this file, and print a TREC run.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="How many hits. Default: 10, or 100 with --queries.")] = None,
     ranker: Annotated[str, typer.Option(help="auto, lambdamart, cross-encoder, blend, rrf, bm25 or vector.")] = "auto",
-    budget: Annotated[int | None, typer.Option(help="Print the best passages, within so many characters.")] = None,
-    min_confidence: Annotated[float, typer.Option(help="With less, there is no answer. Try 0.5.")] = 0,
+    budget: Annotated[
+        int | None, typer.Option(help="Print the best passages, up to this many characters in all.")
+    ] = None,
+    min_confidence: Annotated[
+        float, typer.Option(help="Return nothing below this confidence, from 0 to 1. Try 0.5.")
+    ] = 0,
     explain: Annotated[bool, typer.Option("--explain", help="Show why each hit ranks where it does.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """One search, as the service would answer it. It leaves no event."""
+    """Search from the terminal, as the service would. The search is not logged."""
     import ltr
 
     if (query is None) == (queries is None):
-        raise InputError("Give a query, or a file of them with --queries.")
+        raise InputError('Give one query, as in `ltr search "red kettle"`, or a file of them with --queries.')
     _index_new_folder(context)
     if queries:
         return _print_run(context.obj, queries, 100 if limit is None else limit, ranker, as_json)
@@ -60,9 +66,9 @@ def _index_new_folder(context: typer.Context) -> None:
 
 def _print_reply(reply: dict[str, Any], *, whole_passages: bool) -> None:
     if reply["corrected_query"]:
-        say(f"Searched for: {reply['corrected_query']}")
+        say(f"Corrected the spelling to: {reply['corrected_query']}")
     if reply["excluded"]:
-        say(f"Left out: {', '.join(reply['excluded'])}")
+        say(f"Left out results with: {', '.join(reply['excluded'])}")
     if reply["query_filters"]:
         say(f"Filtered by: {json.dumps(reply['query_filters'], ensure_ascii=False)}")
     rows = [(rank, hit["id"], f"{hit['score']:.3f}", _describe(hit)) for rank, hit in enumerate(reply["hits"], start=1)]
@@ -75,7 +81,7 @@ def _print_reply(reply: dict[str, Any], *, whole_passages: bool) -> None:
     else:
         print_table(["", "Id", "Score", "Result"], rows)
     confidence = (
-        "" if reply["confidence"] is None else f" Confidence that there is an answer: {reply['confidence']:.2f}."
+        "" if reply["confidence"] is None else f" Confidence that there is an answer: {reply['confidence']:.2f} of 1."
     )
     say(f"Ranked by {reply['ranker']}.{confidence}")
     say_notes(reply["degraded"])
@@ -105,7 +111,9 @@ def _describe(hit: dict[str, Any]) -> str:
         lines.append(f"  {legs}cosine {why['cosine']:.2f} (rank {why['vector_rank'] or '-'})")
         parts = sorted(why["features"], key=lambda name: -abs(why["contributions"][name]))[:_REASONS_SHOWN]
         if parts:
-            lines.append("  " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts))
+            lines.append(
+                "  adds most to the score: " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts)
+            )
     return "\n".join(lines)
 
 
@@ -116,12 +124,14 @@ def _is_for_a_page(value: object) -> bool:
 
 def serve(
     context: typer.Context,
-    host: str = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs API keys.")] = "127.0.0.1",
     port: Port = 3000,
-    workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
-    follow: Annotated[str | None, typer.Option(metavar="NAME", help="Be a replica of this model in MLflow.")] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="How many processes serve.")] = 1,
+    follow: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run as a replica of the workspace published under this name.")
+    ] = None,
 ) -> None:
-    """Run the BentoML service. It takes up new indexes, models and settings by itself."""
+    """Run the search API and its web page. It takes up new indexes, models and settings with no restart."""
     from ltr.serving.launch import serve
     from ltr.serving.replica.starting import prepare_replica
     from ltr.workspace import Workspace
@@ -136,30 +146,38 @@ def serve(
 def bento(
     context: typer.Context,
     packages: Annotated[
-        list[str] | None, typer.Option("--with", metavar="PACKAGE", help="Also install this, as boto3 for S3.")
+        list[str] | None,
+        typer.Option("--with", metavar="PACKAGE", help="Also install this package, such as boto3 for S3."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build a Bento for a container: ltr's code, the converted models, and pinned requirements for serving."""
+    """Pack the service for a container, as a BentoML Bento: code, neural models and pinned requirements."""
     built = pipeline_of(context).bento(packages or [])
     if as_json:
         return print_json(built)
-    say(f"Built {built.tag} in {built.path}, with {len(built.requirements)} pinned requirements.")
-    say(f"Its models: {', '.join(built.models) or 'none'}.")
+    say(f"Built the Bento {built.tag}, in {built.path}.", style="bold")
+    say_next(context, f"To make an image, run `BENTOML_DO_NOT_TRACK=true bentoml containerize {built.tag}`.")
     say_notes(built.notes)
-    say(f"To make an image: BENTOML_DO_NOT_TRACK=true bentoml containerize {built.tag}")
+    say(f"It pins {len(built.requirements)} requirements. Its neural models: {', '.join(built.models) or 'none'}.")
 
 
 def key(
     context: typer.Context,
     visible: Annotated[
-        str, typer.Option("--filter", metavar="JSON", help='All that it may see, as {"tenant": "acme"}.')
+        str,
+        typer.Option(
+            "--filter", metavar="JSON", help='The documents that the key may see, such as {"tenant": "acme"}.'
+        ),
     ] = "{}",
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Whose past its searches read and add to.")] = None,
-    expires: Annotated[str, typer.Option(metavar="TIME", help="As 30m, 12h or 7d, or a date and time.")] = "1d",
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="The user_id that its searches and clicks belong to.")
+    ] = None,
+    expires: Annotated[
+        str, typer.Option(metavar="TIME", help="When it expires: 30m, 12h, 7d, or a date and time.")
+    ] = "1d",
     as_json: AsJson = False,
 ) -> None:
-    """Sign a key for one visitor or tenant, with the admin key."""
+    """Make an API key for one visitor or tenant, signed with the admin key."""
     try:
         filters = json.loads(visible)
     except ValueError:
@@ -169,11 +187,12 @@ def key(
     signed = pipeline_of(context).key(filters, user=user, expires=expires)
     if as_json:
         return print_json(signed)
-    print(signed.key)
+    print(signed.key)  # alone on standard output, for $(ltr key)
+    note(f"Send this key as `Authorization: Bearer KEY`. It expires at {signed.expires:%Y-%m-%d %H:%M %Z}.")
 
 
 def ui(context: typer.Context, port: Port = 5000) -> None:
-    """Open the MLflow UI on this workspace's runs."""
+    """Open the MLflow UI, with each training's metrics, plots and report."""
     workspace = pipeline_of(context).workspace
     from ltr.training.tracking.mlflow_ui import open_ui
 
@@ -182,13 +201,18 @@ def ui(context: typer.Context, port: Port = 5000) -> None:
 
 def demo(
     context: typer.Context,
-    language: Annotated[LanguageOption, typer.Option(help="Of the shop, or of the questions.")] = "en",
-    documents: Annotated[bool, typer.Option("--documents", help="Answer from ltr's manual, in ./demo-manual.")] = False,
+    language: Annotated[LanguageOption, typer.Option(help="The language of the shop, or of the questions.")] = "en",
+    documents: Annotated[
+        bool, typer.Option("--documents", help="Search ltr's own manual instead, in ./demo-manual.")
+    ] = False,
     port: Port = 3000,
-    serve: Annotated[bool, typer.Option(help="End in a running service.")] = True,
+    serve: Annotated[bool, typer.Option(help="Start the service at the end.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """The whole loop on a generated shop with simulated visitors, in ./demo-shop or the folder that -C names."""
+    """See it all work: generate a shop, simulate its visitors, train a model and serve it.
+
+    It works in ./demo-shop, or in the folder that -C names.
+    """
     from ltr.runtime.ports import require_free_port
     from ltr.serving import launch
     from ltr.workspace import Workspace
@@ -201,7 +225,7 @@ def demo(
     if serve:
         if not as_json:
             body = shlex.quote(json.dumps(example, ensure_ascii=False))
-            say(f"A search:          curl http://127.0.0.1:{port}/search --json {body}")
+            say(f"Once the service has started, try: curl http://127.0.0.1:{port}/search --json {body}")
         launch.serve(Workspace.open(folder), "127.0.0.1", port, workers=1)
 
 
@@ -227,12 +251,13 @@ def _shop_demo(folder: Path, language: LanguageOption, as_json: bool) -> dict[st
     if as_json:
         print_json(result)
     else:
-        say(f"\nOn {result.queries} held-out queries of the generated shop:", style="bold")
+        say("", result.verdict, style="bold")
+        say(f"Next: See its plots with `{Path(sys.argv[0])} -C {shlex.quote(str(result.workspace))} ui`.")
+        say("For your own data, run `ltr init CATALOG` in a new folder.")
+        say("", f"On {result.queries} held-out queries of the generated shop:")
         print_table(["Ranker", "nDCG@10"], [(_STAGES.get(name, name), f"{v:.3f}") for name, v in result.ndcg.items()])
         before, after = result.identifiers_first
         say(f"Model numbers that find their product first: {before:.1%} before training, {after:.1%} after.")
-        say(result.verdict)
-        say(f"\nPlots and report:  {Path(sys.argv[0])} -C {result.workspace} ui")
     return {"query": result.example}
 
 

@@ -11,6 +11,7 @@ from ltr.demo.visitors import BEHAVIOURS, simulate
 from ltr.errors import InputError
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import by_query_key
+from ltr.features.lifecycle.verdicts import explain_training
 from ltr.features.model.assembly import assemble, with_model
 from ltr.index.build.update import update_index
 from ltr.ranking.cascade import Cascade
@@ -64,7 +65,7 @@ def run_demo(folder: Path, language: Language) -> DemoResult:
         count_popular(workspace)
         note("Learning from the simulated clicks (ltr train)")
         trained = train(workspace)
-        verdict = f"{'Promoted' if trained.promoted else 'Not promoted'}, {trained.reason}."
+        verdict = explain_training(trained.reason, trained.model, promoted=trained.promoted).summary
 
     after, judged = assemble(workspace, live), judged_queries(by_query_key(shop.judgments.filter(held_out)))
     summary = summarise(run_rankers(after, judged, available_rankers(after, cross_encoder=False), {}, 0))

@@ -97,7 +97,7 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
 def _latest_named(workspace: Workspace, name: str | None) -> Experiment:
     known = Experiments.read(workspace).all
     if not known:
-        raise InputError("No experiment has been run.")
+        raise InputError("No experiment has been run. Start one with `ltr experiment start A B`.")
     named = [each for each in known if name in (None, each.name)]
     if not named:
         raise InputError(f"There is no experiment {name!r}, only {', '.join(each.name for each in known)}.")
@@ -197,7 +197,7 @@ def _verdict(experiment: Experiment, goal: str, measure: Measure) -> tuple[Winne
     gain = measure.difference
     what = goal.replace("_", " ")
     if gain.low is None or gain.high is None:
-        return None, f"Cannot tell yet: the {what} needs about {MIN_VISITORS} visitors in each arm who add to it."
+        return None, f"Cannot tell yet: each arm needs about {MIN_VISITORS} visitors who count towards the {what}."
     found = f"its {what} is {measure.b.mean:.4g} against {measure.a.mean:.4g}"
     if gain.low > 0:
         return "b", f"{experiment.b} (b) beats {experiment.a} (a): {found}."
@@ -209,4 +209,4 @@ def _verdict(experiment: Experiment, goal: str, measure: Measure) -> tuple[Winne
         outlook = f"If the gap is real, about {max(times, 1.1):.1f} times the visitors would show it."
     else:
         outlook = "So far they look the same."
-    return None, f"Cannot tell yet: b's {what} less a's lies between {gain.low:+.4g} and {gain.high:+.4g}. {outlook}"
+    return None, f"Cannot tell yet. {outlook} In {what}, b minus a is between {gain.low:+.4g} and {gain.high:+.4g}."

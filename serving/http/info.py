@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field
 
 from ltr.catalog.exposure import image_column, link_column, price_column
+from ltr.features.lifecycle.verdicts import explain_stored
 from ltr.features.model.trees import LambdaMart
 from ltr.features.registry import Description
 from ltr.ranking.caller import Caller
@@ -25,6 +26,7 @@ class LiveModel(BaseModel, frozen=True):
     kind: str
     trained: datetime
     reason: str
+    verdict: str = Field(description="The gate's verdict in plain words, with its evidence.")
     run_url: str | None = Field(description="Its run, on the MLflow server or in `ltr ui`.")
     run_is_served: bool = Field(description="False until `ltr ui` is running.")
     features: dict[str, Description] = Field(description="What each of its features means.")
@@ -79,11 +81,13 @@ def _live_model(worker: Worker, cascade: Cascade) -> LiveModel | None:
         return None
     address, is_served = _mlflow_address(worker.searcher.workspace)
     run_url = f"{address}/#/experiments/{manifest.experiment_id}/runs/{manifest.run_id}"
+    verdict = explain_stored(manifest.reason, passed=manifest.passed)
     return LiveModel(
         name=str(cascade.trained.model),
         kind=manifest.kind,
         trained=manifest.created,
         reason=manifest.reason,
+        verdict="\n".join([verdict.summary, *verdict.evidence_lines]),
         run_url=run_url if manifest.experiment_id else None,
         run_is_served=is_served,
         features=_descriptions(cascade),

@@ -21,7 +21,7 @@ function liveModel({ admin, model, rankers }, fallback) {
   }
   return [
     h("span.lamp", {}, t("liveModel")),
-    h("code", { title: model.reason }, model.name),
+    h("code", { title: model.verdict }, model.name),
     h("span.quiet", {}, `${rankerName(model.kind)} · ${t("trained", moment(model.trained))}`),
     model.run_url && runLink(model),
   ];

@@ -29,7 +29,10 @@ def test_so_are_searches_with_no_clicks(make_workspace):
     workspace = make_workspace(["lamp"])
     ltr.load(workspace.root).search("nothing like it", log=True)
     status = read_status(workspace)
-    assert (status.searches, status.problems) == (1, ["the log has no click yet"])
+    assert status.searches == 1
+    assert status.problems == [
+        "the log has no click yet; check that your log has clicks, or that your site sends them to /feedback"
+    ]
 
 
 def test_so_is_a_job_that_no_longer_runs(healthy):

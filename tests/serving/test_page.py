@@ -111,6 +111,7 @@ def test_the_page_opens_on_results_and_names_the_live_model(visit, client):
     page, model = visit(), client.get("/info").json()["model"]
     assert shown(page) == ids(client, "")
     expect(page.locator("#model")).to_contain_text(model["name"])
+    expect(page.locator("#model code")).to_have_attribute("title", model["verdict"])
     expect(page.get_by_role("link", name="View its run")).to_have_attribute("href", model["run_url"])
 
 

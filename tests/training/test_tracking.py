@@ -18,6 +18,7 @@ from ltr.errors import DamagedError, InputError, LtrError
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.events.log import EventLog
 from ltr.features.lifecycle.published import mlflow_errors
+from ltr.features.lifecycle.verdicts import explain
 from ltr.features.model.assembly import assemble
 from ltr.releases import promote, read_release, roll_back
 from ltr.training.pruning import prune_models
@@ -183,7 +184,8 @@ def test_runs_say_what_became_of_their_models(two_models, copy_of):
     assert states(workspace) == ["replaced", "live by hand"]
     tags = runs_by_model(workspace)[second].data.tags
     assert (tags["gate"], tags["promoted"], tags["reason"]) == ("refused", "True", reason)
-    assert "promoted by hand" in tags["mlflow.note.content"] and reason in tags["mlflow.note.content"]
+    assert "promoted by hand" in tags["mlflow.note.content"]
+    assert f"The gate refused this model. {explain(reason).summary}" in tags["mlflow.note.content"]
     assert f"replaced by {second}" in runs_by_model(workspace)[first].data.tags["mlflow.note.content"]
 
     roll_back(workspace)

@@ -7,26 +7,26 @@ from ltr.training.data.dataset import Dataset
 from ltr.training.learners.contenders import SearchTrees
 
 _LEFT_OUT = {
-    "unsampled_searches": "searches from the labels, mostly of frequent queries, to keep within training.max_searches",
-    "unsampled_queries": "queries from the labels, chosen evenly, to keep within 50,000",
-    "uncounted_rare_searches": "searches from the counters, whose queries are neither learnt nor among the top 100,000",
-    "uncounted_click_only_searches": "searches from the counters, which list only their clicks and were not sampled",
-    "uncounted_unusable_searches": "searches from the counters, by the rules that filter the sample",
-    "tuned_queries": "queries from the trees' rows and the gate, since the encoder was tuned on them",
+    "unsampled_searches": "searches when labelling, mostly of frequent queries, to stay within training.max_searches",
+    "unsampled_queries": "queries when labelling, chosen evenly, to stay within 50,000",
+    "uncounted_rare_searches": "searches from the click counters: their queries are too rare to keep",
+    "uncounted_click_only_searches": "click-only searches from the click counters: they were not in the sample",
+    "uncounted_unusable_searches": "searches from the click counters, by the same rules as from the sample",
+    "tuned_queries": "queries from training and from the gate, since the encoder was tuned on them",
     "future_searches": "searches that are dated in the future",
-    "browsers_lists": "reranks and filters by id without the admin key, which may never have been shown; send it",
-    "bounded_results": "results that one browser had met already, or alone; behind a proxy, see FORWARDED_ALLOW_IPS",
+    "browsers_lists": "reranks and searches filtered by id that lacked the admin key; send it, and they will count",
+    "bounded_results": "results, so that no one browser steers the ranking; behind a proxy, set FORWARDED_ALLOW_IPS",
     "sorted_searches": "searches that were sorted by a column",
     "similar_lists": "lists of similar documents, which answer no query",
     "bot_searches": "searches by bots",
-    "odd_searches": "searches from stretches whose click rate was far from the usual",
+    "odd_searches": "searches from times when the click rate was far from usual; check the click tracking",
     "repeated_searches": "searches that one visitor had already made five times",
     "unknown_results": "shown results whose ids are not in the index",
     "untracked_results": "shown results from a department or a new range that gets no clicks; check its tracking",
     "campaign_results": "shown results of documents that a campaign put on the page whatever the query",
     "deep_results": "shown results past position 200",
-    "searches_with_lost_filters": "searches' filters, which the index's columns cannot answer",
-    "click_only_lists": "click-only searches with no query, whose page cannot be guessed",
+    "searches_with_lost_filters": "searches' filters, which do not fit the index's columns",
+    "click_only_lists": "click-only visits to category pages, whose result lists cannot be guessed",
     "unknown_judged_documents": "judgments whose ids are not in the index",
 }
 _ADJUSTS_FOR: dict[Subject, str] = {
@@ -59,7 +59,8 @@ def unlabelled(trees: SearchTrees | None) -> list[str]:
     if not (trees and trees.unlabelled_clicks):
         return []
     return [
-        f"{trees.unlabelled_clicks:,} clicks were on results that recall had not found; they made votes, not labels"
+        f"{trees.unlabelled_clicks:,} clicks were on results that no retriever found. LambdaMART did not train on "
+        "them, but they help to retrieve those documents from now on"
     ]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from ltr.features.lifecycle.verdicts import explain_stored
 from ltr.features.model.assembly import with_model
 from ltr.features.model.model import Model
 from ltr.training.data.checks import Check
@@ -89,12 +90,13 @@ def log_trial(tracker: Tracker, trial: Trial) -> None:
 def log_result(tracker: Tracker, data: Dataset, fitted: Fitted, model: Model, notes: list[str]) -> dict[str, float]:
     manifest = model.manifest
     index = data.cascade.retriever.index
+    verdict = explain_stored(manifest.reason, passed=manifest.passed)
     report = Report(
         index=index.version,
         model=model.version,
         judgments="golden and held-out judgments" if fitted.summary else None,
         judgments_version=" and ".join(filter(None, [data.judgments.golden_version, data.judgments.version])),
-        notes=[f"The gate {'passed' if manifest.passed else 'refused'} this model, {manifest.reason}.", *notes],
+        notes=[*verdict.lines, *notes],
         summary=fitted.summary,
         probes=run_probes(
             with_model(data.cascade, model), draw_probes(index, REPORTED_PROBES), TREES if model.trees else "blend"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ltr.features.lifecycle.journal import Journal
 from ltr.features.lifecycle.models import list_models
 from ltr.features.lifecycle.promotion import BY_HAND
+from ltr.features.lifecycle.verdicts import explain_stored
 from ltr.releases import Move, read_release
 from ltr.workspace import Workspace
 
@@ -30,7 +31,7 @@ class RunState:
 
     @property
     def description(self) -> str:
-        return f"{self.detail}\n\nThe gate's verdict: {self.tags['gate']}, {self.reason}."
+        return f"{self.detail}\n\n{explain_stored(self.reason, passed=self.passed)}"
 
 
 def run_states(workspace: Workspace) -> dict[str, RunState]:

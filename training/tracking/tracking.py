@@ -26,6 +26,7 @@ from ltr.features.lifecycle.published import (
     mlflow,
     mlflow_errors,
 )
+from ltr.features.lifecycle.verdicts import explain
 from ltr.features.model.model import Model
 from ltr.storage.atomic import staged_file, sweep
 from ltr.training.tracking.mlmodel import MLMODEL, model_mlmodel
@@ -134,7 +135,8 @@ class Tracker:
         state = "promoted" if promoted else "not promoted"
         with mlflow_errors():
             run = self.client.get_run(run_id)
-        self._label(run, state, f"{state.capitalize()}, {reason}.", {"promoted": str(promoted), "reason": reason})
+        description = f"{state.capitalize()}. {explain(reason)}"
+        self._label(run, state, description, {"promoted": str(promoted), "reason": reason})
 
     def log_states(self, states: Mapping[str, RunState]) -> None:
         """Only the runs that say something else are written to."""
@@ -162,7 +164,7 @@ class Tracker:
         self.attach(run_id, {f"{path}/{MLMODEL}": model_mlmodel(model, unity_catalog=self._unity_catalog)})
         self.require_registered(self.name, "Ranking models trained by ltr.")
         tags = {_MODEL_TAG: model.version, DIGEST: digest_of(folder), "kind": model.kind, "flavour": "pyfunc"}
-        return self.add_version(self.name, run_id, path, tags, model.manifest.reason)
+        return self.add_version(self.name, run_id, path, tags, explain(model.manifest.reason).summary)
 
     def download_model(self, registered: ModelVersion, folder: Path) -> Path | None:
         """As ltr stores it. None for a version that ltr did not register, or whose run is gone."""
