@@ -19,7 +19,7 @@ from ltr.runtime.processes import python_running
 from ltr.runtime.progress import note
 from ltr.storage.atomic import staged_folder
 
-EXPORT_VERSION = 3
+EXPORT_VERSION = 4
 
 
 @dataclass(frozen=True)

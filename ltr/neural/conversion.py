@@ -15,6 +15,8 @@ import numpy as np
 import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.transformers.fusion_options import FusionOptions
+from onnxruntime.transformers.optimizer import optimize_model
 from sentence_transformers.base.modules import Router
 from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 from sentence_transformers.sentence_transformer.modules import Pooling, StaticEmbedding
@@ -160,17 +162,8 @@ def _smallest_faithful_graphs(
 ) -> NetworkManifest:
     probes = _probes(model, kind)
     expected = list(starmap(OriginalNetwork(model, kind).run, probes))
-    ids = torch.arange(1, 8)[None]
     for side, place in sides.items():
-        torch.onnx.export(
-            _OneText(model, kind, side).eval(),
-            (ids, torch.zeros_like(ids), torch.tensor([[1, 1, 1, 1, 1, 0, 0]]), torch.tensor([[2]])),
-            str(place / _FULL_GRAPH),
-            input_names=["ids", "types", "mask", "prompt_tokens"],
-            dynamic_axes={name: {1: "tokens"} for name in ("ids", "types", "mask")},
-            opset_version=17,
-            dynamo=False,
-        )
+        _write_full_graph(model, kind, side, place / _FULL_GRAPH)
     agreement = 0.0
     for precision in _SMALLEST_FIRST:
         for place in sides.values():
@@ -180,6 +173,34 @@ def _smallest_faithful_graphs(
         if agreement >= (LEAST_CORRELATION if kind == "cross-encoder" else LEAST_COSINE):
             return manifest.model_copy(update={"precision": precision, "agreement": agreement})
     raise ValueError(f"its ONNX graph agrees with it only to {agreement:.2f}")
+
+
+def _write_full_graph(model: Any, kind: NetworkKind, side: Side, path: Path) -> None:
+    bert: Any = getattr(_modules_of(model, side)[0], "auto_model", None)
+    # Fusing attention saves a sixth on a query, but loses on a cross-encoder's long pairs.
+    is_fused = kind == "encoder" and bert is not None and bert.config.model_type == "bert"
+    if is_fused:
+        bert.set_attn_implementation("eager")  # the form that onnxruntime recognises
+    ids = torch.arange(1, 8)[None]
+    torch.onnx.export(
+        _OneText(model, kind, side).eval(),
+        (ids, torch.zeros_like(ids), torch.tensor([[1, 1, 1, 1, 1, 0, 0]]), torch.tensor([[2]])),
+        str(path),
+        input_names=["ids", "types", "mask", "prompt_tokens"],
+        dynamic_axes={name: {1: "tokens"} for name in ("ids", "types", "mask")},
+        opset_version=17,
+        dynamo=False,
+    )
+    if is_fused:
+        _fuse_attention(path, bert.config.num_attention_heads, bert.config.hidden_size)
+
+
+def _fuse_attention(path: Path, heads: int, hidden_size: int) -> None:
+    options = FusionOptions("bert")
+    options.enable_skip_layer_norm = False  # slower on a CPU
+    options.enable_embed_layer_norm = False
+    fused = optimize_model(str(path), "bert", heads, hidden_size, options, opt_level=0)
+    fused.save_model_to_file(str(path))
 
 
 def _write_graph(folder: Path, precision: Precision) -> None:
@@ -195,6 +216,7 @@ def _write_graph(folder: Path, precision: Precision) -> None:
         per_channel=True,
         reduce_range=precision == "int7",
         nodes_to_exclude=_narrowing_layers(full) if precision == "mixed" else [],
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},  # which ONNX cannot infer after a fused node
     )
 
 

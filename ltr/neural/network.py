@@ -126,7 +126,9 @@ def _session(folder: Path) -> onnxruntime.InferenceSession:
     options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
     if is_bento():  # its graphs were checked on another processor, and an x86 without VNNI overflows on int8
         options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(folder / GRAPH, options, providers=["CPUExecutionProvider"])
+    slower = ["SkipLayerNormFusion"]  # on a CPU it takes eight times as long as the two steps that it replaces
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(folder / GRAPH, options, providers=providers, disabled_optimizers=slower)
 
 
 def _names(inputs: Iterable[Any]) -> list[str]:
