@@ -10,7 +10,7 @@ from ltr.catalog.edits import Edits
 from ltr.catalog.past import record_changes
 from ltr.catalog.queue import EditQueue
 from ltr.errors import DamagedError, LtrError
-from ltr.index.build.versions import Written
+from ltr.index.build.versions import WrittenVersion
 from ltr.index.cluster.managed_sync import synced
 from ltr.index.embedded.embedded import EmbeddedIndex
 from ltr.index.manifest import IndexManifest, read_listing
@@ -34,7 +34,9 @@ def model_signature(workspace: Folder, model: str | None) -> Signature | None:
 
 
 @contextmanager
-def going_live(workspace: Folder, new: Written, edits: Edits, live: EmbeddedIndex | None) -> Iterator[dict[str, str]]:
+def going_live(
+    workspace: Folder, new: WrittenVersion, edits: Edits, live: EmbeddedIndex | None
+) -> Iterator[dict[str, str]]:
     """The caller moves the pointer inside. Yields why a cluster refused each document that it did."""
     try:
         with synced(workspace, new.version, new.base) as refused:
