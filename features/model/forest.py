@@ -4,6 +4,7 @@ It walks each row down each tree. Here each split is put to all the rows at once
 more at a time, and with no branch to mispredict.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ltr.runtime.kernels import kernel
 
 _CATEGORICAL, _BLANK_GOES_LEFT, _ZERO_IS_BLANK, _HAS_BLANKS = 1, 2, 4, 8  # the bits of a `decision_type`
 _BLOCK = 256  # rows
+_LANES = 32  # rows that one turn of the compiled loop takes
 
 
 class Forest(NamedTuple):
@@ -53,8 +55,15 @@ class Forest(NamedTuple):
         )
 
     def predict(self, rows: Floats) -> Floats:
-        blocks = (rows[start : start + _BLOCK].T for start in range(0, max(len(rows), 1), _BLOCK))
-        return np.concatenate([_predict(self, np.ascontiguousarray(block, np.float32)) for block in blocks])
+        blocks = (rows[start : start + _BLOCK] for start in range(0, max(len(rows), 1), _BLOCK))
+        return np.concatenate([_predict(self, _as_columns(block))[: len(block)] for block in blocks])
+
+
+def _as_columns(rows: Floats) -> Floats:
+    """Padded, since the few rows after the last whole vector would be scored one by one."""
+    columns = np.zeros((rows.shape[1], math.ceil(len(rows) / _LANES) * _LANES), np.float32)
+    columns[:, : len(rows)] = rows.T
+    return columns
 
 
 @kernel

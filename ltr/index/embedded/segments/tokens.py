@@ -17,6 +17,7 @@ from ltr.index.evidence import Tokens
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Floats, Ints
 from ltr.runtime.kernels import kernel
+from ltr.runtime.prefetch import AHEAD, prefetch
 from ltr.storage.batches import write_parquet
 from ltr.text.accessories import roles_in
 from ltr.text.analyzer import (
@@ -226,6 +227,10 @@ def gather_tokens(
     for term in wanted:
         maybe_wanted[term & (_FILTER_SIZE - 1)] = True
     for number, row in enumerate(rows):
+        soon = rows[min(number + AHEAD, len(rows) - 1)]
+        prefetch(terms, offsets[soon], offsets[soon + 1])
+        prefetch(field_of, offsets[soon], offsets[soon + 1])
+        prefetch(marks, offsets[soon], offsets[soon + 1])
         document = documents[number]
         start, end = offsets[row], offsets[row + 1]
         out_start, out_end = starts[document], starts[document + 1]

@@ -15,6 +15,7 @@ from ltr.index.embedded.segments.mapped_arrays import load_array
 from ltr.index.manifest import Approximation
 from ltr.runtime.arrays import Flags, Floats, Ints, best_first
 from ltr.runtime.kernels import kernel, reordering_kernel
+from ltr.runtime.prefetch import AHEAD, prefetch
 
 EXACT_UP_TO = 6000  # passages; with more, the codes and their shortlist are quicker
 FEW = 200  # comparing one passage in this many exactly takes less time than reading all the codes
@@ -133,6 +134,8 @@ def cosines_of(bits: Ints, indices: Ints, query: Floats) -> Floats:
     cosines = np.empty(len(indices), np.float32)
     vector = np.empty(len(query), np.float32)
     for number, i in enumerate(indices):
+        soon = indices[min(number + AHEAD, len(indices) - 1)]
+        prefetch(bits, soon, soon + 1)
         _widen(bits[i], vector)
         cosines[number] = _dot(vector, query)
     return cosines
@@ -146,6 +149,9 @@ def _compare(
     vectors = np.empty((2, len(rows), len(query)), np.float32)
     first_passages, title_vectors = vectors[0], vectors[1]
     for number, row in enumerate(rows):
+        soon = rows[min(number + AHEAD, len(rows) - 1)]
+        prefetch(passages, offsets[soon], offsets[soon + 1])
+        prefetch(titles, title_of[soon], title_of[soon] + 1)
         for i in range(offsets[row + 1] - 1, offsets[row] - 1, -1):  # backwards, so that the first is what stays
             _widen(passages[i], first_passages[number])
             best[number] = max(best[number], _dot(first_passages[number], query))
