@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ltr.serving.searcher import Searcher
 
 __all__ = ["Pipeline", "load"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each library reads its own at import, and sends usage data unless it has exactly this value.
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"

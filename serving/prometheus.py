@@ -17,7 +17,7 @@ class Metrics:
         from prometheus_client import Counter, Gauge, Histogram
 
         self._searches = Counter("ltr_searches", "Searches answered.", ["ranker"])
-        self._texts = Counter("ltr_text_reranks", "Requests to Cohere's routes.", ["ranker"])
+        self._texts = Counter("ltr_text_reranks", "Requests to rerank texts that the caller sent.", ["ranker"])
         self._seconds = Histogram("ltr_stage_seconds", "Time in each stage, and in all.", ["stage"], buckets=SECONDS)
         self._leg_hits = Histogram(
             "ltr_leg_hits", "Candidates from a leg.", ["leg"], buckets=(0, 1, 5, 10, 25, 50, 100)

@@ -25,6 +25,7 @@ from ltr.filters import parse_filter
 from ltr.index.document_text import titles_and_bodies
 from ltr.index.interface import Scope
 from ltr.index.manifest import edits_waiting
+from ltr.ranking.cascade import Cascade
 from ltr.ranking.messages import SearchReply, SearchRequest
 from ltr.ranking.trace import Trace
 from ltr.runtime.processes import python_running
@@ -40,6 +41,14 @@ from ltr.text.analyzer import words_of
 
 POLL_SECONDS = 0.5
 Result = TypeVar("Result")
+
+
+def is_quick(request: SearchRequest, cascade: Cascade) -> bool:
+    """It takes milliseconds of processor time and waits for nothing, so others may queue behind it."""
+    uses_cross_encoder = request.ranker == "cross-encoder" or request.cross_encoder or bool(request.budget)
+    always_by_trees = cascade.trained.scorer is not None and cascade.trained.most_terms is None
+    waits = cascade.retriever.index.is_remote or uses_cross_encoder
+    return always_by_trees and not waits and not cascade.retriever.stages
 
 
 class Worker:
@@ -66,10 +75,7 @@ class Worker:
 
     async def answer(self, request: SearchRequest, at: datetime | None = None) -> tuple[SearchReply, Trace]:
         arrived = time.perf_counter()
-        cascade = self.searcher.cascade
-        waits = cascade.retriever.index.is_remote or request.ranker == "cross-encoder" or request.cross_encoder
-        always_by_trees = cascade.trained.scorer and cascade.trained.most_terms is None
-        quick = bool(always_by_trees) and not waits and not cascade.retriever.stages
+        quick = is_quick(request, self.searcher.cascade)
         reply, trace = await self.run_in_slot(
             lambda busy: self.searcher.answer(request, at=at, overloaded=busy), quick=quick
         )

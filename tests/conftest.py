@@ -217,12 +217,17 @@ def training_run(shop_with_clicks, built_once):
 
 @pytest.fixture(scope="session")
 def plain_shop(shop, tmp_path_factory):
-    """The shop with no neural models, which trains in seconds. Its nightly job reads `logs/`."""
+    """The shop with no neural models and no personalisation, which trains in seconds. Its nightly job reads `logs/`."""
     folder = tmp_path_factory.mktemp("plain")
     (folder / "logs").mkdir()
     shop.catalog.write_csv(folder / "catalog.csv")
     create_workspace(folder, folder / "catalog.csv")
-    workspace = _configure(folder, models={"encoder": "", "cross_encoder": ""}, nightly={"sources": ["logs"]})
+    workspace = _configure(
+        folder,
+        models={"encoder": "", "cross_encoder": ""},
+        training={"personalise": False},
+        nightly={"sources": ["logs"]},
+    )
     update_index(workspace)
     return workspace
 

@@ -17,7 +17,9 @@ def test_the_wheel_has_every_source_file_and_all_under_ltr(tmp_path):
         for path in (ROOT / folder).rglob("*.*")
         if "__pycache__" not in path.parts
     }
-    assert packed == sources | {f"ltr/demo/pages/{page.name}" for page in ROOT.glob("docs/*.md")}
+    assert packed == sources | {
+        f"ltr/demo/pages/{page.relative_to(ROOT / 'docs')}" for page in ROOT.glob("docs/**/*.md")
+    }
 
 
 @pytest.mark.parametrize("module", ["features.registry", "training", "serving"])

@@ -16,7 +16,7 @@ ORIGINALS = {
 BLOCK = re.compile(r"(?:^`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMENT = re.compile(r" +# .*")  # after a command; a `#` that starts a line is a Markdown heading
 LINK_TARGET = re.compile(r"\]\([^)]*\)")
-FIGURE = re.compile(r"(\d+(?:[,.]\d+)*) ?(million|万)?")
+FIGURE = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?) ?(million|万)?")
 MULTIPLES = {"": 1, "million": 1_000_000, "万": 10_000}
 
 

@@ -35,7 +35,9 @@ EVIDENCE_AGAINST = 1  # the expected clicks that it takes for a lower rate to sp
             "clicks", "Clicked for loosely similar queries", "在大致相似的查询下的点击率"
         ),
         "similar_queries_click_hits": Description(
-            "clicks", "Its share of similar queries' clicks", "在相似查询的点击中所占份额"
+            "clicks",
+            "Clicks under similar queries, against the best candidate's",
+            "在相似查询下的点击量（相对于最多者）",
         ),
         "nearest_click_for": Description(
             "clicks", "How alike the nearest query is that chose it", "点击过它的最近查询有多相似"
@@ -65,7 +67,9 @@ def clicks(candidates: Candidates, history: History) -> Iterator[Column]:
             "clicks", "Judged relevant for loosely similar queries", "在大致相似的查询下被标注为相关"
         ),
         "similar_queries_judged_hits": Description(
-            "clicks", "Its share of similar queries' grades", "在相似查询的标注中所占份额"
+            "clicks",
+            "Grades under similar queries, against the best candidate's",
+            "在相似查询下的标注得分（相对于最高者）",
         ),
         "nearest_judged_for": Description(
             "clicks", "How alike the nearest query is that judged it relevant", "判其相关的最近查询有多相似"

@@ -10,8 +10,8 @@ from ltr.ranking.candidates import Candidates
 from ltr.ranking.legs.leg import BM25, LATE_INTERACTION, PASSAGE, SPARSE, TUNED_VECTOR, VECTOR
 
 _LEGS: dict[str, tuple[Group, str, str]] = {
-    CLICKS: ("clicks", "Chosen for this and like queries", "在此查询及相似查询下被选择"),
-    JUDGMENTS: ("clicks", "Approved by judges for like queries", "在相似查询下获得标注认可"),
+    CLICKS: ("clicks", "Chosen for this query and similar ones", "在此查询及相似查询下被选择"),
+    JUDGMENTS: ("clicks", "Approved by judges for similar queries", "在相似查询下获得标注认可"),
     SPARSE: ("meaning", "Matches the query's related words", "与查询的扩展词匹配"),
     LATE_INTERACTION: ("meaning", "Close in meaning, word by word", "逐词比较的语义相近程度"),
     PASSAGE: ("words", "How well its best passage matches", "最佳段落的匹配程度"),

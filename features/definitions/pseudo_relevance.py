@@ -25,7 +25,7 @@ _HASH_MULTIPLIER = 40503  # 2**16 over the golden ratio, as in Fibonacci hashing
 @feature(
     about={
         "leading_score": Description(
-            "words", "Words and meaning together, against the best matches", "词语与语义的综合得分（相对于最佳匹配）"
+            "words", "Words and meaning together, less the best match's score", "词语与语义的综合得分（相对于最佳匹配）"
         ),
         "leaders_cosine": Description("meaning", "Close in meaning to the best matches", "与几个最佳匹配语义相近"),
         "leader_cosine": Description("meaning", "Close in meaning to the very best match", "与最佳匹配语义相近"),

@@ -17,7 +17,7 @@ _YEAR = 31_556_952e6  # microseconds
 @feature(
     about={
         "value.{}": Description("product", "Its {}", "其 {}"),
-        "standing.{}": Description("product", "Its {}, among the good matches", "其 {} 在较佳匹配中的高低"),
+        "standing.{}": Description("product", "Its {}, among the ten best matches", "其 {} 在较佳匹配中的高低"),
     }
 )
 def numbers_and_dates(candidates: Candidates, history: History) -> Iterator[Column]:

@@ -28,7 +28,7 @@ MOST_FULL_MATCHES = 50  # counted; beyond that the count would mostly follow rec
         ),
         "all_terms": Description("words", "Has every word of the query", "含有全部查询词"),
         "rarest_missing_term": Description(
-            "words", "How telling the query word is that it lacks", "所缺查询词的重要程度"
+            "words", "How rare (IDF) the rarest query word is that it lacks", "所缺查询词中最罕见者的罕见程度（IDF）"
         ),
         "length": Description("product", "The length of its text", "文本长度"),
     }
@@ -51,7 +51,7 @@ def all_fields(candidates: Candidates, history: History) -> Iterator[Column]:
         "bm25_over_best.{}": Description(
             "words", "Its {} matches the words, against the best", "其 {} 的匹配程度（相对于最佳者）"
         ),
-        "named.{}": Description("words", "The query names its {} in full", "查询完整说出了其 {}"),
+        "named.{}": Description("words", "How fully the query names its {}", "查询说出其 {} 的完整程度"),
     }
 )
 def each_field(candidates: Candidates, history: History) -> Iterator[Column]:

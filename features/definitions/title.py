@@ -21,7 +21,9 @@ _TABLED_LETTERS = 127  # lower code points are looked up in a table, and the res
 @feature(
     about={
         "title_length": Description("product", "The length of its title", "标题长度"),
-        "title_unasked_weight": Description("words", "Title words that were not asked for", "标题中未被查询的词"),
+        "title_unasked_weight": Description(
+            "words", "Title words that were not asked for, weighted by IDF", "标题中未被查询的词"
+        ),
         "title_asked_over_best": Description(
             "words", "Title words that were asked for, against the best", "标题中被查询的词（相对于最佳者）"
         ),
@@ -48,7 +50,7 @@ def title_terms(candidates: Candidates, history: History) -> Iterator[Column]:
     about={
         "title_trigrams": Description("words", "Its title is spelt like the query", "标题与查询拼写相近"),
         "title_trigrams_over_best": Description(
-            "words", "Its title's spelling, against the likest title's", "标题的拼写相近程度（相对于最接近者）"
+            "words", "Its title's spelling, against the closest title's", "标题的拼写相近程度（相对于最接近者）"
         ),
         "title_edit_similarity": Description(
             "words", "Its title has the query's letters in order", "标题按顺序含有查询的字符"

@@ -10,6 +10,7 @@ from ltr.ranking.messages import SearchRequest
 
 # The query, the visitor's ids and the caller's scores have columns of their own, by which they are looked up.
 _STORED_FIELDS = ("filters", "sort", "collapse", "diversity", "ranker", "cross_encoder")
+_PLAIN = SearchRequest(query="")  # copying it is twenty times as fast as `model_construct`
 _DEFAULTS = {name: SearchRequest.model_fields[name].default for name in _STORED_FIELDS}
 # Set where the caller brought the candidates. Those that it showed are the page's results.
 RERANKED = "rerank"
@@ -40,7 +41,7 @@ def restored_request(query: str, stored: str | None) -> SearchRequest:
     fields.pop(RERANKED, None)
     if isinstance(fields.get("sort"), str):
         fields["sort"] = [fields["sort"]]
-    return SearchRequest.model_construct(query=query, **fields)
+    return _PLAIN.model_copy(update={"query": query, **fields})
 
 
 def is_rerank(stored: str | None) -> bool:

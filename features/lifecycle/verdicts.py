@@ -88,7 +88,7 @@ _PHRASES = (
     _Phrase(r"^probably worse: ", "It probably ranks worse than {baseline}, which serves now.", _WAIT),
     _Phrase(
         r"^not shown to be as good: .* lose under (?P<tolerance>[\d.]*\d)",
-        "It only had to match {baseline}, but the data cannot yet rule out a loss of over {tolerance} in nDCG.",
+        "It only had to match {baseline}, but the data cannot yet rule out a loss of over {tolerance}.",
         _WAIT,
     ),
     _Phrase(r"^not shown to be better: ", "It is not measurably better than {baseline}: the gap could be chance."),
@@ -248,7 +248,7 @@ def _baseline(name: str) -> str:
 
 def _statistic(found: re.Match[str]) -> str:
     name, form, unit = _MEASURES[found["measure"]]
-    where = (found["where"] or "").replace("telling words", "rare words")
+    where = found["where"] or ""
     baseline = _baseline(found["baseline"]).partition(" (")[0]
     mean, low, high = (found[each] and form.format(float(found[each])) for each in ("mean", "low", "high"))
     line = f"{name}{where}: {mean}{unit} against {baseline}, over {found['sample']}"

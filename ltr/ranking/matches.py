@@ -38,17 +38,17 @@ class Matcher:
         self._unrelated_cosines: dict[tuple[str, ...], float] = {}
 
     def finds_nothing(self, candidates: Candidates) -> bool:
-        """No telling word of the query is in the catalog, and no document is nearer to it than to nonsense.
+        """No content word of the query is in the catalog, and no document is nearer to it than to nonsense.
 
         What a leg has found by itself, such as by earlier clicks, needs neither.
         """
         if candidates.listing_legs:
             return False
         query = candidates.query
-        telling = set(query.weights) - FUNCTION_WORDS
+        content_terms = set(query.weights) - FUNCTION_WORDS
         if candidates.vector:  # without vectors, a lone Chinese character is all that there is to go by
-            telling = {term for term in telling if not _is_scrap(term)}
-        if any(candidates.evidence.known[candidates.evidence.slots[term]] for term in telling):
+            content_terms = {term for term in content_terms if not _is_scrap(term)}
+        if any(candidates.evidence.known[candidates.evidence.slots[term]] for term in content_terms):
             return False
         if query.sequence and candidates.evidence.known[candidates.typed_slots].all():  # "it", or "猫"
             return False
@@ -127,14 +127,14 @@ class Matcher:
         ids, similar = self._nearest(candidates, self._retriever.vector_depth)
         cosines = similar.best_passage
         nonsense = self._chinese_nonsense if HAN.search(query.text) else self._latin_nonsense
-        is_telling = cosines - similar.vectors @ np.mean([each.values for each in nonsense], axis=0) >= OVER_NONSENSE
+        is_related = cosines - similar.vectors @ np.mean([each.values for each in nonsense], axis=0) >= OVER_NONSENSE
         floor = (
             max(self._noise_floor(query.text), MATCHING_COSINE)
             if self._min_similarity is None
             else self._min_similarity
         )
-        least = max(floor, COSINE_SHARE * cosines.max(initial=0, where=is_telling))
-        return tuple(compress(ids, is_telling & (cosines >= least)))
+        least = max(floor, COSINE_SHARE * cosines.max(initial=0, where=is_related))
+        return tuple(compress(ids, is_related & (cosines >= least)))
 
     def _nearest(self, candidates: Candidates, depth: int) -> tuple[list[str], Similarities]:
         assert candidates.vector

@@ -21,7 +21,7 @@ from pydantic import (
 from ltr.ranking.caller import Caller
 from ltr.ranking.context import EngineScores
 from ltr.settings import MAX_ATTRIBUTES
-from ltr.text.long_queries import telling_parts
+from ltr.text.long_queries import key_parts
 
 Ranker = Literal[
     "auto", "lambdamart", "cross-encoder", "late-interaction", "blend", "rrf", "bm25", "vector", "sparse", "given"
@@ -58,9 +58,7 @@ _is_none = partial(operator.is_, None)  # called for each hit, so with no frame 
 
 Name = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(storable)]
 Score = Annotated[float, Field(ge=-1e30, le=1e30)]
-QueryText = Annotated[
-    str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable), AfterValidator(telling_parts)
-]
+QueryText = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(storable), AfterValidator(key_parts)]
 SortKeys = Annotated[
     list[Name], Field(max_length=MAX_SORT_KEYS), BeforeValidator(_listed, json_schema_input_type=list[str] | str)
 ]
@@ -149,7 +147,7 @@ class SearchRequest(VisitorMessage):
 
     @property
     def was_cut(self) -> bool:
-        """`query` is only the telling parts of what was sent."""
+        """`query` is only the key parts of what was sent."""
         return self._was_cut
 
     @property

@@ -15,17 +15,17 @@ from ltr.runtime.arrays import best_first, safe_divide
 from ltr.text.analyzer import analyze
 
 DEPTH = 50  # of each leg
-TELLING_TERMS = 15
+KEY_TERMS = 15
 TITLE_REPEATS = 3
 READ_CHARACTERS = 1000
 CLICK_WEIGHT = 1.0  # words and meaning together run to 1, and so do the shared visitors
 
 
 def similar_ids(doc_id: str, index: Index, scope: Scope, clicked_with: Mapping[str, float]) -> list[str]:
-    """The likest first. `clicked_with` gives, from 0 to 1, how far other documents have the same visitors."""
+    """The most similar first. `clicked_with` gives, from 0 to 1, how far other documents have the same visitors."""
     signature = index.signature
     scope = replace(scope, hidden=(*scope.hidden, Selection(ids=(doc_id,))))
-    weights = _telling_terms(doc_id, index)
+    weights = _key_terms(doc_id, index)
     searches: dict[str, IndexSearch] = {BM25: TermSearch(weights, DEPTH)}
     (vector,) = index.vectors_of([doc_id])
     is_searched = signature.own_vectors is None or signature.own_vectors.searched
@@ -45,11 +45,11 @@ def similar_ids(doc_id: str, index: Index, scope: Scope, clicked_with: Mapping[s
     return [ids[row] for row in best_first(scores).tolist()]
 
 
-def _telling_terms(doc_id: str, index: Index) -> dict[str, float]:
+def _key_terms(doc_id: str, index: Index) -> dict[str, float]:
     """As Lucene's MoreLikeThis chooses them, by TF-IDF. A term that no other document has finds nothing."""
     ((title, body),) = titles_and_bodies(index.documents([doc_id]), index.signature)
     texts = [title[:READ_CHARACTERS]] * TITLE_REPEATS + [body[:READ_CHARACTERS]]
     counts = Counter(token.term for text in texts for token in analyze(text))
     weights = {term: 1 + np.log(count) for term, count in counts.items() if index.document_frequency(term) > 1}
-    telling = sorted(weights, key=lambda term: (-weights[term] * index.idf(term), term))[:TELLING_TERMS]
-    return {term: float(weights[term]) for term in telling}
+    key_terms = sorted(weights, key=lambda term: (-weights[term] * index.idf(term), term))[:KEY_TERMS]
+    return {term: float(weights[term]) for term in key_terms}

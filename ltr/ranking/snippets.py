@@ -20,7 +20,7 @@ _CHINESE_IN_OPENING = 30
 CHARACTERS_READ = 200_000  # for one reply; each text may take half of what is left
 CHARACTERS_SEARCHED = 2_000_000  # in each text that is longer than its share
 _TERMS_SEARCHED = 3  # there; the query's rarest
-TELLING_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
+RARE_IDF = 2.5  # a commoner Chinese character, outside the query's word, is some other word
 CLOSENESS = 0.2  # what a window loses when its terms are spread over all of it
 _OCCURRENCES_WEIGHED = 30  # of each term; later ones make the same kinds of window
 _OCCURRENCES_A_TERM = 3  # itself and its overlays
@@ -36,7 +36,7 @@ class Highlighter:
     def __init__(self, query: Query, idf: Callable[[str], float]) -> None:
         terms = [term for term in query.weights if term not in FUNCTION_WORDS or query.required] or [*query.weights]
         in_words = {character for term in terms if len(term) == 2 and HAN.match(term) for character in term}
-        terms = [term for term in terms if term not in in_words or idf(term) >= TELLING_IDF]
+        terms = [term for term in terms if term not in in_words or idf(term) >= RARE_IDF]
         self._weights = {term: query.weights[term] * idf(term) for term in terms}
         self._phrases = query.required
         quoted = {term for phrase in query.required for term in (*phrase.terms, phrase.whole) if term}

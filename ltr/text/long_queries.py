@@ -1,4 +1,4 @@
-"""Cutting a pasted stack trace, or a very long question, to its telling parts."""
+"""Cutting a pasted stack trace, or a very long question, to its key parts."""
 
 import re
 from collections import Counter
@@ -27,7 +27,7 @@ _WORD = re.compile(r"[^\W\d]{4,12}")
 _OPERATORS = re.compile(r'["“”()]|(?<!\S)-+(?=\S)')
 
 
-def telling_parts(query: str) -> str:
+def key_parts(query: str) -> str:
     """Any other query is returned as it is, and so is one that was cut already."""
     if len(query) < _SHORTEST_TRACE:
         return query

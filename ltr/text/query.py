@@ -24,7 +24,7 @@ from ltr.text.analyzer import (
 from ltr.text.clauses import flags_in, split_clauses
 from ltr.text.folding import HAN, simplify, simplify_query
 from ltr.text.identifiers import Phrase, is_identifier, model_numbers
-from ltr.text.long_queries import telling_parts
+from ltr.text.long_queries import key_parts
 from ltr.text.negation import without_negations
 from ltr.text.prices import without_price
 from ltr.text.quantities import Measures, Quantity, measures_in
@@ -100,7 +100,7 @@ class QueryParser:
 
     def parse(self, typed: str, *, unquote: bool = False) -> Query:
         vocabulary = self._vocabulary
-        typed = simplify_query(telling_parts(typed))  # a file's query has not been through a request
+        typed = simplify_query(key_parts(typed))  # a file's query has not been through a request
         clauses = split_clauses(typed, self._correct, unquote=unquote, flags=flags_in(typed, vocabulary))
         text = clauses.wanted
         excluded = dict(clauses.excluded)

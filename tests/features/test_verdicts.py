@@ -12,7 +12,7 @@ from ltr.training.gate.held_out import HeldOutJudgments
 
 CLICKS = "click likelihood +1.991 (+1.441 to +2.541) against the blend, over 1,178 queries"
 TIE = "first-page value -0.004 (-0.009 to +0.012) against the cross-encoder, over 100 queries"
-PROBES = "probes by telling words -0.090 (-0.120 to -0.060) against the blend, over 80 generated queries"
+PROBES = "probes by rare words -0.090 (-0.120 to -0.060) against the blend, over 80 generated queries"
 TUNED = "better: held-out nDCG +0.030 (+0.020 to +0.040) against the vector ranker as it is, over 90 queries"
 FEW_LISTS = "too little evidence: at least 19 more lists with a click are needed"
 
@@ -40,7 +40,7 @@ def test_only_a_stored_model_is_offered_for_promotion_by_hand():
         (0.01, 100, 0, "It is not measurably better than the live model", "about 4.0 times as much data"),
         (0, 100, 0, "It is not measurably better than the live model", "over 25 times"),
         (0.001, 100_000, 0, "by too little to be worth a release", "Nothing needs fixing"),
-        (0, 30, 0.015, "cannot yet rule out a loss of over 0.015 in nDCG.", "more data"),
+        (0, 30, 0.015, "cannot yet rule out a loss of over 0.015.", "more data"),
         (0.5, 6, 0, "There is too little evidence: 6 queries can judge it, and at least 14 more", "ltr ingest"),
     ],
 )

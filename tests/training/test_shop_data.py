@@ -189,7 +189,7 @@ def test_clicks_in_one_department_leave_the_others_findable(plain_shop, copy_of,
     pipeline.train()
     probed = Probed.of(items.probes, {"before": untrained, "after": assemble(workspace)})
     assert len(items.probes) > 100
-    assert not {item.query for item in items.probes} & {item.query for item in items.anchors}
+    assert not {item.query for item in items.probes} & {item.query for item in items.for_training}
     assert probed.reciprocal_ranks["after"].mean() > probed.reciprocal_ranks["before"].mean() - 0.03
 
 

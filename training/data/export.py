@@ -24,7 +24,7 @@ def export_features(workspace: Workspace, path: Path) -> tuple[int, tuple[str, .
     require_events(workspace)
     data = load_dataset(workspace, cascade_to_learn_on(workspace, serving), live_model(workspace, serving))
     table = build_table(data)
-    if (table.rows["source"] == "anchor").all():
+    if (table.rows["source"] == "generated").all():
         raise InputError("No click or relevant grade is on a document of the index, so there is no training table.")
     moments = pl.Series([history.until for history in data.searches.histories], dtype=pl.Datetime("us", "UTC"))
     rows = table.rows.select(

@@ -54,12 +54,12 @@ def _shapes(title: Words, sentence: Words, value: Words, draw: random.Random) ->
     def span(words: Words) -> Words:
         size = min(draw.randint(1, 3), len(words))
         start = draw.randint(0, len(words) - size)
-        return _telling(words[start : start + size])
+        return _content_words(words[start : start + size])
 
     def scattered(words: Words) -> Words:
-        telling = _telling(words)
-        chosen = sorted(draw.sample(range(len(telling)), min(draw.randint(2, 4), len(telling))))
-        return [telling[i] for i in chosen]
+        content = _content_words(words)
+        chosen = sorted(draw.sample(range(len(content)), min(draw.randint(2, 4), len(content))))
+        return [content[i] for i in chosen]
 
     shapes: list[Callable[[], Words]] = []
     if title:
@@ -85,7 +85,7 @@ def _words(text: str) -> Words:
     return words
 
 
-def _telling(words: Sequence[str]) -> Words:
+def _content_words(words: Sequence[str]) -> Words:
     return [word for word in words if word not in FUNCTION_WORDS]
 
 

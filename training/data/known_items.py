@@ -1,4 +1,4 @@
-"""Generated searches for documents that the log says little about, by name and by a few telling words.
+"""Generated searches for documents that the log says little about, by name and by a few rare words.
 
 The gate asks some of them, since held-out clicks can only judge where there are clicks. Training learns from others.
 """
@@ -30,7 +30,7 @@ PROBED_A_CATEGORY = 24
 MAX_CATEGORIES = 8
 LARGE_CATEGORY = 0.05  # of the catalog; a value that nearly all documents have is no category either
 MAX_NAME_WORDS = 20
-MOST_TELLING_WORDS = 3
+MOST_RARE_WORDS = 3
 HAN_WORD = 4  # characters, about two words
 UNRELATED_COVERAGE = 0.5  # of the query's IDF; between this and all of it, nobody can say what is relevant
 
@@ -38,7 +38,7 @@ UNRELATED_COVERAGE = 0.5  # of the query's IDF; between this and all of it, nobo
 @dataclass(frozen=True)
 class KnownItem:
     query: str
-    form: Literal["name", "telling words"]
+    form: Literal["name", "rare words"]
     groups: tuple[str, ...] = ()  # which kinds of document it asks for
 
     def answers(self, candidates: Candidates) -> Flags:
@@ -58,7 +58,7 @@ class KnownItem:
 @dataclass(frozen=True)
 class KnownItems:
     probes: list[KnownItem]
-    anchors: list[KnownItem]  # for other documents than the probes'
+    for_training: list[KnownItem]  # for other documents than the probes'
 
 
 def draw_known_items(index: Index, clicks: Mapping[str, int], asked: Collection[str], splits: Splits) -> KnownItems:
@@ -98,14 +98,14 @@ def _items(
         if draw % 2 and signature.title and len(words) <= MAX_NAME_WORDS:
             item = KnownItem(" ".join(words), "name")
         else:
-            item = KnownItem(_telling_words(index, words, 1 + draw // 2 % MOST_TELLING_WORDS), "telling words")
+            item = KnownItem(_rare_words(index, words, 1 + draw // 2 % MOST_RARE_WORDS), "rare words")
         key = query_key(item.query)
         if key and key not in asked and key not in taken:
             taken.add(key)
             yield doc_id, item
 
 
-def _telling_words(index: Index, words: list[str], count: int) -> str:
+def _rare_words(index: Index, words: list[str], count: int) -> str:
     """The rarest words that other documents have too. A word of one document's own is settled by the exact match."""
     pieces = [piece for word in words for piece in _pieces(word) if piece not in FUNCTION_WORDS]
     frequencies = {piece: min(map(index.document_frequency, phrase_of(piece)), default=0) for piece in pieces}

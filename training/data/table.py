@@ -5,7 +5,7 @@ for being relevant, the trees would learn that a poor match is a good sign.
 
 A logged query makes a group in the first period that saw it and in one later period, with counters from before the
 period and labels from its start onwards. It does so for each set of filters that it came with. A document whose
-numbers changed has a row for each of its versions. A judged query, or an anchor, makes one group.
+numbers changed has a row for each of its versions. A judged or generated query makes one group.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,17 +39,18 @@ from ltr.training.data.replay import LoggedRequest, replay
 from ltr.training.data.splits import Purpose, Splits
 from ltr.training.labels.click_model import is_placed
 
-Source = Literal["clicks", "judgments", "anchor"]
+Source = Literal["clicks", "judgments", "generated"]
 
 # The blend's best. A logged query has what was shown too, and its other rows have only a guess for a label.
-CONTENDERS: dict[Source, int] = {"clicks": 20, "judgments": 50, "anchor": 30}
+CONTENDERS: dict[Source, int] = {"clicks": 20, "judgments": 50, "generated": 30}
 LEG_CONTENDERS = 10  # of each leg beyond BM25 and vectors
 STRAGGLERS = 6  # from further down, to show what is hopeless
 MAX_SHOWN = 5000  # rows of a group; LightGBM's limit is 10,000
-# Anchors keep the trees matching words where the log is silent. They are this share of the groups, within these limits.
-ANCHOR_SHARE = 0.05
-ANCHORS = (100, 1000)
-ANCHOR_ANSWERS = 3
+# Generated queries keep the trees matching words where the log is silent.
+# They are this share of the groups, within these limits.
+GENERATED_SHARE = 0.05
+GENERATED_GROUPS = (100, 1000)
+KNOWN_ITEM_ANSWERS = 3
 GROUPS_A_PART = 200
 GROUPS_A_PROCESS = 3000  # a process takes about as long to start as to compute half of these
 
@@ -93,7 +94,7 @@ class _Group:
     stretch: int = 0
     shown: list[_Shown] = field(default_factory=list)
     grades: Mapping[str, float] = field(default_factory=dict)
-    anchor: KnownItem | None = None
+    known_item: KnownItem | None = None
 
 
 _Block = tuple[list[dict[str, object]], Floats]  # some groups, and their rows' features
@@ -148,8 +149,8 @@ class _Tabulator:
             random = np.random.default_rng(splits.draw(group.key, Purpose.GATE))
             indices = _chosen(today, group, random)
             grades = group.grades
-            if group.anchor:
-                indices, grades = _anchored(today, indices, group.anchor)
+            if group.known_item:
+                indices, grades = _graded_by_known_item(today, indices, group.known_item)
             results = _versions(group, [today.ids[i] for i in indices])
             if len(results) < 2:
                 continue
@@ -195,8 +196,8 @@ def _groups(data: Dataset) -> list[_Group]:
     groups = list(_logged_groups(data))
     for judged in data.judgments.to_learn:
         groups.append(_Group("judgments", judged.key, judged.key, LoggedRequest(judged.text), grades=judged.grades))
-    for item in data.known_items.anchors[: int(np.clip(ANCHOR_SHARE * len(groups), *ANCHORS))]:
-        groups.append(_Group("anchor", item.query, item.query, LoggedRequest(item.query), anchor=item))
+    for item in data.known_items.for_training[: int(np.clip(GENERATED_SHARE * len(groups), *GENERATED_GROUPS))]:
+        groups.append(_Group("generated", item.query, item.query, LoggedRequest(item.query), known_item=item))
     return sorted(groups, key=lambda group: group.scoped_key)  # so that a query is recalled and encoded once
 
 
@@ -245,9 +246,9 @@ def _would_be_recalled(candidates: Candidates) -> Flags:
     return candidates.bm25 >= found.min() if len(found) else candidates.bm25 > 0
 
 
-def _anchored(candidates: Candidates, indices: Ints, item: KnownItem) -> tuple[Ints, dict[str, float]]:
-    """Only the plain cases, so that no anchor contradicts what visitors like."""
-    answers = np.flatnonzero(item.answers(candidates))[:ANCHOR_ANSWERS]
+def _graded_by_known_item(candidates: Candidates, indices: Ints, item: KnownItem) -> tuple[Ints, dict[str, float]]:
+    """Only the plain cases, so that no generated query contradicts what visitors like."""
+    answers = np.flatnonzero(item.answers(candidates))[:KNOWN_ITEM_ANSWERS]
     if not len(answers):
         return answers, {}
     rivals = indices[item.rivals(candidates)[indices]]

@@ -67,7 +67,7 @@ def search_contenders(data: Dataset, tuning: Tuning) -> dict[str, Contender]:
     contenders: dict[str, Contender] = {}
     if learnable_queries(data) >= MIN_QUERIES_FOR_TREES:
         table = build_table(data)
-        if table.rows.filter(pl.col("source") != "anchor")["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
+        if table.rows.filter(pl.col("source") != "generated")["key"].n_unique() >= MIN_QUERIES_FOR_TREES:
             contenders[TREES] = SearchTrees(data, table, tuning)
     if learnable_queries(data) <= MAX_QUERIES_FOR_BLEND or not contenders:
         note("Tuning the blend")
@@ -126,7 +126,7 @@ class SearchTrees:
     def _rows_without(self, fold: int) -> Flags:
         source = pl.col("source")
         held_out = pl.when(source == "clicks").then(pl.col("period") == HELD_OUT).otherwise(pl.col("fold") == fold)
-        return self.table.rows.select(~held_out | (source == "anchor")).to_series().to_numpy()
+        return self.table.rows.select(~held_out | (source == "generated")).to_series().to_numpy()
 
     def _fit(self, labels: Labels, rows: Flags) -> Stage:
         labelled = LabelledRows(self.table.features, self.table.rows["group"].to_numpy(), labels.gains)

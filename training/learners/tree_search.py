@@ -46,7 +46,7 @@ class TreeSearch:
         self._seed = splits.seed
         self._groups: Ints = table.rows["group"].to_numpy()
         is_set_aside = splits.folds(table.rows["key"], Purpose.TREE_SIZE, VALIDATION_FOLDS) == 0
-        self._validation = rows & is_set_aside & (table.rows["source"] != "anchor").to_numpy()
+        self._validation = rows & is_set_aside & (table.rows["source"] != "generated").to_numpy()
         self._fitting = rows & ~self._validation
 
     def smallest(self) -> Trial:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from ltr.text.long_queries import KEPT_CHARACTERS, telling_parts
+from ltr.text.long_queries import KEPT_CHARACTERS, key_parts
 from ltr.text.passages import LONGEST_WHOLE, passages_of
 
 PROSE = "The gateway keeps a route for each service, and checks it often. " * 9
@@ -111,15 +111,15 @@ CHATTER = "".join(f"We have been running this for {number} weeks and the team li
     ],
     ids=range(6),
 )
-def test_a_stack_trace_or_a_long_question_is_cut_to_its_telling_parts(pasted, kept):
-    assert telling_parts(pasted) == kept
+def test_a_stack_trace_or_a_long_question_is_cut_to_its_key_parts(pasted, kept):
+    assert key_parts(pasted) == kept
 
 
 @given(
     st.lists(st.sampled_from([PYTHON, JAVA, NODE, CHATTER, "x" * 3000, " " * 3000, '"a" -b', "水" * 900])).map("".join)
 )
 def test_a_query_is_cut_once_or_left_as_it_is(query):
-    parts = telling_parts(query)
+    parts = key_parts(query)
     assert parts == query or len(parts) <= KEPT_CHARACTERS
-    assert telling_parts(parts) == parts
+    assert key_parts(parts) == parts
     assert len(parts) <= 2000
