@@ -47,6 +47,12 @@ def test_what_several_chose_is_found_with_no_matching_text(games, query):
     assert found(games, chosen_by("abc", "mw3", "1"), query) == ["1"]
 
 
+def test_what_several_chose_is_a_confident_answer(games):
+    with_clicks = with_history(games, History(clicks=record_of(chosen_by("abcdef", "mw3", "1"))))
+    request = SearchRequest(query="mw3", min_confidence=0.5)
+    assert [hit.id for hit in with_clicks.search(request).hits] == ["1"]
+
+
 def test_an_untrained_ranker_does_not_recall_from_clicks(games):
     assert found(games, chosen_by("abc", "mw3", "1"), "mw3", ranker="blend") == []
 

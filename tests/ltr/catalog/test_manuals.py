@@ -100,6 +100,7 @@ def test_front_matter_becomes_columns(indexed):
             "url: https://docs.example/a\nlayout: wide\n---\nRotate them.",
             "b.md": '+++\ntitle = "Ports"\nversion = "v2"\ntags = "tls, net"\n+++\nOpen them.',
             "c.md": "---\ndraft: true\n---\nUnfinished.",
+            "e.md": "---\npublished: false\n---\nUnfinished too.",
             "d.md": "---\n\nA rule, and not front matter.\n\n---\n",
         }
     )

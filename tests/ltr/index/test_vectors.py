@@ -51,3 +51,18 @@ def test_cells_are_no_loss_to_a_filter_that_removes_just_the_nearest(tmp_path):
             nearest = np.argsort(-np.where(allowed, points @ points[row], -1))[:20]
             found = codes.search(points[row], approximation.shortlist, allowed, allowed.sum())
             assert (allowed[found].all(), np.isin(nearest, found).mean() >= 0.9) == (True, True)
+
+
+def test_a_tight_filter_has_every_cell_read(tmp_path):
+    """Generated points with no clusters, and a margin that would read only the nearest few cells."""
+    draw = np.random.default_rng(0)
+    points = draw.standard_normal((6000, 24)).astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    approximation = write_codes(tmp_path / "codes", points, points[:20], cells_from=0)
+    codes = Codes(tmp_path / "codes", approximation.model_copy(update={"margin": 0.0}))
+    allowed = draw.random(6000) < 0.3
+    recalls = []
+    for query in points[100:130]:
+        nearest = np.argsort(-np.where(allowed, points @ query, -1))[:10]
+        recalls.append(np.isin(nearest, codes.search(query, 60, allowed, allowed.sum())).mean())
+    assert np.mean(recalls) > 0.85

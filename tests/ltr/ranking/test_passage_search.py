@@ -85,6 +85,12 @@ def test_a_budget_is_kept_and_holds_no_passage_twice(searcher, monkeypatch):
     assert sum("gw renew" in text for text in texts) == sum("gw renew" in text for (text,) in read) == 1
 
 
+@pytest.mark.parametrize("budget", [100, 130, 250, 700])
+def test_no_budget_is_exceeded(searcher, budget):
+    hits = searcher.search("gateway certificate", budget=budget, ranker="blend")["hits"]
+    assert 0 < sum(len(hit["passage"]["text"]) for hit in hits) <= budget
+
+
 def test_entries_from_one_template_are_no_duplicates_if_each_was_asked_for(searcher):
     assert sorted(links(searcher.search("GW-4101 or GW-4122", budget=4000, limit=2))) == [
         "errors#gw-4101",

@@ -3,6 +3,7 @@
 import pytest
 
 import ltr
+from ltr.features.model.assembly import assemble
 from ltr.ranking.caller import Caller
 from ltr.ranking.messages import RerankRequest, SearchRequest
 
@@ -40,6 +41,14 @@ def replies(request, make_workspace):
 def test_corrections_matches_and_counts_reveal_nothing(replies, query):
     with_secrets, without = replies(SearchRequest(query=query, facets=["brand"], multi_select=True))
     assert with_secrets == without
+
+
+@pytest.mark.parametrize("hiding", HIDING)
+def test_a_hidden_word_completes_no_suggestion(make_workspace, hiding):
+    settings, caller = HIDING[hiding]
+    cascade = assemble(make_workspace(SHOWN + SECRET, columns=COLUMNS, **settings))
+    words = cascade.retriever.words_in(cascade.scope_for(caller), cascade.retriever.index)
+    assert (words.completions("zeph"), words.completions("des")) == ([], ["desk"])
 
 
 def test_a_hidden_id_cannot_be_told_from_an_unknown_one(replies):
