@@ -55,7 +55,7 @@ class Run:
                 model = _named(model, version, verdict, run_id, tracker.experiment_id)
                 if verdict.passed:
                     model = _calibrated(model, calibrate(data, EventLog(workspace.events).judgments()))
-                notes += unlabelled(fitted.trees) + what_it_uses(model)
+                notes += unlabelled(fitted.trees) + what_it_uses(model, data)
                 metrics |= log_result(tracker, data, fitted, model, notes)
                 # Registered while staged: if MLflow fails, the workspace is as it was.
                 with staged_folder(workspace.models / version) as folder:

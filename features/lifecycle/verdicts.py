@@ -46,7 +46,7 @@ _PHRASES = (
     _Phrase(r"^better: ", "It ranks better than {baseline} on held-out data."),
     _Phrase(
         r"^better: .*; .* against the cross-encoder, over",
-        "It is also about as good as the cross-encoder, or better, and far faster.",
+        "It is also at least about as good as the cross-encoder, and far faster.",
     ),
     _Phrase(r"; search as a whole is ", "Search as a whole passed the gate too."),
     _Phrase(

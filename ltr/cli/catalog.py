@@ -109,7 +109,9 @@ def index(
         say(index_summary(report), style="bold")
         if not report.staged and report.added == report.documents:
             say_next(context, 'Try `ltr search "a query"` or `ltr serve`. To learn from clicks, run `ltr ingest FILE`.')
-        print_index_details(context, report)
+        if report.staged:
+            say_next(context, f"Run `ltr train`. The staged index {report.staged} goes live if it ranks as well.")
+        print_index_details(report)
     say_notes(filter(None, [model_problem(pipeline.workspace)]))
 
 
@@ -143,9 +145,7 @@ def index_summary(report: "IndexReport") -> str:
     return f"{summary} Your change to the {changes} is staged, not live: the live model was trained without it."
 
 
-def print_index_details(context: typer.Context, report: "IndexReport") -> None:
-    if report.staged:
-        say_next(context, f"Run `ltr train`. The staged index {report.staged} goes live if it ranks as well.")
+def print_index_details(report: "IndexReport") -> None:
     say(
         f"Documents in index {report.index}: {report.added:,} added, {report.updated:,} updated, "
         f"{report.removed:,} removed, {report.embedded:,} embedded."

@@ -79,6 +79,8 @@ def ingest(
 def ingest_summary(added: "Ingested", lead: str = "Added", *, judgments: bool = False) -> list[str]:
     what = f"{added.judgments:,} judgments" if judgments else f"{added.searches:,} searches and {added.clicks:,} clicks"
     lines = [f"{lead} {what}." + (f" {added.repeats:,} results were already in the log." if added.repeats else "")]
+    if added.used and not (judgments or added.searches or added.clicks or added.repeats or added.forgotten):
+        lines.append("The rows were kept: they add details, such as scores, to searches that are already in the log.")
     if added.click_only:
         lines.append(f"Read as click-only, with no record of what else was shown: {', '.join(added.click_only)}.")
     return lines
@@ -93,7 +95,8 @@ def print_ingest_notes(added: "Ingested") -> None:
     if added.other_actions:
         say_notes([f"ltr does not know the actions {', '.join(added.other_actions)}. {NAME_THEM}"])
     if added.unread_columns:
-        say_notes([f"did not read the columns {', '.join(added.unread_columns)}; name any with --column YOURS=OURS"])
+        advice = "name any with --column YOURS=OURS, or list your engine's scores under ingest.scores in ltr.toml"
+        say_notes([f"did not read the columns {', '.join(added.unread_columns)}; {advice}"])
     if added.forgotten:
         say_notes([f"left out {added.forgotten:,} rows of people who were erased with `ltr forget`"])
     if unknown := added.unknown_documents:

@@ -110,7 +110,7 @@ def _print_night(context: typer.Context, night: "NightResult", as_json: bool) ->
     say("")
     if night.index:
         say(index_summary(night.index))
-        print_index_details(context, night.index)
+        print_index_details(night.index)
     for source, added in night.ingested.items():
         say(*ingest_summary(added, f"{source if len(source) < 200 else source[:200] + '…'}: added"))
         print_ingest_notes(added)

@@ -50,6 +50,8 @@ def search(
     if as_json:
         return print_json(reply)
     _print_reply(reply, whole_passages=budget is not None)
+    if reply["confidence"] is not None and reply["confidence"] < min_confidence:
+        say(f"That is below --min-confidence {min_confidence:g}, so any hits were left out.")
 
 
 def _index_new_folder(context: typer.Context) -> None:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from pydantic import BaseModel
 
 from ltr.ranking.candidates import Candidates
+from ltr.ranking.exact import rare_code_matches
 from ltr.ranking.matches import Matcher
 
 # A logistic regression of on-topic against off-topic queries, over three manuals and five other catalogs.
@@ -45,6 +47,8 @@ def answer_log_odds(candidates: Candidates, matcher: Matcher, given: Sequence[st
         coverage = passages.best_of_each(passages.coverage)
     else:
         coverage = candidates.coverage
+    for has_code in rare_code_matches(candidates):  # the code is the question, whatever words surround it
+        coverage = np.maximum(coverage, has_code)
     margin = MARGIN_WITHOUT_VECTORS
     if candidates.vector:
         margin = float(candidates.cosine[rows].max(initial=0)) - matcher.unrelated_cosine(candidates.query.text)

@@ -48,13 +48,18 @@ def _lift_rare_word(candidates: Candidates, scores: Floats) -> Floats:
 
 def _lift_rare_code(candidates: Candidates, scores: Floats) -> Floats:
     """`how to fix QX-7781` asks for the page that has the code, however popular the other pages on fixing are."""
-    for phrase in filter(is_distinctive, candidates.query.model_numbers):
-        exact = candidates.evidence.phrase_match(phrase).max(axis=1) == EXACT
-        if exact[: candidates.recalled].sum() <= RARE_WORD_DOCUMENTS:
-            # In a long query, one code may weigh less than all the words that another document has.
-            rivals = candidates.best(np.where(exact, 0, candidates.coverage))
-            scores = _lifted(scores, exact & (candidates.coverage > rivals - 1e-9))
+    for exact in rare_code_matches(candidates):
+        # In a long query, one code may weigh less than all the words that another document has.
+        rivals = candidates.best(np.where(exact, 0, candidates.coverage))
+        scores = _lifted(scores, exact & (candidates.coverage > rivals - 1e-9))
     return scores
+
+
+def rare_code_matches(candidates: Candidates) -> list[Flags]:
+    """For each code of the query that few documents have, which those are."""
+    codes = filter(is_distinctive, candidates.query.model_numbers)
+    matches = (candidates.evidence.phrase_match(code).max(axis=1) == EXACT for code in codes)
+    return [exact for exact in matches if exact[: candidates.recalled].sum() <= RARE_WORD_DOCUMENTS]
 
 
 def _lifted(scores: Floats, chosen: Flags) -> Floats:

@@ -14,6 +14,8 @@ from ltr.features.events.bots import VISITOR_IDS, is_bot, somebody, visitors
 from ltr.features.events.log import EventLog, with_query_keys
 from ltr.features.lifecycle.experiments import Experiment, Experiments, Goal
 from ltr.measures.statistics import CONFIDENCE, Estimate
+from ltr.ranking.scoring import USING_TREES
+from ltr.releases import read_release
 from ltr.runtime.arrays import Floats
 from ltr.workspace import Workspace
 
@@ -83,6 +85,7 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
         notes.append(f"no search has taken part; it takes in only {experiment.audience}")
     elif not paired and stats.binomtest(b.height, a.height + b.height, experiment.share).pvalue < LOPSIDED_P_VALUE:
         notes.append("the arms' sizes are far from the share that was set, so some events may be missing")
+    notes += _model_changes(workspace, experiment)
     return ExperimentReport(
         experiment=experiment,
         visitors={"a": a.height, "b": b.height},
@@ -92,6 +95,18 @@ def report_experiment(workspace: Workspace, name: str | None = None) -> Experime
         verdict=verdict,
         notes=notes,
     )
+
+
+def _model_changes(workspace: Workspace, experiment: Experiment) -> list[str]:
+    """An arm that follows the live model has then been more than one ranker."""
+    if {experiment.a, experiment.b}.isdisjoint(USING_TREES):
+        return []
+    later = [move for move in read_release(workspace).moves if move.at > experiment.started]
+    changes = [move for move in later if move.action != "resume"]
+    if not changes:
+        return []
+    when = f"{changes[-1].at:%Y-%m-%d %H:%M} UTC"
+    return [f"the live model has changed since it began, last at {when}, so the result is not of today's model alone"]
 
 
 def _latest_named(workspace: Workspace, name: str | None) -> Experiment:

@@ -12,6 +12,7 @@ from ltr.demo.visitors import Visitors, plan_searches, visit
 from ltr.features.events.ingest.ingest import ingest
 from ltr.features.lifecycle.experiments import start_experiment, stop_experiment
 from ltr.ranking.interleaving import team_draft
+from ltr.releases import roll_back
 from ltr.serving.experiments.experiment_report import RATIOS, measure_of, report_experiment
 
 SHOPPERS = Visitors(engagement=True)
@@ -55,6 +56,15 @@ def test_a_planted_better_ranker_is_found(plain_shop, copy_of, truth, method, se
     report = report_experiment(workspace)
     assert (report.winner, report.notes) == ("b", [])
     assert report.measures["value_per_visitor"].difference.mean > 0
+
+
+@pytest.mark.parametrize(("arm", "is_affected"), [("auto", True), ("bm25", False)])
+def test_a_rollback_under_an_arm_is_pointed_out(champion_shop, copy_of, arm, is_affected):
+    workspace = copy_of(champion_shop)
+    start_experiment(workspace, "given", arm, "split", 0.5, "clicks")
+    assert "has changed" not in str(report_experiment(workspace).notes)
+    roll_back(workspace)
+    assert ("has changed" in str(report_experiment(workspace).notes)) == is_affected
 
 
 def test_a_ranker_against_itself_is_no_win(plain_shop, copy_of, truth):

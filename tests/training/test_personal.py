@@ -149,7 +149,11 @@ def test_no_visitor_feature_sees_the_click_it_predicts_or_a_later_one(personal):
 
 def test_visitors_with_no_taste_get_no_adjustment_and_an_engines_scores_are_learnt(shop, copy_of, configure):
     workspace = add_log(configure(copy_of(shop).root, ingest={"scores": ["es"]}), taste=False, engine=True)
-    assert train(workspace).promoted
+    trained = train(workspace)
+    assert (trained.promoted, [note for note in trained.notes if "scores" in note]) == (
+        True,
+        ["for searches it uses the caller's scores"],
+    )
     assert list(live_model(workspace).trees.adjustments) == ["engine"]
     twins = [str(n) for n in range(12) if CATALOG[n]["rating"] == CATALOG[0]["rating"]][:2]
     for scores in ([0.9, 0.1], [0.1, 0.9]):

@@ -75,9 +75,12 @@ def why_nothing_to_learn(data: Dataset) -> str:
     return f"nothing to learn from: {counts['searches']:,} searches, but no visitor's click and no relevant grade"
 
 
-def what_it_uses(model: Model) -> list[str]:
+def what_it_uses(model: Model, data: Dataset) -> list[str]:
     notes = [model.manifest.no_cross_encoder] if model.manifest.no_cross_encoder else []
     notes += [f"it has a tuned {name}" for name in model.tuned.folders if name not in BLIND_TO_HALF]
     for part, trees in model.parts.items():
         notes += [f"for {part} it uses {_ADJUSTS_FOR[subject]}" for subject in trees.adjustments]
+    uses_scores = any("engine" in trees.adjustments for trees in model.parts.values())
+    if model.parts and data.cascade.settings.ingest.scores and not uses_scores:
+        notes.append("it does not use your engine's scores, since they were not shown to add to its own features")
     return notes

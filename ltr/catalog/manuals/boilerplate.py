@@ -12,6 +12,7 @@ _CLASSES = {
     "headerlink", "hash-link", "header-anchor", "anchorjs-link", "linenos", "viewcode-link", "toc", "toctree-wrapper",
     "navheader", "navfooter", "breadcrumb", "breadcrumbs", "pagination", "skip-link", "cookie-banner",
 }  # fmt: skip
+_PERMALINK_MARKS = {"#", "¶", "§", "🔗"}
 _NAMES_AROUND_CONTENT = {"header", "footer", "sidebar", "navbar", "nav", "navigation", "menu"}
 
 
@@ -30,6 +31,8 @@ def content_of(root: HtmlElement) -> HtmlElement:
 def _is_furniture(element: HtmlElement, *, in_main: bool) -> bool:
     classes = set(element.get("class", "").split())
     if element.tag in _NEVER_CONTENT or element.get("role") in _ROLES or classes & _CLASSES:
+        return True
+    if element.tag == "a" and element.text_content().strip() in _PERMALINK_MARKS:
         return True
     if element.get("hidden") is not None or element.get("aria-hidden") == "true":
         return bool(element.get("role") != "tabpanel")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import polars as pl
 
@@ -38,6 +39,7 @@ _BYPRODUCTS = {"_build", "_site", "_sources", "_modules", "_static", "_templates
 _UNLISTED = {STATE_FOLDER, SETTINGS_FILE, "node_modules", "__pycache__", "__MACOSX"}
 _PEEKED_BYTES = 2**16
 _LINKS = ("link", "url", "permalink")
+_URL_ESCAPES = str.maketrans({character: quote(character) for character in " %#?"})  # other letters stay readable
 _ROLES: dict[str, Role] = {
     "title": "title",
     TEXT: "text",
@@ -169,7 +171,7 @@ def _row(name: str, article: Article) -> dict[str, Cell]:
         PATH: name,
         "title": fields.get("title") or article.title or Path(name).stem.replace("-", " ").replace("_", " "),
         TEXT: article.text,
-        "link": next(filter(None, map(fields.get, _LINKS)), name),
+        "link": next(filter(None, map(fields.get, _LINKS)), name.translate(_URL_ESCAPES)),
     }
     if folders := name.split("/")[:-1]:
         row["section"] = " > ".join(folders)

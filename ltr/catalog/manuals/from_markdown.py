@@ -1,4 +1,4 @@
-"""Markdown as it was written, but for its front matter, its comments and the tags of its blocks of HTML."""
+"""Markdown as it was written, but for what a reader never sees: front matter, comments, link definitions and tags."""
 
 import re
 import tomllib
@@ -22,7 +22,7 @@ _FRONT_MATTER = re.compile(
     r"(?s)\A\s*(---|\+\+\+)[ \t]*\n(?=(?:#[^\n]*\n|\n)*[\w\"'.\[\]-][^\n:=]*[:=\]])(.*?)\n\1[ \t]*(?:\n|\Z)"
 )
 _COMMENT = re.compile(r"(?s)\A\s*<!--.*?-->")
-_PARSER = MarkdownIt("commonmark")
+_PARSER = MarkdownIt("commonmark", {"inline_definitions": True})
 
 
 def read_markdown(source: str) -> Article:
@@ -30,7 +30,7 @@ def read_markdown(source: str) -> Article:
     if front := _FRONT_MATTER.match(source):
         fields = _front_matter(front[2], is_toml=front[1] == "+++")
         source = source[front.end() :]
-    text = _without_html(source) if "<" in source else source
+    text = _as_rendered(source) if "<" in source or "]:" in source else source
     first = next(iter(passages_of(text[:MAX_FRONT_MATTER] + "\n")), None)
     return Article(text.strip("\n").rstrip(), first.headings[0] if first and first.headings else None, fields)
 
@@ -39,10 +39,12 @@ def read_text(source: str) -> Article:
     return Article(source.strip("\n").rstrip())
 
 
-def _without_html(source: str) -> str:
+def _as_rendered(source: str) -> str:
     lines = source.split("\n")
     for token in reversed(_PARSER.parse(source)):
-        if token.map and (token.type == "html_block" or _comments_in(token)):
+        if token.map and token.type == "definition" and not token.meta["label"].startswith("^"):  # not a footnote
+            del lines[slice(*token.map)]
+        elif token.map and (token.type == "html_block" or _comments_in(token)):
             first, last = token.map
             lines[first:last] = [_as_shown(token, "\n".join(lines[first:last]))]
     return "\n".join(lines)

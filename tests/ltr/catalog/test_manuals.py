@@ -12,11 +12,11 @@ from ltr.text.passages import passages_of
 CODE = 'server:\n  port: 80\n  page: "<b>&amp;</b>"'
 MENU = "".join(f'<li><a href="page{number}.html">Chapter {number}</a></li>' for number in range(6))
 ONE_PAGE = {
-    "markdown": f"# Ports\n\n<!-- unfinished -->\n\nSet it.\n\n## Example\n\n```\n{CODE}\n```\n",
+    "markdown": f"# Ports\n\n<!-- unfinished -->\n\nSet it.\n\n[it]: a.html\n## Example\n\n```\n{CODE}\n```\n",
     "html": f"""<html><head><title>Ports | Gateway</title><script>track()</script></head><body>
         <header>Gateway</header><nav>Home</nav><ul>{MENU}</ul><h1>Ports<a class="headerlink" href="#">¶</a></h1>
         <p>Set
-        <b>it</b>.</p><h2 id="example">Example</h2>
+        <b>it</b>.</p><h2 id="example">Example<a href="#example">#</a></h2>
         <pre><code>{CODE.replace("&", "&amp;").replace("<", "&lt;")}</code></pre><footer>Copyright</footer>""",
     "rst": "Ports\n=====\n\n.. unfinished\n\n.. toctree::\n\n   other\n\n"
     + "Set :ref:`it <setting>`.\n\nExample\n-------\n\n"
@@ -91,6 +91,12 @@ def test_restructured_text_keeps_what_docutils_does_not_know_and_includes_no_fil
     assert passages_of(row["text"])[0].headings == ("connect(host)",)
     assert [words for words in ("Opens a socket.", "Time-outs.", "broken table") if words not in row["text"]] == []
     assert "swordfish" not in row["text"]
+
+
+def test_a_path_becomes_a_link_that_can_be_followed(indexed):
+    pipeline = indexed({"C# 指南.md": "# Keys\n\nRotate them.[^1]\n\n[^1]: Yearly"})
+    (hit,) = ltr.load(pipeline.folder).search("yearly", passages=True)["hits"]
+    assert (hit["id"], hit["passage"]["link"]) == ("C# 指南.md", "C%23%20指南.md#keys")
 
 
 def test_front_matter_becomes_columns(indexed):

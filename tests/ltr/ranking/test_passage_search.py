@@ -119,6 +119,12 @@ def test_a_question_that_the_manual_does_not_answer_gets_no_answer(searcher):
     assert searcher.search("")["confidence"] is None
 
 
+def test_a_rare_code_is_a_confident_answer_among_any_words(plain):
+    searcher = ltr.load(plain().root)
+    known, unknown = (searcher.search(f"{code} 是什么意思")["confidence"] for code in ("GW-4117", "ZQ-9917"))
+    assert known > 0.5 > unknown
+
+
 def test_the_confidence_of_a_rerank_is_about_the_callers_candidates(searcher):
     good, poor = (searcher.rerank("renew a certificate", [doc_id])["confidence"] for doc_id in ("tls", "settings"))
     assert good > 0.5 > poor
