@@ -151,7 +151,7 @@ def warm_up(searcher: Searcher) -> None:
     ranker = "lambdamart" if searcher.cascade.trained.scorer else "blend"
     texts = (" ".join(pair) for pair in titles_and_bodies(index.sample(5, 0), index.signature))
     word = next((word for text in texts for word in words_of(text[:50])), "a")
-    for query in (f'"{word}" code 2', word, "qzx"):
+    for query in (f'"{word}" code 2', word, "qzx", "qzxvw"):
         searcher.search(query, ranker=ranker)
     for column in index.signature.keywords[:1]:
         index.count(None, Scope(parse_filter({column: "a"}, {column: "keyword"}, ZoneInfo("UTC"))), [column], 1, ())

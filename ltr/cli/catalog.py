@@ -138,7 +138,7 @@ def edits(
 
 
 def index_summary(report: "IndexReport") -> str:
-    summary = f"The index is up to date, with {counted(report.documents, 'document')}."
+    summary = f"The index has {counted(report.documents, 'document')}."
     if not report.staged:
         return summary
     changes = " and ".join(report.staged_changes)

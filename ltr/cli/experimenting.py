@@ -72,7 +72,7 @@ def _print_report(context: typer.Context, found: "ExperimentReport", as_json: bo
 
 def _next_step(found: "ExperimentReport") -> str:
     if found.experiment.stopped:
-        return "It has stopped, so every visitor gets the ranker auto. `ltr promote MODEL` changes the live model."
+        return "It has stopped. Outside an experiment, visitors get the ranker auto; `ltr promote` changes its model."
     if found.winner:
         return "You can end it with `ltr experiment stop`."
     return "Leave it running, and look again later."

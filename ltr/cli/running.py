@@ -114,7 +114,7 @@ def _describe(hit: dict[str, Any]) -> str:
         parts = sorted(why["features"], key=lambda name: -abs(why["contributions"][name]))[:_REASONS_SHOWN]
         if parts:
             lines.append(
-                "  adds most to the score: " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts)
+                "  moves the score most: " + ", ".join(f"{name} {why['contributions'][name]:+.2f}" for name in parts)
             )
     return "\n".join(lines)
 

@@ -156,7 +156,7 @@ const en = {
   synonyms: "Proposed synonyms",
   reworded: (count) => `${count} visitors reworded it so, and then clicked`,
   sameClicks: (count) => `${count} or more visitors of each clicked the same documents`,
-  paste: "To take them all, end [queries] in ltr.toml with these lines:",
+  paste: "To take them all, replace synonyms and any also_finds under [queries] in ltr.toml with these lines:",
 };
 
 const zh = {
@@ -315,7 +315,7 @@ const zh = {
   synonyms: "建议的同义词",
   reworded: (count) => `${count} 位访客这样改写后点击了结果`,
   sameClicks: (count) => `两个查询各有至少 ${count} 位访客点击了相同的文档`,
-  paste: "如需全部采用，请用以下内容替换 ltr.toml 中 [queries] 的结尾：",
+  paste: "如需全部采用，请用以下内容替换 ltr.toml 中 [queries] 下的 synonyms 和 also_finds：",
 };
 
 export const STRINGS = { en, zh };

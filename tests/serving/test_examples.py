@@ -14,11 +14,13 @@ BLOCK = re.compile(r"(?:^`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE |
 
 
 def edit_settings(path, example):
-    """As a reader would: the lines go under their heading, in place of an empty default."""
+    """As a reader would: the lines go under their heading, which is added if need be, in place of an empty default."""
     settings = path.read_text(encoding="utf-8")
     for heading, values in (section.split("\n", 1) for section in example.split("\n\n")):
         for name in re.findall(r"^(\w+) =", values, re.MULTILINE):
             settings = settings.replace(f"\n{name} = []", "")
+        if f"\n{heading}\n" not in settings:
+            settings += f"\n{heading}\n"
         settings = settings.replace(f"\n{heading}\n", f"\n{heading}\n{values}\n")
     path.write_text(settings, encoding="utf-8")
 
