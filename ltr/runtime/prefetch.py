@@ -39,4 +39,4 @@ def _define_prefetch_line(typing_context: Any, address: Any) -> Any:
     return types.void(types.int64), generate
 
 
-_prefetch_line = intrinsic(_define_prefetch_line)
+_prefetch_line: Any = intrinsic(_define_prefetch_line)
