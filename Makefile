@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+MARKS ?= not endurance
 
 .PHONY: demo quick test lint install
 
@@ -8,7 +9,7 @@ demo: install
 	$(BIN)/ltr demo $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
 
 quick: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)

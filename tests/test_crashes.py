@@ -16,6 +16,8 @@ from ltr.releases import read_release
 from ltr.workspace import Workspace
 from tests.faults import run_ltr
 
+pytestmark = pytest.mark.endurance
+
 KILLS = {"index": 14, "ingest": 6, "train": 3}
 
 

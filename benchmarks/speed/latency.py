@@ -84,8 +84,10 @@ class Limit:
         self._encoder = retriever.encoder
         self._depth = retriever.vector_depth
         self._inputs = {query: next(trees.inputs(retriever.gather(query)))[1] for query in queries}
-        (segment,) = retriever.index.manifest.segments
-        self._vectors = faiss.read_index(str(retriever.index.folder / segment.name / "passages.faiss"))
+        files = (retriever.index.folder / each.name / "passages.faiss" for each in retriever.index.manifest.segments)
+        self._vectors, *later = (faiss.read_index(str(file)) for file in files)
+        for vectors in later:
+            self._vectors.merge_from(vectors)
         booster = trees.general.booster
         self._trees = (lambda rows: booster.predict(rows, num_threads=1)) if lightgbm else trees.general.predict
 

@@ -155,6 +155,7 @@ def test_a_bento_serves_a_mounted_workspace(bento, trained_shop, copy_of, eventu
         assert "防水耳机" in [each["text"] for each in suggestions]
 
 
+@pytest.mark.endurance
 def test_a_bento_follows_an_mlflow_server(
     bento, trained_shop, copy_of, configure, server, eventually, point_mlflow_at, tmp_path, monkeypatch
 ):

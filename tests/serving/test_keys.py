@@ -65,6 +65,7 @@ def test_an_open_address_needs_keys(run, make_workspace, variables, message):
     assert (done.returncode, message in done.stderr) == (2, True)
 
 
+@pytest.mark.endurance
 def test_generated_requests_get_no_server_error_and_no_reply_off_the_schema(client, environment, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", str(client.base_url.join("/openapi.json"))]

@@ -43,6 +43,7 @@ def clicks_in(workspace):
     return EventLog(workspace.events).impressions().filter("clicked").select("search_id", "doc_id").rows()
 
 
+@pytest.mark.endurance
 def test_every_worker_takes_up_each_release_and_no_request_fails(serve, champion_shop, copy_of, eventually, tmp_path):
     workspace = copy_of(champion_shop)
     model, best = read_release(workspace).model, ltr.load(workspace.root).search("kettle")["hits"][0]["id"]

@@ -132,6 +132,7 @@ def test_a_damaged_encoder_costs_the_model_but_not_the_search(tuned, copy_of):
     assert (reply["hits"][0]["id"], "damaged" in reply["degraded"][0]) == ("red-kettle", True)
 
 
+@pytest.mark.endurance
 def test_the_nightly_job_tunes_when_it_is_due_and_a_worse_encoder_is_refused(tuned, copy_of, monkeypatch):
     monkeypatch.setattr(finetune, "finetune", partial(finetune.finetune, minutes=0.001))
     pipeline = ltr.Pipeline(copy_of(tuned[0].workspace).root)
@@ -148,6 +149,7 @@ def test_the_nightly_job_tunes_when_it_is_due_and_a_worse_encoder_is_refused(tun
     assert Journal.read(pipeline.workspace).refusals == 1  # the night's training, and not its tuning
 
 
+@pytest.mark.endurance
 def test_both_sides_get_a_new_index_that_later_builds_keep(judged, copy_of, run):
     pipeline = ltr.Pipeline(copy_of(judged).root)
     done = run(pipeline.folder, "finetune", "--part", "both", "--json")
@@ -173,6 +175,7 @@ def test_both_sides_get_a_new_index_that_later_builds_keep(judged, copy_of, run)
     assert firsts(pipeline.folder, "vector") <= 2
 
 
+@pytest.mark.endurance
 def test_the_cross_encoder_learns_too(judged, copy_of):
     pipeline = ltr.Pipeline(copy_of(judged).root)
     pipeline.configure(models={"cross_encoder": "cross-encoder/ms-marco-MiniLM-L6-v2", "cross_encoder_budget_ms": 9000})

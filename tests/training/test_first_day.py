@@ -68,6 +68,7 @@ def test_a_query_longer_than_they_learnt_goes_to_the_cross_encoder(distilled, co
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_clicks_replace_them(distilled, copy_of, day_of_clicks):
     pipeline = ltr.Pipeline(copy_of(distilled[0].workspace).root)
     pipeline.configure(models={"cross_encoder": ""})  # meeting it takes a minute

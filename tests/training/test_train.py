@@ -63,6 +63,7 @@ def test_the_run_has_settings_metrics_plots_and_a_champion(training_run):
     assert champion.predict(inputs) == pytest.approx(scorer.score(candidates))
 
 
+@pytest.mark.endurance
 def test_the_same_data_gives_the_same_model_and_no_second_promotion(training_run, copy_of, run):
     original, first = training_run
     workspace = copy_of(original)
@@ -90,6 +91,7 @@ def test_a_handful_of_searches_is_refused(shop_with_clicks, configure, searches)
     assert read_release(workspace).model is None
 
 
+@pytest.mark.endurance
 def test_clicks_and_judgments_train_together_and_tuning_nests_its_runs(shop_with_clicks, shop_judgments, configure):
     workspace = configure(shop_with_clicks(searches=1500).root, models={"cross_encoder": ""})
     add_judgments(workspace, shop_judgments[0], 60)

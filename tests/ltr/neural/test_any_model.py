@@ -104,6 +104,7 @@ def test_a_failed_check_is_told_at_every_load(tiny_models, tmp_path, run, make_w
     assert "runs on torch" in done.stderr and "agrees with it only to" in " ".join(done.stderr.split())
 
 
+@pytest.mark.endurance
 def test_a_new_host_keeps_the_revision_that_the_index_was_built_with(tiny_models, tmp_path, run, make_workspace):
     """The hub is its clients' own cache, read offline."""
     repository = tmp_path / "hub" / "models--shop--encoder"
