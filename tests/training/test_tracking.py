@@ -46,6 +46,8 @@ def shared_store(champion_shop, tmp_path, monkeypatch):
     """As if MLFLOW_TRACKING_URI named it."""
     uri = f"sqlite:///{shutil.copy(champion_shop.runs, tmp_path)}"
     monkeypatch.setattr(tracking, "_CONFIGURED_URI", uri)
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri)  # or MLflow would make a store in the working folder
+    monkeypatch.chdir(tmp_path)  # where it puts the artifacts of an experiment that names no place
     return mlflow.MlflowClient(uri)
 
 
