@@ -261,6 +261,7 @@ def test_a_model_is_registered_as_unity_catalog_demands(champion_shop, copy_of, 
         return PagedList([ModelVersionSearch(each.name, each.version, 0) for each in search(client, condition)], None)
 
     workspace = configure(copy_of(champion_shop).root, training={"registered_model": "main.search.shop"})
+    monkeypatch.chdir(workspace.root)
     uri = Tracker(workspace).uri
     local_client = mlflow.MlflowClient(uri, uri)
     with monkeypatch.context() as patched:
