@@ -11,7 +11,7 @@ _GRADE = r"[-+]?\d+(?:\.\d+)?"
 _TREC = rf"^(?P<query_id>\S+)\s+(?:Q?0|\d+(?:\.\d+)?)\s+(?P<doc_id>\S+)\s+(?P<grade>{_GRADE})$"
 _RANKLIB = rf"^(?P<grade>{_GRADE})\s+qid:(?P<query_id>[^\s#]+)[^#]*(?:#\s*(?P<doc_id>\S+)?\s*(?P<query>.+)?)?$"
 _LISTED_QUERY = r"^#\s*qid:(?P<query_id>[^\s:]+):\s*(?P<query>.+?)(?:\*\d+)?$"  # a weight may follow the star
-_FIRST_LINE = re.compile(r"^[ \t]*([^#\s][^\r\n]{0,1000})", re.MULTILINE)
+_FIRST_LINE = re.compile(r"(?:^|\r)[ \t]*([^#\s][^\r\n]{0,1000})", re.MULTILINE)
 _SEARCHED_CHARACTERS = 10_000_000  # RankLib's files may open with a comment for every query
 
 

@@ -89,8 +89,9 @@ def test_qrels_take_their_text_from_a_file_of_queries(read, text, queries):
         "# qid:1: red lamp*1\n# qid:2: 台灯, 大*1\n\n2\tqid:1\t # 007\tRed Lamp, 40 W\n0 qid:1 # 8\n1 qid:2 #8",
     ],
 )
-def test_quepid_and_ranklib_bring_their_own_queries(read, text):
-    assert read(header=text).rows.rows() == GRADES
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_quepid_and_ranklib_bring_their_own_queries(read, text, line_end):
+    assert read(header=text.replace("\n", line_end)).rows.rows() == GRADES
 
 
 @pytest.mark.parametrize(
@@ -120,6 +121,7 @@ def test_a_quepid_book_has_a_column_for_each_judge(read):
     result = read("fan,a,3,2", "fan,b,,1", "fan,c,,", header="query,docid,Ann Lee,anonymous")
     assert (result.rows.rows(), result.skipped.counts) == ([("fan", "a", 2.5), ("fan", "b", 1)], {"unlabelled": 1})
     assert read("3,a,fan,loud,2", header="Ann Lee,docid,query,Remarks,Bo").rows.rows() == [("fan", "a", 2.5)]
+    assert read("fan,a,3.00E+00,2", header="query,docid,Ann Lee,Bo").rows.rows() == [("fan", "a", 2.5)]
 
 
 @pytest.mark.parametrize("wrapping", ["%s", '{"hits": {"hits": [{"_id": "x", "_source": %s}]}}'])

@@ -70,7 +70,7 @@ def _judges(table: Table) -> list[str]:
 
     def holds_grades(name: str) -> bool:
         grades = without_placeholders(table.text(name)).drop_nulls()
-        return grades.str.contains(r"^-?(10|\d)([.,]\d+)?$").sum() > len(grades) / 2
+        return grades.str.contains(r"^-?(10|\d)([.,]\d+)?([Ee][-+]?0+)?$").sum() > len(grades) / 2
 
     return list(filter(holds_grades, others))
 
