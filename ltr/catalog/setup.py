@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
-from ltr.catalog.roles import CatalogGuess, infer_catalog
+from ltr.catalog.guess import CatalogGuess, infer_catalog
 from ltr.errors import InputError
 from ltr.runtime.progress import note
 from ltr.settings import (

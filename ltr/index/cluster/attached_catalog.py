@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from ltr.catalog.documents import ID, schema_of
-from ltr.catalog.roles import CatalogGuess, infer_catalog
+from ltr.catalog.guess import CatalogGuess, infer_catalog
 from ltr.errors import InputError
 from ltr.index.cluster import knn
 from ltr.index.cluster.attached_layout import DATES, NUMBERS, TEXTS, Field, mapped_fields, values_of, wanted_fields

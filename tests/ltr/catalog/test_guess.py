@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ltr.catalog.documents import document_schema, read_documents
-from ltr.catalog.roles import CatalogGuess, infer_catalog
+from ltr.catalog.guess import CatalogGuess, infer_catalog
 from ltr.errors import InputError
 from ltr.settings import CatalogSettings, FileSettings
 
