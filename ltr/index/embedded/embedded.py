@@ -286,7 +286,8 @@ class EmbeddedIndex:
     def _rows(self, ids: Sequence[str]) -> Ints:
         asked, rows = self._last_found
         if asked != ids:
-            rows = self.rows.find(ids)
+            known = len(asked) if ids[: len(asked)] == asked else 0  # other legs' candidates follow the recalled ones
+            rows = np.concatenate([rows[:known], self.rows.find(ids[known:])])
             if rows.min(initial=0) < 0:
                 raise KeyError(ids[int(rows.argmin())])
             self._last_found = list(ids), rows

@@ -6,6 +6,7 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from ltr.features.model.assembly import assemble
+from ltr.index.interface import EVERYTHING, TermSearch
 
 WORDS = ["red", "blue", "green", "lamp", "desk", "chair", "oak", "steel", "soft", "tall", "mat", "rug", "pan", "pot"]
 
@@ -38,3 +39,23 @@ def test_scores_equal_those_of_rank_bm25(make_workspace, seed, k1, b, boost):
         by_field = candidates.evidence.field_bm25(candidates.term_weights, workspace.settings.bm25)
         for column, corpus in enumerate((bodies, titles)):
             assert by_field[:, column] == pytest.approx(Lucene(corpus, k1=k1, b=b).get_scores(query)[rows])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shallow_search_gives_the_start_of_a_full_one(make_workspace, seed):
+    """Only a shallow one passes over documents that cannot be among the best."""
+    random = np.random.default_rng(seed)
+    words = [f"w{letter}{other}" for letter in "bcdfgh" for other in "klmnp"]
+    chances = 1 / np.arange(1, len(words) + 1) ** 1.5
+    texts = [" ".join(random.choice(words, random.integers(1, 12), p=chances / chances.sum())) for _ in range(1500)]
+    index = assemble(make_workspace(texts)).retriever.index
+
+    def best(weights, depth):
+        return index.recall({"bm25": TermSearch(weights, depth)}, EVERYTHING)["bm25"]
+
+    for _ in range(100):
+        weights = {str(word): random.uniform(0.3, 1) for word in random.choice(words, random.integers(1, 7))}
+        everything = best(weights, len(texts))
+        assert everything
+        for depth in (1, 5, 40):
+            assert best(weights, depth) == everything[:depth]

@@ -31,6 +31,7 @@ _CLUSTERING_ROUNDS = 8
 _BATCH = 50_000
 _READ_SHORTLISTS = 8  # the cells that are read hold at least this many, on average
 _SHORTLIST_GROWTH = 1.4  # at each try, until the recall is reached
+_ONE_QUERY_AT_A_TIME = 11  # faiss's name for a scan that groups no queries; its default takes a third longer on one
 _MIN_SHORTLIST_SHARE = 0.6  # a search for fewer than CHECKED_DEPTH still compares this much of the shortlist
 
 
@@ -41,6 +42,7 @@ class Codes:
         self._margin = approximation.margin
         if self._margin is not None:
             self._centres = self._index.quantizer.reconstruct_n(0, self._index.nlist)
+            self._index.implem = _ONE_QUERY_AT_A_TIME
 
     def shortlist_for(self, count: int) -> int:
         return math.ceil(self._shortlist * max(count / CHECKED_DEPTH, _MIN_SHORTLIST_SHARE))

@@ -11,6 +11,7 @@ from ltr.index.embedded.segments.tokens import Forward, load_analysed
 from ltr.index.signature import Signature
 from ltr.runtime.arrays import Flags, Floats, Ints
 from ltr.runtime.kernels import kernel
+from ltr.runtime.prefetch import AHEAD, prefetch
 from ltr.text.analyzer import ANALYZER_VERSION, FRAGMENT, OVERLAY, STOP, VALUE_START, WORD_END, WORD_START, form_code
 from ltr.text.identifiers import Phrase
 
@@ -129,7 +130,8 @@ def _max_score(
     scores = np.empty(0, np.float64)
     threshold = 0.0
     for number, term in enumerate(terms):
-        remaining_weight = weights[number:].sum()
+        later_weight = weights[number + 1 :].sum()
+        remaining_weight = weights[number] + later_weight
         if term >= len(offsets) - 1:
             continue
         term_rows = rows[offsets[term] : offsets[term + 1]]
@@ -141,7 +143,7 @@ def _max_score(
             scores = scores[competitive]
             at = 0
             for i, row in enumerate(found):
-                at += np.searchsorted(term_rows[at:], row)
+                at = _gallop(term_rows, at, row)
                 if at < len(term_rows) and term_rows[at] == row:
                     scores[i] += weight * term_counts[at] / (term_counts[at] + flat + slope * lengths[row])
         else:  # merge in its whole list
@@ -149,11 +151,12 @@ def _max_score(
             sums = np.empty(len(merged), np.float64)
             size = 0
             old = 0
+            least = threshold - later_weight  # a row with less has no chance, so the next free place is used again
             for at, row in enumerate(term_rows):
                 while old < len(found) and found[old] < row:
                     merged[size] = found[old]
                     sums[size] = scores[old]
-                    size += 1
+                    size += scores[old] >= least
                     old += 1
                 if allowed[row]:
                     score = weight * term_counts[at] / (term_counts[at] + flat + slope * lengths[row])
@@ -162,17 +165,27 @@ def _max_score(
                         old += 1
                     merged[size] = row
                     sums[size] = score
-                    size += 1
+                    size += score >= least
             while old < len(found):
                 merged[size] = found[old]
                 sums[size] = scores[old]
-                size += 1
+                size += scores[old] >= least
                 old += 1
             found = merged[:size]
             scores = sums[:size]
-        threshold = _nth_best(scores, depth)
+        threshold = max(threshold, _nth_best(scores, depth))
     kept = scores >= threshold
     return found[kept], scores[kept]
+
+
+@kernel
+def _gallop(rows: Ints, start: int, row: int) -> int:
+    """Where `row` belongs, from `start` on. It is usually near, so the steps double before they halve."""
+    step = 8
+    while start + step < len(rows) and rows[start + step] < row:
+        start += step
+        step *= 2
+    return start + int(np.searchsorted(rows[start : start + step], row))
 
 
 @kernel
@@ -206,8 +219,10 @@ def _has_phrase(forward: Forward, spelt: Ints, rows: Ints, phrase: Ints, forms: 
 
     found = np.zeros(len(rows), np.bool_)
     for number, row in enumerate(rows):
+        soon = rows[min(number + AHEAD, len(rows) - 1)]
+        prefetch(terms, offsets[soon], offsets[soon + 1])
         for start in range(offsets[row], offsets[row + 1]):
-            if marks[start] & FRAGMENT:
+            if (terms[start] != phrase[0] and terms[start] != phrase[length]) or marks[start] & FRAGMENT:
                 continue
             if fits(start, length) and (marks[start] & OVERLAY or marks[start] & _WHOLE_WORD == _WHOLE_WORD):
                 found[number] = True
@@ -221,5 +236,7 @@ def _has_phrase(forward: Forward, spelt: Ints, rows: Ints, phrase: Ints, forms: 
                             break
                         step += 1
                         last = i
-                found[number] |= step == length
+                found[number] = step == length
+            if found[number]:
+                break
     return found

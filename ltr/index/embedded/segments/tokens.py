@@ -272,6 +272,10 @@ def gather_outlines(
     to_titles: Ints,
 ) -> None:
     """Copy the token counts, field lengths and titles of `rows`. A document's count goes at the index after its own."""
+    for row in rows:  # all at once, so that their waits for memory overlap
+        prefetch(offsets, row, row + 1)
+        prefetch(lengths, row, row + 1)
+        prefetch(letters, title_offsets[row], title_offsets[row + 1])
     for number, row in enumerate(rows):
         document = documents[number]
         to_sizes[document + 1] = offsets[row + 1] - offsets[row]

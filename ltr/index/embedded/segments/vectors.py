@@ -107,6 +107,8 @@ def _bits_of(index: Any) -> Ints:
 @kernel
 def _owners(offsets: Ints, passages: Ints, cosines: Floats) -> tuple[Ints, Floats]:
     """Each document once, where its first passage in the list stood."""
+    if offsets[-1] == len(offsets) - 1:  # a passage each
+        return passages, cosines
     rows = np.searchsorted(offsets, passages, "right") - 1
     first = np.ones(len(passages), np.bool_)
     for i, row in enumerate(rows):
