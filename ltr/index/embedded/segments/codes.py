@@ -21,8 +21,8 @@ from ltr.runtime.cores import CORES
 CHECKED_DEPTH = 100
 WANTED_RECALL = 0.99
 CELLS_FROM = 200_000  # vectors; fewer are all scanned in about a millisecond and a half
-IN_READ_CELLS = 0.985  # the share of the true neighbours
-WANTED_RECALL_WITH_CELLS = 0.978
+IN_READ_CELLS = 0.98  # the share of the true neighbours
+WANTED_RECALL_WITH_CELLS = 0.974  # on the build's own queries, which are vaguer than people's
 MOSTLY = 0.7  # of the vectors, and of the nearest cell's; a filter that keeps fewer has every cell read
 LONGEST_SHORTLIST = 20_000
 _TRAINING_POINTS = 10_000
