@@ -149,6 +149,9 @@ def _max_score(
         else:  # merge in its whole list
             merged = np.empty(len(found) + len(term_rows), np.int32)
             sums = np.empty(len(merged), np.float64)
+            gains = np.empty(len(term_rows), np.float64)
+            for at, count in enumerate(term_counts):  # a loop with no branch, so that its waits for memory overlap
+                gains[at] = weight * count / (count + flat + slope * lengths[np.uint32(term_rows[at])])
             size = 0
             old = 0
             least = threshold - later_weight  # a row with less has no chance, so the next free place is used again
@@ -158,14 +161,14 @@ def _max_score(
                     sums[size] = scores[old]
                     size += scores[old] >= least
                     old += 1
-                if allowed[row]:
-                    score = weight * term_counts[at] / (term_counts[at] + flat + slope * lengths[row])
-                    if old < len(found) and found[old] == row:
-                        score += scores[old]
-                        old += 1
+                score = gains[at]
+                if old < len(found) and found[old] == row:
+                    score += scores[old]
+                    old += 1
+                if score >= least and allowed[row]:
                     merged[size] = row
                     sums[size] = score
-                    size += score >= least
+                    size += 1
             while old < len(found):
                 merged[size] = found[old]
                 sums[size] = scores[old]
